@@ -1,0 +1,1 @@
+//! ferry's engine: contexts, active messages, RDMA and atomics on UCT.

@@ -1,0 +1,1 @@
+//! ferry's windows: one-sided operations with MPI-3 semantics.

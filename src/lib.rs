@@ -1,0 +1,1 @@
+//! A transport layer for HPC runtimes.

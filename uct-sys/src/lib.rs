@@ -1,0 +1,1 @@
+//! Bindings to the installed UCX's UCT and UCS.
