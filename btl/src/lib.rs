@@ -1,1 +1,3 @@
 //! ferry's engine: contexts, active messages, RDMA and atomics on UCT.
+
+pub mod config;

@@ -1,0 +1,97 @@
+//! The table of keys. The struct, the parser, `settings()` and the docs' table all come from it.
+
+use std::path::PathBuf;
+
+use super::ConfigError;
+use super::selector::{Names, Selector};
+use super::syntax::Value;
+use super::values::{Choice, CountOrAuto, Directory, Kind, Size, Subset, Switch};
+
+/// One row of the table, with the field's type erased.
+pub(super) struct Key {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub syntax: fn() -> String,
+    pub read: fn(&mut Config, Value<'_>) -> Result<(), ConfigError>,
+    pub show: fn(&Config) -> String,
+    pub write: fn(&Config) -> String,
+}
+
+/// Each row is `name: FieldType = "default", kind, "help";`.
+macro_rules! keys {
+    ($($name:ident: $type:ty = $default:literal, $kind:expr, $help:literal;)*) => {
+        /// The value of every key, and which keys were set.
+        ///
+        /// Two configs are equal when they set the same keys to the same values.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Config {
+            $(#[doc = $help] pub(crate) $name: $type,)*
+            pub(super) is_set: [bool; KEYS.len()],
+        }
+
+        impl Default for Config {
+            fn default() -> Config {
+                Config {
+                    $($name: $kind
+                        .read(stringify!($name), Value::new($default))
+                        .expect("the table's defaults are valid"),)*
+                    is_set: [false; KEYS.len()],
+                }
+            }
+        }
+
+        pub(super) const KEYS: &[Key] = &[$(Key {
+            name: stringify!($name),
+            help: $help,
+            syntax: || $kind.syntax(),
+            read: |config, value| {
+                config.$name = $kind.read(stringify!($name), value)?;
+                Ok(())
+            },
+            show: |config| $kind.show(&config.$name),
+            write: |config| $kind.write(&config.$name),
+        },)*];
+    };
+}
+
+keys! {
+    memory_domains: Selector = "all", Names { everything: "all" },
+        "The memory domains to use.";
+    transports: Selector = "any", Names { everything: "any" },
+        "The transports to use, in order of preference.";
+    devices: Selector = "all", Names { everything: "all" },
+        "The network devices to use. Other devices are not affected.";
+    contexts: Option<u32> = "auto", CountOrAuto { max: 1023 },
+        "How many contexts the engine keeps for thread-bound use; further threads share them. \
+         With auto, the host's cores divided by its ranks, and at least 2. Private contexts do \
+         not count against it.";
+    progress_thread: bool = "on", Switch,
+        "Serve peers while this process computes.";
+    send_queue: usize = "1m", Size { min: 1 },
+        "Bytes that may wait for one destination before a post answers busy.";
+    cma_threshold: usize = "4k", Size { min: 0 },
+        "Transfers from this size on use cma even while the target is polling.";
+    stats: bool = "off", Switch,
+        "Print what each lane carried to standard error at shutdown.";
+
+    no_locks: bool = "off", Switch,
+        "Window default: the program never locks the window.";
+    acc_single_intrinsic: bool = "off", Switch,
+        "Window default: every accumulate is one element that a hardware atomic can handle.";
+    same_size: bool = "off", Switch,
+        "Window default: every rank gives the same size.";
+    same_disp_unit: bool = "off", Switch,
+        "Window default: every rank gives the same displacement unit.";
+    alloc_shared_noncontig: bool = "off", Switch,
+        "Window default: the ranks' parts of a shared window need not be contiguous.";
+    accumulate_ordering: Vec<&'static str> = "rar,raw,war,waw",
+        Subset(&["rar", "raw", "war", "waw"]),
+        "Window default: the orders kept between accumulates from one origin to one location \
+         (raw is read after write, and so on).";
+    accumulate_ops: &'static str = "same_op_no_op", Choice(&["same_op_no_op", "same_op"]),
+        "Window default: concurrent accumulates to one location all use one operation \
+         (same_op), or one operation and no-op (same_op_no_op).";
+    window_dir: PathBuf = "''", Directory,
+        "Window default: the directory for the files that back allocated and shared windows. \
+         When empty, their memory comes from UCT.";
+}
