@@ -1,0 +1,29 @@
+/* What Rust cannot do by itself: walk a worker's callbacks, and format a va_list. */
+#include <ucm/api/ucm.h>
+#include <ucs/debug/debug.h>
+#include <uct/api/uct.h>
+
+typedef void (*ferry_uct_log_t)(ucs_log_level_t level, const char *text);
+
+unsigned ferry_uct_worker_progress(uct_worker_h worker);
+
+/* Sends UCX's log lines to `log` instead of standard output; NULL undoes that. */
+void ferry_uct_redirect_log(ferry_uct_log_t log);
+
+/* bindgen cannot evaluate the macros that define these. */
+#define FERRY_FLAG(name) static const uint64_t UCT_CAN_##name = UCT_IFACE_FLAG_##name
+FERRY_FLAG(AM_SHORT);
+FERRY_FLAG(AM_BCOPY);
+FERRY_FLAG(AM_ZCOPY);
+FERRY_FLAG(PUT_SHORT);
+FERRY_FLAG(PUT_BCOPY);
+FERRY_FLAG(PUT_ZCOPY);
+FERRY_FLAG(GET_SHORT);
+FERRY_FLAG(GET_BCOPY);
+FERRY_FLAG(GET_ZCOPY);
+FERRY_FLAG(ATOMIC_CPU);
+FERRY_FLAG(ATOMIC_DEVICE);
+FERRY_FLAG(CONNECT_TO_IFACE);
+FERRY_FLAG(CONNECT_TO_EP);
+FERRY_FLAG(EVENT_RECV);
+FERRY_FLAG(EVENT_FD);
