@@ -1,1 +1,4 @@
-//! A transport layer for HPC runtimes.
+//! ferry: a transport layer for HPC runtimes, directly on UCX's UCT.
+
+pub use ferry_btl::*;
+pub use ferry_modex as modex;

@@ -1,3 +1,37 @@
-//! ferry's engine: contexts, active messages, RDMA and atomics on UCT.
+//! ferry's engine: contexts, active messages, RDMA and atomics, directly on UCT.
+//!
+//! A [`Job`] starts an [`Engine`] on every rank. Each thread then works through a [`Context`] of
+//! its own: it sends [`Message`]s, and puts, gets and updates the [`Region`]s of other ranks
+//! through [`Remote`] handles. A [`Group`] has collectives.
 
+mod bytes;
+mod collective;
 pub mod config;
+mod context;
+pub mod discover;
+mod engine;
+mod error;
+mod job;
+mod memory;
+mod message;
+mod os;
+mod rdma;
+mod uct;
+mod wire;
+
+pub use collective::Group;
+pub use config::Config;
+pub use context::{Completion, Context, Counter, LaneStats, SharedContext, Turn};
+pub use engine::{Engine, EngineOptions, OwnedEngine, Spread};
+pub use error::{Error, Result};
+pub use job::Job;
+pub use memory::{Region, Remote, RemoteKey};
+pub use message::{MAX_HEADER, MAX_TAG, Message, Port, Posted, Tag};
+pub use os::full_fence;
+pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
+
+/// A process, by its place among an engine's peers. In a [`Job`] it is the launcher's rank.
+pub type Rank = usize;
+
+/// The most contexts that an engine opens.
+pub const MAX_CONTEXTS: usize = 1023;

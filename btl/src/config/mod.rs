@@ -16,7 +16,6 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use error::ConfigError;
-pub(crate) use error::nearest;
 pub use keys::Config;
 pub(crate) use selector::{Selector, Verdict};
 

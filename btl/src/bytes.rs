@@ -1,0 +1,195 @@
+//! Bytes that the engine borrows ([`Span`]) or owns ([`Buffer`], from a [`BufferPool`]).
+
+use std::mem::MaybeUninit;
+
+/// Borrowed bytes. Not a slice: they may lie in memory that a peer writes, or outlive the call.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub(crate) ptr: *const u8,
+    pub(crate) len: usize,
+}
+
+// SAFETY: a span gives no access by itself; whoever reads through it vouches for the memory.
+unsafe impl Send for Span {}
+
+impl Span {
+    pub(crate) const EMPTY: Self = Self::of(&[]);
+
+    #[inline]
+    pub(crate) const fn of(bytes: &[u8]) -> Self {
+        Self {
+            ptr: bytes.as_ptr(),
+            len: bytes.len(),
+        }
+    }
+
+    /// Splits off and returns the first `most` bytes, or all if there are fewer.
+    pub(crate) fn take(&mut self, most: usize) -> Self {
+        let (ptr, len) = (self.ptr, self.len.min(most));
+        (self.ptr, self.len) = (ptr.wrapping_add(len), self.len - len);
+        Self { ptr, len }
+    }
+
+    /// # Safety
+    /// The span is readable and `to` has room for it.
+    #[inline(always)]
+    pub(crate) unsafe fn copy_to(self, to: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { copy(self.ptr, to, self.len) }
+    }
+}
+
+/// `ptr::copy`, without the call for a word or two.
+///
+/// # Safety
+/// As for `ptr::copy`.
+#[inline(always)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: every access is inside the two ranges, and reads come before writes.
+    unsafe {
+        if len == 8 {
+            to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned());
+        } else if len == 4 {
+            to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned());
+        } else if len != 0 {
+            std::ptr::copy(from, to, len);
+        }
+    }
+}
+
+const LINE: usize = 64;
+
+#[repr(C, align(64))]
+struct Line([u8; LINE]);
+
+/// A growing run of bytes whose storage is aligned to a cache line.
+#[derive(Default)]
+pub(crate) struct Buffer {
+    /// Bytes `start..end` of these are initialised.
+    lines: Vec<MaybeUninit<Line>>,
+    start: usize,
+    end: usize,
+}
+
+impl Buffer {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.end - self.start
+    }
+
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.lines.len() * LINE
+    }
+
+    /// Empties the buffer such that its byte number `offset` will start a cache line.
+    #[inline]
+    pub(crate) fn clear_aligning(&mut self, offset: usize) {
+        self.start = offset.wrapping_neg() % LINE;
+        self.end = self.start;
+        self.reserve(0);
+    }
+
+    #[inline]
+    fn reserve(&mut self, more: usize) {
+        if self.end.saturating_add(more) > self.capacity() && !self.grow(more) {
+            std::alloc::handle_alloc_error(std::alloc::Layout::new::<Line>());
+        }
+    }
+
+    /// Makes room for `more` bytes; false if there is not that much memory.
+    #[cold]
+    pub(crate) fn grow(&mut self, more: usize) -> bool {
+        let lines = self.end.saturating_add(more).div_ceil(LINE).max(4);
+        let missing = lines.saturating_sub(self.lines.len());
+        if self.lines.try_reserve(missing).is_err() {
+            return false;
+        }
+        // SAFETY: the elements are `MaybeUninit`.
+        unsafe { self.lines.set_len(self.lines.capacity()) };
+        true
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        // SAFETY: a slice is readable.
+        unsafe { self.push_span(Span::of(bytes)) }
+    }
+
+    /// # Safety
+    /// The span is readable.
+    #[inline]
+    pub(crate) unsafe fn push_span(&mut self, bytes: Span) {
+        // SAFETY: the caller's promise; all of the new bytes are written.
+        unsafe { bytes.copy_to(self.extend(bytes.len)) }
+    }
+
+    /// Appends `len` bytes and returns their address.
+    ///
+    /// # Safety
+    /// The caller writes all of them, or truncates, before the buffer is read.
+    #[inline]
+    pub(crate) unsafe fn extend(&mut self, len: usize) -> *mut u8 {
+        self.reserve(len);
+        let at = self.lines.as_mut_ptr().cast::<u8>().wrapping_add(self.end);
+        self.end += len;
+        at
+    }
+
+    #[inline]
+    pub(crate) fn push_zeros(&mut self, len: usize) -> &mut [u8] {
+        // SAFETY: all of the new bytes are written before they are lent.
+        unsafe {
+            let at = self.extend(len);
+            at.write_bytes(0, len);
+            std::slice::from_raw_parts_mut(at, len)
+        }
+    }
+
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.end = self.start + len.min(self.len());
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        let at = self.lines.as_ptr().cast::<u8>().wrapping_add(self.start);
+        // SAFETY: these bytes are initialised.
+        unsafe { std::slice::from_raw_parts(at, self.len()) }
+    }
+
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        let at = self.lines.as_mut_ptr().cast::<u8>().wrapping_add(self.start);
+        // SAFETY: these bytes are initialised.
+        unsafe { std::slice::from_raw_parts_mut(at, self.len()) }
+    }
+}
+
+/// Keeps used buffers, so that steady traffic allocates nothing.
+#[derive(Default)]
+pub(crate) struct BufferPool {
+    spare: Vec<Buffer>,
+    bytes: usize,
+}
+
+impl BufferPool {
+    const MOST_BYTES: usize = 16 << 20;
+
+    /// An empty buffer.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Buffer {
+        let mut buffer = self.spare.pop().unwrap_or_default();
+        self.bytes -= buffer.capacity();
+        (buffer.start, buffer.end) = (0, 0);
+        buffer
+    }
+
+    #[inline]
+    pub(crate) fn give(&mut self, buffer: Buffer) {
+        let bytes = buffer.capacity();
+        if bytes > 0 && self.bytes + bytes <= Self::MOST_BYTES {
+            self.bytes += bytes;
+            self.spare.push(buffer);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Dissemination barrier, binomial broadcast and gather, Bruck's allgather, and recursive doubling.
+
+use super::{Group, Steps};
+use crate::{Context, Error, Result, wire};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub(super) fn powers_of_two_below(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..limit.next_power_of_two().ilog2()).map(|step| 1 << step)
+}
+
+/// This rank in a binomial tree.
+struct Tree {
+    parent: Option<usize>,
+    /// Nearest first.
+    children: Vec<usize>,
+}
+
+impl Group {
+    fn tree(&self, root: usize) -> Result<Tree> {
+        let size = self.size();
+        if root >= size {
+            return Err(Error::NoSuchRank { rank: root, size });
+        }
+        let (node, place) = ((self.place + size - root) % size, |node| (node + root) % size);
+        let span = if node == 0 { size } else { 1 << node.trailing_zeros() };
+        Ok(Tree {
+            parent: (node > 0).then(|| place(node - span)),
+            children: powers_of_two_below(span.min(size - node)).map(|distance| place(node + distance)).collect(),
+        })
+    }
+
+    /// Returns when every member has called it. It flushes nothing.
+    pub fn barrier(&self, context: &mut Context) -> Result<()> {
+        self.run(context, "barrier", |steps| {
+            powers_of_two_below(self.size()).try_for_each(|distance| {
+                steps.send((self.place + distance) % self.size(), &[])?;
+                steps.receive_into((self.place + self.size() - distance) % self.size(), &mut [])
+            })
+        })
+    }
+
+    /// Gives every member the root's `data`. All pass the same length.
+    pub fn broadcast<T>(&self, context: &mut Context, root: usize, data: &mut [T]) -> Result<()>
+    where
+        T: FromBytes + IntoBytes,
+    {
+        let (tree, bytes) = (self.tree(root)?, data.as_mut_bytes());
+        self.run(context, "broadcast", |steps| {
+            if let Some(parent) = tree.parent {
+                steps.receive_into(parent, bytes)?;
+            }
+            tree.children.iter().rev().try_for_each(|&child| steps.send(child, bytes))
+        })
+    }
+
+    /// Gives the root every member's bytes, by place, and the others `None`. Lengths may differ.
+    pub fn gather(&self, context: &mut Context, root: usize, mine: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+        let tree = self.tree(root)?;
+        self.run(context, "gather", |steps| {
+            let mut parts = vec![mine.to_vec()];
+            for &child in &tree.children {
+                steps.receive_parts(child, &mut parts)?;
+            }
+            match tree.parent {
+                Some(parent) => steps.send(parent, &wire::encode_parts(&parts)).map(|()| None),
+                None => steps.by_place(parts, root).map(Some),
+            }
+        })
+    }
+
+    /// Gives every member every member's bytes, by place. Lengths may differ.
+    pub fn allgather(&self, context: &mut Context, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let size = self.size();
+        self.run(context, "allgather", |steps| {
+            let mut parts = vec![mine.to_vec()];
+            for distance in powers_of_two_below(size) {
+                let needed = &parts[..parts.len().min(size - distance)];
+                steps.send((self.place + size - distance) % size, &wire::encode_parts(needed))?;
+                steps.receive_parts((self.place + distance) % size, &mut parts)?;
+            }
+            steps.by_place(parts, self.place)
+        })
+    }
+
+    /// Combines the members' `data` element by element. `combine` is associative and commutative;
+    /// every member gets the very same bits, of floating-point sums too.
+    pub fn allreduce<T>(&self, context: &mut Context, data: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()>
+    where
+        T: FromBytes + IntoBytes + Immutable + Copy,
+    {
+        self.allreduce_with(context, data, |low, high| {
+            low.iter_mut().zip(high).for_each(|(low, &high)| *low = combine(*low, high));
+        })
+    }
+
+    /// As [`Self::allreduce`], with a function that combines a whole array into another.
+    pub fn allreduce_with<T>(&self, context: &mut Context, data: &mut [T], combine: impl Fn(&mut [T], &[T])) -> Result<()>
+    where
+        T: FromBytes + IntoBytes + Immutable + Copy,
+    {
+        let (me, core) = (self.place, 1 << self.size().ilog2());
+        self.run(context, "allreduce", |steps| {
+            if me >= core {
+                steps.send(me - core, data.as_bytes())?;
+                return steps.receive_into(me - core, data.as_mut_bytes());
+            }
+            let (mut theirs, extra) = (data.to_vec(), Some(me + core).filter(|&extra| extra < self.size()));
+            if let Some(extra) = extra {
+                steps.receive_into(extra, theirs.as_mut_bytes())?;
+                combine(data, &theirs);
+            }
+            for partner in powers_of_two_below(core).map(|distance| me ^ distance) {
+                steps.send(partner, data.as_bytes())?;
+                steps.receive_into(partner, theirs.as_mut_bytes())?;
+                if partner < me {
+                    data.swap_with_slice(&mut theirs);
+                }
+                combine(data, &theirs);
+            }
+            extra.map_or(Ok(()), |extra| steps.send(extra, data.as_bytes()))
+        })
+    }
+}
+
+impl Steps<'_> {
+    fn receive_parts(&mut self, place: usize, parts: &mut Vec<Vec<u8>>) -> Result<()> {
+        let message = self.receive(place)?;
+        wire::decode_parts(message.payload(), parts).map_err(|_| self.disagreement(place, "it wrongly"))
+    }
+
+    /// `parts` start with that of `first`.
+    fn by_place(&self, mut parts: Vec<Vec<u8>>, first: usize) -> Result<Vec<Vec<u8>>> {
+        if parts.len() != self.group.size() {
+            return Err(Error::Invalid(format!("the members disagree on the root of {}", self.name)));
+        }
+        parts.rotate_right(first);
+        Ok(parts)
+    }
+}

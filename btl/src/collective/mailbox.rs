@@ -1,0 +1,57 @@
+//! Where the service context leaves the messages of collectives.
+
+use crate::bytes::Buffer;
+use crate::{Engine, Message, Rank, Tag};
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The header is an [`Envelope`].
+pub(super) const STEP: Tag = 0;
+/// The payload is the id of an engine that is lost.
+pub(super) const LOSS: Tag = 1;
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Envelope {
+    pub(super) group: u64,
+    pub(super) call: u64,
+    /// Shows when members call different collectives.
+    pub(super) kind: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    waiting: Mutex<Vec<Message>>,
+    arrivals: AtomicU64,
+}
+
+impl Mailbox {
+    /// Returns a buffer that is free again.
+    pub(crate) fn deliver(&self, engine: &Engine, message: Message) -> Buffer {
+        if message.tag() == STEP {
+            self.waiting.lock().push(message);
+            self.arrivals.fetch_add(1, Ordering::Release);
+            return Buffer::default();
+        }
+        let id = u64::read_from_bytes(message.payload()).ok().filter(|&id| id != engine.id);
+        if let Some(peer) = id.and_then(|id| engine.peers.with_engine(id)) {
+            engine.peers.mark_lost(&peer, format!("rank {} says so", message.source().rank()));
+        }
+        message.into_buffer()
+    }
+
+    /// Looks only if something has arrived since `seen`.
+    pub(super) fn take(&self, wanted: &Envelope, from: Rank, seen: &mut Option<u64>) -> Option<Message> {
+        let arrivals = self.arrivals.load(Ordering::Acquire);
+        if seen.replace(arrivals) == Some(arrivals) {
+            return None;
+        }
+        let is_it = |message: &Message| {
+            let envelope = Envelope::read_from_bytes(message.header());
+            message.source().rank() == from && envelope.is_ok_and(|it| (it.group, it.call) == (wanted.group, wanted.call))
+        };
+        let mut waiting = self.waiting.lock();
+        waiting.iter().position(is_it).map(|place| waiting.remove(place))
+    }
+}

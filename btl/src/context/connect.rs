@@ -1,0 +1,229 @@
+//! Making links. A peer's record names only its service context, so a context first greets that,
+//! learns how the peer numbers it, and asks there for the address of any other context.
+
+use super::link::{Route, State};
+use super::{Core, LinkId, SERVICE};
+use crate::discover::Role;
+use crate::engine::Peer;
+use crate::uct::{Address, EndpointId};
+use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
+use crate::{Error, Port, Result};
+use ferry_modex::{LaneAddress, Record};
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub(crate) fn address_of(lane: &LaneAddress) -> Address {
+    Address::new(&lane.device_address, &lane.iface_address)
+}
+
+impl Core {
+    /// The pairs of our lane and the peer's that should carry messages, best first.
+    pub(crate) fn routes(&self, peer: &Peer) -> Result<Vec<(usize, usize)>> {
+        let (mut routes, mut report) = (Vec::new(), String::new());
+        for (ours, lane) in self.engine.lanes.iter().enumerate() {
+            let same = |(_, theirs): &(usize, &LaneAddress)| theirs.transport == lane.device.transport;
+            let mut offered: Vec<_> = peer.record.lanes.iter().enumerate().filter(same).collect();
+            offered.sort_by_key(|(_, theirs)| theirs.device != lane.device.name);
+            let why_not = match (lane.role, self.interfaces[ours]) {
+                (Role::Loopback, _) => "it carries only a context's messages to itself",
+                (_, None) => "it carries no messages",
+                _ if offered.is_empty() => "the peer has not selected it",
+                (_, Some(interface)) => {
+                    offered.retain(|(_, theirs)| self.worker.reaches(interface, &address_of(theirs)));
+                    routes.extend(offered.iter().map(|&(theirs, _)| (ours, theirs)));
+                    "the peer is on another host, network or namespace"
+                }
+            };
+            let _ = write!(report, "\n  {}: {why_not}", lane.label());
+        }
+        if routes.is_empty() { Err(self.engine.unreachable(peer, report)) } else { Ok(routes) }
+    }
+
+    #[cold]
+    pub(super) fn connect(&mut self, port: Port) -> Result<LinkId> {
+        let peer = self.engine.peer(port.rank)?;
+        peer.check()?;
+        if port.context > SERVICE {
+            return Err(Error::NoSuchContext { id: port.context });
+        }
+        let loopback = self.engine.lanes.iter().position(|lane| lane.role == Role::Loopback);
+        let to_itself = (port.rank, port.context) == (self.engine.rank(), self.card.id);
+        match loopback.filter(|_| to_itself) {
+            Some(lane) => self.connect_to_itself(peer, lane),
+            None if port.context == SERVICE => self.greet(peer),
+            None => self.find(port),
+        }
+    }
+
+    fn endpoint(&mut self, lane: usize, address: &Address) -> Result<EndpointId, String> {
+        let interface = self.interfaces.get(lane).copied().flatten().ok_or("it is closed")?;
+        self.card.wanted_lanes.fetch_or(1 << lane, Release);
+        self.poll_wanted_lanes();
+        self.worker.connect(interface, address).map_err(|cause| cause.to_string())
+    }
+
+    fn add_connected(&mut self, route: Route, address: &Address) -> Result<LinkId, String> {
+        let endpoint = self.endpoint(route.lane, address)?;
+        let id = self.add_link(route, endpoint);
+        self.links[id].endpoint = Some(endpoint);
+        Ok(id)
+    }
+
+    fn own_address(&self, lane: usize) -> Address {
+        self.card.addresses[lane].clone().unwrap_or_default()
+    }
+
+    fn connect_to_itself(&mut self, peer: Arc<Peer>, lane: usize) -> Result<LinkId> {
+        let (rank, context) = (peer.rank, self.card.id);
+        let route = Route { peer, context, lane, peers_lane: lane };
+        let id = self.add_connected(route, &self.own_address(lane));
+        let id = id.map_err(|cause| Error::system("connect a context to itself", cause))?;
+        self.links[id].twin = id;
+        self.open_link(id, Word::stamp(rank, context));
+        Ok(id)
+    }
+
+    fn greet(&mut self, peer: Arc<Peer>) -> Result<LinkId> {
+        peer.directory(&self.engine);
+        let mut report = String::new();
+        for (lane, peers_lane) in self.routes(&peer)? {
+            let route = Route { peer: peer.clone(), context: SERVICE, lane, peers_lane };
+            match self.add_connected(route, &address_of(&peer.record.lanes[peers_lane])) {
+                Ok(id) => {
+                    let address = self.own_address(lane);
+                    let hello = wire::encode(&Hello {
+                        record: self.engine.address(),
+                        context: self.card.id,
+                        device: &address.device,
+                        interface: &address.interface,
+                        my_lane: lane,
+                        your_lane: peers_lane,
+                        my_link: id,
+                        your_rank: peer.rank,
+                    });
+                    self.send_encoded(id, Kind::Hello, &hello);
+                    return Ok(id);
+                }
+                Err(cause) => report += &format!("\n  {}: {cause}", self.engine.lanes[lane].label()),
+            }
+        }
+        self.engine.peers.look_after(&peer);
+        peer.check()?;
+        Err(self.engine.unreachable(&peer, report))
+    }
+
+    fn find(&mut self, port: Port) -> Result<LinkId> {
+        let via = self.link(Port::service(port.rank))?;
+        let service = &self.links[via];
+        service.check()?;
+        let (like, peer) = (service.endpoint.ok_or(Error::Closed)?, service.peer.clone());
+        let (context, lane, peers_lane) = (port.context, service.lane, service.peers_lane);
+        let for_link = self.add_link(Route { peer, context, lane, peers_lane }, like);
+        self.send_control(via, &Control::Find { context, for_link });
+        Ok(for_link)
+    }
+
+    /// Opens the context if need be, and has it poll the lane.
+    fn address_for_peer(&self, context: usize, lane: usize) -> Result<Address> {
+        let card = self.engine.card_of(context)?;
+        card.wanted_lanes.fetch_or(1 << lane, Release);
+        Ok(card.addresses[lane].clone().unwrap_or_default())
+    }
+
+    fn send_control(&mut self, id: LinkId, control: &Control<'_>) {
+        self.send_encoded(id, Kind::Control, &wire::encode(control));
+    }
+
+    fn send_encoded(&mut self, id: LinkId, kind: Kind, bytes: &[u8]) {
+        let mut head = self.buffers().take();
+        head.push(bytes);
+        self.send_owned(id, Word::new(kind), head);
+    }
+
+    /// Polling a lane that nobody sends on would cost tcp a system call each time.
+    #[inline]
+    pub(super) fn poll_wanted_lanes(&mut self) {
+        let new = self.card.wanted_lanes.load(Acquire) & !self.polled_lanes;
+        if new != 0 {
+            self.polled_lanes |= new;
+            let interfaces = self.interfaces.iter().enumerate().filter(|(lane, _)| new & 1 << lane != 0);
+            interfaces.filter_map(|(_, &id)| id).for_each(|id| self.worker.poll_interface(id));
+        }
+    }
+
+    pub(super) fn handle_handshake(&mut self, word: Word, bytes: &[u8]) -> Result<(), Malformed> {
+        if word.kind() == Some(Kind::Hello) {
+            return self.welcome(&wire::decode(bytes)?);
+        }
+        let via = word.sender();
+        let link = self.links.get(via).ok_or(Malformed)?;
+        let (rank, lane, stamp) = (link.peer.rank, link.lane, link.stamp);
+        let awaited = |core: &Self, id: LinkId| {
+            let link = core.links.get(id).filter(|link| link.peer.rank == rank).ok_or(Malformed)?;
+            Ok(matches!(link.state, State::Connecting) && link.endpoint.is_none())
+        };
+        match wire::decode(bytes)? {
+            Control::Welcome { my_link, your_rank } => self.finish_greeting(via, my_link, your_rank)?,
+            Control::Find { context, for_link } => match self.address_for_peer(context, lane) {
+                Ok(Address { device, interface }) => {
+                    self.send_control(via, &Control::Found { for_link, device: &device, interface: &interface });
+                }
+                Err(error) => {
+                    let cause: String = error.to_string().chars().take(200).collect();
+                    self.send_control(via, &Control::NotFound { for_link, cause: &cause });
+                }
+            },
+            Control::Found { for_link, device, interface } if awaited(self, for_link)? => {
+                match self.endpoint(self.links[for_link].lane, &Address::new(device, interface)) {
+                    Ok(endpoint) => {
+                        self.links[for_link].endpoint = Some(endpoint);
+                        self.open_link(for_link, stamp);
+                    }
+                    Err(cause) => self.give_up(for_link, &cause),
+                }
+            }
+            Control::NotFound { for_link, cause } if awaited(self, for_link)? => self.give_up(for_link, cause),
+            Control::Found { .. } | Control::NotFound { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, id: LinkId, cause: &str) {
+        let link = &self.links[id];
+        let action = format!("connect to context {} of rank {}", link.context, link.peer.rank);
+        self.fail_link(id, Error::system(action, cause));
+    }
+
+    fn finish_greeting(&mut self, id: LinkId, twin: LinkId, our_rank: usize) -> Result<(), Malformed> {
+        if twin.max(our_rank) >= wire::MOST_SENDERS {
+            return Err(Malformed);
+        }
+        self.links[id].twin = twin;
+        self.open_link(id, Word::stamp(our_rank, self.card.id));
+        Ok(())
+    }
+
+    fn welcome(&mut self, hello: &Hello<'_>) -> Result<(), Malformed> {
+        let record = Record::decode(hello.record).map_err(|_| Malformed)?;
+        let lane_exists = self.interfaces.get(hello.your_lane).is_some_and(Option::is_some);
+        if self.card.id != SERVICE || hello.context >= SERVICE || !lane_exists {
+            return Err(Malformed);
+        }
+        let linked = self.engine.admit(record).and_then(|peer| {
+            let (rank, context) = (peer.rank, hello.context);
+            let route = Route { peer, context, lane: hello.your_lane, peers_lane: hello.my_lane };
+            let id = self.add_connected(route, &Address::new(hello.device, hello.interface));
+            id.map_err(|cause| Error::system(format!("connect to rank {rank}"), cause))
+        });
+        match linked {
+            Ok(id) => {
+                let your_rank = self.links[id].peer.rank;
+                self.finish_greeting(id, hello.my_link, hello.your_rank)?;
+                self.send_control(id, &Control::Welcome { my_link: id, your_rank });
+            }
+            Err(error) => log::error!("a peer's greeting goes unanswered: {error}"),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! What each lane has carried.
+
+use super::Card;
+use crate::discover::{Lane, MAX_LANES, Role};
+use crate::engine::OWN_MEMORY;
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// Something that is counted for each context and lane, on the side that starts it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Counter { $($(#[$doc])* $variant,)* }
+
+        impl Counter {
+            /// Every counter.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its name in reports.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+counters! {
+    /// Messages sent, those of collectives included.
+    Messages = "messages",
+    /// Puts.
+    Puts = "puts",
+    /// Gets.
+    Gets = "gets",
+    /// Atomic operations.
+    Atomics = "atomics",
+    /// Calls to the service of a region.
+    Calls = "calls",
+    /// The bytes that all of those moved.
+    Bytes = "bytes",
+    /// Puts, gets and atomics that the target's CPU carried out because no lane could.
+    Emulated = "emulated",
+    /// Frames sent on UCT's short path.
+    Short = "short",
+    /// Frames sent on UCT's buffered path.
+    Bcopy = "bcopy",
+    /// Frames sent on UCT's zero-copy path.
+    Zcopy = "zcopy",
+    /// Times that the transport had no room.
+    Retries = "retries",
+}
+
+const COUNTERS: usize = Counter::ALL.len();
+
+/// Written by the context's holder alone, so a load and a store will do.
+#[derive(Default)]
+pub(crate) struct Tally(AtomicU64);
+
+impl Tally {
+    #[inline]
+    pub(crate) fn add(&self, amount: usize) {
+        self.0.store(self.get().wrapping_add(amount as u64), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    lanes: [[Tally; COUNTERS]; MAX_LANES + 1],
+    /// The embedder's messages; over a whole job the two are equal when none is under way.
+    pub(crate) sent: Tally,
+    pub(crate) delivered: Tally,
+}
+
+impl Counters {
+    #[inline]
+    pub(crate) fn note(&self, lane: usize, counter: Counter) {
+        self.lanes[lane][counter as usize].add(1);
+    }
+
+    #[inline]
+    pub(crate) fn operation(&self, lane: usize, counter: Counter, bytes: usize) {
+        let lane = &self.lanes[lane];
+        lane[counter as usize].add(1);
+        lane[Counter::Bytes as usize].add(bytes);
+    }
+}
+
+/// The counters of one lane. Accesses to a process's own regions count for `self`.
+#[derive(Clone, Debug)]
+pub struct LaneStats {
+    transport: String,
+    device: String,
+    counts: [u64; COUNTERS],
+}
+
+impl LaneStats {
+    /// The lane's transport.
+    pub fn transport(&self) -> &str {
+        &self.transport
+    }
+
+    /// The lane's device.
+    pub fn device(&self) -> &str {
+        &self.device
+    }
+
+    /// One counter.
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.counts[counter as usize]
+    }
+
+    pub(crate) fn sum<'a>(lanes: &[Lane], cards: impl Iterator<Item = &'a Card>) -> Vec<Self> {
+        let named = |transport: &str, device: &str| Self {
+            transport: transport.into(),
+            device: device.into(),
+            counts: [0; COUNTERS],
+        };
+        let mut all: Vec<_> = lanes.iter().map(|lane| named(&lane.device.transport, &lane.device.name)).collect();
+        let own = lanes.iter().position(|lane| lane.role == Role::Loopback).unwrap_or_else(|| {
+            all.push(named("self", "memory"));
+            lanes.len()
+        });
+        for card in cards {
+            for (from, to) in (0..lanes.len()).map(|lane| (lane, lane)).chain([(OWN_MEMORY, own)]) {
+                let counts = all[to].counts.iter_mut().zip(&card.counters.lanes[from]);
+                counts.for_each(|(sum, tally)| *sum = sum.wrapping_add(tally.get()));
+            }
+        }
+        all
+    }
+}
+
+/// The lane and those of its counters that are not zero.
+impl fmt::Display for LaneStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}:", self.transport, self.device)?;
+        let mut used = Counter::ALL.iter().filter(|&&counter| self.get(counter) > 0).peekable();
+        if used.peek().is_none() {
+            return f.write_str(" unused");
+        }
+        used.try_for_each(|&counter| write!(f, " {}={}", counter.name(), self.get(counter)))
+    }
+}

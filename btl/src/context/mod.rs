@@ -1,0 +1,111 @@
+//! A context: one UCT worker with its own interfaces, links and buffers.
+
+mod card;
+mod completion;
+mod connect;
+mod core;
+mod counters;
+mod link;
+mod progress;
+mod receiver;
+mod shared;
+mod wait;
+
+pub(crate) use self::core::Core;
+pub(crate) use card::Card;
+pub use completion::Completion;
+pub(crate) use completion::Ticket;
+pub(crate) use connect::address_of;
+pub use counters::{Counter, LaneStats};
+pub(crate) use link::{Frame, LinkId};
+pub use shared::{SharedContext, Turn};
+pub(crate) use wait::Needs;
+
+use crate::{Engine, MAX_CONTEXTS, Port};
+use parking_lot::{ArcMutexGuard, RawMutex};
+
+/// The id of the service context.
+pub(crate) const SERVICE: usize = MAX_CONTEXTS;
+
+/// The exclusive use of one context. It can move between threads, and `&mut` is its only lock.
+///
+/// Messages sent to a context are handled, and what was started on it advances, while its holder
+/// calls [`progress`](Self::progress) or anything that waits.
+pub struct Context {
+    pub(crate) core: ArcMutexGuard<RawMutex, Core>,
+    hold: Hold,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// Until it is dropped; then the context returns to the pool.
+    Private,
+    /// A turn on a shared context, which is handed over while it waits.
+    Turn,
+    /// The engine drives a context that it owns.
+    Visiting,
+}
+
+impl Context {
+    #[inline]
+    pub(crate) fn new(core: ArcMutexGuard<RawMutex, Core>, hold: Hold) -> Self {
+        if hold != Hold::Private {
+            core.card.set_held_here(true);
+        }
+        Self { core, hold }
+    }
+
+    /// Its number within its engine.
+    #[inline]
+    pub fn id(&self) -> usize {
+        self.core.card.id
+    }
+
+    /// Where others send to reach it.
+    #[inline]
+    pub fn port(&self) -> Port {
+        Port::new(self.engine().rank(), self.id())
+    }
+
+    /// The engine that it belongs to.
+    #[inline]
+    pub fn engine(&self) -> &Engine {
+        &self.core.engine
+    }
+
+    /// What each lane has carried for this context, under all its holders.
+    pub fn stats(&self) -> Vec<LaneStats> {
+        LaneStats::sum(&self.engine().lanes, [&*self.core.card].into_iter())
+    }
+
+    /// What must precede letting go of the lock.
+    #[inline]
+    fn leave(&mut self) {
+        let core = &mut *self.core;
+        if core.engine.is_closed() {
+            core.close();
+        }
+        core.card.set_held_here(false);
+        if core.has_work() {
+            core.card.leave_work(&core.engine, self.hold == Hold::Visiting);
+        } else {
+            core.card.leave_nothing();
+        }
+    }
+}
+
+impl Drop for Context {
+    #[inline]
+    fn drop(&mut self) {
+        self.leave();
+        if self.hold == Hold::Private {
+            self.engine().contexts.release(self.id(), false);
+        }
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Context").field(&self.port()).finish()
+    }
+}

@@ -1,0 +1,207 @@
+//! One round of progress.
+
+use super::{Context, Core, Hold, SERVICE};
+use crate::wire::{Kind, Word};
+use crate::{Error, Result};
+use std::time::{Duration, Instant};
+
+/// An idle service context is polled this seldom: each poll costs tcp a system call.
+const SERVE_EVERY: u32 = 8;
+/// After a request, this many rounds all poll it.
+const EAGER_ROUNDS: u32 = 1 << 12;
+const HOUSEKEEP_EVERY: u32 = 64;
+/// How often a peer that is waited for is checked for signs of life.
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(crate) struct Pace {
+    rounds: u32,
+    eager_rounds: u32,
+    pub(crate) idle_flushes: u32,
+    last_look: Option<Instant>,
+    /// The last time that this context gave up its core, another thread took it.
+    pub(super) crowded: bool,
+}
+
+impl Pace {
+    pub(crate) fn serve_eagerly(&mut self) {
+        self.eager_rounds = EAGER_ROUNDS;
+    }
+}
+
+impl Core {
+    /// Sends and receives, but runs none of the embedder's code. Returns the number of events.
+    #[inline]
+    pub(crate) fn turn(&mut self) -> usize {
+        self.poll_wanted_lanes();
+        let mut events = if self.sending.is_empty() { 0 } else { self.send_all() };
+        events += self.worker.progress();
+        if self.worker.receiver().needs_attention || self.worker.has_broken() {
+            events += self.attend();
+        }
+        events
+    }
+
+    /// Does what the first tier of handlers had to leave.
+    #[inline(never)]
+    fn attend(&mut self) -> usize {
+        let arrivals = self.worker.receiver();
+        let mut events = arrivals.retry_parked();
+        arrivals.needs_attention = arrivals.server.has_parked();
+        while let Some((id, replies)) = self.worker.receiver().server.take_replies() {
+            self.send_owned(id, Word::new(Kind::Replies), replies);
+        }
+        while let Some((word, bytes)) = self.worker.receiver().handshakes.pop_front() {
+            self.handle_handshake(word, bytes.bytes()).unwrap_or_else(|frame| frame.report());
+            self.buffers().give(bytes);
+            events += 1;
+        }
+        while let Some((endpoint, status)) = self.worker.take_broken() {
+            if let Some(id) = self.links.iter().position(|link| link.endpoint == Some(endpoint)) {
+                self.lose_link(id, status);
+            }
+            events += 1;
+        }
+        events
+    }
+
+    /// A turn of the service context, whose only messages are those of collectives.
+    pub(crate) fn serve(&mut self) -> usize {
+        let mut events = self.drive();
+        while let Some(message) = self.worker.receiver().inbox.pop() {
+            let spent = self.engine.mailbox.deliver(&self.engine, message);
+            self.buffers().give(spent);
+            self.engine.sleepers.wake(SERVICE);
+            events += 1;
+        }
+        events
+    }
+
+    /// A turn on behalf of a holder that is away.
+    pub(crate) fn drive(&mut self) -> usize {
+        let mut events = self.turn();
+        self.pace.rounds = self.pace.rounds.wrapping_add(1);
+        if self.pace.rounds.is_multiple_of(HOUSEKEEP_EVERY) {
+            events += self.housekeep();
+        }
+        if events > 0 {
+            self.engine.sleepers.wake(self.card.id);
+        }
+        events
+    }
+
+    /// Serves peers unless another thread is at it.
+    #[inline]
+    fn try_serving(&mut self) -> usize {
+        let events = self.service.as_ref().and_then(|slot| Some(slot.try_lock()?.serve()));
+        let events = events.unwrap_or(0);
+        self.pace.eager_rounds = if events > 0 { EAGER_ROUNDS } else { self.pace.eager_rounds.saturating_sub(1) };
+        events
+    }
+
+    /// Notices shutdown and lost peers.
+    #[cold]
+    pub(crate) fn housekeep(&mut self) -> usize {
+        if self.engine.is_closed() {
+            self.close();
+        }
+        self.forget_flushed();
+        let waiting = self.has_work();
+        if waiting && self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
+            self.pace.last_look = Some(Instant::now());
+            let awaited: Vec<_> = self.worker.receiver().awaited.links().collect();
+            for &id in self.sending.iter().chain(&self.unflushed).chain(&awaited) {
+                self.engine.peers.look_after(&self.links[id].peer);
+            }
+        }
+        let mut events = 0;
+        while self.losses_seen < self.engine.peers.losses() {
+            events += self.fail_links_to_next_loss();
+        }
+        events
+    }
+
+    fn fail_links_to_next_loss(&mut self) -> usize {
+        let peer = self.engine.peers.loss(self.losses_seen);
+        self.losses_seen += 1;
+        let Some((rank, Err(error))) = peer.map(|peer| (peer.rank, peer.check())) else {
+            return 0;
+        };
+        // What it sent before it went still counts.
+        for _ in 0..1024 {
+            if self.worker.progress() == 0 {
+                break;
+            }
+        }
+        let links = self.links_by_port.get(rank).cloned().unwrap_or_default();
+        links.into_iter().flatten().for_each(|id| self.fail_link(id, error.clone()));
+        1
+    }
+}
+
+impl Context {
+    /// Sends what is queued, runs the handlers of messages that have come, and serves peers.
+    /// Returns how many things happened; it never blocks.
+    ///
+    /// A callback's panic, and the loss of a peer, are each reported once.
+    #[inline]
+    pub fn progress(&mut self) -> Result<usize> {
+        let events = self.poll(true);
+        self.take_fault()?;
+        if self.core.losses_reported < self.core.losses_seen {
+            self.report_loss()?;
+        }
+        Ok(events)
+    }
+
+    /// With `claim`, the progress thread is told that it is not needed.
+    #[inline]
+    pub(crate) fn poll(&mut self, claim: bool) -> usize {
+        let mut events = self.core.turn();
+        if self.core.has_messages_to_handle() {
+            events += self.handle_messages();
+        }
+        let core = &mut *self.core;
+        core.pace.rounds = core.pace.rounds.wrapping_add(1);
+        if events > 0 && self.hold != Hold::Private {
+            core.engine.sleepers.wake(core.card.id);
+        }
+        if core.pace.eager_rounds > 0 || core.pace.rounds.is_multiple_of(SERVE_EVERY) {
+            events += core.serve_and_tidy(claim);
+        }
+        events
+    }
+
+    #[inline]
+    pub(crate) fn take_fault(&mut self) -> Result<()> {
+        if self.core.fault.is_some() || self.core.closed {
+            return Err(self.core.fault.take().unwrap_or(Error::Closed));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn report_loss(&mut self) -> Result<()> {
+        let peer = self.engine().peers.loss(self.core.losses_reported);
+        self.core.losses_reported += 1;
+        peer.map_or(Ok(()), |peer| peer.check())
+    }
+}
+
+impl Core {
+    #[inline(never)]
+    fn serve_and_tidy(&mut self, claim: bool) -> usize {
+        if claim {
+            self.engine.note_polling();
+        }
+        let mut events = self.try_serving();
+        if !self.engine.config.progress_thread {
+            // Nobody else would, however seldom the embedder calls.
+            self.pace.eager_rounds = EAGER_ROUNDS;
+        }
+        if self.pace.rounds.is_multiple_of(HOUSEKEEP_EVERY) {
+            events += self.housekeep();
+        }
+        events
+    }
+}

@@ -1,0 +1,152 @@
+//! What UCX offers on this host, and what a config selects of it.
+
+mod quirks;
+mod select;
+
+pub use crate::uct::{Capabilities, Limits};
+pub(crate) use select::{Lane, MAX_LANES, Role, Selection};
+
+use crate::config::Verdict;
+use crate::uct::{self, Device, DomainName, Worker};
+use crate::{Config, Error, Result, Spread};
+
+/// Everything that UCT offers here.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The version of UCX that ferry was built for and runs on.
+    pub ucx_version: &'static str,
+    /// Every component, even those without a memory domain.
+    pub components: Vec<String>,
+    /// Every memory domain, even those that did not open.
+    pub domains: Vec<DomainInfo>,
+    /// Every transport on every device: the selected ones first, best first.
+    pub transports: Vec<TransportInfo>,
+}
+
+/// One memory domain.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DomainInfo {
+    /// Its name, as `memory_domains` takes it.
+    pub name: String,
+    /// The component that it belongs to, which `memory_domains` takes too.
+    pub component: String,
+    /// Why it cannot be used.
+    pub error: Option<String>,
+    /// The largest allocation in bytes; 0 if it allocates nothing.
+    pub max_allocation: usize,
+    /// The largest registration in bytes; 0 if it registers nothing.
+    pub max_registration: usize,
+    /// The size of its remote keys.
+    pub key_size: usize,
+    /// Whether peers can map what it allocates.
+    pub maps: bool,
+    /// Whether memory must be registered for zero-copy transfers.
+    pub needs_registration: bool,
+}
+
+/// One transport on one device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TransportInfo {
+    /// Its name, as `transports` takes it.
+    pub transport: String,
+    /// The device's name, as `devices` takes it.
+    pub device: String,
+    /// Its memory domain.
+    pub domain: String,
+    /// Whether the config selects it.
+    pub selected: bool,
+    /// What it is used for, or why it is passed over.
+    pub reason: String,
+    /// `None` if it does not open, or if `devices` rules it out.
+    pub capabilities: Option<Capabilities>,
+}
+
+/// Lists what UCT offers, and what `config` selects for a job that is spread as given.
+pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
+    let found = Found::open(|_| true)?;
+    let selection = Selection::among(&found, config, spread)?;
+    let mut transports = Vec::new();
+    for choice in &selection.choices {
+        let device = &choice.device;
+        let allowed = !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed);
+        transports.push(TransportInfo {
+            transport: device.transport.clone(),
+            device: device.name.clone(),
+            domain: device.domain.id.name.clone(),
+            selected: choice.selected,
+            reason: choice.reason.clone(),
+            capabilities: allowed.then(|| probe(device).ok()).flatten(),
+        });
+    }
+    transports.sort_by_key(|transport| !transport.selected);
+    Ok(Survey {
+        ucx_version: uct::VERSION_TEXT,
+        components: found.components,
+        domains: found.domains,
+        transports,
+    })
+}
+
+struct Found {
+    components: Vec<String>,
+    domains: Vec<DomainInfo>,
+    devices: Vec<Device>,
+}
+
+impl Found {
+    /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
+    fn open(wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
+        uct::prepare().map_err(|cause| Error::system("use UCX", cause))?;
+        let all = DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
+        let mut found = Self {
+            components: Vec::new(),
+            domains: Vec::new(),
+            devices: Vec::new(),
+        };
+        for (component, names) in all {
+            match names {
+                Ok(names) => names.iter().for_each(|name| found.add(name, wanted(name))),
+                Err(cause) => found.domains.push(DomainInfo {
+                    name: component.clone(),
+                    component: component.clone(),
+                    error: Some(cause.to_string()),
+                    ..DomainInfo::default()
+                }),
+            }
+            found.components.push(component);
+        }
+        Ok(found)
+    }
+
+    fn add(&mut self, name: &DomainName, wanted: bool) {
+        let mut info = DomainInfo {
+            name: name.name.clone(),
+            component: name.component.clone(),
+            ..DomainInfo::default()
+        };
+        let opened = wanted.then(|| name.open().and_then(|domain| Ok((domain.devices()?, domain))));
+        match opened {
+            None => info.error = Some("`memory_domains` rules it out".into()),
+            Some(Err(cause)) => info.error = Some(cause.to_string()),
+            Some(Ok((devices, domain))) => {
+                info.max_allocation = domain.max_allocation;
+                info.max_registration = domain.max_registration;
+                info.key_size = domain.key_size;
+                info.maps = domain.maps();
+                info.needs_registration = domain.needs_registration();
+                self.devices.extend(devices);
+            }
+        }
+        self.domains.push(info);
+    }
+}
+
+/// Only an open interface tells its capabilities.
+fn probe(device: &Device) -> Result<Capabilities, uct::Failure> {
+    let mut worker = Worker::new(())?;
+    let interface = worker.open(device)?;
+    Ok(worker.capabilities(interface).clone())
+}

@@ -1,0 +1,50 @@
+//! What UCT has no flag for. This is the only place that knows transports by name.
+
+use std::ffi::CStr;
+
+/// The order that `any` stands for. A name here is valid in a config even where it is absent.
+const PREFERENCE: &[&str] = &[
+    "self", "posix", "sysv", "xpmem", "cma", "knem", "dc_mlx5", "rc_mlx5", "rc_verbs", "srd",
+    "ud_mlx5", "ud_verbs", "ugni_rdma", "ugni_smsg", "ugni_udt", "tcp", "cuda_copy", "cuda_ipc",
+    "gdr_copy", "rocm_copy", "rocm_ipc",
+];
+
+/// Components that some build of UCX has.
+pub(super) const COMPONENTS: &[&str] = &[
+    "self", "posix", "sysv", "xpmem", "cma", "knem", "ib", "ugni", "tcp", "cuda_cpy", "cuda_ipc",
+    "gdr_copy", "rocm_cpy", "rocm_ipc",
+];
+
+pub(super) const LOOPBACK_DEVICE: &str = "lo";
+
+pub(super) fn known_transports() -> impl Iterator<Item = &'static str> {
+    PREFERENCE.iter().copied()
+}
+
+pub(super) fn preference(transport: &str) -> usize {
+    let known = PREFERENCE.iter().position(|&name| name == transport);
+    known.unwrap_or(PREFERENCE.len())
+}
+
+/// Settings that a sender applies to its peer unchecked, so that they must be equal.
+pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
+    match transport {
+        "posix" | "sysv" | "xpmem" => &[c"FIFO_SIZE", c"FIFO_ELEM_SIZE", c"SEG_SIZE"],
+        "tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
+        "self" | "cma" => &[],
+        _ => &[c"SEG_SIZE"],
+    }
+}
+
+/// Whether the local CPU does this transport's copies, with no key and no help from the target.
+pub(super) fn copies_between_processes(transport: &str) -> bool {
+    transport == "cma"
+}
+
+/// The longest message that the transport carries whole, whatever it claims.
+pub(super) fn longest_frame(transport: &str) -> usize {
+    match transport {
+        "posix" | "sysv" | "xpmem" => u16::MAX.into(),
+        _ => u32::MAX as usize,
+    }
+}

@@ -1,0 +1,257 @@
+//! Turns a config into lanes, and keeps the reason for every choice.
+
+use super::{Found, probe, quirks};
+use crate::config::{ConfigError, Selector, Verdict};
+use crate::uct::{Device, DeviceKind, DomainName};
+use crate::{Config, Error, Result, Spread};
+use std::fmt::Write;
+
+pub(crate) const MAX_LANES: usize = 16;
+/// Below this a handshake or a message header would not fit a frame.
+const SHORTEST_FRAME: usize = 900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Carries a context's messages to itself.
+    Loopback,
+    Messages,
+    /// Copies to and from any address of a process on this host.
+    Copies,
+}
+
+/// A transport on a device that the engine uses.
+pub(crate) struct Lane {
+    pub(crate) device: Device,
+    pub(crate) role: Role,
+    /// What must be equal on both ends.
+    pub(crate) settings: String,
+}
+
+pub(super) struct Choice {
+    pub(super) device: Device,
+    pub(super) selected: bool,
+    pub(super) reason: String,
+}
+
+pub(crate) struct Selection {
+    /// Best first.
+    pub(crate) lanes: Vec<Lane>,
+    pub(super) choices: Vec<Choice>,
+    /// A line for everything that was found and is not used.
+    pub(crate) passed_over: String,
+}
+
+impl Selection {
+    pub(crate) fn new(config: &Config, spread: Spread) -> Result<Self> {
+        let found = Found::open(|name| admits(judge_domain(config, name)))?;
+        let mut selection = Self::among(&found, config, spread)?;
+        // Dropping these closes the domains that no lane uses.
+        selection.choices.clear();
+        if selection.lanes.iter().all(|lane| lane.role == Role::Copies) {
+            let mut report = selection.passed_over;
+            for lane in &selection.lanes {
+                let _ = write!(report, "\n  {}: it carries no messages", lane.label());
+            }
+            return Err(Error::NothingSelected { report });
+        }
+        Ok(selection)
+    }
+
+    pub(super) fn among(found: &Found, config: &Config, spread: Spread) -> Result<Self> {
+        check_names(found, config)?;
+        let mut devices = found.devices.clone();
+        devices.sort_by_key(|device| {
+            let transport = position(config.transports.judge(&[&device.transport]));
+            let loopback = device.name == quirks::LOOPBACK_DEVICE;
+            let by_default = quirks::preference(&device.transport);
+            (transport, by_default, position(judge_device(config, device)), loopback)
+        });
+        let mut selection = Self {
+            lanes: Vec::new(),
+            choices: Vec::new(),
+            passed_over: String::new(),
+        };
+        for device in devices {
+            let lane = selection.wanted(&device, config, spread).and_then(|()| Lane::new(&device));
+            let reason = match &lane {
+                Ok(lane) => lane.purpose().to_owned(),
+                Err(reason) => {
+                    selection.pass_over(&label(&device), reason);
+                    reason.clone()
+                }
+            };
+            let selected = lane.is_ok();
+            selection.lanes.extend(lane);
+            selection.choices.push(Choice { device, selected, reason });
+        }
+        for domain in &found.domains {
+            if let Some(error) = &domain.error {
+                selection.pass_over(&format!("memory domain {}", domain.name), error);
+            }
+        }
+        for name in config.transports.names() {
+            let absent = found.devices.iter().all(|device| device.transport != name);
+            if absent && admits(config.transports.judge(&[name])) {
+                selection.pass_over(name, "no usable memory domain on this host offers it");
+            }
+        }
+        Ok(selection)
+    }
+
+    fn pass_over(&mut self, what: &str, reason: &str) {
+        let _ = write!(self.passed_over, "\n  {what}: {reason}");
+    }
+
+    /// Everything that can be decided without opening the device, which for tcp opens a port.
+    fn wanted(&self, device: &Device, config: &Config, spread: Spread) -> Result<(), String> {
+        let transport = config.transports.judge(&[&device.transport]);
+        let by_device = judge_device(config, device);
+        let domain = judge_domain(config, &device.domain.id);
+        for (key, verdict) in [("memory_domains", domain), ("transports", transport), ("devices", by_device)] {
+            match verdict {
+                Verdict::Excluded => return Err(format!("`{key}` excludes it")),
+                Verdict::NotListed => return Err(format!("`{key}` does not list it")),
+                Verdict::Named(_) | Verdict::Any => {}
+            }
+        }
+        if self.lanes.len() == MAX_LANES {
+            return Err(format!("{MAX_LANES} lanes are the most; choose with `devices`"));
+        }
+        let shared_memory = self.lanes.iter().find(|lane| lane.device.domain.maps());
+        let unasked = transport == Verdict::Any;
+        let loopback = device.name == quirks::LOOPBACK_DEVICE;
+        match (device.kind, shared_memory) {
+            (DeviceKind::Accelerator, _) => Err("it serves device memory only".into()),
+            (DeviceKind::SharedMemory, Some(lane)) if unasked && device.domain.maps() => {
+                Err(format!("{} already serves this host", lane.device.transport))
+            }
+            (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
+                Err("a job on one host needs no network".into())
+            }
+            (DeviceKind::Network, _) if spread != Spread::Network && by_device == Verdict::Any => {
+                let listens = !device.domain.needs_registration();
+                if loopback || (!listens && !unasked) {
+                    Ok(())
+                } else {
+                    Err("a job on one host uses loopback only, unless `devices` names another".into())
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Lane {
+    fn new(device: &Device) -> Result<Self, String> {
+        let failed = |cause| format!("it does not open: {cause}");
+        let capabilities = probe(device).map_err(failed)?;
+        let frame = capabilities.messages.bcopy;
+        let role = if quirks::copies_between_processes(&device.transport) {
+            Role::Copies
+        } else if frame == 0 {
+            return Err("it carries no messages".into());
+        } else if !(SHORTEST_FRAME..=quirks::longest_frame(&device.transport)).contains(&frame) {
+            return Err(format!("its segments of {frame} bytes are unusable; unset UCX's SEG_SIZE"));
+        } else if capabilities.needs_wire_up {
+            return Err("it needs a wire-up that ferry does not do".into());
+        } else if device.kind == DeviceKind::Loopback {
+            Role::Loopback
+        } else {
+            Role::Messages
+        };
+        let keys = quirks::shared_settings(&device.transport);
+        Ok(Self {
+            device: device.clone(),
+            role,
+            settings: device.describe_settings(keys).map_err(failed)?,
+        })
+    }
+
+    pub(crate) fn label(&self) -> String {
+        label(&self.device)
+    }
+
+    fn purpose(&self) -> &'static str {
+        match self.role {
+            Role::Loopback => "a context's messages to itself",
+            Role::Copies => "put and get on the caller's memory, on this host",
+            Role::Messages if self.device.domain.maps() => "messages and mapped memory, on this host",
+            Role::Messages => "messages, and put, get and atomics by message",
+        }
+    }
+}
+
+fn label(device: &Device) -> String {
+    match device.kind {
+        DeviceKind::Network => format!("{} on {}", device.transport, device.name),
+        _ => device.transport.clone(),
+    }
+}
+
+fn admits(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Named(_) | Verdict::Any)
+}
+
+fn position(verdict: Verdict) -> usize {
+    match verdict {
+        Verdict::Named(position) => position,
+        _ => usize::MAX,
+    }
+}
+
+fn judge_domain(config: &Config, domain: &DomainName) -> Verdict {
+    config.memory_domains.judge(&[&domain.name, &domain.component])
+}
+
+pub(super) fn judge_device(config: &Config, device: &Device) -> Verdict {
+    match device.kind {
+        DeviceKind::Network => config.devices.judge(&device_names(device)),
+        _ => Verdict::Any,
+    }
+}
+
+/// `mlx5_0:1` also goes by `mlx5_0`.
+fn device_names(device: &Device) -> [&str; 2] {
+    let without_port = device.name.split_once(':').map(|(card, _)| card);
+    [&device.name, without_port.unwrap_or(&device.name)]
+}
+
+fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
+    let domains = found.domains.iter().map(|domain| domain.name.as_str());
+    let components = found.components.iter().map(String::as_str);
+    let valid = domains.chain(components).chain(quirks::COMPONENTS.iter().copied());
+    check("memory_domains", config.memory_domains.names(), valid.collect(), "all")?;
+
+    let transports = found.devices.iter().map(|device| device.transport.as_str());
+    let valid = transports.chain(quirks::known_transports().map(|name| name as &str));
+    check("transports", config.transports.names(), valid.collect(), "any")?;
+
+    // A device may belong to a domain that was not opened, and excluding an absent one is harmless.
+    let network = found.devices.iter().filter(|device| device.kind == DeviceKind::Network);
+    let in_kernel = kernel_devices();
+    let valid = network.flat_map(device_names).chain(in_kernel.iter().map(String::as_str));
+    check("devices", listed(&config.devices), valid.collect(), "all")
+}
+
+fn listed(selector: &Selector) -> impl Iterator<Item = &str> {
+    selector.names().filter(|&name| admits(selector.judge(&[name])))
+}
+
+fn kernel_devices() -> Vec<String> {
+    let folders = ["/sys/class/net", "/sys/class/infiniband"].map(std::fs::read_dir);
+    let entries = folders.into_iter().flatten().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+fn check<'a>(
+    key: &str,
+    mut names: impl Iterator<Item = &'a str>,
+    mut valid: Vec<&str>,
+    everything: &'static str,
+) -> Result<(), ConfigError> {
+    valid.extend([everything, "none"]);
+    match names.find(|name| !valid.iter().any(|valid| valid.eq_ignore_ascii_case(name))) {
+        Some(unknown) => Err(ConfigError::unknown_value(key, unknown, valid)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,237 @@
+//! What the contexts of one process share. Opening an engine, reading its address and adding a
+//! peer are local acts, so a host may do them late and for part of a job.
+
+mod contexts;
+mod handlers;
+mod peers;
+mod progress_thread;
+mod sleepers;
+
+pub(crate) use contexts::Slot;
+pub(crate) use handlers::Handler;
+pub(crate) use peers::Peer;
+
+use crate::collective::Mailbox;
+use crate::context::LaneStats;
+use crate::discover::{Lane, MAX_LANES, Selection};
+use crate::memory::RegionTable;
+use crate::{Config, Error, Rank, Result, uct, wire};
+use ferry_modex::{Host, LaneAddress, Record, topology};
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+/// Stands for a lane in the counters of accesses to this process's own regions.
+pub(crate) const OWN_MEMORY: usize = MAX_LANES;
+
+/// How far apart the ranks may be. It decides whether a network is opened, and on which devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spread {
+    /// All can share memory.
+    OneHost,
+    /// All share a loopback device, but not all can share memory.
+    Loopback,
+    /// Anywhere.
+    #[default]
+    Network,
+}
+
+type Hook = Arc<dyn Fn() -> bool + Send + Sync>;
+
+/// How to open an engine.
+#[derive(Clone)]
+pub struct EngineOptions {
+    config: Config,
+    spread: Spread,
+    ranks_on_host: usize,
+    hook: Option<Hook>,
+}
+
+impl EngineOptions {
+    /// Options for an engine whose peers may be anywhere.
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            spread: Spread::default(),
+            ranks_on_host: 1,
+            hook: None,
+        }
+    }
+
+    /// Says where the peers are. A [`Job`](crate::Job) finds this out by itself.
+    pub fn spread(self, spread: Spread) -> Self {
+        Self { spread, ..self }
+    }
+
+    /// Says how many ranks share this host, for `contexts=auto`. A job finds this out by itself.
+    pub fn ranks_on_host(self, ranks_on_host: usize) -> Self {
+        Self { ranks_on_host, ..self }
+    }
+
+    /// Makes every blocking wait outside a handler call `hook` now and then, with no shared context
+    /// locked, so that the host's own traffic moves too. It returns whether it did anything.
+    pub fn progress_hook(self, hook: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { hook: Some(Arc::new(hook)), ..self }
+    }
+}
+
+/// A handle to the engine of this process: cheap to clone, and usable from any thread.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+#[doc(hidden)]
+pub struct Shared {
+    pub(crate) id: u64,
+    rank: Rank,
+    pub(crate) config: Config,
+    pub(crate) lanes: Vec<Lane>,
+    passed_over: String,
+    host: Host,
+    /// Known once the service context is open.
+    record: OnceLock<(Record, Vec<u8>)>,
+    pub(crate) hook: Option<Hook>,
+    pub(crate) regions: RegionTable,
+    pub(crate) peers: peers::Peers,
+    pub(crate) contexts: contexts::Contexts,
+    pub(crate) handlers: handlers::Handlers,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) thread: progress_thread::ProgressThread,
+    pub(crate) sleepers: sleepers::Sleepers,
+    closed: AtomicBool,
+}
+
+#[doc(hidden)]
+impl std::ops::Deref for Engine {
+    type Target = Shared;
+
+    #[inline]
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+/// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
+/// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
+pub struct OwnedEngine(Engine);
+
+impl std::ops::Deref for OwnedEngine {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.0
+    }
+}
+
+impl Drop for OwnedEngine {
+    fn drop(&mut self) {
+        self.thread.stop();
+        self.send_what_is_queued();
+        if self.config.stats {
+            self.stats().iter().for_each(|lane| eprintln!("ferry: rank {}: {lane}", self.rank));
+        }
+        self.closed.store(true, Ordering::SeqCst);
+        self.regions.control.close();
+        self.close_contexts();
+        self.handlers.clear();
+        self.peers.clear();
+    }
+}
+
+impl Engine {
+    /// Opens an engine whose only peer is itself, as rank 0.
+    pub fn open(options: EngineOptions) -> Result<OwnedEngine> {
+        let engine = Self::open_unstarted(options, 0)?;
+        engine.add_peer(engine.address())?;
+        engine.start()?;
+        Ok(engine)
+    }
+
+    /// Serves nobody until [`Self::start`], so that the caller can number the peers.
+    pub(crate) fn open_unstarted(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
+        let EngineOptions { config, spread, ranks_on_host, hook } = options;
+        let Selection { lanes, passed_over, .. } = Selection::new(&config, spread)?;
+        let id = std::hash::RandomState::new().hash_one(std::process::id());
+        let bound = match config.contexts {
+            Some(count) => count as usize,
+            None => (topology::host_cores() / ranks_on_host.max(1)).max(2),
+        };
+        let engine = OwnedEngine(Self(Arc::new(Shared {
+            id,
+            rank,
+            regions: RegionTable::new(&lanes, id)?,
+            config,
+            lanes,
+            passed_over,
+            host: Host::current(),
+            record: OnceLock::new(),
+            hook,
+            peers: peers::Peers::default(),
+            contexts: contexts::Contexts::new(bound),
+            handlers: handlers::Handlers::default(),
+            mailbox: Mailbox::default(),
+            thread: progress_thread::ProgressThread::new()?,
+            sleepers: sleepers::Sleepers::default(),
+            closed: AtomicBool::new(false),
+        })));
+        let record = engine.describe(engine.open_service()?);
+        let address = record.encode()?;
+        engine.record.get_or_init(|| (record, address));
+        Ok(engine)
+    }
+
+    fn describe(&self, addresses: Vec<uct::Address>) -> Record {
+        let lane = |(lane, address): (&Lane, uct::Address)| LaneAddress {
+            transport: lane.device.transport.clone(),
+            device: lane.device.name.clone(),
+            settings: lane.settings.clone(),
+            device_address: address.device,
+            iface_address: address.interface,
+        };
+        Record {
+            protocol: wire::PROTOCOL,
+            ucx_version: uct::VERSION,
+            engine_id: self.id,
+            pid: std::process::id(),
+            host: self.host.clone(),
+            control_key: self.regions.control.key().to_vec(),
+            lanes: self.lanes.iter().zip(addresses).map(lane).collect(),
+        }
+    }
+
+    /// What another engine gives to [`Self::add_peer`].
+    pub fn address(&self) -> &[u8] {
+        self.record.get().map_or(&[], |(_, address)| address)
+    }
+
+    /// This engine's own place among its peers.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The config that it was opened with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// What each lane has carried, over all contexts.
+    pub fn stats(&self) -> Vec<LaneStats> {
+        LaneStats::sum(&self.lanes, self.contexts.cards())
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.is_closed() { Err(Error::Closed) } else { Ok(()) }
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Engine").field("rank", &self.rank).finish_non_exhaustive()
+    }
+}

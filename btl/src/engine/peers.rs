@@ -1,0 +1,202 @@
+//! The other engines. A peer that is never talked to costs only its record.
+
+use crate::memory::PeerDirectory;
+use crate::{Engine, Error, Rank, Result, os, wire};
+use ferry_modex::Record;
+use parking_lot::RwLock;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct Peer {
+    pub(crate) rank: Rank,
+    pub(crate) record: Record,
+    /// Whether it could share memory with us, and its pid means something here.
+    pub(crate) is_neighbour: bool,
+    directory: OnceLock<Option<PeerDirectory>>,
+    /// Whether the kernel lets us copy to and from it; unset until that was tried.
+    pub(crate) allows_copies: OnceLock<bool>,
+    lost: OnceLock<String>,
+}
+
+impl Peer {
+    /// Maps its directory on first use.
+    pub(crate) fn directory(&self, engine: &Engine) -> Option<&PeerDirectory> {
+        let open = || self.is_neighbour.then(|| PeerDirectory::open(&engine.lanes, &self.record));
+        self.directory.get_or_init(|| open().flatten()).as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn mapped_directory(&self) -> Option<&PeerDirectory> {
+        self.directory.get()?.as_ref()
+    }
+
+    /// Whether anything but requests may reach its memory.
+    pub(crate) fn has_direct_access(&self, engine: &Engine) -> bool {
+        self.mapped_directory().is_some() || self.rank == engine.rank()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.lost.get().map_or(Ok(()), |cause| Err(Error::lost(self.rank, cause)))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    table: RwLock<Table>,
+    /// The length of `table.lost`, for a look without the lock.
+    losses: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Table {
+    by_rank: Vec<Arc<Peer>>,
+    by_engine: HashMap<u64, Rank>,
+    neighbours: Vec<Arc<Peer>>,
+    lost: Vec<Rank>,
+}
+
+impl Peers {
+    pub(crate) fn with_engine(&self, id: u64) -> Option<Arc<Peer>> {
+        let table = self.table.read();
+        table.by_engine.get(&id).map(|&rank| table.by_rank[rank].clone())
+    }
+
+    #[inline]
+    pub(crate) fn losses(&self) -> usize {
+        self.losses.load(Ordering::Acquire)
+    }
+
+    /// The peer that was lost `nth`.
+    pub(crate) fn loss(&self, nth: usize) -> Option<Arc<Peer>> {
+        let table = self.table.read();
+        table.lost.get(nth).map(|&rank| table.by_rank[rank].clone())
+    }
+
+    pub(crate) fn mark_lost(&self, peer: &Peer, cause: impl ToString) {
+        if peer.lost.set(cause.to_string()).is_ok() {
+            let mut table = self.table.write();
+            if peer.rank < table.by_rank.len() {
+                table.lost.push(peer.rank);
+                self.losses.store(table.lost.len(), Ordering::Release);
+            }
+        }
+    }
+
+    /// Shared memory reports no death by itself.
+    pub(crate) fn look_after(&self, peer: &Peer) {
+        if peer.mapped_directory().is_some_and(|directory| directory.control.is_closed()) {
+            self.mark_lost(peer, "it shut down while it was needed; call `finalize` on every rank");
+        } else if peer.is_neighbour && os::process_is_gone(peer.record.pid) {
+            self.mark_lost(peer, "its process has ended");
+        }
+    }
+
+    /// A process that is being killed loses its memory a moment before it ends.
+    pub(crate) fn look_after_failure(&self, peer: &Peer) {
+        for _ in 0..20 {
+            self.look_after(peer);
+            if peer.check().is_err() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+
+    pub(crate) fn look_after_neighbours(&self) {
+        let neighbours = self.table.read().neighbours.clone();
+        neighbours.iter().filter(|peer| peer.check().is_ok()).for_each(|peer| self.look_after(peer));
+    }
+
+    pub(crate) fn first_loss_among(&self, ranks: &[Rank]) -> Option<Error> {
+        let mut lost = (0..self.losses()).filter_map(|nth| self.loss(nth));
+        lost.find(|peer| ranks.contains(&peer.rank))?.check().err()
+    }
+
+    #[inline]
+    pub(crate) fn check_for_loss(&self, rank: Option<Rank>) -> Result<()> {
+        match rank {
+            Some(rank) if self.losses() > 0 => self.first_loss_among(&[rank]).map_or(Ok(()), Err),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn clear(&self) {
+        *self.table.write() = Table::default();
+    }
+}
+
+impl Engine {
+    /// Makes the engine with this [address](Self::address) a peer, and returns its rank here.
+    /// Nothing is connected before first use. Adding a peer again returns the same rank; one that
+    /// contacts us first is added then.
+    pub fn add_peer(&self, address: &[u8]) -> Result<Rank> {
+        let peer = self.admit(Record::decode(address)?)?;
+        self.check_reachable(&peer)?;
+        Ok(peer.rank)
+    }
+
+    pub(crate) fn admit(&self, record: Record) -> Result<Arc<Peer>> {
+        self.check_open()?;
+        let mut table = self.peers.table.write();
+        if let Some(&rank) = table.by_engine.get(&record.engine_id) {
+            return Ok(table.by_rank[rank].clone());
+        }
+        let rank = table.by_rank.len();
+        let refuse = |cause: String| Error::Incompatible { rank, cause };
+        if let Some((own, _)) = self.record.get() {
+            own.check_compatible(&record).map_err(|cause| refuse(cause.to_string()))?;
+        }
+        if rank == wire::MOST_SENDERS {
+            return Err(refuse(format!("an engine has at most {rank} peers")));
+        }
+        table.by_engine.insert(record.engine_id, rank);
+        let peer = Arc::new(Peer {
+            rank,
+            is_neighbour: self.host.shares_memory_with(&record.host),
+            record,
+            directory: OnceLock::new(),
+            allows_copies: OnceLock::new(),
+            lost: OnceLock::new(),
+        });
+        table.by_rank.push(peer.clone());
+        if peer.is_neighbour && peer.record.engine_id != self.id {
+            table.neighbours.push(peer.clone());
+        }
+        Ok(peer)
+    }
+
+    fn check_reachable(&self, peer: &Peer) -> Result<()> {
+        let service = self.contexts.service().ok_or(Error::Closed)?;
+        if peer.rank == self.rank { Ok(()) } else { service.lock().routes(peer).map(drop) }
+    }
+
+    pub(crate) fn unreachable(&self, peer: &Peer, mut report: String) -> Error {
+        let theirs = peer.record.lanes.iter().map(|lane| format!("{} ({})", lane.transport, lane.device));
+        report += &self.passed_over;
+        report += &format!("\n  rank {} offers: {}", peer.rank, theirs.collect::<Vec<_>>().join(", "));
+        Error::Unreachable { rank: peer.rank, report }
+    }
+
+    pub(crate) fn peer(&self, rank: Rank) -> Result<Arc<Peer>> {
+        self.check_open()?;
+        let table = self.peers.table.read();
+        let size = table.by_rank.len();
+        table.by_rank.get(rank).cloned().ok_or(Error::NoSuchRank { rank, size })
+    }
+
+    /// How many peers there are, this engine included.
+    pub fn size(&self) -> usize {
+        self.peers.table.read().by_rank.len()
+    }
+
+    /// Whether `rank` is on this host, and not walled off from our memory by a namespace.
+    pub fn shares_host_with(&self, rank: Rank) -> Result<bool> {
+        Ok(self.peer(rank)?.is_neighbour)
+    }
+
+    pub(crate) fn any_neighbour_is_gone(&self) -> bool {
+        let table = self.peers.table.read();
+        table.by_rank.is_empty() || table.neighbours.iter().any(|peer| os::process_is_gone(peer.record.pid))
+    }
+}

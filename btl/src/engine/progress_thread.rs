@@ -1,0 +1,147 @@
+//! Serves peers while the embedder computes.
+//!
+//! While some thread polls, this one stands by and looks once a tick. When polling has stalled, or
+//! a neighbour rings, it takes over and sleeps on the service context's descriptors.
+
+use crate::context::{Context, Hold, SERVICE};
+use crate::{Engine, Error, Result, os};
+use parking_lot::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(1);
+
+pub(crate) struct ProgressThread {
+    /// Some other thread has served since the last look.
+    polled: AtomicBool,
+    /// Set before the last look at `polled` and at the contexts, so that no wake-up is lost.
+    asleep: AtomicBool,
+    stopping: AtomicBool,
+    alarm: os::Event,
+    handle: Mutex<Option<(Engine, JoinHandle<()>)>>,
+}
+
+impl ProgressThread {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self {
+            polled: AtomicBool::new(false),
+            asleep: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
+            alarm: os::Event::new().map_err(|cause| Error::system("make an event descriptor", cause))?,
+            handle: Mutex::new(None),
+        })
+    }
+
+    /// Called after storing, sequentially consistent, what the thread should notice.
+    pub(crate) fn wake(&self) {
+        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+            self.alarm.set();
+        }
+    }
+
+    pub(super) fn stop(&self) {
+        let Some((engine, handle)) = self.handle.lock().take() else {
+            return;
+        };
+        self.stopping.store(true, SeqCst);
+        self.alarm.set();
+        engine.regions.control.ring();
+        if handle.thread().id() != std::thread::current().id() {
+            let _ = handle.join();
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn start(&self) -> Result<()> {
+        if !self.config.progress_thread {
+            return Ok(());
+        }
+        let (engine, thread) = (self.clone(), std::thread::Builder::new().name("ferry-progress".into()));
+        let handle = os::with_signals_blocked(|| thread.spawn(move || run(&engine))).map_err(|cause| {
+            let cause = format!("{cause}; raise `ulimit -u`, or set progress_thread=off");
+            Error::system("start the progress thread", cause)
+        })?;
+        *self.thread.handle.lock() = Some((self.clone(), handle));
+        Ok(())
+    }
+
+    /// Notes that a thread of the embedder is serving.
+    #[inline]
+    pub(crate) fn note_polling(&self) {
+        if !self.thread.polled.load(Relaxed) {
+            self.thread.polled.store(true, SeqCst);
+            // Without the thread nobody would take the claim back.
+            self.regions.control.set_polling(self.config.progress_thread);
+            self.thread.wake();
+        }
+    }
+}
+
+fn run(engine: &Engine) {
+    let (thread, control) = (&engine.thread, &engine.regions.control);
+    while !thread.stopping.load(SeqCst) {
+        let rang = control.wait_for_ring(TICK);
+        drive_abandoned(engine);
+        if !thread.polled.swap(false, SeqCst) || rang {
+            control.set_polling(false);
+            take_over(engine);
+        }
+    }
+}
+
+fn take_over(engine: &Engine) {
+    let (thread, mut descriptors) = (&engine.thread, Vec::new());
+    let relieved = || thread.polled.load(SeqCst) || thread.stopping.load(SeqCst);
+    while !relieved() {
+        let Some(core) = engine.contexts.service().and_then(|slot| slot.try_lock_arc()) else {
+            return;
+        };
+        let mut service = Context::new(core, Hold::Visiting);
+        if service.core.serve() > 0 {
+            drop(service);
+            drive_abandoned(engine);
+            continue;
+        }
+        descriptors.clear();
+        descriptors.push(thread.alarm.descriptor());
+        service.core.housekeep();
+        let armed = service.core.worker.arm(&mut descriptors);
+        let stalled = service.core.is_stalled();
+        drop(service);
+        if drive_abandoned(engine) > 0 || !armed {
+            std::thread::yield_now();
+            continue;
+        }
+        thread.asleep.store(true, SeqCst);
+        // Room in a peer's queue, and a parked request's turn, come with no event.
+        let time = if stalled {
+            Some(TICK / 20)
+        } else {
+            engine.contexts.cards().any(|card| card.has_work()).then_some(TICK)
+        };
+        if !relieved() {
+            os::sleep_on(&descriptors, time);
+        }
+        if !thread.asleep.swap(false, SeqCst) {
+            thread.alarm.clear();
+        }
+    }
+}
+
+/// Drives the engine-owned contexts that were left with work and not touched since the last look.
+/// It runs no handler of theirs.
+fn drive_abandoned(engine: &Engine) -> usize {
+    let mut events = 0;
+    engine.visit_contexts(
+        |card| card.id != SERVICE && card.look_for_abandoned_work(),
+        |context| {
+            context.core.ask_for_acknowledgements();
+            events += context.core.housekeep();
+            events += std::iter::repeat_with(|| context.core.drive()).take(64).take_while(|&n| n > 0).count();
+        },
+    );
+    events
+}

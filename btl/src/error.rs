@@ -1,0 +1,81 @@
+//! What can go wrong.
+
+use crate::config::ConfigError;
+use crate::{MAX_CONTEXTS, MAX_HEADER, MAX_TAG, Rank, Tag};
+
+/// The result of a call into the engine.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call into the engine failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its variant and fields")]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Bootstrap(#[from] ferry_modex::Error),
+    #[error("the config selects no transport that carries messages:{report}")]
+    NothingSelected { report: String },
+    #[error("rank {rank} cannot be reached; select a transport that both ranks have:{report}")]
+    Unreachable { rank: Rank, report: String },
+    #[error("rank {rank} is refused: {cause}")]
+    Incompatible { rank: Rank, cause: String },
+    #[error("rank {rank} could not start: {cause}")]
+    StartFailed { rank: Rank, cause: String },
+    #[error("could not {action}: {cause}")]
+    System { action: String, cause: String },
+    #[error("rank {rank} is lost: {cause}")]
+    PeerLost { rank: Rank, cause: String },
+    #[error("there is no rank {rank}; there are {size}")]
+    NoSuchRank { rank: Rank, size: usize },
+    #[error("there is no context {id}; an engine has at most {MAX_CONTEXTS}, so reuse or share them")]
+    NoSuchContext { id: usize },
+    #[error("context {id} is already in use; use the handle that holds it, or drop that first")]
+    ContextInUse { id: usize },
+    #[error("tag {tag} is too large; the largest is {MAX_TAG}")]
+    NoSuchTag { tag: Tag },
+    #[error("tag {tag} already has a handler; choose another tag, or remove the handler first")]
+    TagInUse { tag: Tag },
+    #[error("a header of {len} bytes is too long; put what exceeds {MAX_HEADER} in the payload")]
+    HeaderTooLong { len: usize },
+    #[error("{len} bytes at offset {offset} are outside the region, which has {size}")]
+    OutOfBounds { offset: usize, len: usize, size: usize },
+    #[error("a {width}-byte atomic at offset {offset} is not aligned to {width} bytes")]
+    Misaligned { offset: usize, width: usize },
+    #[error("rank {rank} no longer exposes this region; keep a region until its users are done")]
+    Stale { rank: Rank },
+    #[error("the service of a region on rank {rank} refused a call with code {code}")]
+    Refused { rank: Rank, code: u8 },
+    #[error("{0}")]
+    Invalid(String),
+    #[error("a callback panicked: {message}")]
+    Panicked { message: String },
+    #[error("the engine has shut down")]
+    Closed,
+}
+
+impl Error {
+    pub(crate) fn system(action: impl Into<String>, cause: impl ToString) -> Self {
+        Self::System {
+            action: action.into(),
+            cause: cause.to_string(),
+        }
+    }
+
+    pub(crate) fn lost(rank: Rank, cause: impl ToString) -> Self {
+        let cause = cause.to_string();
+        Self::PeerLost { rank, cause }
+    }
+}
+
+/// Runs the embedder's code. The engine must not unwind while transfers borrow a caller's buffer.
+#[inline]
+pub(crate) fn contain<T>(callback: impl FnOnce() -> T) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(callback)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+        let message = text.unwrap_or("no message").to_owned();
+        Error::Panicked { message }
+    })
+}

@@ -1,0 +1,68 @@
+//! Ending in order: nobody leaves while another still needs it.
+
+use super::Job;
+use crate::{Context, Error, Result};
+use std::time::{Duration, Instant};
+
+/// How long messages may lie in contexts that their holders no longer progress.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+impl Job {
+    /// Ends the job. Collective: it serves peers and runs handlers until every rank has called it,
+    /// every operation is done, and every message is delivered.
+    ///
+    /// Drop the other private contexts first; it drives those, and the shared ones.
+    pub fn finalize(self, mut context: Context) -> Result<()> {
+        context.core.serves_all = true;
+        context.flush_all()?;
+        self.drain_messages(&mut context)?;
+        // Handlers may have started more.
+        context.flush_all()?;
+        self.flush_idle_contexts(&mut context)?;
+        self.world.barrier(&mut context)?;
+        // Nothing is needed of anybody now. This one only keeps connections from closing under
+        // the last messages of the one before, so a rank that has left already is no failure.
+        match self.world.barrier(&mut context) {
+            Ok(()) | Err(Error::PeerLost { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        drop(context);
+        drop(self.engine);
+        Ok(self.bootstrap.into_inner().finalize()?)
+    }
+
+    fn flush_idle_contexts(&self, context: &mut Context) -> Result<()> {
+        context.wait_until(|| {
+            self.engine.drive_idle_contexts();
+            self.engine.idle_contexts_are_flushed()
+        })
+    }
+
+    /// Mattern's four counters: none is under way once two waves in a row count the same, and as
+    /// many delivered as sent.
+    fn drain_messages(&self, context: &mut Context) -> Result<()> {
+        let (mut last, mut changed) = (None, Instant::now());
+        loop {
+            context.progress()?;
+            self.engine.drive_idle_contexts();
+            let abandoned = changed.elapsed() > PATIENCE && self.engine.contexts.count_private() > 1;
+            let mut counts = [0, 0, u64::from(abandoned)];
+            for card in self.engine.contexts.user_cards() {
+                counts[0] += card.counters.sent.get();
+                counts[1] += card.counters.delivered.get();
+            }
+            self.world.allreduce(context, &mut counts, u64::wrapping_add)?;
+            let [sent, delivered, abandoned] = counts;
+            if last.replace((sent, delivered)) != Some((sent, delivered)) {
+                changed = Instant::now();
+            } else if sent == delivered {
+                return Ok(());
+            } else if abandoned > 0 {
+                let lost = sent.saturating_sub(delivered);
+                return Err(Error::Invalid(format!(
+                    "{lost} messages are stuck in contexts that nobody progresses; drop every other private context before `finalize`"
+                )));
+            }
+        }
+    }
+}

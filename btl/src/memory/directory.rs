@@ -1,0 +1,243 @@
+//! An engine's list of regions, in memory that peers on its host map.
+//!
+//! From it a peer learns, without the owner's help, how to map a region and whether it still
+//! exists. The list is a chain of pages that only grows; the first is also the control page.
+
+use super::backing::{Backing, MapKey};
+use crate::discover::Lane;
+use crate::uct::Mapping;
+use crate::{Error, Result, os};
+use ferry_modex::Record;
+use parking_lot::Mutex;
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+use zerocopy::{FromBytes, IntoBytes};
+
+pub(super) const SLOTS: usize = 2048;
+
+#[repr(C, align(64))]
+struct OwnLine<T>(T);
+
+#[repr(C)]
+struct Layout {
+    engine: AtomicU64,
+    closed: AtomicU32,
+    /// Set once `next` is written.
+    has_next: AtomicU32,
+    next: UnsafeCell<MapKey>,
+    /// Whether a thread of the owner is serving requests.
+    polling: OwnLine<AtomicU32>,
+    /// The owner's progress thread sleeps on this.
+    doorbell: OwnLine<AtomicU32>,
+    /// Odd while the slot holds a region. Apart from the entries, whose pins change often.
+    generations: [AtomicU32; SLOTS],
+    entries: [Entry; SLOTS],
+}
+
+#[repr(C)]
+struct Entry {
+    /// Peers that are using the region in a way that needs it to exist.
+    pins: AtomicU64,
+    /// Written only while the generation is even and nobody has a pin.
+    facts: UnsafeCell<Facts>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Facts {
+    pub(super) address: u64,
+    pub(super) len: u64,
+    pub(super) key: MapKey,
+}
+
+/// One page of a directory, the engine's own or a peer's.
+pub(crate) struct Page {
+    layout: *const Layout,
+    key: MapKey,
+    _memory: Box<dyn Any + Send + Sync>,
+}
+
+// SAFETY: the layout is atomics, and cells whose protocol is stated above.
+unsafe impl Send for Page {}
+// SAFETY: as above.
+unsafe impl Sync for Page {}
+
+/// While this lives, the owner does not free the region.
+pub(crate) struct Pin<'a>(&'a Entry);
+
+impl Pin<'_> {
+    pub(super) fn facts(&self) -> Facts {
+        // SAFETY: the region is live and pinned.
+        unsafe { *self.0.facts.get() }
+    }
+}
+
+impl Drop for Pin<'_> {
+    fn drop(&mut self) {
+        self.0.pins.fetch_sub(1, Release);
+    }
+}
+
+impl Page {
+    pub(super) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
+        let memory = Backing::allocate(lanes, size_of::<Layout>())?;
+        let page = Self {
+            layout: memory.address.cast(),
+            key: memory.key,
+            _memory: Box::new(memory),
+        };
+        page.layout().engine.store(engine, Release);
+        Ok(page)
+    }
+
+    #[inline]
+    fn layout(&self) -> &Layout {
+        // SAFETY: the memory is ours, page-aligned and large enough, and zero is a valid layout.
+        unsafe { &*self.layout }
+    }
+
+    pub(crate) fn key(&self) -> &[u8] {
+        self.key.as_bytes()
+    }
+
+    /// Where the owner has its engine's id, which a copy lane can be tried on.
+    pub(crate) fn owners_address(&self) -> u64 {
+        self.key.address()
+    }
+
+    /// # Safety
+    /// Called once, by the owner.
+    pub(super) unsafe fn chain(&self, next: &Self) {
+        // SAFETY: nobody reads it before the flag is set.
+        unsafe { *self.layout().next.get() = next.key };
+        self.layout().has_next.store(1, Release);
+    }
+
+    #[inline]
+    pub(super) fn generation(&self, slot: usize) -> &AtomicU32 {
+        &self.layout().generations[slot % SLOTS]
+    }
+
+    /// Fills a slot and returns its generation.
+    ///
+    /// # Safety
+    /// Called by the owner, on a slot that is new, or retired and since seen unpinned.
+    pub(super) unsafe fn publish(&self, slot: usize, facts: Facts) -> u32 {
+        // SAFETY: no pin succeeds while the generation is even.
+        unsafe { *self.layout().entries[slot % SLOTS].facts.get() = facts };
+        self.generation(slot).fetch_add(1, SeqCst).wrapping_add(1)
+    }
+
+    pub(super) fn retire(&self, slot: usize) {
+        self.generation(slot).fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn is_pinned(&self, slot: usize) -> bool {
+        self.layout().entries[slot % SLOTS].pins.load(SeqCst) != 0
+    }
+
+    /// Either this sees the retirement, or the owner sees the pin.
+    pub(super) fn pin(&self, slot: usize, generation: u32) -> Option<Pin<'_>> {
+        let pin = Pin(&self.layout().entries[slot % SLOTS]);
+        pin.0.pins.fetch_add(1, SeqCst);
+        (generation % 2 == 1 && self.generation(slot).load(SeqCst) == generation).then_some(pin)
+    }
+
+    pub(crate) fn close(&self) {
+        self.layout().closed.store(1, SeqCst);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.layout().closed.load(Acquire) != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_polling(&self) -> bool {
+        self.layout().polling.0.load(Relaxed) != 0
+    }
+
+    pub(crate) fn set_polling(&self, polling: bool) {
+        // Peers read this line on every operation, so leave it in their caches if possible.
+        if self.is_polling() != polling {
+            self.layout().polling.0.store(polling.into(), Relaxed);
+        }
+    }
+
+    pub(crate) fn ring(&self) {
+        let doorbell = &self.layout().doorbell.0;
+        if doorbell.swap(1, SeqCst) == 0 {
+            os::futex_wake(doorbell);
+        }
+    }
+
+    /// Whether somebody rang, now or since the last call.
+    pub(crate) fn wait_for_ring(&self, time: Duration) -> bool {
+        let doorbell = &self.layout().doorbell.0;
+        os::futex_wait(doorbell, 0, time);
+        doorbell.swap(0, SeqCst) != 0
+    }
+}
+
+/// The directory of a peer on this host.
+pub(crate) struct PeerDirectory {
+    pub(crate) control: Arc<Page>,
+    later: Mutex<Vec<Arc<Page>>>,
+}
+
+impl PeerDirectory {
+    /// `None` if no lane of ours maps the peer's memory.
+    pub(crate) fn open(lanes: &[Lane], peer: &Record) -> Option<Self> {
+        let key = MapKey::read_from_bytes(&peer.control_key).ok()?;
+        Some(Self {
+            control: map_page(lanes, peer, key)?,
+            later: Mutex::default(),
+        })
+    }
+
+    /// The page that holds `slot`, if that exists and can be mapped.
+    pub(super) fn page(&self, lanes: &[Lane], peer: &Record, slot: usize) -> Option<Arc<Page>> {
+        let Some(index) = (slot / SLOTS).checked_sub(1) else {
+            return Some(self.control.clone());
+        };
+        let mut later = self.later.lock();
+        while later.len() <= index && !self.control.is_closed() {
+            let last = later.last().unwrap_or(&self.control).layout();
+            // SAFETY: it is never written after the flag.
+            let key = (last.has_next.load(Acquire) != 0).then(|| unsafe { *last.next.get() })?;
+            later.push(map_page(lanes, peer, key)?);
+        }
+        later.get(index).cloned()
+    }
+}
+
+/// Maps what `key` stands for with our lane of the same transport, if we have one.
+///
+/// # Safety
+/// The allocation is live.
+pub(super) unsafe fn map(
+    lanes: &[Lane],
+    peer: &Record,
+    key: &MapKey,
+) -> Option<Result<(usize, Mapping), Error>> {
+    let transport = &peer.lanes.get(key.owners_lane()?)?.transport;
+    let lane = lanes.iter().position(|lane| &lane.device.transport == transport)?;
+    // SAFETY: the caller's promise, and the transports are equal.
+    Some(unsafe { key.map(&lanes[lane]) }.map(|mapping| (lane, mapping)))
+}
+
+fn map_page(lanes: &[Lane], peer: &Record, key: MapKey) -> Option<Arc<Page>> {
+    // SAFETY: pages live as long as their engine. Should that be gone and its key stand for other
+    // memory by now, the id below differs.
+    let mapped = unsafe { map(lanes, peer, &key) }?;
+    let (_, mapping) = mapped.inspect_err(|error| log::info!("{error}")).ok()?;
+    let page = Page {
+        layout: mapping.address().cast(),
+        key,
+        _memory: Box::new(mapping),
+    };
+    (page.layout().engine.load(Acquire) == peer.engine_id).then(|| Arc::new(page))
+}

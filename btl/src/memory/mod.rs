@@ -1,0 +1,23 @@
+//! Memory that peers may access: the owner's [`Region`], and a peer's [`Remote`] handle to it.
+
+mod backing;
+mod directory;
+mod region;
+mod remote;
+mod table;
+
+pub(crate) use directory::PeerDirectory;
+pub use region::Region;
+pub use remote::{Remote, RemoteKey};
+pub(crate) use table::{RegionTable, Regions};
+
+use crate::{Error, Result};
+
+#[inline]
+fn check_bounds(offset: usize, len: usize, size: usize) -> Result<()> {
+    if len <= size && offset <= size - len {
+        Ok(())
+    } else {
+        Err(Error::OutOfBounds { offset, len, size })
+    }
+}

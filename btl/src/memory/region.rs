@@ -1,0 +1,122 @@
+//! The owner's side of exposed memory.
+
+use super::backing::Backing;
+use super::{RemoteKey, check_bounds};
+use crate::{Engine, Result, Service, bytes};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// Memory that every rank which has its [key](Self::key) may read and write.
+///
+/// Peers write it at any time, so it is reached by copies, never by references. Dropping it waits
+/// for accesses that are under way; later ones fail with [`Error::Stale`](crate::Error::Stale).
+pub struct Region {
+    engine: Engine,
+    memory: Arc<Backing>,
+    key: RemoteKey,
+}
+
+impl Engine {
+    /// Allocates and exposes `len` zeroed bytes, aligned to a page. Ranks on this host map them
+    /// if a selected transport can.
+    pub fn allocate(&self, len: usize) -> Result<Region> {
+        self.region(Backing::allocate(&self.lanes, len)?)
+    }
+
+    /// Exposes the caller's vector where it lies, and frees it with the region.
+    pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
+    where
+        T: FromBytes + IntoBytes + Send + Sync + 'static,
+    {
+        let len = size_of_val(items.as_slice());
+        self.region(Backing::kept_by(items.as_mut_ptr().cast(), len, items))
+    }
+
+    /// Exposes `len` bytes of the caller's memory.
+    ///
+    /// # Safety
+    /// The memory is readable and writable, and no Rust reference points into it, until the region
+    /// is dropped. No thread of this process accesses it through a [`Remote`](crate::Remote) while
+    /// the region is being dropped.
+    pub unsafe fn register(&self, address: *mut u8, len: usize) -> Result<Region> {
+        self.region(Backing::kept_by(address, len, ()))
+    }
+
+    fn region(&self, memory: Backing) -> Result<Region> {
+        self.check_open()?;
+        let memory = Arc::new(memory);
+        let (slot, generation) = self.regions.insert(&self.lanes, memory.clone())?;
+        let key = RemoteKey {
+            engine: self.id,
+            address: memory.address as u64,
+            len: memory.len as u64,
+            slot: slot as u32,
+            generation,
+        };
+        Ok(Region { engine: self.clone(), memory, key })
+    }
+}
+
+impl Region {
+    /// What another rank gives to [`Engine::remote`].
+    pub fn key(&self) -> RemoteKey {
+        self.key
+    }
+
+    /// Its size in bytes.
+    pub fn len(&self) -> usize {
+        self.memory.len
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Its first byte.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.memory.address
+    }
+
+    /// Copies bytes out.
+    #[inline]
+    pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        check_bounds(offset, into.len(), self.len())?;
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        // SAFETY: the range was just checked.
+        unsafe { bytes::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    /// Copies bytes in.
+    #[inline]
+    pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
+        check_bounds(offset, from.len(), self.len())?;
+        // SAFETY: the range was just checked.
+        unsafe { bytes::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
+        Ok(())
+    }
+
+    /// Makes `service` answer the [calls](crate::Context::call) to this region.
+    pub fn set_service(&self, service: Arc<dyn Service>) {
+        self.engine.regions.set_service(self.key.slot as usize, service);
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // A pin lasts for one short copy, so a second is long for a living holder.
+        let mut since = None;
+        self.engine.regions.remove(self.key.slot as usize, || {
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            waited > Duration::from_secs(1) && self.engine.any_neighbour_is_gone()
+        });
+    }
+}
+
+impl std::fmt::Debug for Region {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Region").field(&self.key).finish()
+    }
+}

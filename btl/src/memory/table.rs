@@ -1,0 +1,131 @@
+//! The regions of this engine, as its service context finds them.
+
+use super::backing::Backing;
+use super::directory::{Facts, Page, SLOTS};
+use crate::discover::Lane;
+use crate::{Result, Service};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use std::sync::Arc;
+
+pub(crate) struct Exposed {
+    generation: u32,
+    pub(super) memory: Arc<Backing>,
+    pub(crate) service: Option<Arc<dyn Service>>,
+}
+
+impl Exposed {
+    pub(crate) fn address(&self) -> *mut u8 {
+        self.memory.address
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.memory.len
+    }
+}
+
+pub(crate) struct RegionTable {
+    engine: u64,
+    pub(crate) control: Arc<Page>,
+    slots: Mutex<Slots>,
+    /// Read-locked while requests are carried out, so that no region goes in the middle of one.
+    exposed: RwLock<Vec<Option<Exposed>>>,
+}
+
+struct Slots {
+    pages: Vec<Arc<Page>>,
+    free: Vec<usize>,
+    used: usize,
+}
+
+pub(crate) struct Regions<'a>(RwLockReadGuard<'a, Vec<Option<Exposed>>>);
+
+impl Regions<'_> {
+    #[inline]
+    pub(crate) fn get(&self, slot: u32, generation: u32) -> Option<&Exposed> {
+        let exposed = self.0.get(slot as usize)?.as_ref();
+        exposed.filter(|exposed| exposed.generation == generation)
+    }
+}
+
+impl RegionTable {
+    pub(crate) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
+        let control = Arc::new(Page::new(lanes, engine)?);
+        let slots = Slots {
+            pages: vec![control.clone()],
+            free: Vec::new(),
+            used: 0,
+        };
+        Ok(Self {
+            engine,
+            control,
+            slots: Mutex::new(slots),
+            exposed: RwLock::default(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn read(&self) -> Regions<'_> {
+        Regions(self.exposed.read())
+    }
+
+    pub(super) fn page(&self, slot: usize) -> Arc<Page> {
+        self.slots.lock().pages[slot / SLOTS].clone()
+    }
+
+    /// Returns the slot and its generation.
+    pub(super) fn insert(&self, lanes: &[Lane], memory: Arc<Backing>) -> Result<(usize, u32)> {
+        let slot = self.free_slot(lanes)?;
+        let facts = Facts {
+            address: memory.address as u64,
+            len: memory.len as u64,
+            key: memory.key,
+        };
+        // SAFETY: `remove` frees a slot only once it is retired and unpinned.
+        let generation = unsafe { self.page(slot).publish(slot, facts) };
+        let mut exposed = self.exposed.write();
+        if exposed.len() <= slot {
+            exposed.resize_with(slot + 1, || None);
+        }
+        exposed[slot] = Some(Exposed { generation, memory, service: None });
+        Ok((slot, generation))
+    }
+
+    fn free_slot(&self, lanes: &[Lane]) -> Result<usize> {
+        let mut slots = self.slots.lock();
+        if let Some(slot) = slots.free.pop() {
+            return Ok(slot);
+        }
+        if slots.used == slots.pages.len() * SLOTS {
+            let page = Page::new(lanes, self.engine)?;
+            // SAFETY: the last page has no successor yet.
+            unsafe { slots.pages[slots.pages.len() - 1].chain(&page) };
+            slots.pages.push(Arc::new(page));
+        }
+        slots.used += 1;
+        Ok(slots.used - 1)
+    }
+
+    pub(super) fn set_service(&self, slot: usize, service: Arc<dyn Service>) {
+        let mut exposed = self.exposed.write();
+        let old = exposed[slot].as_mut().and_then(|exposed| exposed.service.replace(service));
+        // Its destructor is the embedder's, and may drop a region.
+        drop(exposed);
+        drop(old);
+    }
+
+    /// Returns once no access is under way and none can start. A pin that stays is waited for
+    /// until `holder_may_be_dead`.
+    pub(super) fn remove(&self, slot: usize, mut holder_may_be_dead: impl FnMut() -> bool) {
+        let page = self.page(slot);
+        page.retire(slot);
+        let exposed = self.exposed.write()[slot].take();
+        drop(exposed);
+        while page.is_pinned(slot) {
+            if holder_may_be_dead() {
+                return;
+            }
+            std::thread::yield_now();
+        }
+        self.slots.lock().free.push(slot);
+    }
+}

@@ -1,0 +1,106 @@
+//! The few system calls that the standard library lacks.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+/// Orders this thread's earlier loads and stores before its later ones, in shared memory too.
+#[inline(always)]
+pub fn full_fence() {
+    // Three times as fast as the `mfence` that some compilers choose.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it changes no bit, and without `nostack` the word below the stack is ours.
+    unsafe {
+        std::arch::asm!("lock or dword ptr [rsp - 8], 0");
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+fn timespec(time: Duration) -> libc::timespec {
+    libc::timespec {
+        tv_sec: time.as_secs() as _,
+        tv_nsec: time.subsec_nanos().into(),
+    }
+}
+
+/// Sleeps while `word` holds `value`, for at most `time`. The word may be shared with a peer.
+pub(crate) fn futex_wait(word: &AtomicU32, value: u32, time: Duration) {
+    // SAFETY: the kernel only reads the word and the time.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &timespec(time)) };
+}
+
+pub(crate) fn futex_wake(word: &AtomicU32) {
+    // SAFETY: the kernel uses only the word's address.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+}
+
+/// Sleeps until a descriptor is readable, or for at most `time`.
+pub(crate) fn sleep_on(descriptors: &[RawFd], time: Option<Duration>) {
+    let mut set = [libc::pollfd { fd: -1, events: libc::POLLIN, revents: 0 }; 64];
+    set.iter_mut().zip(descriptors).for_each(|(entry, &fd)| entry.fd = fd);
+    let (count, time) = (descriptors.len().min(set.len()), time.map(timespec));
+    let time = time.as_ref().map_or(null(), std::ptr::from_ref);
+    // SAFETY: the set has `count` entries. An error is only an early wake-up.
+    unsafe { libc::ppoll(set.as_mut_ptr(), count as _, time, null()) };
+}
+
+/// A descriptor that one thread makes readable to wake another.
+pub(crate) struct Event(File);
+
+impl Event {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: a descriptor that was just made has no other owner.
+        unsafe {
+            match libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) {
+                -1 => Err(io::Error::last_os_error()),
+                fd => Ok(Self(File::from_raw_fd(fd))),
+            }
+        }
+    }
+
+    pub(crate) fn set(&self) {
+        // Fails only when it is set already.
+        let _ = (&self.0).write(&1u64.to_ne_bytes());
+    }
+
+    pub(crate) fn clear(&self) {
+        // Fails only when it is clear already.
+        let _ = (&self.0).read(&mut [0; 8]);
+    }
+
+    pub(crate) fn descriptor(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
+/// A zombie is gone too: its parent may never reap it.
+pub(crate) fn process_is_gone(pid: u32) -> bool {
+    if let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/stat")) {
+        let mut fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
+        // A main thread that has left shows as a zombie while others run.
+        return matches!(fields.next(), Some("Z" | "X")) && matches!(fields.nth(16), Some("0" | "1"));
+    }
+    // SAFETY: signal 0 is never delivered.
+    let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;
+    failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+}
+
+/// Threads started inside inherit a mask that leaves every signal to the host's own threads.
+pub(crate) fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
+    // SAFETY: signal sets are plain data, and the old mask is put back.
+    unsafe {
+        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(&mut all, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut old);
+        let result = start();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, null_mut());
+        result
+    }
+}

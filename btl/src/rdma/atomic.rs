@@ -1,0 +1,179 @@
+//! Atomics on 32 and 64 bits. A CPU on the target's host applies every one, so they are atomic
+//! against each other on every lane, and against the target's own.
+
+use super::Answer;
+use crate::context::Counter;
+use crate::wire::{Request, verb};
+use crate::{Completion, Context, Error, Remote, Result};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What an atomic does to its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AtomicOp {
+    /// Wrapping addition.
+    Add,
+    /// Bitwise and.
+    And,
+    /// Bitwise or.
+    Or,
+    /// Bitwise exclusive or.
+    Xor,
+    /// Stores the operand.
+    Swap,
+    /// Changes nothing.
+    Load,
+}
+
+const OPS: [AtomicOp; 6] = [AtomicOp::Add, AtomicOp::And, AtomicOp::Or, AtomicOp::Xor, AtomicOp::Swap, AtomicOp::Load];
+/// On the wire, after the others.
+const COMPARE_SWAP: u16 = OPS.len() as u16;
+
+mod sealed {
+    pub trait Word: Sized {
+        /// # Safety
+        /// `at` is valid and aligned.
+        unsafe fn apply(at: *mut u8, code: u16, operand: Self, expected: Self) -> Self;
+    }
+}
+
+/// `u32`, `i32`, `u64` or `i64`.
+pub trait AtomicWord: sealed::Word + Copy + Default + FromBytes + IntoBytes + Immutable {}
+
+macro_rules! words {
+    ($($word:ty => $atomic:ty,)*) => {$(
+        impl AtomicWord for $word {}
+
+        impl sealed::Word for $word {
+            #[inline(always)]
+            unsafe fn apply(at: *mut u8, code: u16, operand: Self, expected: Self) -> Self {
+                // SAFETY: the caller's promise.
+                let (word, operand) = (unsafe { <$atomic>::from_ptr(at.cast()) }, operand as _);
+                (match OPS.get(usize::from(code)) {
+                    Some(AtomicOp::Add) => word.fetch_add(operand, SeqCst),
+                    Some(AtomicOp::And) => word.fetch_and(operand, SeqCst),
+                    Some(AtomicOp::Or) => word.fetch_or(operand, SeqCst),
+                    Some(AtomicOp::Xor) => word.fetch_xor(operand, SeqCst),
+                    Some(AtomicOp::Swap) => word.swap(operand, SeqCst),
+                    Some(AtomicOp::Load) => word.load(SeqCst),
+                    None => word.compare_exchange(expected as _, operand, SeqCst, SeqCst).unwrap_or_else(|old| old),
+                }) as Self
+            }
+        }
+    )*};
+}
+
+words! {
+    u32 => AtomicU32,
+    i32 => AtomicU32,
+    u64 => AtomicU64,
+    i64 => AtomicU64,
+}
+
+/// Carries out a request, and returns the old value in the first bytes. `None` if it is invalid.
+///
+/// # Safety
+/// `at` is valid for half the body's length.
+pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
+    unsafe fn of_width<W: AtomicWord>(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
+        let [operand, expected] = <[W; 2]>::read_from_bytes(body).ok()?;
+        let (valid, mut old) = (code <= COMPARE_SWAP && at.addr().is_multiple_of(size_of::<W>()), [0; 8]);
+        // SAFETY: the caller's promise, and the alignment was just checked.
+        valid.then(|| unsafe { W::apply(at, code, operand, expected) })?.write_to_prefix(&mut old).ok()?;
+        Some(old)
+    }
+    // SAFETY: the caller's promise.
+    unsafe { of_width::<u64>(at, code, body).or_else(|| of_width::<u32>(at, code, body)) }
+}
+
+impl Context {
+    /// Applies `op` to the word at `offset`. It is done after a [flush](Self::flush).
+    #[inline]
+    pub fn atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W) -> Result<()> {
+        // SAFETY: there is no result.
+        unsafe { self.start_any(to, offset, op as u16, [operand; 2], None, None) }
+    }
+
+    /// Applies `op` to the word at `offset`, and waits for its old value.
+    #[inline]
+    pub fn fetch_atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W) -> Result<W> {
+        self.fetch_any(to, offset, op as u16, [operand; 2])
+    }
+
+    /// Stores `new` if the word at `offset` is `expected`, and waits for its old value.
+    #[inline]
+    pub fn compare_swap<W: AtomicWord>(&mut self, to: &Remote, offset: usize, expected: W, new: W) -> Result<W> {
+        self.fetch_any(to, offset, COMPARE_SWAP, [new, expected])
+    }
+
+    /// Starts a [`Self::fetch_atomic`].
+    ///
+    /// # Safety
+    /// `old`, which need not be aligned, is as the buffer of [`Self::start_get`].
+    #[inline]
+    pub unsafe fn start_fetch_atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W, old: *mut W, done: Option<&Completion>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_any(to, offset, op as u16, [operand; 2], Some(old), done) }
+    }
+
+    /// Starts a [`Self::compare_swap`].
+    ///
+    /// # Safety
+    /// As for [`Self::start_fetch_atomic`].
+    #[inline]
+    pub unsafe fn start_compare_swap<W: AtomicWord>(&mut self, to: &Remote, offset: usize, expected: W, new: W, old: *mut W, done: Option<&Completion>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_any(to, offset, COMPARE_SWAP, [new, expected], Some(old), done) }
+    }
+
+    #[inline]
+    fn fetch_any<W: AtomicWord>(&mut self, to: &Remote, offset: usize, code: u16, operands: [W; 2]) -> Result<W> {
+        let mut old = W::default();
+        let result = Some(&raw mut old);
+        // SAFETY: a mapped atomic is done at once, and another is waited for.
+        unsafe {
+            match to.as_ptr() {
+                Some(_) => self.start_any(to, offset, code, operands, result, None)?,
+                None => self.blocking(|context, done| context.start_any(to, offset, code, operands, result, Some(done)))?,
+            }
+        }
+        Ok(old)
+    }
+
+    #[inline]
+    unsafe fn start_any<W: AtomicWord>(&mut self, to: &Remote, offset: usize, code: u16, operands: [W; 2], old: Option<*mut W>, done: Option<&Completion>) -> Result<()> {
+        let width = size_of::<W>();
+        let address = to.locate(offset, width)?;
+        if !to.key.address().wrapping_add(offset).is_multiple_of(width) {
+            return Err(Error::Misaligned { offset, width });
+        }
+        let Some(address) = address else {
+            let request = Request { detail: code, ..Request::to(to, verb::ATOMIC, offset) };
+            // SAFETY: the caller's promise.
+            return unsafe { self.request_atomic(to, request, operands.as_bytes(), old.map(<*mut W>::cast), done) };
+        };
+        // SAFETY: the word is in the region, and a mapping keeps alignment up to a page.
+        unsafe {
+            let value = W::apply(address, code, operands[0], operands[1]);
+            old.inspect(|old| old.write_unaligned(value));
+        }
+        self.core.card.counters.operation(to.lane, Counter::Atomics, width);
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn request_atomic(&mut self, to: &Remote, mut request: Request, body: &[u8], old: Option<*mut u8>, done: Option<&Completion>) -> Result<()> {
+        let (id, width) = (self.stream_to(to)?, body.len() / 2);
+        self.make_room(id)?;
+        self.count_emulated(id, Counter::Atomics, width);
+        (request.body_len, request.reply_len) = (body.len() as u32, old.map_or(0, |_| width as u32));
+        // SAFETY: the caller vouches for `old`, and the whole body is written.
+        unsafe {
+            let room = self.core.append(id, request, old.map_or(Answer::None, Answer::Into), done)?;
+            room.copy_from_nonoverlapping(body.as_ptr(), body.len());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! One-sided operations of the embedder's own design: a region's [`Service`] carries them out, in
+//! order with the origin's other requests, even while the target computes.
+
+use super::Answer;
+use crate::context::Counter;
+use crate::error::contain;
+use crate::wire::{Request, verb};
+use crate::{Completion, Context, Error, Rank, Remote, Result};
+
+/// Answers the calls to a [`Region`](crate::Region).
+pub trait Service: Send + Sync + 'static {
+    /// Runs inside UCT's progress, on any thread of the target, one call at a time. It must not
+    /// block or call into the engine.
+    fn serve(&self, call: &mut Call<'_>) -> Outcome;
+}
+
+/// One call, as its [`Service`] sees it. All that comes from the origin is unchecked.
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The rank that calls.
+    pub origin: Rank,
+    /// The region's first byte.
+    pub memory: *mut u8,
+    /// The region's size.
+    pub len: usize,
+    /// As in the [`Question`].
+    pub code: u16,
+    /// As in the [`Question`].
+    pub argument: u64,
+    /// What the origin wrote; not aligned.
+    pub body: &'a [u8],
+    /// Zeroed room for the reply; not aligned.
+    pub reply: &'a mut [u8],
+    /// 0 at first, and kept for as long as the call is [tried again](Outcome::Again).
+    pub memo: &'a mut u64,
+}
+
+/// What a [`Service`] made of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is carried out.
+    Done,
+    /// It cannot be yet. The origin's later requests wait with it, unless it is
+    /// [aside](Question::aside).
+    Again,
+    /// The origin gets [`Error::Refused`] with this code.
+    Refused(u8),
+}
+
+/// What an origin asks of a [`Service`].
+#[derive(Clone, Copy, Debug)]
+pub struct Question {
+    code: u16,
+    argument: u64,
+    body_len: usize,
+    reply_len: usize,
+    aside: bool,
+}
+
+impl Question {
+    /// One with no body and an empty reply. The service gives the numbers their meaning.
+    #[inline]
+    pub fn new(code: u16, argument: u64) -> Self {
+        Self { code, argument, body_len: 0, reply_len: 0, aside: false }
+    }
+
+    /// With a body of this many bytes.
+    #[inline]
+    pub fn body(self, body_len: usize) -> Self {
+        Self { body_len, ..self }
+    }
+
+    /// With a reply of this many bytes.
+    #[inline]
+    pub fn reply(self, reply_len: usize) -> Self {
+        Self { reply_len, ..self }
+    }
+
+    /// While it waits, later requests overtake it, and a flush does not wait for it.
+    #[inline]
+    pub fn aside(self) -> Self {
+        Self { aside: true, ..self }
+    }
+}
+
+impl Context {
+    /// The longest body, and the longest reply, of a call to this region: at least 800 bytes.
+    #[inline]
+    pub fn call_limit(&mut self, to: &Remote) -> Result<usize> {
+        self.stream_to(to).map(|id| self.core.body_limit(id))
+    }
+
+    /// Calls the service of a region, and waits for its reply. The buffers give the lengths.
+    pub fn call(&mut self, to: &Remote, question: Question, body: &[u8], reply: &mut [u8]) -> Result<()> {
+        let (question, answer) = (question.body(body.len()).reply(reply.len()), Answer::Into(reply.as_mut_ptr()));
+        // SAFETY: the body has the question's length, and the reply is waited for.
+        self.blocking(|context, done| unsafe {
+            let fill = |room: *mut u8| room.copy_from_nonoverlapping(body.as_ptr(), body.len());
+            context.start_call(to, question, fill, answer, Some(done))
+        })
+    }
+
+    /// Starts a call. `fill` writes the body into the outgoing batch. `done` counts the call only
+    /// if it has an answer.
+    ///
+    /// # Safety
+    /// `fill` writes the whole body. What the answer writes to is as the buffer of
+    /// [`Self::start_get`], but for a call that is aside only `done` tells when it is free.
+    #[inline]
+    pub unsafe fn start_call(&mut self, to: &Remote, question: Question, fill: impl FnOnce(*mut u8), answer: Answer, done: Option<&Completion>) -> Result<()> {
+        let id = self.stream_to(to)?;
+        let (longer, limit) = (question.body_len.max(question.reply_len), self.core.body_limit(id));
+        if longer > limit {
+            return Err(too_long(longer, limit));
+        }
+        to.locate(0, 0)?;
+        self.make_room(id)?;
+        let request = Request {
+            body_len: question.body_len as u32,
+            reply_len: question.reply_len as u32,
+            detail: question.code,
+            ..Request::to(to, if question.aside { verb::CALL_ASIDE } else { verb::CALL }, question.argument as usize)
+        };
+        // SAFETY: the caller's promise.
+        let room = unsafe { self.core.append(id, request, answer, done)? };
+        if contain(|| fill(room)).is_err() {
+            // The batch holds a request whose body is not written.
+            std::process::abort();
+        }
+        let (lane, bytes) = (self.core.links[id].lane, question.body_len + question.reply_len);
+        self.core.card.counters.operation(lane, Counter::Calls, bytes);
+        Ok(())
+    }
+
+    /// Sends the requests that wait to travel together, without waiting for anything.
+    #[inline]
+    pub fn send_batches(&mut self) {
+        self.core.send_all();
+    }
+}
+
+#[cold]
+fn too_long(len: usize, limit: usize) -> Error {
+    Error::Invalid(format!("a call of {len} bytes is too long; split it into pieces of {limit}"))
+}

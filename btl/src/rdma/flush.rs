@@ -1,0 +1,152 @@
+//! Completion and order. Stores and kernel copies are done when they return, and requests when the
+//! target says so: UCT's own flush proves nothing about the target.
+
+use crate::context::{Core, LinkId};
+use crate::{Completion, Context, Port, Rank, Result, os};
+
+/// A rank that spins on flushes of mapped memory still serves its peers this often.
+const POLL_EVERY: u32 = 256;
+
+impl Context {
+    /// Waits until every put, get, atomic and call that this context has started toward `rank` is
+    /// done at both ends. Returns the first error of those that had no [`Completion`].
+    #[inline]
+    pub fn flush(&mut self, rank: Rank) -> Result<()> {
+        self.flush_some(Some(rank), false)
+    }
+
+    /// [Flushes](Self::flush) toward every rank.
+    #[inline]
+    pub fn flush_all(&mut self) -> Result<()> {
+        self.flush_some(None, false)
+    }
+
+    /// Waits until the operations toward `rank`, or toward all, no longer use the caller's buffers.
+    #[inline]
+    pub fn flush_local(&mut self, rank: Option<Rank>) -> Result<()> {
+        self.flush_some(rank, true)
+    }
+
+    /// Starts a [flush](Self::flush) toward `rank`, or toward all, that ends through `done`.
+    pub fn start_flush(&mut self, rank: Option<Rank>, done: &Completion) {
+        os::full_fence();
+        self.core.mark_flush(rank, false, done);
+    }
+
+    /// Whether no request of this context toward `rank` is under way.
+    #[inline]
+    pub fn is_flushed(&mut self, rank: Rank) -> bool {
+        let link = self.core.existing_link(Port::service(rank));
+        link.is_none_or(|id| self.core.standing(id).done >= self.core.links[id].stream.last())
+    }
+
+    /// Puts, gets, atomics and calls that this context starts toward a rank after this take effect
+    /// after those that it started toward that rank before. Messages are not ordered by it.
+    #[inline]
+    pub fn fence(&mut self) -> Result<()> {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel);
+        if self.core.unflushed.is_empty() {
+            return Ok(());
+        }
+        // Requests keep their order, so only where another way could overtake them is there a wait.
+        let core = &*self.core;
+        let mut peers = core.unflushed.iter().map(|&id| &core.links[id].peer);
+        if peers.any(|peer| peer.has_direct_access(&core.engine)) { self.flush_all() } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn flush_some(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        if !self.core.unflushed.is_empty() {
+            self.flush_requests(rank, local)?;
+        } else {
+            let flushes = &mut self.core.pace.idle_flushes;
+            *flushes = flushes.wrapping_add(1);
+            if flushes.is_multiple_of(POLL_EVERY) {
+                self.poll_out_of_line();
+            }
+        }
+        os::full_fence();
+        self.engine().peers.check_for_loss(rank)
+    }
+
+    #[inline(never)]
+    fn poll_out_of_line(&mut self) {
+        self.poll(false);
+    }
+
+    fn flush_requests(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        let outcome = match rank.map(|rank| self.core.existing_link(Port::service(rank))) {
+            Some(None) => Ok(()),
+            Some(Some(id)) => {
+                let frame = self.core.ask_for_acknowledgement(id, local);
+                self.wait_for_operations(|context| context.core.standing(id).done >= frame);
+                self.core.standing(id).error.take().map_or(Ok(()), Err)
+            }
+            None => self.blocking(|context, done| {
+                context.core.mark_flush(None, local, done);
+                Ok(())
+            }),
+        };
+        while let Some(&id) = self.core.unflushed.last() {
+            if !self.core.unlist_if_flushed(id) {
+                break;
+            }
+            self.core.unflushed.pop();
+        }
+        outcome
+    }
+}
+
+impl Core {
+    /// Returns the frame that ends the flush.
+    #[inline]
+    fn ask_for_acknowledgement(&mut self, id: LinkId, local: bool) -> u64 {
+        let stream = &self.links[id].stream;
+        let (frame, asked) = (if local { stream.borrowing } else { stream.last() }, stream.asked);
+        if frame > asked && frame > self.standing(id).done {
+            self.send_batch(id, true);
+        }
+        frame
+    }
+
+    pub(crate) fn mark_flush(&mut self, rank: Option<Rank>, local: bool, done: &Completion) {
+        for index in 0..self.unflushed.len() {
+            let id = self.unflushed[index];
+            if rank.is_some_and(|rank| rank != self.links[id].peer.rank) {
+                continue;
+            }
+            let frame = self.ask_for_acknowledgement(id, local);
+            let standing = self.standing(id);
+            if standing.done < frame {
+                let place = standing.marks.partition_point(|mark| mark.0 <= frame);
+                standing.marks.insert(place, (frame, done.ticket()));
+            } else if let Some(error) = standing.error.take() {
+                done.ticket().fail(error);
+            }
+        }
+    }
+
+    /// For a context that nobody is going to flush soon.
+    pub(crate) fn ask_for_acknowledgements(&mut self) {
+        for index in 0..self.unflushed.len() {
+            self.ask_for_acknowledgement(self.unflushed[index], false);
+        }
+    }
+
+    pub(crate) fn requests_are_done(&mut self) -> bool {
+        (0..self.links.len()).all(|id| self.standing(id).done >= self.links[id].stream.last())
+    }
+
+    fn unlist_if_flushed(&mut self, id: LinkId) -> bool {
+        let (last, standing) = (self.links[id].stream.last(), self.standing(id));
+        let flushed = standing.done >= last && standing.error.is_none();
+        self.links[id].stream.is_listed = !flushed;
+        flushed
+    }
+
+    pub(crate) fn forget_flushed(&mut self) {
+        let mut unflushed = std::mem::take(&mut self.unflushed);
+        unflushed.retain(|&id| !self.unlist_if_flushed(id));
+        self.unflushed = unflushed;
+    }
+}

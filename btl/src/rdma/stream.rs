@@ -1,0 +1,170 @@
+//! The origin's side of requests. They travel together, in order, and within a window that keeps
+//! the target's memory bounded.
+
+use super::awaited::{Answer, Standing};
+use crate::bytes::{Buffer, Span};
+use crate::context::{Core, Frame, LinkId};
+use crate::wire::{self, Kind, Request, Word};
+use crate::{Completion, Context, Error, Port, Remote, Result};
+use zerocopy::IntoBytes;
+
+/// The most frames that are sent and not known to be done.
+const WINDOW: u64 = 128;
+const ACKNOWLEDGE_EVERY: u64 = WINDOW / 4;
+/// The most bytes of replies that are asked for and have not come.
+const REPLY_CREDIT: usize = 2 << 20;
+
+/// Frames are numbered from 1.
+#[derive(Default)]
+pub(crate) struct Stream {
+    /// The frame after `sent`, while it fills.
+    batch: Buffer,
+    batch_expects_replies: bool,
+    sent: u64,
+    /// The last frame that asked for an acknowledgement.
+    pub(super) asked: u64,
+    /// The last frame that uses a buffer of the caller's.
+    pub(super) borrowing: u64,
+    pub(super) is_listed: bool,
+}
+
+impl Stream {
+    /// The frame of the last request.
+    #[inline]
+    pub(super) fn last(&self) -> u64 {
+        self.sent + u64::from(self.batch.len() > 0)
+    }
+}
+
+impl Request {
+    #[inline]
+    pub(super) fn to(remote: &Remote, verb: u16, offset: usize) -> Self {
+        let (slot, generation) = (remote.key.slot, remote.key.generation);
+        Self { offset: offset as u64, slot, generation, verb, ..Self::default() }
+    }
+}
+
+impl Context {
+    /// The link that carries requests for `remote`.
+    #[inline]
+    pub(super) fn stream_to(&mut self, remote: &Remote) -> Result<LinkId> {
+        self.check_opener(remote)?;
+        self.core.link(Port::service(remote.rank()))
+    }
+
+    #[inline]
+    pub(super) fn check_opener(&self, remote: &Remote) -> Result<()> {
+        if remote.opened_by == self.engine().id {
+            return Ok(());
+        }
+        Err(Error::Invalid("this remote region was opened by another engine".into()))
+    }
+
+    /// Waits until one more request may start. After an error no buffer is in use on the link.
+    #[inline]
+    pub(super) fn make_room(&mut self, id: LinkId) -> Result<()> {
+        if !self.core.has_room(id) {
+            self.wait_for_operations(|context| context.core.has_room(id));
+        }
+        self.core.links[id].check()
+    }
+}
+
+impl Core {
+    #[inline]
+    pub(super) fn standing(&mut self, id: LinkId) -> &mut Standing {
+        &mut self.worker.receiver().awaited.by_link[id]
+    }
+
+    #[inline]
+    fn has_room(&mut self, id: LinkId) -> bool {
+        let (sent, standing) = (self.links[id].stream.sent, self.standing(id));
+        sent.saturating_sub(standing.done) < WINDOW && standing.reply_bytes < REPLY_CREDIT
+    }
+
+    /// The longest body, and the longest reply, of one request.
+    #[inline]
+    pub(super) fn body_limit(&self, id: LinkId) -> usize {
+        (self.links[id].frame_limit - size_of::<Request>().max(wire::REPLY_OVERHEAD)) & !63
+    }
+
+    #[inline]
+    fn list_as_unflushed(&mut self, id: LinkId) {
+        if !std::mem::replace(&mut self.links[id].stream.is_listed, true) {
+            self.unflushed.push(id);
+        }
+    }
+
+    /// Adds a request to the batch, and returns where its body goes.
+    ///
+    /// # Safety
+    /// The caller writes the whole body before anything else happens on this context. An answer's
+    /// memory stays writable until the request is done.
+    #[inline]
+    pub(super) unsafe fn append(&mut self, id: LinkId, mut request: Request, answer: Answer, done: Option<&Completion>) -> Result<*mut u8> {
+        let (link, len) = (&self.links[id], size_of::<Request>() + request.body_len as usize);
+        if link.stream.batch.len() + len > link.frame_limit {
+            self.send_batch(id, false);
+            self.links[id].check()?;
+        }
+        self.mark_sending(id);
+        self.list_as_unflushed(id);
+        let stream = &mut self.links[id].stream;
+        if !matches!(answer, Answer::None) {
+            (stream.batch_expects_replies, stream.borrowing) = (true, stream.sent + 1);
+            let (awaited, ticket) = (&mut self.worker.receiver().awaited, done.map(Completion::ticket));
+            request.token = awaited.expect(id, request.reply_len as usize, answer, ticket);
+        }
+        // SAFETY: the request is written here, and the body by the caller.
+        unsafe {
+            let to = stream.batch.extend(len);
+            to.cast::<Request>().write_unaligned(request);
+            Ok(to.add(size_of::<Request>()))
+        }
+    }
+
+    /// Sends a request in a frame of its own, with the body where it lies.
+    ///
+    /// # Safety
+    /// The body stays readable until `done` is, or until the request is.
+    pub(super) unsafe fn send_borrowing(&mut self, id: LinkId, request: Request, body: Span, acknowledge: bool, done: Option<&Completion>) {
+        self.send_batch(id, false);
+        self.list_as_unflushed(id);
+        let (word, mut head) = (self.next_frame(id, acknowledge), self.buffers().take());
+        head.push(request.as_bytes());
+        let stream = &mut self.links[id].stream;
+        stream.borrowing = stream.sent;
+        // SAFETY: the caller's promise.
+        unsafe { self.send_frame(id, Frame { word, head, tail: body, ticket: done.map(Completion::ticket) }) }
+    }
+
+    #[inline]
+    fn next_frame(&mut self, id: LinkId, acknowledge: bool) -> Word {
+        let (stream, word) = (&mut self.links[id].stream, Word::new(Kind::Requests));
+        stream.sent += 1;
+        let expects_replies = std::mem::take(&mut stream.batch_expects_replies);
+        if acknowledge || expects_replies || stream.sent - stream.asked >= ACKNOWLEDGE_EVERY {
+            stream.asked = stream.sent;
+            return Word(word.0 | Word::ACKNOWLEDGE);
+        }
+        word
+    }
+
+    /// Sends the batch; with `acknowledge`, even an empty one. Returns whether it did.
+    #[inline]
+    pub(crate) fn send_batch(&mut self, id: LinkId, acknowledge: bool) -> bool {
+        if self.links[id].stream.batch.len() == 0 && !acknowledge {
+            return false;
+        }
+        let (word, fresh) = (self.next_frame(id, acknowledge), self.buffers().take());
+        let batch = std::mem::replace(&mut self.links[id].stream.batch, fresh);
+        self.send_owned(id, word, batch);
+        true
+    }
+
+    pub(crate) fn fail_stream(&mut self, id: LinkId, error: &Error) {
+        let unfinished = self.links[id].stream.last() > self.standing(id).done;
+        self.links[id].stream.batch.truncate(0);
+        self.worker.receiver().awaited.fail_link(id, error, unfinished);
+    }
+}

@@ -1,0 +1,191 @@
+//! Put and get.
+
+use super::Answer;
+use crate::bytes::{self, Span};
+use crate::context::{Counter, LinkId};
+use crate::uct::Direction;
+use crate::wire::{Request, verb};
+use crate::{Completion, Context, Remote, Result};
+
+/// Up to here a copy into the batch is cheaper than a frame of its own.
+const LONGEST_BATCHED: usize = 16 << 10;
+
+/// How a context would reach a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Way {
+    /// By loads and stores.
+    Mapped,
+    /// By a copy that the kernel makes at once, without the target's help.
+    Copy,
+    /// By requests, which are done only after a flush.
+    Requests,
+}
+
+impl Context {
+    /// Writes `data` at `offset`. The buffer is free on return, and the data is there after a
+    /// [flush](Self::flush).
+    #[inline]
+    pub fn put(&mut self, to: &Remote, offset: usize, data: &[u8]) -> Result<()> {
+        let (from, len) = (data.as_ptr(), data.len());
+        // SAFETY: a short put is copied at once, and a long one is waited for.
+        unsafe {
+            if len <= LONGEST_BATCHED {
+                return self.start_put(to, offset, from, len, None);
+            }
+            self.blocking(|context, done| context.start_put(to, offset, from, len, Some(done)))
+        }
+    }
+
+    /// Reads the bytes at `offset`, and waits for them.
+    #[inline]
+    pub fn get(&mut self, from: &Remote, offset: usize, into: &mut [u8]) -> Result<()> {
+        let (to, len) = (into.as_mut_ptr(), into.len());
+        // SAFETY: a mapped get is done at once, and another is waited for.
+        unsafe {
+            if from.as_ptr().is_some() {
+                return self.start_get(from, offset, to, len, None);
+            }
+            self.blocking(|context, done| context.start_get(from, offset, to, len, Some(done)))
+        }
+    }
+
+    /// Starts a [put](Self::put).
+    ///
+    /// # Safety
+    /// `from` stays readable for `len` bytes until `done` is, or until a flush, local or not, has
+    /// returned.
+    #[inline]
+    pub unsafe fn start_put(&mut self, to: &Remote, offset: usize, from: *const u8, len: usize, done: Option<&Completion>) -> Result<()> {
+        // SAFETY: the caller's promise, and `locate` checks the region.
+        unsafe {
+            let Some(address) = to.locate(offset, len)? else {
+                return self.put_unmapped(to, offset, Span { ptr: from, len }, done);
+            };
+            bytes::copy(from, address, len);
+        }
+        self.core.card.counters.operation(to.lane, Counter::Puts, len);
+        Ok(())
+    }
+
+    /// Starts a [get](Self::get).
+    ///
+    /// # Safety
+    /// `to` stays writable for `len` bytes, and is not used, until `done` is, or until a flush,
+    /// local or not, has returned.
+    #[inline]
+    pub unsafe fn start_get(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize, done: Option<&Completion>) -> Result<()> {
+        // SAFETY: the caller's promise, and `locate` checks the region.
+        unsafe {
+            let Some(address) = from.locate(offset, len)? else {
+                return self.get_unmapped(from, offset, to, len, done);
+            };
+            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+            bytes::copy(address, to, len);
+        }
+        self.core.card.counters.operation(from.lane, Counter::Gets, len);
+        Ok(())
+    }
+
+    /// The way that a transfer of `len` bytes would take right now. A target that is polling
+    /// answers a small request faster than the kernel copies.
+    #[inline]
+    pub fn way(&mut self, to: &Remote, len: usize) -> Way {
+        if to.as_ptr().is_some() {
+            return Way::Mapped;
+        }
+        let core = &mut *self.core;
+        let Some(directory) = to.peer.mapped_directory().filter(|_| to.is_listed()) else {
+            return Way::Requests;
+        };
+        let worthwhile = len >= core.engine.config.cma_threshold || !directory.control.is_polling();
+        let ours = to.opened_by == core.engine.id && !core.closed;
+        if worthwhile && ours && core.copier.endpoint(&core.engine, &to.peer).is_some() { Way::Copy } else { Way::Requests }
+    }
+
+    /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
+    /// and runs no handler, hook or service.
+    ///
+    /// # Safety
+    /// `from` is readable for `len` bytes.
+    pub unsafe fn copy_to(&mut self, to: &Remote, offset: usize, from: *const u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(to, Direction::Put, from.cast_mut(), offset, len) }
+    }
+
+    /// As [`Self::copy_to`], for a get.
+    ///
+    /// # Safety
+    /// `to` is writable for `len` bytes.
+    pub unsafe fn copy_from(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(from, Direction::Get, to, offset, len) }
+    }
+
+    unsafe fn copy(&mut self, remote: &Remote, direction: Direction, local: *mut u8, offset: usize, len: usize) -> Result<()> {
+        remote.locate(offset, len)?;
+        self.check_opener(remote)?;
+        let core = &mut *self.core;
+        // SAFETY: the caller vouches for `local`, and the range was just checked.
+        unsafe { core.copier.copy(&core.engine, remote, direction, local, offset, len)? };
+        let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
+        core.card.counters.operation(core.copier.lane, counter, len);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn count_emulated(&self, id: LinkId, counter: Counter, len: usize) {
+        let (lane, counters) = (self.core.links[id].lane, &self.core.card.counters);
+        counters.operation(lane, counter, len);
+        counters.note(lane, Counter::Emulated);
+    }
+
+    #[inline(never)]
+    unsafe fn put_unmapped(&mut self, to: &Remote, mut offset: usize, mut data: Span, done: Option<&Completion>) -> Result<()> {
+        if self.way(to, data.len) == Way::Copy {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_to(to, offset, data.ptr, data.len) };
+        }
+        let id = self.stream_to(to)?;
+        self.count_emulated(id, Counter::Puts, data.len);
+        let (batched, limit) = (data.len <= LONGEST_BATCHED, self.core.body_limit(id));
+        while data.len > 0 {
+            self.make_room(id)?;
+            let piece = data.take(limit);
+            let request = Request { body_len: piece.len as u32, ..Request::to(to, verb::PUT, offset) };
+            // SAFETY: the caller's promise; the whole body is written.
+            unsafe {
+                if batched {
+                    piece.copy_to(self.core.append(id, request, Answer::None, None)?);
+                } else {
+                    self.core.send_borrowing(id, request, piece, data.len == 0, done);
+                }
+            }
+            offset += piece.len;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    unsafe fn get_unmapped(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize, done: Option<&Completion>) -> Result<()> {
+        if self.way(from, len) == Way::Copy {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_from(from, offset, to, len) };
+        }
+        let id = self.stream_to(from)?;
+        self.count_emulated(id, Counter::Gets, len);
+        let limit = self.core.body_limit(id);
+        for start in (0..len).step_by(limit) {
+            self.make_room(id)?;
+            let reply_len = limit.min(len - start) as u32;
+            let request = Request { reply_len, ..Request::to(from, verb::GET, offset + start) };
+            // SAFETY: the caller's promise; there is no body.
+            unsafe { self.core.append(id, request, Answer::Into(to.add(start)), done)? };
+            if len > limit {
+                // One request a frame lets the target send a piece while it reads the next.
+                self.core.send_batch(id, false);
+            }
+        }
+        Ok(())
+    }
+}

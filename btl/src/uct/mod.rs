@@ -1,0 +1,22 @@
+//! The only caller of `uct-sys`, and the owner of every UCT handle.
+
+mod capabilities;
+mod domain;
+mod library;
+mod memory;
+mod status;
+mod worker;
+
+pub use capabilities::{Capabilities, Limits};
+pub(crate) use domain::{Device, DeviceKind, Domain, DomainName};
+pub(crate) use ferry_uct_sys::VERSION as VERSION_TEXT;
+pub(crate) use library::{VERSION, prepare};
+pub(crate) use memory::{Allocation, Mapping};
+pub(crate) use status::{Failure, Status};
+pub(crate) use worker::{Address, Direction, EndpointId, InterfaceId, Path, Receiver, Worker};
+
+/// The text in one of UCT's fixed-size name fields.
+fn name_in(field: &[std::ffi::c_char]) -> String {
+    let bytes = field.iter().map(|&c| c.to_ne_bytes()[0]);
+    String::from_utf8_lossy(&bytes.take_while(|&b| b != 0).collect::<Vec<_>>()).into_owned()
+}

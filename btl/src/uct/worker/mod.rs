@@ -1,0 +1,332 @@
+//! A UCT worker with its interfaces and endpoints.
+//!
+//! UCT calls back from inside progress, sends and even destructors. Callbacks touch only the
+//! [`Receiver`], and both UCT calls and access to the receiver need `&mut Worker`, so the borrow
+//! checker keeps the two apart and progress cannot be re-entered.
+
+mod callbacks;
+mod transfer;
+
+pub(crate) use transfer::{Direction, Path};
+
+use super::domain::c_string;
+use super::status::{Failure, attempt};
+use super::{Capabilities, Device, Domain, Status};
+use callbacks::Shared;
+use ferry_uct_sys as sys;
+use std::os::fd::RawFd;
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+
+/// ferry uses one of UCT's message ids; the kind of a frame is in its first word.
+const MESSAGE_ID: u8 = 0;
+const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
+
+/// What runs inside UCT's callbacks: it may copy, apply and queue, and has no way to call UCT.
+pub(crate) trait Receiver {
+    /// Whatever must stay alive while a zero-copy send is under way.
+    type Sending;
+    fn frame(&mut self, bytes: &[u8]);
+    fn sent(&mut self, sending: Self::Sending, outcome: Result<(), Status>);
+}
+
+/// For workers that carry no messages.
+impl Receiver for () {
+    type Sending = ();
+    fn frame(&mut self, _: &[u8]) {}
+    fn sent(&mut self, (): (), _: Result<(), Status>) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InterfaceId(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct EndpointId(usize);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Address {
+    pub(crate) device: Vec<u8>,
+    pub(crate) interface: Vec<u8>,
+}
+
+impl Address {
+    pub(crate) fn new(device: &[u8], interface: &[u8]) -> Self {
+        Self {
+            device: device.to_vec(),
+            interface: interface.to_vec(),
+        }
+    }
+}
+
+struct Interface {
+    handle: sys::uct_iface_h,
+    capabilities: Capabilities,
+    address: Address,
+    /// Whether zero-copy sends work from unregistered memory in two pieces.
+    gathers: bool,
+    descriptor: Option<RawFd>,
+    _domain: Arc<Domain>,
+}
+
+/// The limits count the bytes after the first word. All are 0 once `handle` is null.
+#[derive(Default)]
+struct Endpoint {
+    handle: sys::uct_ep_h,
+    short: usize,
+    bcopy: usize,
+    zcopy: usize,
+}
+
+pub(crate) struct Worker<R: Receiver> {
+    handle: sys::uct_worker_h,
+    events: *mut sys::ucs_async_context_t,
+    interfaces: Vec<Interface>,
+    endpoints: Vec<Endpoint>,
+    /// From a `Box`; raw because UCT keeps a copy.
+    shared: NonNull<Shared<R>>,
+}
+
+// SAFETY: the worker is in UCT's serialised mode, and every call on it takes `&mut self`.
+unsafe impl<R: Receiver<Sending: Send> + Send> Send for Worker<R> {}
+
+impl<R: Receiver> Worker<R> {
+    pub(crate) fn new(receiver: R) -> Result<Self, Failure> {
+        let mut worker = Self {
+            handle: null_mut(),
+            events: null_mut(),
+            interfaces: Vec::new(),
+            endpoints: Vec::new(),
+            shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
+        };
+        let (locking, threads) = (sys::UCS_ASYNC_MODE_THREAD_MUTEX, sys::UCS_THREAD_MODE_SERIALIZED);
+        // SAFETY: both calls only fill in a handle.
+        unsafe {
+            attempt(|| sys::ucs_async_context_create(locking, &mut worker.events))?;
+            attempt(|| sys::uct_worker_create(worker.events, threads, &mut worker.handle))?;
+        }
+        Ok(worker)
+    }
+
+    #[inline]
+    fn shared(&mut self) -> &mut Shared<R> {
+        // SAFETY: callbacks run only inside calls that borrow the worker too.
+        unsafe { self.shared.as_mut() }
+    }
+
+    #[inline]
+    pub(crate) fn receiver(&mut self) -> &mut R {
+        &mut self.shared().receiver
+    }
+
+    /// Opens an interface, which is not polled until [`Self::poll_interface`].
+    pub(crate) fn open(&mut self, device: &Device) -> Result<InterfaceId, Failure> {
+        let settings = device.settings()?;
+        let (transport, name) = (c_string(&device.transport), c_string(&device.name));
+        let shared = self.shared.as_ptr().cast();
+        let fields = sys::UCT_IFACE_PARAM_FIELD_OPEN_MODE
+            | sys::UCT_IFACE_PARAM_FIELD_DEVICE
+            | sys::UCT_IFACE_PARAM_FIELD_ERR_HANDLER
+            | sys::UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG
+            | sys::UCT_IFACE_PARAM_FIELD_ERR_HANDLER_FLAGS;
+        let mut params = sys::uct_iface_params_t {
+            field_mask: fields.into(),
+            open_mode: sys::UCT_IFACE_OPEN_MODE_DEVICE.into(),
+            err_handler: Some(callbacks::on_error::<R>),
+            err_handler_arg: shared,
+            ..Default::default()
+        };
+        params.mode.device.tl_name = transport.as_ptr();
+        params.mode.device.dev_name = name.as_ptr();
+        let (domain, mut handle) = (device.domain.handle, null_mut());
+        // SAFETY: the parameters outlive the call; `shared` and the domain outlive the interface.
+        let interface = unsafe {
+            let config = settings.0.cast();
+            attempt(|| sys::uct_iface_open(domain, self.handle, &params, config, &mut handle))?;
+            self.describe(handle, device)
+                .inspect_err(|_| sys::uct_iface_close(handle))?
+        };
+        self.interfaces.push(interface);
+        Ok(InterfaceId(self.interfaces.len() - 1))
+    }
+
+    /// # Safety
+    /// `handle` is an interface that was just opened on this worker.
+    unsafe fn describe(
+        &mut self,
+        handle: sys::uct_iface_h,
+        device: &Device,
+    ) -> Result<Interface, Failure> {
+        let mut attr = sys::uct_iface_attr_t::default();
+        // SAFETY: the interface is open, the address buffers have the lengths that it asks for,
+        // and each optional call is made only if it reports the capability.
+        unsafe {
+            attempt(|| sys::uct_iface_query(handle, &mut attr))?;
+            let capabilities = Capabilities::from_uct(&attr);
+            let mut address = Address {
+                device: vec![0; attr.device_addr_len],
+                interface: vec![0; attr.iface_addr_len],
+            };
+            let (at_device, at_interface) =
+                (address.device.as_mut_ptr(), address.interface.as_mut_ptr());
+            attempt(|| sys::uct_iface_get_device_address(handle, at_device.cast()))?;
+            attempt(|| sys::uct_iface_get_address(handle, at_interface.cast()))?;
+            if capabilities.messages.bcopy > 0 {
+                let (on_frame, shared) = (callbacks::on_frame::<R>, self.shared.as_ptr().cast());
+                attempt(|| {
+                    sys::uct_iface_set_am_handler(handle, MESSAGE_ID, Some(on_frame), shared, 0)
+                })?;
+            }
+            let mut descriptor = -1;
+            if capabilities.wakes {
+                attempt(|| sys::uct_iface_event_fd_get(handle, &mut descriptor))?;
+            }
+            Ok(Interface {
+                handle,
+                address,
+                gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
+                descriptor: capabilities.wakes.then_some(descriptor),
+                capabilities,
+                _domain: device.domain.clone(),
+            })
+        }
+    }
+
+    pub(crate) fn capabilities(&self, id: InterfaceId) -> &Capabilities {
+        &self.interfaces[id.0].capabilities
+    }
+
+    pub(crate) fn address(&self, id: InterfaceId) -> &Address {
+        &self.interfaces[id.0].address
+    }
+
+    pub(crate) fn poll_interface(&mut self, id: InterfaceId) {
+        // SAFETY: the interface is open.
+        unsafe { sys::uct_iface_progress_enable(self.interfaces[id.0].handle, BOTH_WAYS) }
+    }
+
+    pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
+        let (handle, peer) = (self.interfaces[id.0].handle, Padded::new(peer));
+        // SAFETY: the interface is open, and the padding covers whatever it reads.
+        unsafe { sys::uct_iface_is_reachable(handle, peer.device(), peer.interface()) != 0 }
+    }
+
+    pub(crate) fn connect(&mut self, id: InterfaceId, peer: &Address) -> Result<EndpointId, Failure> {
+        let (interface, peer) = (&self.interfaces[id.0], Padded::new(peer));
+        let fields = sys::UCT_EP_PARAM_FIELD_IFACE
+            | sys::UCT_EP_PARAM_FIELD_DEV_ADDR
+            | sys::UCT_EP_PARAM_FIELD_IFACE_ADDR;
+        let params = sys::uct_ep_params_t {
+            field_mask: fields.into(),
+            iface: interface.handle,
+            dev_addr: peer.device(),
+            iface_addr: peer.interface(),
+            ..Default::default()
+        };
+        let mut handle = null_mut();
+        // SAFETY: the interface is open, and the padding covers whatever it reads.
+        attempt(|| unsafe { sys::uct_ep_create(&params, &mut handle) })?;
+        let limits = interface.capabilities.messages;
+        let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
+        self.endpoints.push(Endpoint {
+            handle,
+            short: after_word(limits.short),
+            bcopy: after_word(limits.bcopy),
+            zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
+        });
+        Ok(EndpointId(self.endpoints.len() - 1))
+    }
+
+    /// Ends what is under way on the endpoint with an error. Later sends fail.
+    pub(crate) fn disconnect(&mut self, id: EndpointId) {
+        let handle = std::mem::take(&mut self.endpoints[id.0]).handle;
+        if !handle.is_null() {
+            // SAFETY: no callback is running, and we never use UCT's pending queue.
+            unsafe { sys::uct_ep_destroy(handle) };
+            self.shared().broken.retain(|broken| broken.0 != handle);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn progress(&mut self) -> usize {
+        // SAFETY: the worker is live, and `&mut self` rules out re-entry.
+        unsafe { sys::ferry_uct_worker_progress(self.handle) as usize }
+    }
+
+    #[inline]
+    pub(crate) fn has_broken(&mut self) -> bool {
+        !self.shared().broken.is_empty()
+    }
+
+    /// An endpoint that UCT has declared dead since the last call.
+    pub(crate) fn take_broken(&mut self) -> Option<(EndpointId, Status)> {
+        let (handle, status) = self.shared().broken.pop()?;
+        let index = self.endpoints.iter().position(|ep| ep.handle == handle)?;
+        Some((EndpointId(index), status))
+    }
+
+    /// Whether the transports still hold bytes that need progress to leave.
+    pub(crate) fn is_sending(&mut self) -> bool {
+        self.interfaces.iter().any(|interface| {
+            // SAFETY: the interface is open; without a completion this only asks.
+            unsafe { sys::uct_iface_flush(interface.handle, 0, null_mut()) == sys::UCS_INPROGRESS }
+        })
+    }
+
+    /// Adds the descriptors that the next arrival makes readable. False: progress first.
+    pub(crate) fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> bool {
+        self.interfaces.iter().all(|interface| {
+            let Some(descriptor) = interface.descriptor else {
+                return true;
+            };
+            descriptors.push(descriptor);
+            // SAFETY: the interface is open and has receive events.
+            unsafe { sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK }
+        })
+    }
+
+    /// Destroys every endpoint and interface; the worker stays, with nothing to do.
+    pub(crate) fn close(&mut self) {
+        (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
+        for interface in self.interfaces.drain(..) {
+            // SAFETY: its endpoints are gone, and no callback is running.
+            unsafe {
+                sys::uct_iface_progress_disable(interface.handle, BOTH_WAYS);
+                sys::uct_iface_close(interface.handle);
+            }
+        }
+    }
+}
+
+impl<R: Receiver> Drop for Worker<R> {
+    fn drop(&mut self) {
+        self.close();
+        // SAFETY: each goes after everything that refers to it.
+        unsafe {
+            if !self.handle.is_null() {
+                sys::uct_worker_destroy(self.handle);
+            }
+            if !self.events.is_null() {
+                sys::ucs_async_context_destroy(self.events);
+            }
+            drop(Box::from_raw(self.shared.as_ptr()));
+        }
+    }
+}
+
+/// UCT takes addresses without lengths, so a short one from a peer must not end the buffer.
+struct Padded(Vec<u8>, Vec<u8>);
+
+impl Padded {
+    fn new(address: &Address) -> Self {
+        let pad = |bytes: &[u8]| [bytes, &[0; 256]].concat();
+        Self(pad(&address.device), pad(&address.interface))
+    }
+
+    fn device(&self) -> *const sys::uct_device_addr_t {
+        self.0.as_ptr().cast()
+    }
+
+    fn interface(&self) -> *const sys::uct_iface_addr_t {
+        self.1.as_ptr().cast()
+    }
+}

@@ -1,0 +1,205 @@
+//! What travels between engines. Every frame is one UCT message that starts with a [`Word`].
+//! Ranks of another [`PROTOCOL`] are refused before they exchange any.
+
+use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub(crate) const PROTOCOL: u16 = 1;
+
+/// Ranks and links are numbered below this.
+pub(crate) const MOST_SENDERS: usize = 1 << 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A whole message: header, then payload.
+    Message,
+    /// The payload's length (`u64`), the header, and the payload's first bytes.
+    First,
+    /// Further bytes of the payload.
+    More,
+    /// [`Request`]s, each followed by its body.
+    Requests,
+    /// How many frames of requests are done (`u64`), then [`Reply`]s, each followed by its body.
+    Replies,
+    /// A [`Hello`], the only frame that a link sends before it is open.
+    Hello,
+    /// A [`Control`].
+    Control,
+}
+
+/// From the lowest bit: kind 3, flags 6, header length 9, tag 12, sender's context 10, sender 24.
+///
+/// The sender is named in the receiver's terms, which it learnt in the handshake: by rank in a
+/// message, and by the receiver's link to it in every other frame.
+#[derive(Clone, Copy)]
+pub(crate) struct Word(pub(crate) u64);
+
+impl Word {
+    /// On [`Kind::Requests`]: reply, even if no request asks for anything.
+    pub(crate) const ACKNOWLEDGE: u64 = 1 << 3;
+
+    #[inline]
+    pub(crate) const fn new(kind: Kind) -> Self {
+        Self(kind as u64)
+    }
+
+    #[inline]
+    pub(crate) const fn message(kind: Kind, tag: usize, header_len: usize) -> Self {
+        Self(kind as u64 | (header_len as u64) << 9 | (tag as u64) << 18)
+    }
+
+    /// The bits that name a sender.
+    pub(crate) const fn stamp(sender: usize, context: usize) -> u64 {
+        (context as u64) << 30 | (sender as u64) << 40
+    }
+
+    #[inline]
+    pub(crate) fn kind(self) -> Option<Kind> {
+        use Kind::*;
+        [Message, First, More, Requests, Replies, Hello, Control].get(self.0 as usize & 7).copied()
+    }
+
+    #[inline]
+    pub(crate) fn has(self, flag: u64) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline]
+    pub(crate) fn header_len(self) -> usize {
+        (self.0 >> 9) as usize & 0x1ff
+    }
+
+    #[inline]
+    pub(crate) fn tag(self) -> usize {
+        (self.0 >> 18) as usize & 0xfff
+    }
+
+    #[inline]
+    pub(crate) fn context(self) -> usize {
+        (self.0 >> 30) as usize & 0x3ff
+    }
+
+    #[inline]
+    pub(crate) fn sender(self) -> usize {
+        (self.0 >> 40) as usize
+    }
+}
+
+/// A frame that no faithful peer sends.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+impl Malformed {
+    #[cold]
+    pub(crate) fn report(self) {
+        log::error!("a malformed frame was dropped; something other than ferry writes to this rank");
+    }
+}
+
+#[inline]
+pub(crate) fn read<T: FromBytes>(bytes: &[u8]) -> Result<(T, &[u8]), Malformed> {
+    T::read_from_prefix(bytes).map_err(|_| Malformed)
+}
+
+#[inline]
+pub(crate) fn split(bytes: &[u8], len: usize) -> Result<(&[u8], &[u8]), Malformed> {
+    bytes.split_at_checked(len).ok_or(Malformed)
+}
+
+/// An operation that the target's service context carries out on a region.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Request {
+    pub(crate) offset: u64,
+    pub(crate) slot: u32,
+    pub(crate) generation: u32,
+    pub(crate) body_len: u32,
+    pub(crate) reply_len: u32,
+    /// Names the reply; 0 if none is wanted.
+    pub(crate) token: u32,
+    pub(crate) verb: u16,
+    /// For an atomic, the operation.
+    pub(crate) detail: u16,
+}
+
+pub(crate) mod verb {
+    pub(crate) const PUT: u16 = 0;
+    pub(crate) const GET: u16 = 1;
+    /// The body is the operand and the value to compare with, each of the word's width.
+    pub(crate) const ATOMIC: u16 = 2;
+    pub(crate) const CALL: u16 = 3;
+    /// A call that later requests may overtake.
+    pub(crate) const CALL_ASIDE: u16 = 4;
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Reply {
+    /// The request's; 0 reports the failure of one that wanted no reply.
+    pub(crate) token: u32,
+    pub(crate) body_len: u32,
+    pub(crate) status: u32,
+}
+
+pub(crate) mod status {
+    pub(crate) const DONE: u32 = 0;
+    pub(crate) const STALE: u32 = 1;
+    pub(crate) const INVALID: u32 = 2;
+    pub(crate) const PANICKED: u32 = 3;
+    /// Plus the service's code.
+    pub(crate) const REFUSED: u32 = 256;
+}
+
+/// What a frame of replies needs besides the body of one.
+pub(crate) const REPLY_OVERHEAD: usize = size_of::<u64>() + size_of::<Reply>();
+
+/// A context introduces itself to a service context, which need not know its engine yet.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello<'a> {
+    pub(crate) record: &'a [u8],
+    pub(crate) context: usize,
+    pub(crate) device: &'a [u8],
+    pub(crate) interface: &'a [u8],
+    pub(crate) my_lane: usize,
+    pub(crate) your_lane: usize,
+    pub(crate) my_link: usize,
+    pub(crate) your_rank: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Control<'a> {
+    /// Answers a [`Hello`].
+    Welcome { my_link: usize, your_rank: usize },
+    /// Asks a service context for the address of one of its engine's contexts.
+    Find { context: usize, for_link: usize },
+    Found { for_link: usize, device: &'a [u8], interface: &'a [u8] },
+    NotFound { for_link: usize, cause: &'a str },
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("these types always serialise")
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Malformed> {
+    postcard::from_bytes(bytes).map_err(|_| Malformed)
+}
+
+/// Each part after its length.
+pub(crate) fn encode_parts(parts: &[Vec<u8>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for part in parts {
+        bytes.extend_from_slice((part.len() as u64).as_bytes());
+        bytes.extend_from_slice(part);
+    }
+    bytes
+}
+
+pub(crate) fn decode_parts(mut bytes: &[u8], parts: &mut Vec<Vec<u8>>) -> Result<(), Malformed> {
+    while !bytes.is_empty() {
+        let (len, rest) = read::<u64>(bytes)?;
+        let (part, rest) = split(rest, len as usize)?;
+        parts.push(part.to_vec());
+        bytes = rest;
+    }
+    Ok(())
+}
