@@ -1,0 +1,28 @@
+# A shell that was opened before rustup ran does not have cargo on its PATH yet.
+CARGO_DIR := $(shell scripts/find-cargo 2>/dev/null)
+export PATH := $(if $(CARGO_DIR),$(CARGO_DIR):)$(PATH)
+CARGO := $(if $(CARGO_DIR),"$(CARGO_DIR)/cargo",cargo)
+
+.PHONY: demo test lint rust
+
+demo: rust
+	@scripts/install-packages build
+	$(CARGO) build --release --locked
+	target/release/ferry info
+	target/release/ferry bench am_latency am_rate put_rate put_bandwidth atomic_latency --threads 2
+
+test: rust
+	@scripts/install-packages build test
+	$(CARGO) test --workspace --locked
+
+lint: rust
+	@scripts/install-packages build lint
+	$(CARGO) fmt --all --check
+	$(CARGO) check --workspace --locked
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
+	shellcheck scripts/* .ci/run
+
+# Says how to get a recent enough Rust, if there is none.
+rust:
+	@scripts/find-cargo >/dev/null
