@@ -3,8 +3,5 @@
 fn main() {
     const SOURCE: &str = "src/reduce/long_double.c";
     println!("cargo::rerun-if-changed={SOURCE}");
-    cc::Build::new()
-        .file(SOURCE)
-        .std("c11")
-        .compile("ferry_long_double");
+    cc::Build::new().file(SOURCE).std("c11").compile("ferry_long_double");
 }

@@ -41,9 +41,7 @@ fn build() -> Result<(), String> {
     .map_err(|_| "libclang is missing. Install libclang-dev, or set LIBCLANG_PATH.")?
     .map_err(|cause| format!("UCX's headers cannot be read ({cause}). {CURE}"))?;
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
-    bindings
-        .write_to_file(out.join("bindings.rs"))
-        .map_err(|cause| cause.to_string())?;
+    bindings.write_to_file(out.join("bindings.rs")).map_err(|cause| cause.to_string())?;
 
     let mut shim = cc::Build::new();
     for path in &ucx.include_paths {

@@ -17,10 +17,7 @@ impl Span {
 
     #[inline]
     pub(crate) const fn of(bytes: &[u8]) -> Self {
-        Self {
-            ptr: bytes.as_ptr(),
-            len: bytes.len(),
-        }
+        Self { ptr: bytes.as_ptr(), len: bytes.len() }
     }
 
     /// Splits off and returns the first `most` bytes, or all if there are fewer.

@@ -29,7 +29,9 @@ pub enum Error {
     PeerLost { rank: Rank, cause: String },
     #[error("there is no rank {rank}; there are {size}")]
     NoSuchRank { rank: Rank, size: usize },
-    #[error("there is no context {id}; an engine has at most {MAX_CONTEXTS}, so reuse or share them")]
+    #[error(
+        "there is no context {id}; an engine has at most {MAX_CONTEXTS}, so reuse or share them"
+    )]
     NoSuchContext { id: usize },
     #[error("context {id} is already in use; use the handle that holds it, or drop that first")]
     ContextInUse { id: usize },
@@ -57,10 +59,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn system(action: impl Into<String>, cause: impl ToString) -> Self {
-        Self::System {
-            action: action.into(),
-            cause: cause.to_string(),
-        }
+        Self::System { action: action.into(), cause: cause.to_string() }
     }
 
     pub(crate) fn lost(rank: Rank, cause: impl ToString) -> Self {

@@ -21,16 +21,15 @@ pub fn full_fence() {
 }
 
 fn timespec(time: Duration) -> libc::timespec {
-    libc::timespec {
-        tv_sec: time.as_secs() as _,
-        tv_nsec: time.subsec_nanos().into(),
-    }
+    libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() }
 }
 
 /// Sleeps while `word` holds `value`, for at most `time`. The word may be shared with a peer.
 pub(crate) fn futex_wait(word: &AtomicU32, value: u32, time: Duration) {
     // SAFETY: the kernel only reads the word and the time.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &timespec(time)) };
+    unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, &timespec(time))
+    };
 }
 
 pub(crate) fn futex_wake(word: &AtomicU32) {
@@ -82,7 +81,8 @@ pub(crate) fn process_is_gone(pid: u32) -> bool {
     if let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/stat")) {
         let mut fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
         // A main thread that has left shows as a zombie while others run.
-        return matches!(fields.next(), Some("Z" | "X")) && matches!(fields.nth(16), Some("0" | "1"));
+        return matches!(fields.next(), Some("Z" | "X"))
+            && matches!(fields.nth(16), Some("0" | "1"));
     }
     // SAFETY: signal 0 is never delivered.
     let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;

@@ -92,7 +92,9 @@ pub(crate) struct Malformed;
 impl Malformed {
     #[cold]
     pub(crate) fn report(self) {
-        log::error!("a malformed frame was dropped; something other than ferry writes to this rank");
+        log::error!(
+            "a malformed frame was dropped; something other than ferry writes to this rank"
+        );
     }
 }
 
@@ -169,11 +171,24 @@ pub(crate) struct Hello<'a> {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Control<'a> {
     /// Answers a [`Hello`].
-    Welcome { my_link: usize, your_rank: usize },
+    Welcome {
+        my_link: usize,
+        your_rank: usize,
+    },
     /// Asks a service context for the address of one of its engine's contexts.
-    Find { context: usize, for_link: usize },
-    Found { for_link: usize, device: &'a [u8], interface: &'a [u8] },
-    NotFound { for_link: usize, cause: &'a str },
+    Find {
+        context: usize,
+        for_link: usize,
+    },
+    Found {
+        for_link: usize,
+        device: &'a [u8],
+        interface: &'a [u8],
+    },
+    NotFound {
+        for_link: usize,
+        cause: &'a str,
+    },
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

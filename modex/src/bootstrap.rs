@@ -56,9 +56,5 @@ pub(crate) fn check_contribution(size: usize) -> Result<()> {
 }
 
 pub(crate) fn check_rank(rank: u32, size: u32) -> Result<()> {
-    if rank < size {
-        Ok(())
-    } else {
-        Err(Error::BadRank { rank, size })
-    }
+    if rank < size { Ok(()) } else { Err(Error::BadRank { rank, size }) }
 }

@@ -24,11 +24,7 @@ impl Callback {
         F: FnMut(&[u8], &mut [u8]) -> std::result::Result<(), String> + Send + 'static,
     {
         check_rank(rank, size)?;
-        Ok(Callback {
-            rank,
-            size,
-            allgather: Box::new(allgather),
-        })
+        Ok(Callback { rank, size, allgather: Box::new(allgather) })
     }
 
     fn gather_equal(&mut self, mine: &[u8]) -> Result<Vec<u8>> {

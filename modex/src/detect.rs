@@ -46,10 +46,9 @@ fn classify(var: impl Fn(&str) -> Option<String>) -> Launch {
     let unless_alone = |launcher: &str, name: &str| {
         var(name).map(|size| match size.trim() {
             "1" => Launch::Alone,
-            _ => unusable(
-                format!("{launcher} started it ({name}={size}) with no PMI_FD"),
-                USE_PMI1,
-            ),
+            _ => {
+                unusable(format!("{launcher} started it ({name}={size}) with no PMI_FD"), USE_PMI1)
+            }
         })
     };
 
@@ -69,20 +68,12 @@ fn classify(var: impl Fn(&str) -> Option<String>) -> Launch {
         return launch;
     }
     if let Some(launch) = unless_alone("Slurm's srun", "SLURM_STEP_NUM_TASKS") {
-        return if is_slurm_shell(&var) {
-            Launch::Alone
-        } else {
-            launch
-        };
+        return if is_slurm_shell(&var) { Launch::Alone } else { launch };
     }
-    match ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_RANK"]
-        .into_iter()
-        .find(|name| var(name).is_some())
-    {
-        Some(name) => unusable(
-            format!("a launcher started it ({name} is set) with no PMI_FD"),
-            USE_PMI1,
-        ),
+    match ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_RANK"].into_iter().find(|name| var(name).is_some()) {
+        Some(name) => {
+            unusable(format!("a launcher started it ({name} is set) with no PMI_FD"), USE_PMI1)
+        }
         None => Launch::Alone,
     }
 }
@@ -100,12 +91,8 @@ mod tests {
 
     fn verdict(environment: &str) -> String {
         let var = |name: &str| {
-            let mut pairs = environment
-                .split(' ')
-                .filter_map(|pair| pair.split_once('='));
-            pairs
-                .find(|pair| pair.0 == name)
-                .map(|pair| pair.1.to_owned())
+            let mut pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
+            pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         };
         match classify(var) {
             Launch::Alone => "alone".into(),
@@ -130,10 +117,7 @@ mod tests {
 
     #[test]
     fn a_descriptor_wins_over_outer_launchers() {
-        assert_eq!(
-            verdict("PMI_FD=5 OMPI_COMM_WORLD_SIZE=4 SLURM_STEP_NUM_TASKS=4"),
-            "pmi1"
-        );
+        assert_eq!(verdict("PMI_FD=5 OMPI_COMM_WORLD_SIZE=4 SLURM_STEP_NUM_TASKS=4"), "pmi1");
     }
 
     #[test]
@@ -144,10 +128,7 @@ mod tests {
             ("OMPI_COMM_WORLD_SIZE=2 SLURM_STEP_NUM_TASKS=1", "Open MPI"),
             ("PMIX_NAMESPACE=job PMIX_RANK=0", "PMIX_NAMESPACE"),
             ("SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2", "srun"),
-            (
-                "SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=9 SLURM_PROCID=1",
-                "srun",
-            ),
+            ("SLURM_STEP_NUM_TASKS=2 SLURM_PTY_PORT=9 SLURM_PROCID=1", "srun"),
         ] {
             assert!(verdict(environment).contains(named), "{environment}");
         }

@@ -53,12 +53,7 @@ impl Host {
     /// The versioned form that [`from_bytes`](Self::from_bytes) reads.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = vec![FORMAT];
-        for word in [
-            self.machine,
-            self.ipc_namespace,
-            self.pid_namespace,
-            self.net_namespace,
-        ] {
+        for word in [self.machine, self.ipc_namespace, self.pid_namespace, self.net_namespace] {
             out.extend(word.to_le_bytes());
         }
         out
@@ -112,10 +107,7 @@ mod tests {
         let shares = |change: fn(&mut Host)| {
             let mut there = Host::current();
             change(&mut there);
-            (
-                here.shares_memory_with(&there),
-                here.shares_loopback_with(&there),
-            )
+            (here.shares_memory_with(&there), here.shares_loopback_with(&there))
         };
         assert_eq!(shares(|_| ()), (true, true));
         assert_eq!(shares(|host| host.machine ^= 1), (false, false));

@@ -14,16 +14,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn malformed(&self, cause: impl Into<String>) -> Error {
-        Error::Malformed {
-            what: self.what,
-            cause: cause.into(),
-        }
+        Error::Malformed { what: self.what, cause: cause.into() }
     }
 
     pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.rest
-            .split_off(..len)
-            .ok_or_else(|| self.malformed("it is cut short"))
+        self.rest.split_off(..len).ok_or_else(|| self.malformed("it is cut short"))
     }
 
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {

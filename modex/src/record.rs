@@ -98,9 +98,7 @@ impl Record {
             pid: reader.u32()?,
             host: Host::read(&mut reader)?,
             control_key: reader.field()?,
-            lanes: (0..reader.u16()?)
-                .map(|_| read_lane(&mut reader))
-                .collect::<Result<_>>()?,
+            lanes: (0..reader.u16()?).map(|_| read_lane(&mut reader)).collect::<Result<_>>()?,
         };
         reader.finish()?;
         Ok(record)

@@ -29,9 +29,7 @@ fn all_cores() -> &'static [Vec<u32>] {
     CORES.get_or_init(|| {
         hwloc_cores().unwrap_or_else(|| {
             let online = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten();
-            (0..online.unwrap_or(1).max(1) as u32)
-                .map(|cpu| vec![cpu])
-                .collect()
+            (0..online.unwrap_or(1).max(1) as u32).map(|cpu| vec![cpu]).collect()
         })
     })
 }
@@ -74,10 +72,7 @@ mod tests {
     #[test]
     fn cores_are_cut_to_the_mask() {
         let cores = [vec![0, 4], vec![1, 5], vec![2, 6]];
-        assert_eq!(
-            restrict(&cores, [0, 4, 6, 9].into()),
-            [vec![0, 4], vec![6], vec![9]]
-        );
+        assert_eq!(restrict(&cores, [0, 4, 6, 9].into()), [vec![0, 4], vec![6], vec![9]]);
     }
 
     #[test]

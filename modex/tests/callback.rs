@@ -28,10 +28,7 @@ fn lengths_may_differ_or_be_zero() {
     on_three_ranks(|mut job| {
         for lengths in [[5, 0, 3000], [0, 0, 0], [1, 1, 1]] {
             let expected = [0, 1, 2].map(|rank| vec![rank as u8 + 1; lengths[rank]]);
-            assert_eq!(
-                job.allgather(&expected[job.rank() as usize]).unwrap(),
-                expected
-            );
+            assert_eq!(job.allgather(&expected[job.rank() as usize]).unwrap(), expected);
         }
     });
 }
@@ -39,34 +36,16 @@ fn lengths_may_differ_or_be_zero() {
 #[test]
 fn all_ranks_refuse_one_ranks_excess() {
     on_three_ranks(|mut job| {
-        let len = if job.rank() == 1 {
-            MAX_CONTRIBUTION + 1
-        } else {
-            1
-        };
-        assert!(matches!(
-            job.allgather(&vec![0; len]),
-            Err(Error::TooLarge { .. })
-        ));
+        let len = if job.rank() == 1 { MAX_CONTRIBUTION + 1 } else { 1 };
+        assert!(matches!(job.allgather(&vec![0; len]), Err(Error::TooLarge { .. })));
     });
 }
 
 #[test]
 fn misuse_is_reported() {
-    assert!(matches!(
-        Callback::new(2, 2, |_, _| Ok(())),
-        Err(Error::BadRank { .. })
-    ));
+    assert!(matches!(Callback::new(2, 2, |_, _| Ok(())), Err(Error::BadRank { .. })));
     let mut failing = Callback::new(0, 2, |_, _| Err("code 17".into())).unwrap();
-    assert_eq!(
-        failing.allgather(b"x"),
-        Err(Error::Callback("code 17".into()))
-    );
+    assert_eq!(failing.allgather(b"x"), Err(Error::Callback("code 17".into())));
     let mut idle = Callback::new(1, 2, |_, _| Ok(())).unwrap();
-    assert!(
-        idle.allgather(b"x")
-            .unwrap_err()
-            .to_string()
-            .contains("slot 1")
-    );
+    assert!(idle.allgather(b"x").unwrap_err().to_string().contains("slot 1"));
 }

@@ -111,18 +111,11 @@ fn mismatches_are_refused_with_both_sides() {
     let ours = record(&[lane("posix", "fifo=64"), lane("tcp", "seg=8k")]);
     let refusal = |peer: Record| ours.check_compatible(&peer).unwrap_err().to_string();
     assert!(
-        refusal(Record {
-            protocol: 2,
-            ..ours.clone()
-        })
-        .contains("2 and this process speaks 1")
+        refusal(Record { protocol: 2, ..ours.clone() }).contains("2 and this process speaks 1")
     );
     assert!(
-        refusal(Record {
-            ucx_version: (1, 22),
-            ..ours.clone()
-        })
-        .contains("1.22 and this process on UCX 1.13")
+        refusal(Record { ucx_version: (1, 22), ..ours.clone() })
+            .contains("1.22 and this process on UCX 1.13")
     );
     assert!(
         refusal(record(&[lane("tcp", "seg=64k")]))
@@ -134,8 +127,5 @@ fn mismatches_are_refused_with_both_sides() {
 fn only_shared_transports_must_agree() {
     let ours = record(&[lane("posix", "a"), lane("tcp", "b"), lane("tcp", "c")]);
     assert_eq!(ours.check_compatible(&ours), Ok(()));
-    assert_eq!(
-        ours.check_compatible(&record(&[lane("sysv", "d"), lane("posix", "a")])),
-        Ok(())
-    );
+    assert_eq!(ours.check_compatible(&record(&[lane("sysv", "d"), lane("posix", "a")])), Ok(()));
 }

@@ -47,13 +47,7 @@ fn ranks_of(test: &str, launcher: &[&str]) -> Command {
 #[track_caller]
 fn assert_passes(ranks: Command, count: usize) {
     let done = run(ranks);
-    assert_eq!(
-        done.lines()
-            .iter()
-            .filter(|&&line| line == "rank passed")
-            .count(),
-        count
-    );
+    assert_eq!(done.lines().iter().filter(|&&line| line == "rank passed").count(), count);
 }
 
 fn exchange(job: &mut dyn Bootstrap, len: usize) {
@@ -80,22 +74,9 @@ fn jobs_run_in_turn_and_side_by_side() {
     });
     let test = "jobs_run_in_turn_and_side_by_side";
     assert_passes(ranks_of(test, FERRY_RUN), 3);
+    assert_passes(ranks_of(test, &[FERRY_RUN, &["sh", "-c", r#""$@" && "$@""#, "sh"]].concat()), 6);
     assert_passes(
-        ranks_of(
-            test,
-            &[FERRY_RUN, &["sh", "-c", r#""$@" && "$@""#, "sh"]].concat(),
-        ),
-        6,
-    );
-    assert_passes(
-        ranks_of(
-            test,
-            &[
-                ISOLATED,
-                &["mpiexec.mpich", "-host", "localhost", "-n", "3"],
-            ]
-            .concat(),
-        ),
+        ranks_of(test, &[ISOLATED, &["mpiexec.mpich", "-host", "localhost", "-n", "3"]].concat()),
         3,
     );
 }
@@ -106,15 +87,9 @@ fn jobs_used_in_different_orders_are_noticed() {
         let mut pair = [detect().unwrap(), detect().unwrap()];
         pair.iter_mut().for_each(|job| exchange(&mut **job, 1));
         let mine = pair[0].rank() as usize % 2;
-        assert!(matches!(
-            pair[mine].allgather(b""),
-            Err(Error::OutOfStep { .. })
-        ));
+        assert!(matches!(pair[mine].allgather(b""), Err(Error::OutOfStep { .. })));
     });
-    assert_passes(
-        ranks_of("jobs_used_in_different_orders_are_noticed", FERRY_RUN),
-        3,
-    );
+    assert_passes(ranks_of("jobs_used_in_different_orders_are_noticed", FERRY_RUN), 3);
 }
 
 #[test]
@@ -141,20 +116,11 @@ fn finalize_is_sent_once_and_only_after_an_orderly_end() {
     });
     for (setting, expected) in [("ORDERLY=1", 1), ("ABRUPT=1", 0)] {
         let test = "finalize_is_sent_once_and_only_after_an_orderly_end";
-        let mut rank = ranks_of(
-            test,
-            &["env", setting, "PMI_FD=0", "PMI_RANK=0", "PMI_SIZE=1"],
-        );
+        let mut rank = ranks_of(test, &["env", setting, "PMI_FD=0", "PMI_RANK=0", "PMI_SIZE=1"]);
         let requests = record_requests(&mut rank);
         assert_passes(rank, 1);
         let requests = requests.join().unwrap();
-        assert_eq!(
-            requests
-                .iter()
-                .filter(|&line| line == "cmd=finalize")
-                .count(),
-            expected
-        );
+        assert_eq!(requests.iter().filter(|&line| line == "cmd=finalize").count(), expected);
     }
 }
 
@@ -162,17 +128,10 @@ fn finalize_is_sent_once_and_only_after_an_orderly_end() {
 fn record_requests(rank: &mut Command) -> JoinHandle<Vec<String>> {
     let (ours, theirs) = UnixStream::pair().unwrap();
     rank.stdin(OwnedFd::from(theirs));
-    let replies = [
-        "response_to_init",
-        "maxes keylen_max=64 vallen_max=64",
-        "my_kvsname kvsname=k",
-    ];
+    let replies = ["response_to_init", "maxes keylen_max=64 vallen_max=64", "my_kvsname kvsname=k"];
     let replies = replies.into_iter().chain(std::iter::repeat("finalize_ack"));
     std::thread::spawn(move || {
-        let requests = BufReader::new(&ours)
-            .lines()
-            .map_while(Result::ok)
-            .zip(replies);
+        let requests = BufReader::new(&ours).lines().map_while(Result::ok).zip(replies);
         let answer = |(request, reply)| {
             writeln!(&ours, "cmd={reply}").unwrap();
             request
@@ -188,16 +147,11 @@ fn unusable_launches_are_errors() {
         // SAFETY: this installs no handler.
         unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) }.unwrap();
         let error = detect().err().unwrap().to_string();
-        assert!(
-            launched() && error.contains(&std::env::var("EXPECT").unwrap()),
-            "{error}"
-        );
+        assert!(launched() && error.contains(&std::env::var("EXPECT").unwrap()), "{error}");
     });
     let rank = |variables: &str, expected: &str| {
         let launcher = Vec::from_iter(
-            ["env", "PMI_RANK=1", "PMI_SIZE=2"]
-                .into_iter()
-                .chain(variables.split(' ')),
+            ["env", "PMI_RANK=1", "PMI_SIZE=2"].into_iter().chain(variables.split(' ')),
         );
         let mut rank = ranks_of("unusable_launches_are_errors", &launcher);
         rank.env("EXPECT", expected);
@@ -236,8 +190,7 @@ fn an_mpich_program_runs() {
 
     let launch = |arguments: &[&str]| {
         let mut job = command(&[ISOLATED, FERRY_RUN, arguments].concat());
-        job.env("UCX_TLS", "self,sysv")
-            .env("UCX_LOG_LEVEL", "error");
+        job.env("UCX_TLS", "self,sysv").env("UCX_LOG_LEVEL", "error");
         run(job)
     };
     assert_eq!(

@@ -17,11 +17,7 @@ const PRELUDE: &str = r#"pmi() { echo "cmd=$*" >&"$PMI_FD"; read -r reply <&"$PM
 
 pub fn command(words: &[&str]) -> Command {
     let mut command = Command::new(words[0]);
-    command
-        .args(&words[1..])
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
@@ -61,9 +57,7 @@ pub fn state(pid: Pid) -> Option<char> {
 }
 
 pub fn pids(text: &str) -> Vec<Pid> {
-    text.split_whitespace()
-        .map(|pid| Pid::from_raw(pid.parse().unwrap()))
-        .collect()
+    text.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
 }
 
 pub fn scratch(name: &str) -> PathBuf {
@@ -85,9 +79,7 @@ pub struct Finished {
 
 impl Running {
     pub fn start(command: &mut Command) -> Running {
-        let mut child = command
-            .spawn()
-            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Running {
             stdout: Capture::new(child.stdout.take()),
             stderr: Capture::new(child.stderr.take()),
@@ -112,9 +104,7 @@ impl Running {
     }
 
     pub fn expect_error_line(&self) -> String {
-        eventually("a line on standard error", || {
-            self.stderr.text().ends_with('\n')
-        });
+        eventually("a line on standard error", || self.stderr.text().ends_with('\n'));
         self.stderr.text()
     }
 
@@ -142,12 +132,7 @@ impl Finished {
     /// The lines of standard output, sorted, of a run that succeeded in silence.
     #[track_caller]
     pub fn lines(&self) -> Vec<&str> {
-        assert_eq!(
-            (self.code, self.stderr.as_str()),
-            (Some(0), ""),
-            "{:.2000}",
-            self.stdout
-        );
+        assert_eq!((self.code, self.stderr.as_str()), (Some(0), ""), "{:.2000}", self.stdout);
         let mut lines: Vec<_> = self.stdout.lines().collect();
         lines.sort_unstable();
         lines
@@ -156,10 +141,7 @@ impl Finished {
     #[track_caller]
     pub fn assert_failed(&self, code: i32, words: &[&str]) {
         assert_eq!(self.code, Some(code), "{self:?}");
-        assert!(
-            words.iter().all(|word| self.stderr.contains(word)),
-            "no {words:?} in {self:?}"
-        );
+        assert!(words.iter().all(|word| self.stderr.contains(word)), "no {words:?} in {self:?}");
     }
 }
 

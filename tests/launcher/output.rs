@@ -16,10 +16,8 @@ fn lines_written_in_pieces_stay_whole() {
 
 #[test]
 fn long_lines_stay_whole() {
-    let done = run(job(
-        3,
-        r"for _ in 1 2; do head -c 5000000 /dev/zero | tr '\0' $PMI_RANK; echo; done",
-    ));
+    let done =
+        run(job(3, r"for _ in 1 2; do head -c 5000000 /dev/zero | tr '\0' $PMI_RANK; echo; done"));
     assert!(done.lines() == ["0", "0", "1", "1", "2", "2"].map(|rank| rank.repeat(5_000_000)));
 }
 
@@ -33,22 +31,16 @@ fn last_lines_without_a_newline_are_kept_apart() {
 #[test]
 fn the_streams_stay_apart_or_in_order() {
     let done = run(job(1, "echo out; echo err >&2"));
-    assert_eq!(
-        (done.stdout.as_str(), done.stderr.as_str()),
-        ("out\n", "err\n")
-    );
-    let merged = run(shell(
-        r#""$FERRY" run -n 1 sh -c 'echo 1; echo 2 >&2; echo 3' 2>&1"#,
-    ));
+    assert_eq!((done.stdout.as_str(), done.stderr.as_str()), ("out\n", "err\n"));
+    let merged = run(shell(r#""$FERRY" run -n 1 sh -c 'echo 1; echo 2 >&2; echo 3' 2>&1"#));
     assert_eq!(merged.stdout, "1\n2\n3\n");
 }
 
 #[test]
 fn binary_data_passes_through_rank_0_unchanged() {
     let data = r#"head -c 3000000 "$FERRY""#;
-    let done = run(shell(&format!(
-        r#"{data} | "$FERRY" run -n 3 cat | cmp - <({data}) && echo same"#
-    )));
+    let done =
+        run(shell(&format!(r#"{data} | "$FERRY" run -n 3 cat | cmp - <({data}) && echo same"#)));
     assert_eq!(done.lines(), ["same"]);
 }
 
@@ -57,21 +49,13 @@ fn a_prompt_shows_before_its_answer() {
     let script = r#"((PMI_RANK == 0)) && printf 'name? '; read -r name; echo "$PMI_RANK:$name""#;
     let mut running = Running::start(job(2, script).stdin(Stdio::piped()));
     running.expect("name? ", 1);
-    running
-        .child
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(b"Ada\nBob\n")
-        .unwrap();
+    running.child.stdin.take().unwrap().write_all(b"Ada\nBob\n").unwrap();
     assert_eq!(running.finish().lines(), ["1:", "name? 0:Ada"]);
 }
 
 #[test]
 fn a_closed_pipe_ends_the_job_quietly() {
-    let done = run(shell(
-        r#""$FERRY" run -n 2 yes | head -1; echo "${PIPESTATUS[0]}""#,
-    ));
+    let done = run(shell(r#""$FERRY" run -n 2 yes | head -1; echo "${PIPESTATUS[0]}""#));
     assert_eq!(done.lines(), ["141", "y"]);
 }
 

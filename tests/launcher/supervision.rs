@@ -16,12 +16,7 @@ const IDLE: &str = r#"while :; do read -r -t 0.05 <&"$PMI_FD"; done"#;
 
 #[test]
 fn a_failing_rank_ends_the_job_with_its_status() {
-    let rank_1 = |action| {
-        run(job(
-            3,
-            &format!("((PMI_RANK == 1)) && {action}; exec sleep 100"),
-        ))
-    };
+    let rank_1 = |action| run(job(3, &format!("((PMI_RANK == 1)) && {action}; exec sleep 100")));
     rank_1("exit 7").assert_failed(7, &["rank 1", "status 7"]);
     rank_1("kill -KILL $$").assert_failed(137, &["rank 1", "SIGKILL"]);
     rank_1("kill -40 $$").assert_failed(168, &["rank 1", "signal 40"]);
@@ -47,10 +42,7 @@ fn term_comes_first_then_kill_for_grandchildren_too() {
     );
     let done = run(job(2, &script));
     done.assert_failed(3, &["terminated", "rank 1"]);
-    assert_eq!(
-        Vec::from_iter(pids(&done.stdout).into_iter().map(state)),
-        [None; 6]
-    );
+    assert_eq!(Vec::from_iter(pids(&done.stdout).into_iter().map(state)), [None; 6]);
 }
 
 #[test]
@@ -61,9 +53,7 @@ fn success_leaves_nothing_behind_but_lets_helpers_finish() {
 
 #[test]
 fn children_from_before_the_job_are_left_alone() {
-    let done = run(shell(
-        r#"exec > >(cat; echo survived); exec "$FERRY" run -n 1 echo hello"#,
-    ));
+    let done = run(shell(r#"exec > >(cat; echo survived); exec "$FERRY" run -n 1 echo hello"#));
     assert_eq!(done.lines(), ["hello", "survived"]);
 }
 
@@ -113,35 +103,18 @@ fn signals_reach_every_rank() {
         let running = Running::start(&mut job_with_default_signals(&script));
         running.expect("ready", 2);
         running.signal(signal);
-        assert_eq!(
-            running.finish().lines(),
-            ["caught", "caught", "ready", "ready"],
-            "{signal}"
-        );
+        assert_eq!(running.finish().lines(), ["caught", "caught", "ready", "ready"], "{signal}");
     }
 }
 
 /// The tests may run under `nohup` or in the background, and bash cannot trap what is ignored.
 fn job_with_default_signals(script: &str) -> Command {
-    command(&[
-        "env",
-        "--default-signal",
-        FERRY,
-        "run",
-        "-n",
-        "2",
-        "bash",
-        "-c",
-        script,
-    ])
+    command(&["env", "--default-signal", FERRY, "run", "-n", "2", "bash", "-c", script])
 }
 
 #[test]
 fn a_second_request_ends_ranks_that_ignore_the_first() {
-    let running = Running::start(&mut job(
-        1,
-        &format!("trap 'echo no' TERM; echo ready; {IDLE}"),
-    ));
+    let running = Running::start(&mut job(1, &format!("trap 'echo no' TERM; echo ready; {IDLE}")));
     running.expect("ready", 1);
     running.signal(SIGTERM);
     running.expect("no", 1);
@@ -155,9 +128,7 @@ fn rank_0_reads_a_terminal_and_ctrl_c_stops_the_job() {
     let rank = r#"read -r word; echo "got $word."; exec sleep 100"#;
     let launch = r#"exec env --default-signal "$FERRY" run -n 2 bash -c "$RANK""#;
     let mut terminal = command(&["script", "-qec", launch, "/dev/null"]);
-    terminal
-        .envs([("FERRY", FERRY), ("RANK", rank), ("SHELL", "/bin/sh")])
-        .stdin(Stdio::piped());
+    terminal.envs([("FERRY", FERRY), ("RANK", rank), ("SHELL", "/bin/sh")]).stdin(Stdio::piped());
     let mut running = Running::start(&mut terminal);
     let mut keyboard = running.child.stdin.take().unwrap();
     running.expect("got .", 1);
@@ -174,8 +145,6 @@ fn ranks_die_with_a_killed_launcher() {
     let ranks = pids(&running.expect("\n", 2));
     running.signal(SIGKILL);
     eventually("the ranks to die", || {
-        ranks
-            .iter()
-            .all(|&pid| matches!(state(pid), None | Some('Z')))
+        ranks.iter().all(|&pid| matches!(state(pid), None | Some('Z')))
     });
 }

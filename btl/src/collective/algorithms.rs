@@ -25,7 +25,9 @@ impl Group {
         let span = if node == 0 { size } else { 1 << node.trailing_zeros() };
         Ok(Tree {
             parent: (node > 0).then(|| place(node - span)),
-            children: powers_of_two_below(span.min(size - node)).map(|distance| place(node + distance)).collect(),
+            children: powers_of_two_below(span.min(size - node))
+                .map(|distance| place(node + distance))
+                .collect(),
         })
     }
 
@@ -54,7 +56,12 @@ impl Group {
     }
 
     /// Gives the root every member's bytes, by place, and the others `None`. Lengths may differ.
-    pub fn gather(&self, context: &mut Context, root: usize, mine: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+    pub fn gather(
+        &self,
+        context: &mut Context,
+        root: usize,
+        mine: &[u8],
+    ) -> Result<Option<Vec<Vec<u8>>>> {
         let tree = self.tree(root)?;
         self.run(context, "gather", |steps| {
             let mut parts = vec![mine.to_vec()];
@@ -84,7 +91,12 @@ impl Group {
 
     /// Combines the members' `data` element by element. `combine` is associative and commutative;
     /// every member gets the very same bits, of floating-point sums too.
-    pub fn allreduce<T>(&self, context: &mut Context, data: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()>
+    pub fn allreduce<T>(
+        &self,
+        context: &mut Context,
+        data: &mut [T],
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()>
     where
         T: FromBytes + IntoBytes + Immutable + Copy,
     {
@@ -94,7 +106,12 @@ impl Group {
     }
 
     /// As [`Self::allreduce`], with a function that combines a whole array into another.
-    pub fn allreduce_with<T>(&self, context: &mut Context, data: &mut [T], combine: impl Fn(&mut [T], &[T])) -> Result<()>
+    pub fn allreduce_with<T>(
+        &self,
+        context: &mut Context,
+        data: &mut [T],
+        combine: impl Fn(&mut [T], &[T]),
+    ) -> Result<()>
     where
         T: FromBytes + IntoBytes + Immutable + Copy,
     {
@@ -104,7 +121,8 @@ impl Group {
                 steps.send(me - core, data.as_bytes())?;
                 return steps.receive_into(me - core, data.as_mut_bytes());
             }
-            let (mut theirs, extra) = (data.to_vec(), Some(me + core).filter(|&extra| extra < self.size()));
+            let (mut theirs, extra) =
+                (data.to_vec(), Some(me + core).filter(|&extra| extra < self.size()));
             if let Some(extra) = extra {
                 steps.receive_into(extra, theirs.as_mut_bytes())?;
                 combine(data, &theirs);
@@ -125,13 +143,17 @@ impl Group {
 impl Steps<'_> {
     fn receive_parts(&mut self, place: usize, parts: &mut Vec<Vec<u8>>) -> Result<()> {
         let message = self.receive(place)?;
-        wire::decode_parts(message.payload(), parts).map_err(|_| self.disagreement(place, "it wrongly"))
+        wire::decode_parts(message.payload(), parts)
+            .map_err(|_| self.disagreement(place, "it wrongly"))
     }
 
     /// `parts` start with that of `first`.
     fn by_place(&self, mut parts: Vec<Vec<u8>>, first: usize) -> Result<Vec<Vec<u8>>> {
         if parts.len() != self.group.size() {
-            return Err(Error::Invalid(format!("the members disagree on the root of {}", self.name)));
+            return Err(Error::Invalid(format!(
+                "the members disagree on the root of {}",
+                self.name
+            )));
         }
         parts.rotate_right(first);
         Ok(parts)

@@ -42,14 +42,20 @@ impl Mailbox {
     }
 
     /// Looks only if something has arrived since `seen`.
-    pub(super) fn take(&self, wanted: &Envelope, from: Rank, seen: &mut Option<u64>) -> Option<Message> {
+    pub(super) fn take(
+        &self,
+        wanted: &Envelope,
+        from: Rank,
+        seen: &mut Option<u64>,
+    ) -> Option<Message> {
         let arrivals = self.arrivals.load(Ordering::Acquire);
         if seen.replace(arrivals) == Some(arrivals) {
             return None;
         }
         let is_it = |message: &Message| {
             let envelope = Envelope::read_from_bytes(message.header());
-            message.source().rank() == from && envelope.is_ok_and(|it| (it.group, it.call) == (wanted.group, wanted.call))
+            message.source().rank() == from
+                && envelope.is_ok_and(|it| (it.group, it.call) == (wanted.group, wanted.call))
         };
         let mut waiting = self.waiting.lock();
         waiting.iter().position(is_it).map(|place| waiting.remove(place))

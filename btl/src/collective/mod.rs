@@ -43,9 +43,16 @@ impl Group {
         if let Some(twice) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::Invalid(format!("rank {} is in the group twice", twice[0])));
         }
-        let id = members.iter().try_fold(label, |id, &rank| engine.peer(rank).map(|peer| mix(id, peer.record.engine_id)))?;
+        let id = members.iter().try_fold(label, |id, &rank| {
+            engine.peer(rank).map(|peer| mix(id, peer.record.engine_id))
+        })?;
         let place = members.iter().position(|&rank| rank == engine.rank());
-        let outside = || Error::Invalid(format!("rank {} is not in the group; only members make it", engine.rank()));
+        let outside = || {
+            Error::Invalid(format!(
+                "rank {} is not in the group; only members make it",
+                engine.rank()
+            ))
+        };
         Ok(Self {
             engine: engine.clone(),
             members: members.into(),
@@ -92,18 +99,31 @@ impl Group {
 
     /// The places of the members on this host, this rank's included.
     pub fn on_this_host(&self) -> Vec<usize> {
-        let is_here = |&place: &usize| self.engine.shares_host_with(self.members[place]).unwrap_or(false);
+        let is_here =
+            |&place: &usize| self.engine.shares_host_with(self.members[place]).unwrap_or(false);
         (0..self.size()).filter(is_here).collect()
     }
 
     /// Runs one collective. If a member is lost, the others are told, since they may wait for us.
-    fn run<T>(&self, context: &mut Context, name: &'static str, steps: impl FnOnce(&mut Steps<'_>) -> Result<T>) -> Result<T> {
+    fn run<T>(
+        &self,
+        context: &mut Context,
+        name: &'static str,
+        steps: impl FnOnce(&mut Steps<'_>) -> Result<T>,
+    ) -> Result<T> {
         if context.engine().id != self.engine.id {
-            return Err(Error::Invalid("the context and the group belong to different engines".into()));
+            return Err(Error::Invalid(
+                "the context and the group belong to different engines".into(),
+            ));
         }
         let call = self.calls.fetch_add(1, Ordering::Relaxed);
         let kind = name.bytes().fold(0, |kind, byte| mix(kind, byte.into()));
-        let outcome = steps(&mut Steps { group: self, context, name, envelope: Envelope { group: self.id, call, kind } });
+        let outcome = steps(&mut Steps {
+            group: self,
+            context,
+            name,
+            envelope: Envelope { group: self.id, call, kind },
+        });
         if let Err(Error::PeerLost { rank, .. }) = outcome {
             self.spread_word_of_loss(context, rank);
         }
@@ -142,12 +162,15 @@ impl Steps<'_> {
         let (engine, members) = (&self.group.engine, &self.group.members);
         let (mut seen, mut found) = (None, None);
         self.context.core.pace.serve_eagerly();
-        self.context.wait_on(Needs::Ranks { all: members, next: &members[place..=place] }, |_| {
-            if found.is_none() {
-                found = engine.mailbox.take(&self.envelope, members[place], &mut seen);
-            }
-            found.is_some()
-        })?;
+        self.context.wait_on(
+            Needs::Ranks { all: members, next: &members[place..=place] },
+            |_| {
+                if found.is_none() {
+                    found = engine.mailbox.take(&self.envelope, members[place], &mut seen);
+                }
+                found.is_some()
+            },
+        )?;
         let message = found.unwrap_or_default();
         if message.header() != self.envelope.as_bytes() {
             return Err(self.disagreement(place, "another collective"));
@@ -167,6 +190,8 @@ impl Steps<'_> {
 
     fn disagreement(&self, place: usize, what: &str) -> Error {
         let (name, rank) = (self.name, self.group.members[place]);
-        Error::Invalid(format!("this rank called {name}, and rank {rank} called {what}; all members make the same calls in the same order"))
+        Error::Invalid(format!(
+            "this rank called {name}, and rank {rank} called {what}; all members make the same calls in the same order"
+        ))
     }
 }

@@ -14,10 +14,7 @@ pub struct ConfigError {
 
 impl ConfigError {
     pub(super) fn new(message: impl Into<String>) -> Self {
-        ConfigError {
-            origin: "config",
-            message: message.into(),
-        }
+        ConfigError { origin: "config", message: message.into() }
     }
 
     pub(super) fn with_origin(self, origin: &'static str) -> Self {
@@ -29,11 +26,7 @@ impl ConfigError {
     }
 
     pub(super) fn unknown_key<'a>(key: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
-        Self::new(format!(
-            "unknown key {}; {}",
-            Shown(key),
-            suggest(key, "keys", valid)
-        ))
+        Self::new(format!("unknown key {}; {}", Shown(key), suggest(key, "keys", valid)))
     }
 
     /// Names `value` and the nearest valid one, and lists the valid ones, each once.
@@ -43,10 +36,7 @@ impl ConfigError {
         valid: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let advice = suggest(value, "values", valid);
-        Self::new(format!(
-            "unknown value {} for `{key}`; {advice}",
-            Shown(value)
-        ))
+        Self::new(format!("unknown value {} for `{key}`; {advice}", Shown(value)))
     }
 }
 
@@ -58,10 +48,7 @@ fn suggest<'a>(word: &str, noun: &str, valid: impl IntoIterator<Item = &'a str>)
         }
     }
     match nearest(word, distinct.iter().copied()) {
-        Some(best) => format!(
-            "the nearest is `{best}` (valid {noun}: {})",
-            distinct.join(", ")
-        ),
+        Some(best) => format!("the nearest is `{best}` (valid {noun}: {})", distinct.join(", ")),
         None => format!("there are no valid {noun} here"),
     }
 }

@@ -49,18 +49,12 @@ impl Selector {
 
     /// Every name mentioned, excluded ones too, without `^` and in lower case.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.preferred
-            .iter()
-            .chain(&self.excluded)
-            .map(String::as_str)
+        self.preferred.iter().chain(&self.excluded).map(String::as_str)
     }
 
     fn from_items(items: &[Item]) -> Result<Selector, String> {
-        let mut selector = Selector {
-            preferred: Vec::new(),
-            excluded: BTreeSet::new(),
-            any: false,
-        };
+        let mut selector =
+            Selector { preferred: Vec::new(), excluded: BTreeSet::new(), any: false };
         let mut seen = HashSet::new();
         for item in items {
             match (item.excluded, item.name.as_str()) {
@@ -68,25 +62,17 @@ impl Selector {
                 (false, "none") => return Err("`none` must stand alone".into()),
                 (false, "any" | "all") => selector.any = true,
                 (true, word @ ("any" | "all" | "none")) => {
-                    return Err(format!(
-                        "`{word}` cannot be excluded; write `none` or `any`"
-                    ));
+                    return Err(format!("`{word}` cannot be excluded; write `none` or `any`"));
                 }
                 (true, name) => _ = selector.excluded.insert(name.into()),
                 (false, name) if selector.any => {
-                    return Err(format!(
-                        "`any` or `all` must come last, after {}",
-                        Shown(name)
-                    ));
+                    return Err(format!("`any` or `all` must come last, after {}", Shown(name)));
                 }
                 (false, name) if seen.insert(name) => selector.preferred.push(name.into()),
                 (false, _repeated) => {}
             }
         }
-        if let Some(name) = selector
-            .preferred
-            .iter()
-            .find(|&name| selector.excluded.contains(name))
+        if let Some(name) = selector.preferred.iter().find(|&name| selector.excluded.contains(name))
         {
             return Err(format!("{} is both listed and excluded", Shown(name)));
         }
@@ -127,11 +113,7 @@ struct Item {
 
 fn items(value: Value<'_>) -> Result<Vec<Item>, String> {
     const LONE_CARET: &str = "`^` needs a name after it";
-    if value
-        .text
-        .split(',')
-        .any(|piece| piece.trim_end().ends_with('^'))
-    {
+    if value.text.split(',').any(|piece| piece.trim_end().ends_with('^')) {
         return Err(LONE_CARET.into());
     }
     let mut items = Vec::new();
@@ -149,10 +131,7 @@ fn items(value: Value<'_>) -> Result<Vec<Item>, String> {
                 Shown(name)
             ));
         }
-        items.push(Item {
-            excluded,
-            name: name.to_ascii_lowercase(),
-        });
+        items.push(Item { excluded, name: name.to_ascii_lowercase() });
     }
     Ok(items)
 }
@@ -167,10 +146,7 @@ impl Kind for Names {
     type Field = Selector;
 
     fn syntax(&self) -> String {
-        format!(
-            "{}, none, or a list of name and ^name that may end in any",
-            self.everything
-        )
+        format!("{}, none, or a list of name and ^name that may end in any", self.everything)
     }
 
     fn read(&self, key: &str, value: Value<'_>) -> Result<Selector, ConfigError> {
@@ -183,12 +159,7 @@ impl Kind for Names {
     fn show(&self, selector: &Selector) -> String {
         let mut items = selector.spelled();
         if items.is_empty() {
-            return if selector.any {
-                self.everything
-            } else {
-                "none"
-            }
-            .into();
+            return if selector.any { self.everything } else { "none" }.into();
         }
         if selector.any && !selector.preferred.is_empty() {
             items.push("any".into());

@@ -4,15 +4,11 @@ use super::ConfigError;
 use super::error::Shown;
 
 /// Any mark closes any other of its family, since editors curl quotes by guesswork.
-const QUOTE_FAMILIES: [&[char]; 2] = [
-    &['"', '“', '”', '„', '‟', '«', '»'],
-    &['\'', '‘', '’', '‚', '‛', '‹', '›'],
-];
+const QUOTE_FAMILIES: [&[char]; 2] =
+    [&['"', '“', '”', '„', '‟', '«', '»'], &['\'', '‘', '’', '‚', '‛', '‹', '›']];
 
 fn quote_family(c: char) -> Option<&'static [char]> {
-    QUOTE_FAMILIES
-        .into_iter()
-        .find(|family| family.contains(&c))
+    QUOTE_FAMILIES.into_iter().find(|family| family.contains(&c))
 }
 
 /// White space, and the invisible characters that come along with pasted text, such as a BOM.
@@ -82,18 +78,13 @@ pub(super) struct Value<'a> {
 
 impl<'a> Value<'a> {
     pub fn new(text: &'a str) -> Self {
-        Value {
-            text,
-            touches_comment: false,
-        }
+        Value { text, touches_comment: false }
     }
 
     /// The value as one word or number. An empty one is an error that offers `syntax`.
     pub fn word(self, key: &str, syntax: &str) -> Result<&'a str, ConfigError> {
         match self.text.trim_matches(is_padding) {
-            "" => Err(ConfigError::new(format!(
-                "`{key}` has no value; it takes {syntax}"
-            ))),
+            "" => Err(ConfigError::new(format!("`{key}` has no value; it takes {syntax}"))),
             word => Ok(word),
         }
     }
@@ -132,10 +123,7 @@ fn split(mut text: &str) -> Result<Vec<Entry<'_>>, ConfigError> {
         if let Some(at) = equals {
             let key = entry[..at].trim_matches(is_padding);
             if key.is_empty() {
-                return Err(ConfigError::new(format!(
-                    "{} has no key before `=`",
-                    Shown(entry)
-                )));
+                return Err(ConfigError::new(format!("{} has no key before `=`", Shown(entry))));
             }
             entries.push(Entry {
                 key,
@@ -176,9 +164,7 @@ fn scan_entry(text: &str) -> Result<(usize, Option<usize>), ConfigError> {
         }
         if let Some(family) = quote_family(c) {
             if !(is_gap(previous) || matches!(previous, '=' | '^')) {
-                return Err(fault(
-                    "has a quote that closes nothing; quote the whole value",
-                ));
+                return Err(fault("has a quote that closes nothing; quote the whole value"));
             }
             // Only quotes round whole entries may span lines.
             let stop = chars.find(|&(_, c)| family.contains(&c) || (at > 0 && is_line_break(c)));

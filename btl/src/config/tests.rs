@@ -16,19 +16,13 @@ fn parse(text: &str) -> Config {
 #[test]
 fn values_reach_their_fields() {
     let config = parse("");
-    assert_eq!(
-        (config.contexts, config.progress_thread, config.stats),
-        (None, true, false)
-    );
+    assert_eq!((config.contexts, config.progress_thread, config.stats), (None, true, false));
     assert_eq!((config.send_queue, config.cma_threshold), (1 << 20, 4096));
     assert_eq!(config.get("window_dir").unwrap(), "");
 
     let config = parse("contexts=1023; send_queue=inf; cma_threshold=1.5M; window_dir='/A b'");
     assert_eq!(config.contexts, Some(1023));
-    assert_eq!(
-        (config.send_queue, config.cma_threshold),
-        (usize::MAX, 3 << 19)
-    );
+    assert_eq!((config.send_queue, config.cma_threshold), (usize::MAX, 3 << 19));
     assert_eq!(config.window_dir, Path::new("/A b"));
     assert_eq!(config.get("Window-Dir").unwrap(), "/A b");
     assert_eq!(config.get("window"), None);
@@ -44,28 +38,16 @@ fn spellings_read_as_the_clean_form() {
         ("“stats=on\nno_locks=‘on’”", "stats=on; no_locks=on"),
         ("\"stats=\"on\"; no_locks=on\"", "stats=on; no_locks=on"),
         ("'stats=on'; \"no_locks\"=on", "stats=on; no_locks=on"),
-        (
-            "transports=\"Posix\", 'tcp' posix ALL,",
-            "transports=posix,tcp,any",
-        ),
+        ("transports=\"Posix\", 'tcp' posix ALL,", "transports=posix,tcp,any"),
         ("transports=all; devices=any", "transports=any; devices=all"),
         ("transports=^ b,^'a',any", "transports=^a,^b"),
         ("transports=any,^a", "transports=^a"),
         ("transports=^b,a,any", "transports=a,^b,any"),
         ("devices=br-1,^MLX5_0:1", "devices=br-1,^mlx5_0:1"),
-        (
-            "send_queue=8\u{a0}KiB; cma_threshold=0k",
-            "send_queue=8k; cma_threshold=0",
-        ),
-        (
-            "send_queue=.0001k; cma_threshold=1.5M",
-            "send_queue=1; cma_threshold=1536k",
-        ),
+        ("send_queue=8\u{a0}KiB; cma_threshold=0k", "send_queue=8k; cma_threshold=0"),
+        ("send_queue=.0001k; cma_threshold=1.5M", "send_queue=1; cma_threshold=1536k"),
         ("send_queue=1024TB", "send_queue=1024t"),
-        (
-            "accumulate_ordering=WAW, rar",
-            "accumulate_ordering=rar,waw",
-        ),
+        ("accumulate_ordering=WAW, rar", "accumulate_ordering=rar,waw"),
         ("accumulate_ops=Same-Op", "accumulate_ops=same_op"),
         ("window_dir=“/Tmp” # fast", "window_dir=/Tmp"),
         ("window_dir='/a;b#c=\"d'", "window_dir='/a;b#c=\"d'"),
@@ -90,18 +72,12 @@ fn doubtful_text_is_refused_with_the_cause() {
         ("stats=on'", "closes nothing"),
         ("transports=posix devices=lo", "put `;`"),
         ("transports=posix,devices=lo", "put `;`"),
-        (
-            "transports='posix,devices=lo'",
-            "`devices=lo` is not a name",
-        ),
+        ("transports='posix,devices=lo'", "`devices=lo` is not a name"),
         ("window_dir=/tmp stats=on", "put `;`"),
         ("window_dir=/tmp stats", "quotes round a path"),
         ("window_dir=/run#2", "quote a path that holds `#`"),
         ("stats=on; Stats=off", "twice, as `on` and as `off`"),
-        (
-            "trasnports=tcp",
-            "`trasnports`; the nearest is `transports`",
-        ),
+        ("trasnports=tcp", "`trasnports`; the nearest is `transports`"),
         ("domains=all", "the nearest is `memory_domains`"),
         ("stats=ture", "`ture` for `stats`; the nearest is `true`"),
         ("stats=\u{1b}", "`\\u{1b}`"),
@@ -118,10 +94,7 @@ fn doubtful_text_is_refused_with_the_cause() {
         ("send_queue=1.2.3k", "write a size"),
         ("send_queue=-1", "write a size"),
         ("send_queue=k", "write a size"),
-        (
-            "transports=^a,b",
-            "`^a,^b` to exclude the names after it too, or `b,^a` to use",
-        ),
+        ("transports=^a,b", "`^a,^b` to exclude the names after it too, or `b,^a` to use"),
         ("transports=c,^a,b", "`c,^a,^b`"),
         ("transports=a,^A", "both listed and excluded"),
         ("transports=any,a", "must come last"),
@@ -147,26 +120,16 @@ fn later_text_overrides_key_by_key_or_not_at_all() {
     config.apply("stats=off").unwrap();
     config.apply("transports=posix; contexts=0").unwrap_err();
     assert_eq!(config, parse("transports=tcp; stats=off"));
-    let set = config
-        .settings()
-        .into_iter()
-        .filter(|setting| setting.is_set);
-    let set: Vec<_> = set
-        .map(|s| format!("{} {} {}", s.key, s.value, s.default))
-        .collect();
+    let set = config.settings().into_iter().filter(|setting| setting.is_set);
+    let set: Vec<_> = set.map(|s| format!("{} {} {}", s.key, s.value, s.default)).collect();
     assert_eq!(set, ["transports tcp any", "stats off off"]);
 }
 
 #[test]
 fn errors_from_the_environment_say_so() {
     for text in [&b"stats"[..], b"window_dir=/\xff"] {
-        let error = Config::default()
-            .apply_env_text(OsStr::from_bytes(text))
-            .unwrap_err();
-        assert!(
-            error.to_string().starts_with("invalid FERRY_CONFIG: "),
-            "{error}"
-        );
+        let error = Config::default().apply_env_text(OsStr::from_bytes(text)).unwrap_err();
+        assert!(error.to_string().starts_with("invalid FERRY_CONFIG: "), "{error}");
     }
 }
 
@@ -202,10 +165,7 @@ fn docs_table_matches_the_keys() {
     let defaults = Config::default();
     for key in KEYS {
         let (syntax, default) = ((key.syntax)(), (key.write)(&defaults));
-        table += &format!(
-            "| `{}` | {syntax} | `{default}` | {} |\n",
-            key.name, key.help
-        );
+        table += &format!("| `{}` | {syntax} | `{default}` | {} |\n", key.name, key.help);
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md");
     let page = std::fs::read_to_string(path).unwrap();
@@ -225,11 +185,7 @@ fn docs_table_matches_the_keys() {
 /// A key, a clean value and another spelling of it, in the order of the table.
 const SAMPLES: &[(&str, &str, &str)] = &[
     ("memory_domains", "all", "ANY"),
-    (
-        "transports",
-        "rc_mlx5,^tcp,any",
-        "^ TCP , Rc_Mlx5,\u{a0}all,",
-    ),
+    ("transports", "rc_mlx5,^tcp,any", "^ TCP , Rc_Mlx5,\u{a0}all,"),
     ("devices", "mlx5_0:1,lo", "MLX5_0:1 lo"),
     ("contexts", "auto", "Auto"),
     ("progress_thread", "off", "No"),
@@ -247,30 +203,20 @@ fn clean_and_noisy() -> impl Strategy<Value = (String, String)> {
     let noise =
         proptest::collection::vec((any::<bool>(), space, quotes(), separator), SAMPLES.len());
     let bom = select(&["", "\u{feff}"][..]);
-    (
-        subsequence(SAMPLES, 0..=SAMPLES.len()),
-        noise,
-        bom,
-        quotes(),
-    )
-        .prop_map(|(samples, noise, bom, (first, last))| {
-            let clean: Vec<_> = samples
-                .iter()
-                .map(|(key, value, _)| format!("{key}={value}"))
-                .collect();
+    (subsequence(SAMPLES, 0..=SAMPLES.len()), noise, bom, quotes()).prop_map(
+        |(samples, noise, bom, (first, last))| {
+            let clean: Vec<_> =
+                samples.iter().map(|(key, value, _)| format!("{key}={value}")).collect();
             let mut noisy = format!("{bom}{first}");
             for (&(key, _, value), (shout, s, (open, close), end)) in
                 samples.iter().rev().zip(noise)
             {
-                let key = if shout {
-                    key.to_uppercase().replace('_', "-")
-                } else {
-                    key.into()
-                };
+                let key = if shout { key.to_uppercase().replace('_', "-") } else { key.into() };
                 noisy += &format!("{s}{key}{s}={s}{open}{value}{close}{s}{end}");
             }
             (clean.join("; "), noisy + last)
-        })
+        },
+    )
 }
 
 /// Mostly syntax after a real key, since uniformly random text never gets past the first check.

@@ -66,11 +66,7 @@ impl Kind for CountOrAuto {
         match word.parse() {
             Ok(count) if (1..=self.max).contains(&count) => Ok(Some(count)),
             _ if fold(word) == "auto" => Ok(None),
-            _ => Err(ConfigError::bad_value(
-                key,
-                word,
-                format!("it takes {}", self.syntax()),
-            )),
+            _ => Err(ConfigError::bad_value(key, word, format!("it takes {}", self.syntax()))),
         }
     }
 
@@ -98,11 +94,7 @@ impl Kind for Size {
         let word = value.word(key, &self.syntax())?;
         match parse_size(&word.to_ascii_lowercase()) {
             Ok(bytes) if bytes >= self.min => Ok(bytes),
-            Ok(_) => Err(ConfigError::bad_value(
-                key,
-                word,
-                format!("it takes {}", self.syntax()),
-            )),
+            Ok(_) => Err(ConfigError::bad_value(key, word, format!("it takes {}", self.syntax()))),
             Err(why) => Err(ConfigError::bad_value(key, word, why)),
         }
     }
@@ -132,10 +124,7 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
         "" | "b" | "byte" | "bytes" => 0,
         unit => (1..SIZE_PREFIXES.len())
             .find(|&power| {
-                matches!(
-                    unit.strip_prefix(SIZE_PREFIXES[power]),
-                    Some("" | "b" | "i" | "ib")
-                )
+                matches!(unit.strip_prefix(SIZE_PREFIXES[power]), Some("" | "b" | "i" | "ib"))
             })
             .ok_or(MALFORMED)?,
     };
@@ -150,10 +139,7 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
     }
     // Integers throughout, so that large sizes stay exact. Rounding up never turns a size into 0.
     let bytes = || {
-        let scaled = digits
-            .parse::<u128>()
-            .ok()?
-            .checked_mul(1 << (10 * power))?;
+        let scaled = digits.parse::<u128>().ok()?.checked_mul(1 << (10 * power))?;
         let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
         usize::try_from(scaled.div_ceil(divisor)).ok()
     };
@@ -198,28 +184,19 @@ impl Kind for Subset {
             return Ok(Vec::new());
         }
         let valid = self.0.iter().copied();
-        match value
-            .items()
-            .find(|item| !self.0.contains(&fold(item).as_str()))
-        {
-            None => Ok(valid
-                .filter(|&word| value.items().any(|item| fold(item) == word))
-                .collect()),
-            Some(item) if fold(item) == "none" => Err(ConfigError::bad_value(
-                key,
-                value.text,
-                "`none` must stand alone",
-            )),
+        match value.items().find(|item| !self.0.contains(&fold(item).as_str())) {
+            None => {
+                Ok(valid.filter(|&word| value.items().any(|item| fold(item) == word)).collect())
+            }
+            Some(item) if fold(item) == "none" => {
+                Err(ConfigError::bad_value(key, value.text, "`none` must stand alone"))
+            }
             Some(item) => Err(ConfigError::unknown_value(key, item, valid.chain(["none"]))),
         }
     }
 
     fn show(&self, words: &Self::Field) -> String {
-        if words.is_empty() {
-            "none".into()
-        } else {
-            words.join(",")
-        }
+        if words.is_empty() { "none".into() } else { words.join(",") }
     }
 }
 

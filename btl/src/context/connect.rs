@@ -22,7 +22,8 @@ impl Core {
     pub(crate) fn routes(&self, peer: &Peer) -> Result<Vec<(usize, usize)>> {
         let (mut routes, mut report) = (Vec::new(), String::new());
         for (ours, lane) in self.engine.lanes.iter().enumerate() {
-            let same = |(_, theirs): &(usize, &LaneAddress)| theirs.transport == lane.device.transport;
+            let same =
+                |(_, theirs): &(usize, &LaneAddress)| theirs.transport == lane.device.transport;
             let mut offered: Vec<_> = peer.record.lanes.iter().enumerate().filter(same).collect();
             offered.sort_by_key(|(_, theirs)| theirs.device != lane.device.name);
             let why_not = match (lane.role, self.interfaces[ours]) {
@@ -30,7 +31,8 @@ impl Core {
                 (_, None) => "it carries no messages",
                 _ if offered.is_empty() => "the peer has not selected it",
                 (_, Some(interface)) => {
-                    offered.retain(|(_, theirs)| self.worker.reaches(interface, &address_of(theirs)));
+                    offered
+                        .retain(|(_, theirs)| self.worker.reaches(interface, &address_of(theirs)));
                     routes.extend(offered.iter().map(|&(theirs, _)| (ours, theirs)));
                     "the peer is on another host, network or namespace"
                 }
@@ -105,7 +107,9 @@ impl Core {
                     self.send_encoded(id, Kind::Hello, &hello);
                     return Ok(id);
                 }
-                Err(cause) => report += &format!("\n  {}: {cause}", self.engine.lanes[lane].label()),
+                Err(cause) => {
+                    report += &format!("\n  {}: {cause}", self.engine.lanes[lane].label())
+                }
             }
         }
         self.engine.peers.look_after(&peer);
@@ -147,7 +151,8 @@ impl Core {
         let new = self.card.wanted_lanes.load(Acquire) & !self.polled_lanes;
         if new != 0 {
             self.polled_lanes |= new;
-            let interfaces = self.interfaces.iter().enumerate().filter(|(lane, _)| new & 1 << lane != 0);
+            let interfaces =
+                self.interfaces.iter().enumerate().filter(|(lane, _)| new & 1 << lane != 0);
             interfaces.filter_map(|(_, &id)| id).for_each(|id| self.worker.poll_interface(id));
         }
     }
@@ -164,10 +169,15 @@ impl Core {
             Ok(matches!(link.state, State::Connecting) && link.endpoint.is_none())
         };
         match wire::decode(bytes)? {
-            Control::Welcome { my_link, your_rank } => self.finish_greeting(via, my_link, your_rank)?,
+            Control::Welcome { my_link, your_rank } => {
+                self.finish_greeting(via, my_link, your_rank)?
+            }
             Control::Find { context, for_link } => match self.address_for_peer(context, lane) {
                 Ok(Address { device, interface }) => {
-                    self.send_control(via, &Control::Found { for_link, device: &device, interface: &interface });
+                    self.send_control(
+                        via,
+                        &Control::Found { for_link, device: &device, interface: &interface },
+                    );
                 }
                 Err(error) => {
                     let cause: String = error.to_string().chars().take(200).collect();
@@ -183,7 +193,9 @@ impl Core {
                     Err(cause) => self.give_up(for_link, &cause),
                 }
             }
-            Control::NotFound { for_link, cause } if awaited(self, for_link)? => self.give_up(for_link, cause),
+            Control::NotFound { for_link, cause } if awaited(self, for_link)? => {
+                self.give_up(for_link, cause)
+            }
             Control::Found { .. } | Control::NotFound { .. } => {}
         }
         Ok(())
@@ -195,7 +207,12 @@ impl Core {
         self.fail_link(id, Error::system(action, cause));
     }
 
-    fn finish_greeting(&mut self, id: LinkId, twin: LinkId, our_rank: usize) -> Result<(), Malformed> {
+    fn finish_greeting(
+        &mut self,
+        id: LinkId,
+        twin: LinkId,
+        our_rank: usize,
+    ) -> Result<(), Malformed> {
         if twin.max(our_rank) >= wire::MOST_SENDERS {
             return Err(Malformed);
         }

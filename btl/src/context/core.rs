@@ -49,12 +49,14 @@ pub(crate) struct Core {
 
 impl Core {
     pub(crate) fn open(engine: &Engine, id: usize) -> Result<Self> {
-        let name = if id == SERVICE { "the service context".into() } else { format!("context {id}") };
+        let name =
+            if id == SERVICE { "the service context".into() } else { format!("context {id}") };
         let worker = Worker::new(Arrivals::new(engine.clone()));
         let mut worker = worker.map_err(|cause| Error::system(format!("open {name}"), cause))?;
         let open = |lane: &Lane| {
             let opened = (lane.role != Role::Copies).then(|| worker.open(&lane.device)).transpose();
-            opened.map_err(|cause| Error::system(format!("open {} for {name}", lane.label()), cause))
+            opened
+                .map_err(|cause| Error::system(format!("open {} for {name}", lane.label()), cause))
         };
         let interfaces = engine.lanes.iter().map(open).collect::<Result<Vec<_>>>()?;
         let addresses = interfaces.iter().map(|id| id.map(|id| worker.address(id).clone()));
@@ -103,7 +105,9 @@ impl Core {
     /// Whether something started here needs more progress, or a flush.
     #[inline]
     pub(crate) fn has_work(&mut self) -> bool {
-        !self.sending.is_empty() || !self.unflushed.is_empty() || !self.worker.receiver().awaited.is_empty()
+        !self.sending.is_empty()
+            || !self.unflushed.is_empty()
+            || !self.worker.receiver().awaited.is_empty()
     }
 
     /// Whether it waits for something that no descriptor announces.
@@ -114,7 +118,8 @@ impl Core {
     /// Wakes the progress threads of neighbours that say they poll, but do not answer.
     pub(super) fn ring_peers(&self) {
         let peers = self.sending.iter().chain(&self.unflushed).map(|&id| &self.links[id].peer);
-        let pages = peers.filter_map(|peer| peer.mapped_directory()).map(|directory| &directory.control);
+        let pages =
+            peers.filter_map(|peer| peer.mapped_directory()).map(|directory| &directory.control);
         pages.filter(|page| page.is_polling()).for_each(|page| page.ring());
     }
 

@@ -121,7 +121,8 @@ impl LaneStats {
             device: device.into(),
             counts: [0; COUNTERS],
         };
-        let mut all: Vec<_> = lanes.iter().map(|lane| named(&lane.device.transport, &lane.device.name)).collect();
+        let mut all: Vec<_> =
+            lanes.iter().map(|lane| named(&lane.device.transport, &lane.device.name)).collect();
         let own = lanes.iter().position(|lane| lane.role == Role::Loopback).unwrap_or_else(|| {
             all.push(named("self", "memory"));
             lanes.len()

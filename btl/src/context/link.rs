@@ -164,9 +164,17 @@ impl Core {
 
     /// Hands a frame to UCT if nothing is before it and it can be copied. False: queue it.
     #[inline]
-    pub(crate) fn send_now(&mut self, id: LinkId, word: Word, header: &[u8], payload: &[u8]) -> bool {
+    pub(crate) fn send_now(
+        &mut self,
+        id: LinkId,
+        word: Word,
+        header: &[u8],
+        payload: &[u8],
+    ) -> bool {
         let link = &self.links[id];
-        let Some(endpoint) = link.direct.filter(|_| header.len() + payload.len() <= link.copy_limit) else {
+        let Some(endpoint) =
+            link.direct.filter(|_| header.len() + payload.len() <= link.copy_limit)
+        else {
             return false;
         };
         let (lane, word) = (link.lane, word.0 | link.stamp_for(word));
@@ -272,7 +280,8 @@ impl Core {
     fn send_front(&mut self, id: LinkId, endpoint: EndpointId, stamp: u64) -> Result<Path, Status> {
         let link = &mut self.links[id];
         let frame = &mut link.queue[0];
-        let (word, head, mut rest) = (frame.word.0 | stamp, Span::of(frame.head.bytes()), frame.tail);
+        let (word, head, mut rest) =
+            (frame.word.0 | stamp, Span::of(frame.head.bytes()), frame.tail);
         let tail = rest.take(link.frame_limit.saturating_sub(head.len));
         let path = if head.len + tail.len <= link.copy_limit {
             // SAFETY: the head is ours, and whoever queued the frame vouched for the tail.
@@ -293,7 +302,9 @@ impl Core {
         };
         link.queued_bytes -= head.len + tail.len;
         frame.tail = rest;
-        if rest.len == 0 && let Some(frame) = link.queue.pop_front() {
+        if rest.len == 0
+            && let Some(frame) = link.queue.pop_front()
+        {
             link.queued_bytes -= FRAME_COST;
             self.buffers().give(frame.head);
         }

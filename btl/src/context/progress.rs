@@ -95,7 +95,8 @@ impl Core {
     fn try_serving(&mut self) -> usize {
         let events = self.service.as_ref().and_then(|slot| Some(slot.try_lock()?.serve()));
         let events = events.unwrap_or(0);
-        self.pace.eager_rounds = if events > 0 { EAGER_ROUNDS } else { self.pace.eager_rounds.saturating_sub(1) };
+        self.pace.eager_rounds =
+            if events > 0 { EAGER_ROUNDS } else { self.pace.eager_rounds.saturating_sub(1) };
         events
     }
 

@@ -134,7 +134,8 @@ impl Engine {
 
     fn flush_busy(&self, rank: Option<Rank>, local: bool) -> Result<()> {
         let own = self.with_bound(|own| {
-            let alone = self.contexts.user_cards().all(|card| card.id == own.id() || !card.has_work());
+            let alone =
+                self.contexts.user_cards().all(|card| card.id == own.id() || !card.has_work());
             alone.then(|| own.flush_some(rank, local))
         })?;
         if let Some(outcome) = own {
@@ -145,7 +146,9 @@ impl Engine {
             // It may be passing into private hands, which flush it first.
             while card.has_work() {
                 let slot = self.contexts.engine_owned(card.id);
-                if let Some(core) = slot.and_then(|slot| slot.try_lock_arc_for(Duration::from_millis(1))) {
+                if let Some(core) =
+                    slot.and_then(|slot| slot.try_lock_arc_for(Duration::from_millis(1)))
+                {
                     Context::new(core, Hold::Visiting).core.mark_flush(rank, local, &completion);
                     break;
                 }

@@ -71,7 +71,10 @@ impl Context {
     }
 
     /// Runs `start`, then waits for what it started with the completion.
-    pub(crate) fn blocking(&mut self, start: impl FnOnce(&mut Self, &Completion) -> Result<()>) -> Result<()> {
+    pub(crate) fn blocking(
+        &mut self,
+        start: impl FnOnce(&mut Self, &Completion) -> Result<()>,
+    ) -> Result<()> {
         let completion = self.core.spare_completions.pop().unwrap_or_default();
         let started = start(self, &completion);
         let finished = self.wait(&completion);
@@ -80,7 +83,11 @@ impl Context {
     }
 
     #[inline]
-    pub(crate) fn wait_on(&mut self, needs: Needs<'_>, mut done: impl FnMut(&mut Self) -> bool) -> Result<()> {
+    pub(crate) fn wait_on(
+        &mut self,
+        needs: Needs<'_>,
+        mut done: impl FnMut(&mut Self) -> bool,
+    ) -> Result<()> {
         if done(self) {
             return Ok(());
         }
@@ -101,7 +108,12 @@ impl Context {
 
     /// Everything between two bursts of polling. Returns how long to sleep, if it is time to.
     #[inline(never)]
-    fn pause(&mut self, needs: Needs<'_>, clock: &mut Clock, mut events: usize) -> Result<Option<Duration>> {
+    fn pause(
+        &mut self,
+        needs: Needs<'_>,
+        clock: &mut Clock,
+        mut events: usize,
+    ) -> Result<Option<Duration>> {
         events += usize::from(self.call_hook());
         if self.core.serves_all {
             events += self.engine().drive_idle_contexts();
@@ -118,8 +130,13 @@ impl Context {
         }
         if idle > SLEEP_AFTER {
             clock.is_dozing = true;
-            let blind = self.engine().hook.is_some() || self.core.serves_all || self.core.is_stalled();
-            return Ok(Some((idle / 8).min(if blind { LONGEST_BLIND_SLEEP } else { LONGEST_SLEEP })));
+            let blind =
+                self.engine().hook.is_some() || self.core.serves_all || self.core.is_stalled();
+            return Ok(Some((idle / 8).min(if blind {
+                LONGEST_BLIND_SLEEP
+            } else {
+                LONGEST_SLEEP
+            })));
         }
         if idle > SPIN || self.core.pace.crowded {
             self.stepping_aside(std::thread::yield_now);
@@ -149,7 +166,8 @@ impl Context {
                 if look {
                     self.watch(next)?;
                 }
-                if let Some(error) = self.engine().peers.first_loss_among(all).filter(|_| graced()) {
+                if let Some(error) = self.engine().peers.first_loss_among(all).filter(|_| graced())
+                {
                     return Err(error);
                 }
             }

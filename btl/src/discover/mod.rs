@@ -71,7 +71,8 @@ pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
     let mut transports = Vec::new();
     for choice in &selection.choices {
         let device = &choice.device;
-        let allowed = !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed);
+        let allowed =
+            !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed);
         transports.push(TransportInfo {
             transport: device.transport.clone(),
             device: device.name.clone(),
@@ -100,12 +101,9 @@ impl Found {
     /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
     fn open(wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
         uct::prepare().map_err(|cause| Error::system("use UCX", cause))?;
-        let all = DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
-        let mut found = Self {
-            components: Vec::new(),
-            domains: Vec::new(),
-            devices: Vec::new(),
-        };
+        let all =
+            DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
+        let mut found = Self { components: Vec::new(), domains: Vec::new(), devices: Vec::new() };
         for (component, names) in all {
             match names {
                 Ok(names) => names.iter().for_each(|name| found.add(name, wanted(name))),

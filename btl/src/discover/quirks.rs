@@ -4,9 +4,27 @@ use std::ffi::CStr;
 
 /// The order that `any` stands for. A name here is valid in a config even where it is absent.
 const PREFERENCE: &[&str] = &[
-    "self", "posix", "sysv", "xpmem", "cma", "knem", "dc_mlx5", "rc_mlx5", "rc_verbs", "srd",
-    "ud_mlx5", "ud_verbs", "ugni_rdma", "ugni_smsg", "ugni_udt", "tcp", "cuda_copy", "cuda_ipc",
-    "gdr_copy", "rocm_copy", "rocm_ipc",
+    "self",
+    "posix",
+    "sysv",
+    "xpmem",
+    "cma",
+    "knem",
+    "dc_mlx5",
+    "rc_mlx5",
+    "rc_verbs",
+    "srd",
+    "ud_mlx5",
+    "ud_verbs",
+    "ugni_rdma",
+    "ugni_smsg",
+    "ugni_udt",
+    "tcp",
+    "cuda_copy",
+    "cuda_ipc",
+    "gdr_copy",
+    "rocm_copy",
+    "rocm_ipc",
 ];
 
 /// Components that some build of UCX has.

@@ -66,11 +66,8 @@ impl Selection {
             let by_default = quirks::preference(&device.transport);
             (transport, by_default, position(judge_device(config, device)), loopback)
         });
-        let mut selection = Self {
-            lanes: Vec::new(),
-            choices: Vec::new(),
-            passed_over: String::new(),
-        };
+        let mut selection =
+            Self { lanes: Vec::new(), choices: Vec::new(), passed_over: String::new() };
         for device in devices {
             let lane = selection.wanted(&device, config, spread).and_then(|()| Lane::new(&device));
             let reason = match &lane {
@@ -107,7 +104,9 @@ impl Selection {
         let transport = config.transports.judge(&[&device.transport]);
         let by_device = judge_device(config, device);
         let domain = judge_domain(config, &device.domain.id);
-        for (key, verdict) in [("memory_domains", domain), ("transports", transport), ("devices", by_device)] {
+        for (key, verdict) in
+            [("memory_domains", domain), ("transports", transport), ("devices", by_device)]
+        {
             match verdict {
                 Verdict::Excluded => return Err(format!("`{key}` excludes it")),
                 Verdict::NotListed => return Err(format!("`{key}` does not list it")),
@@ -133,7 +132,8 @@ impl Selection {
                 if loopback || (!listens && !unasked) {
                     Ok(())
                 } else {
-                    Err("a job on one host uses loopback only, unless `devices` names another".into())
+                    Err("a job on one host uses loopback only, unless `devices` names another"
+                        .into())
                 }
             }
             _ => Ok(()),
@@ -151,7 +151,9 @@ impl Lane {
         } else if frame == 0 {
             return Err("it carries no messages".into());
         } else if !(SHORTEST_FRAME..=quirks::longest_frame(&device.transport)).contains(&frame) {
-            return Err(format!("its segments of {frame} bytes are unusable; unset UCX's SEG_SIZE"));
+            return Err(format!(
+                "its segments of {frame} bytes are unusable; unset UCX's SEG_SIZE"
+            ));
         } else if capabilities.needs_wire_up {
             return Err("it needs a wire-up that ferry does not do".into());
         } else if device.kind == DeviceKind::Loopback {
@@ -175,7 +177,9 @@ impl Lane {
         match self.role {
             Role::Loopback => "a context's messages to itself",
             Role::Copies => "put and get on the caller's memory, on this host",
-            Role::Messages if self.device.domain.maps() => "messages and mapped memory, on this host",
+            Role::Messages if self.device.domain.maps() => {
+                "messages and mapped memory, on this host"
+            }
             Role::Messages => "messages, and put, get and atomics by message",
         }
     }

@@ -127,7 +127,9 @@ impl Engine {
         let mut context = Context::new(slot.lock_arc(), Hold::Private);
         if context.core.card.has_work() {
             // From now on no other thread could flush it.
-            context.flush_all().unwrap_or_else(|error| log::warn!("an unflushed operation failed: {error}"));
+            context
+                .flush_all()
+                .unwrap_or_else(|error| log::warn!("an unflushed operation failed: {error}"));
             context.core.card.leave_nothing();
         }
         Ok(context)
@@ -150,7 +152,12 @@ impl Engine {
         self.share(&mut entries, id, true)
     }
 
-    fn share(&self, entries: &mut Vec<Option<Entry>>, id: usize, bound: bool) -> Result<SharedContext> {
+    fn share(
+        &self,
+        entries: &mut Vec<Option<Entry>>,
+        id: usize,
+        bound: bool,
+    ) -> Result<SharedContext> {
         let entry = self.entry(entries, id)?;
         entry.used = match entry.used {
             Use::Private => return Err(Error::ContextInUse { id }),
@@ -200,7 +207,11 @@ impl Engine {
     }
 
     /// Visits the service context and each engine-owned one that nobody is using right now.
-    pub(crate) fn visit_contexts(&self, wanted: impl Fn(&Card) -> bool, mut visit: impl FnMut(&mut Context)) {
+    pub(crate) fn visit_contexts(
+        &self,
+        wanted: impl Fn(&Card) -> bool,
+        mut visit: impl FnMut(&mut Context),
+    ) {
         for card in self.contexts.cards().filter(|card| wanted(card)) {
             let slot = match card.id {
                 SERVICE => self.contexts.service(),
@@ -216,23 +227,32 @@ impl Engine {
     /// It runs no handler. Returns how many things happened.
     pub fn drive_shared(&self) -> usize {
         let mut events = 0;
-        self.visit_contexts(|card| card.id != SERVICE && card.has_work(), |context| events += context.core.drive());
+        self.visit_contexts(
+            |card| card.id != SERVICE && card.has_work(),
+            |context| events += context.core.drive(),
+        );
         events
     }
 
     /// For shutdown: progresses every context that nobody holds, handlers included.
     pub(crate) fn drive_idle_contexts(&self) -> usize {
         let mut events = 0;
-        self.visit_contexts(|card| card.id != SERVICE, |context| {
-            context.core.ask_for_acknowledgements();
-            events += context.poll(false) + context.core.housekeep();
-        });
+        self.visit_contexts(
+            |card| card.id != SERVICE,
+            |context| {
+                context.core.ask_for_acknowledgements();
+                events += context.poll(false) + context.core.housekeep();
+            },
+        );
         events
     }
 
     pub(crate) fn idle_contexts_are_flushed(&self) -> bool {
         let mut flushed = true;
-        self.visit_contexts(|card| card.id != SERVICE, |context| flushed &= context.core.requests_are_done());
+        self.visit_contexts(
+            |card| card.id != SERVICE,
+            |context| flushed &= context.core.requests_are_done(),
+        );
         flushed
     }
 
@@ -240,12 +260,15 @@ impl Engine {
         let mut advanced = Instant::now();
         loop {
             let mut sending = false;
-            self.visit_contexts(|_| true, |context| {
-                if context.core.turn() + context.core.housekeep() > 0 {
-                    advanced = Instant::now();
-                }
-                sending |= context.core.is_sending();
-            });
+            self.visit_contexts(
+                |_| true,
+                |context| {
+                    if context.core.turn() + context.core.housekeep() > 0 {
+                        advanced = Instant::now();
+                    }
+                    sending |= context.core.is_sending();
+                },
+            );
             if !sending {
                 return;
             }

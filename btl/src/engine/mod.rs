@@ -51,12 +51,7 @@ pub struct EngineOptions {
 impl EngineOptions {
     /// Options for an engine whose peers may be anywhere.
     pub fn new(config: Config) -> Self {
-        Self {
-            config,
-            spread: Spread::default(),
-            ranks_on_host: 1,
-            hook: None,
-        }
+        Self { config, spread: Spread::default(), ranks_on_host: 1, hook: None }
     }
 
     /// Says where the peers are. A [`Job`](crate::Job) finds this out by itself.

@@ -105,7 +105,10 @@ impl Peers {
 
     pub(crate) fn look_after_neighbours(&self) {
         let neighbours = self.table.read().neighbours.clone();
-        neighbours.iter().filter(|peer| peer.check().is_ok()).for_each(|peer| self.look_after(peer));
+        neighbours
+            .iter()
+            .filter(|peer| peer.check().is_ok())
+            .for_each(|peer| self.look_after(peer));
     }
 
     pub(crate) fn first_loss_among(&self, ranks: &[Rank]) -> Option<Error> {
@@ -172,9 +175,11 @@ impl Engine {
     }
 
     pub(crate) fn unreachable(&self, peer: &Peer, mut report: String) -> Error {
-        let theirs = peer.record.lanes.iter().map(|lane| format!("{} ({})", lane.transport, lane.device));
+        let theirs =
+            peer.record.lanes.iter().map(|lane| format!("{} ({})", lane.transport, lane.device));
         report += &self.passed_over;
-        report += &format!("\n  rank {} offers: {}", peer.rank, theirs.collect::<Vec<_>>().join(", "));
+        report +=
+            &format!("\n  rank {} offers: {}", peer.rank, theirs.collect::<Vec<_>>().join(", "));
         Error::Unreachable { rank: peer.rank, report }
     }
 
@@ -197,6 +202,7 @@ impl Engine {
 
     pub(crate) fn any_neighbour_is_gone(&self) -> bool {
         let table = self.peers.table.read();
-        table.by_rank.is_empty() || table.neighbours.iter().any(|peer| os::process_is_gone(peer.record.pid))
+        table.by_rank.is_empty()
+            || table.neighbours.iter().any(|peer| os::process_is_gone(peer.record.pid))
     }
 }

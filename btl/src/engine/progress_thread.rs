@@ -29,7 +29,8 @@ impl ProgressThread {
             polled: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
-            alarm: os::Event::new().map_err(|cause| Error::system("make an event descriptor", cause))?,
+            alarm: os::Event::new()
+                .map_err(|cause| Error::system("make an event descriptor", cause))?,
             handle: Mutex::new(None),
         })
     }
@@ -59,11 +60,13 @@ impl Engine {
         if !self.config.progress_thread {
             return Ok(());
         }
-        let (engine, thread) = (self.clone(), std::thread::Builder::new().name("ferry-progress".into()));
-        let handle = os::with_signals_blocked(|| thread.spawn(move || run(&engine))).map_err(|cause| {
-            let cause = format!("{cause}; raise `ulimit -u`, or set progress_thread=off");
-            Error::system("start the progress thread", cause)
-        })?;
+        let (engine, thread) =
+            (self.clone(), std::thread::Builder::new().name("ferry-progress".into()));
+        let handle =
+            os::with_signals_blocked(|| thread.spawn(move || run(&engine))).map_err(|cause| {
+                let cause = format!("{cause}; raise `ulimit -u`, or set progress_thread=off");
+                Error::system("start the progress thread", cause)
+            })?;
         *self.thread.handle.lock() = Some((self.clone(), handle));
         Ok(())
     }
@@ -140,7 +143,10 @@ fn drive_abandoned(engine: &Engine) -> usize {
         |context| {
             context.core.ask_for_acknowledgements();
             events += context.core.housekeep();
-            events += std::iter::repeat_with(|| context.core.drive()).take(64).take_while(|&n| n > 0).count();
+            events += std::iter::repeat_with(|| context.core.drive())
+                .take(64)
+                .take_while(|&n| n > 0)
+                .count();
         },
     );
     events

@@ -19,7 +19,11 @@ pub(crate) struct Sleeper<'a>(&'a Sleepers, Arc<Event>);
 
 impl Sleepers {
     /// Adds the descriptor that wakes this thread. `None` if descriptors have run out.
-    pub(crate) fn enlist(&self, context: usize, descriptors: &mut Vec<RawFd>) -> Option<Sleeper<'_>> {
+    pub(crate) fn enlist(
+        &self,
+        context: usize,
+        descriptors: &mut Vec<RawFd>,
+    ) -> Option<Sleeper<'_>> {
         thread_local!(static ALARM: Option<Arc<Event>> = Event::new().ok().map(Arc::new));
         let alarm = ALARM.try_with(Clone::clone).ok()??;
         descriptors.push(alarm.descriptor());
@@ -41,7 +45,8 @@ impl Sleepers {
     #[cold]
     fn wake_those_on(&self, context: usize) {
         let mut asleep = self.asleep.lock();
-        let concerned = asleep.extract_if(.., |(waits_on, _)| context == SERVICE || *waits_on == context);
+        let concerned =
+            asleep.extract_if(.., |(waits_on, _)| context == SERVICE || *waits_on == context);
         concerned.for_each(|(_, alarm)| alarm.set());
         self.count.store(asleep.len(), Ordering::Relaxed);
     }

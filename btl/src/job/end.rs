@@ -45,7 +45,8 @@ impl Job {
         loop {
             context.progress()?;
             self.engine.drive_idle_contexts();
-            let abandoned = changed.elapsed() > PATIENCE && self.engine.contexts.count_private() > 1;
+            let abandoned =
+                changed.elapsed() > PATIENCE && self.engine.contexts.count_private() > 1;
             let mut counts = [0, 0, u64::from(abandoned)];
             for card in self.engine.contexts.user_cards() {
                 counts[0] += card.counters.sent.get();

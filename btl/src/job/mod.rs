@@ -21,7 +21,8 @@ impl Job {
     /// Joins the job that this process was started in. `FERRY_CONFIG` overrides `config`, key by
     /// key. If one rank fails to start, all do.
     pub fn init(config: &str) -> Result<Self> {
-        let config = Config::parse(config).and_then(|mut config| config.apply_env().map(|()| config));
+        let config =
+            Config::parse(config).and_then(|mut config| config.apply_env().map(|()| config));
         Self::start(ferry_modex::detect()?, config.map(EngineOptions::new).map_err(Into::into))
     }
 
@@ -31,7 +32,10 @@ impl Job {
     }
 
     /// As [`Self::with_options`], among the ranks of the embedder's own bootstrap.
-    pub fn with_bootstrap(options: EngineOptions, bootstrap: impl Bootstrap + 'static) -> Result<Self> {
+    pub fn with_bootstrap(
+        options: EngineOptions,
+        bootstrap: impl Bootstrap + 'static,
+    ) -> Result<Self> {
         Self::start(Box::new(bootstrap), Ok(options))
     }
 

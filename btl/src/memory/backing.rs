@@ -33,7 +33,9 @@ impl MapKey {
     pub(super) unsafe fn map(&self, lane: &Lane) -> Result<Mapping> {
         // SAFETY: the caller's promise; keys that do not fit are never handed out.
         let mapping = unsafe { Mapping::new(&lane.device.domain, &self.packed, self.address) };
-        mapping.map_err(|cause| Error::system(format!("map a peer's memory by {}", lane.label()), cause))
+        mapping.map_err(|cause| {
+            Error::system(format!("map a peer's memory by {}", lane.label()), cause)
+        })
     }
 }
 
@@ -63,7 +65,8 @@ impl Backing {
             }
         }
         let private = MmapMut::map_anon(len.max(1)).map(MmapRaw::from);
-        let private = private.map_err(|cause| Error::system(format!("allocate {len} bytes"), cause))?;
+        let private =
+            private.map_err(|cause| Error::system(format!("allocate {len} bytes"), cause))?;
         Ok(Self::kept_by(private.as_mut_ptr(), len, private))
     }
 
@@ -78,11 +81,6 @@ impl Backing {
     }
 
     pub(super) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
-        Self {
-            address,
-            len,
-            key: MapKey::default(),
-            _owner: Box::new(owner),
-        }
+        Self { address, len, key: MapKey::default(), _owner: Box::new(owner) }
     }
 }

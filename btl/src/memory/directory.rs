@@ -85,11 +85,8 @@ impl Drop for Pin<'_> {
 impl Page {
     pub(super) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
         let memory = Backing::allocate(lanes, size_of::<Layout>())?;
-        let page = Self {
-            layout: memory.address.cast(),
-            key: memory.key,
-            _memory: Box::new(memory),
-        };
+        let page =
+            Self { layout: memory.address.cast(), key: memory.key, _memory: Box::new(memory) };
         page.layout().engine.store(engine, Release);
         Ok(page)
     }
@@ -192,10 +189,7 @@ impl PeerDirectory {
     /// `None` if no lane of ours maps the peer's memory.
     pub(crate) fn open(lanes: &[Lane], peer: &Record) -> Option<Self> {
         let key = MapKey::read_from_bytes(&peer.control_key).ok()?;
-        Some(Self {
-            control: map_page(lanes, peer, key)?,
-            later: Mutex::default(),
-        })
+        Some(Self { control: map_page(lanes, peer, key)?, later: Mutex::default() })
     }
 
     /// The page that holds `slot`, if that exists and can be mapped.
@@ -234,10 +228,6 @@ fn map_page(lanes: &[Lane], peer: &Record, key: MapKey) -> Option<Arc<Page>> {
     // memory by now, the id below differs.
     let mapped = unsafe { map(lanes, peer, &key) }?;
     let (_, mapping) = mapped.inspect_err(|error| log::info!("{error}")).ok()?;
-    let page = Page {
-        layout: mapping.address().cast(),
-        key,
-        _memory: Box::new(mapping),
-    };
+    let page = Page { layout: mapping.address().cast(), key, _memory: Box::new(mapping) };
     (page.layout().engine.load(Acquire) == peer.engine_id).then(|| Arc::new(page))
 }

@@ -79,12 +79,15 @@ impl Engine {
             let regions = self.regions.read();
             let memory = regions.get(key.slot, key.generation).map(|found| found.memory.clone());
             drop(regions);
-            let memory = memory.filter(|memory| describes(memory.address as u64, memory.len as u64));
+            let memory =
+                memory.filter(|memory| describes(memory.address as u64, memory.len as u64));
             let memory = memory.ok_or(stale)?;
             remote.page = Some(self.regions.page(slot));
             remote.mapped = memory.address;
             remote._memory = Some(memory);
-        } else if let Some(page) = peer.directory(self).and_then(|found| found.page(&self.lanes, &peer.record, slot)) {
+        } else if let Some(page) =
+            peer.directory(self).and_then(|found| found.page(&self.lanes, &peer.record, slot))
+        {
             let pin = page.pin(slot, key.generation);
             let facts = pin.as_ref().map(Pin::facts);
             let facts = facts.filter(|facts| describes(facts.address, facts.len)).ok_or(stale)?;
@@ -138,7 +141,8 @@ impl Remote {
     #[inline]
     pub fn is_stale(&self) -> bool {
         // SAFETY: `page` keeps the word mapped.
-        unsafe { self.generation.as_ref() }.is_some_and(|now| now.load(Relaxed) != self.key.generation)
+        unsafe { self.generation.as_ref() }
+            .is_some_and(|now| now.load(Relaxed) != self.key.generation)
     }
 
     /// Checks an access, and returns its address if the region is mapped.

@@ -50,17 +50,8 @@ impl Regions<'_> {
 impl RegionTable {
     pub(crate) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
         let control = Arc::new(Page::new(lanes, engine)?);
-        let slots = Slots {
-            pages: vec![control.clone()],
-            free: Vec::new(),
-            used: 0,
-        };
-        Ok(Self {
-            engine,
-            control,
-            slots: Mutex::new(slots),
-            exposed: RwLock::default(),
-        })
+        let slots = Slots { pages: vec![control.clone()], free: Vec::new(), used: 0 };
+        Ok(Self { engine, control, slots: Mutex::new(slots), exposed: RwLock::default() })
     }
 
     #[inline]
@@ -75,11 +66,8 @@ impl RegionTable {
     /// Returns the slot and its generation.
     pub(super) fn insert(&self, lanes: &[Lane], memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot(lanes)?;
-        let facts = Facts {
-            address: memory.address as u64,
-            len: memory.len as u64,
-            key: memory.key,
-        };
+        let facts =
+            Facts { address: memory.address as u64, len: memory.len as u64, key: memory.key };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
         let generation = unsafe { self.page(slot).publish(slot, facts) };
         let mut exposed = self.exposed.write();

@@ -42,7 +42,10 @@ impl Tags {
 
     pub(crate) fn close(&mut self, context: usize) {
         if self.held_count > 0 {
-            log::warn!("context {context} closes with {} messages that nobody received", self.held_count);
+            log::warn!(
+                "context {context} closes with {} messages that nobody received",
+                self.held_count
+            );
         }
         *self = Self { handling: self.handling, ..Self::default() };
     }

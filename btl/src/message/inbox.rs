@@ -42,17 +42,30 @@ impl Inbox {
     }
 
     #[inline]
-    pub(crate) fn whole(&mut self, word: Word, bytes: &[u8], buffers: &mut BufferPool) -> Result<(), Malformed> {
+    pub(crate) fn whole(
+        &mut self,
+        word: Word,
+        bytes: &[u8],
+        buffers: &mut BufferPool,
+    ) -> Result<(), Malformed> {
         self.whole.push_back(begin(word, bytes, buffers)?);
         Ok(())
     }
 
-    pub(crate) fn first(&mut self, word: Word, bytes: &[u8], buffers: &mut BufferPool) -> Result<(), Malformed> {
+    pub(crate) fn first(
+        &mut self,
+        word: Word,
+        bytes: &[u8],
+        buffers: &mut BufferPool,
+    ) -> Result<(), Malformed> {
         let (len, bytes) = wire::read::<u64>(bytes)?;
         let mut message = begin(word, bytes, buffers)?;
         let missing = (len as usize).checked_sub(message.payload().len()).ok_or(Malformed)?;
         if !message.bytes.grow(missing) {
-            log::error!("there is no memory for a message of {len} bytes from rank {}", word.sender());
+            log::error!(
+                "there is no memory for a message of {len} bytes from rank {}",
+                word.sender()
+            );
             return Err(Malformed);
         }
         self.partial.insert(message.source, (message, missing));

@@ -49,7 +49,13 @@ impl Context {
     /// Sends a message, and waits until the transport has all of it. Inside a handler it does not
     /// wait, but queues a copy of what cannot leave at once.
     #[inline]
-    pub fn send(&mut self, to: impl Into<Port>, tag: Tag, header: &[u8], payload: &[u8]) -> Result<()> {
+    pub fn send(
+        &mut self,
+        to: impl Into<Port>,
+        tag: Tag,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<()> {
         let letter = Letter::new(tag, header, payload)?;
         let id = self.core.link(to.into())?;
         if self.core.send_at_once(id, letter) { Ok(()) } else { self.send_slowly(id, letter) }
@@ -57,7 +63,13 @@ impl Context {
 
     /// Sends a message without waiting. The buffers are free when it returns.
     #[inline]
-    pub fn post(&mut self, to: impl Into<Port>, tag: Tag, header: &[u8], payload: &[u8]) -> Result<Posted> {
+    pub fn post(
+        &mut self,
+        to: impl Into<Port>,
+        tag: Tag,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<Posted> {
         let letter = Letter::new(tag, header, payload)?;
         let id = self.core.link(to.into())?;
         if self.core.send_at_once(id, letter) {
@@ -126,7 +138,12 @@ impl Core {
 
     /// # Safety
     /// The payload stays readable until `done` is.
-    unsafe fn queue_borrowed(&mut self, id: LinkId, letter: Letter<'_>, done: &Completion) -> Result<()> {
+    unsafe fn queue_borrowed(
+        &mut self,
+        id: LinkId,
+        letter: Letter<'_>,
+        done: &Completion,
+    ) -> Result<()> {
         let (first, fits) = self.first_frame(id, letter)?;
         let mut rest = Span::of(letter.payload);
         let first = Frame { tail: rest.take(fits), ticket: Some(done.ticket()), ..first };
@@ -135,7 +152,9 @@ impl Core {
         if rest.len > 0 {
             let (word, head) = (Word::new(Kind::More), Default::default());
             // SAFETY: as above.
-            unsafe { self.send_frame(id, Frame { word, head, tail: rest, ticket: Some(done.ticket()) }) };
+            unsafe {
+                self.send_frame(id, Frame { word, head, tail: rest, ticket: Some(done.ticket()) })
+            };
         }
         Ok(())
     }

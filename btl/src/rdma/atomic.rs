@@ -27,7 +27,8 @@ pub enum AtomicOp {
     Load,
 }
 
-const OPS: [AtomicOp; 6] = [AtomicOp::Add, AtomicOp::And, AtomicOp::Or, AtomicOp::Xor, AtomicOp::Swap, AtomicOp::Load];
+const OPS: [AtomicOp; 6] =
+    [AtomicOp::Add, AtomicOp::And, AtomicOp::Or, AtomicOp::Xor, AtomicOp::Swap, AtomicOp::Load];
 /// On the wire, after the others.
 const COMPARE_SWAP: u16 = OPS.len() as u16;
 
@@ -79,9 +80,13 @@ words! {
 pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
     unsafe fn of_width<W: AtomicWord>(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
         let [operand, expected] = <[W; 2]>::read_from_bytes(body).ok()?;
-        let (valid, mut old) = (code <= COMPARE_SWAP && at.addr().is_multiple_of(size_of::<W>()), [0; 8]);
+        let (valid, mut old) =
+            (code <= COMPARE_SWAP && at.addr().is_multiple_of(size_of::<W>()), [0; 8]);
         // SAFETY: the caller's promise, and the alignment was just checked.
-        valid.then(|| unsafe { W::apply(at, code, operand, expected) })?.write_to_prefix(&mut old).ok()?;
+        valid
+            .then(|| unsafe { W::apply(at, code, operand, expected) })?
+            .write_to_prefix(&mut old)
+            .ok()?;
         Some(old)
     }
     // SAFETY: the caller's promise.
@@ -91,20 +96,38 @@ pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8
 impl Context {
     /// Applies `op` to the word at `offset`. It is done after a [flush](Self::flush).
     #[inline]
-    pub fn atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W) -> Result<()> {
+    pub fn atomic<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        op: AtomicOp,
+        operand: W,
+    ) -> Result<()> {
         // SAFETY: there is no result.
         unsafe { self.start_any(to, offset, op as u16, [operand; 2], None, None) }
     }
 
     /// Applies `op` to the word at `offset`, and waits for its old value.
     #[inline]
-    pub fn fetch_atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W) -> Result<W> {
+    pub fn fetch_atomic<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        op: AtomicOp,
+        operand: W,
+    ) -> Result<W> {
         self.fetch_any(to, offset, op as u16, [operand; 2])
     }
 
     /// Stores `new` if the word at `offset` is `expected`, and waits for its old value.
     #[inline]
-    pub fn compare_swap<W: AtomicWord>(&mut self, to: &Remote, offset: usize, expected: W, new: W) -> Result<W> {
+    pub fn compare_swap<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        expected: W,
+        new: W,
+    ) -> Result<W> {
         self.fetch_any(to, offset, COMPARE_SWAP, [new, expected])
     }
 
@@ -113,7 +136,15 @@ impl Context {
     /// # Safety
     /// `old`, which need not be aligned, is as the buffer of [`Self::start_get`].
     #[inline]
-    pub unsafe fn start_fetch_atomic<W: AtomicWord>(&mut self, to: &Remote, offset: usize, op: AtomicOp, operand: W, old: *mut W, done: Option<&Completion>) -> Result<()> {
+    pub unsafe fn start_fetch_atomic<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        op: AtomicOp,
+        operand: W,
+        old: *mut W,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.start_any(to, offset, op as u16, [operand; 2], Some(old), done) }
     }
@@ -123,27 +154,51 @@ impl Context {
     /// # Safety
     /// As for [`Self::start_fetch_atomic`].
     #[inline]
-    pub unsafe fn start_compare_swap<W: AtomicWord>(&mut self, to: &Remote, offset: usize, expected: W, new: W, old: *mut W, done: Option<&Completion>) -> Result<()> {
+    pub unsafe fn start_compare_swap<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        expected: W,
+        new: W,
+        old: *mut W,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.start_any(to, offset, COMPARE_SWAP, [new, expected], Some(old), done) }
     }
 
     #[inline]
-    fn fetch_any<W: AtomicWord>(&mut self, to: &Remote, offset: usize, code: u16, operands: [W; 2]) -> Result<W> {
+    fn fetch_any<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        code: u16,
+        operands: [W; 2],
+    ) -> Result<W> {
         let mut old = W::default();
         let result = Some(&raw mut old);
         // SAFETY: a mapped atomic is done at once, and another is waited for.
         unsafe {
             match to.as_ptr() {
                 Some(_) => self.start_any(to, offset, code, operands, result, None)?,
-                None => self.blocking(|context, done| context.start_any(to, offset, code, operands, result, Some(done)))?,
+                None => self.blocking(|context, done| {
+                    context.start_any(to, offset, code, operands, result, Some(done))
+                })?,
             }
         }
         Ok(old)
     }
 
     #[inline]
-    unsafe fn start_any<W: AtomicWord>(&mut self, to: &Remote, offset: usize, code: u16, operands: [W; 2], old: Option<*mut W>, done: Option<&Completion>) -> Result<()> {
+    unsafe fn start_any<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        code: u16,
+        operands: [W; 2],
+        old: Option<*mut W>,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         let width = size_of::<W>();
         let address = to.locate(offset, width)?;
         if !to.key.address().wrapping_add(offset).is_multiple_of(width) {
@@ -152,7 +207,9 @@ impl Context {
         let Some(address) = address else {
             let request = Request { detail: code, ..Request::to(to, verb::ATOMIC, offset) };
             // SAFETY: the caller's promise.
-            return unsafe { self.request_atomic(to, request, operands.as_bytes(), old.map(<*mut W>::cast), done) };
+            return unsafe {
+                self.request_atomic(to, request, operands.as_bytes(), old.map(<*mut W>::cast), done)
+            };
         };
         // SAFETY: the word is in the region, and a mapping keeps alignment up to a page.
         unsafe {
@@ -164,14 +221,23 @@ impl Context {
     }
 
     #[inline(never)]
-    unsafe fn request_atomic(&mut self, to: &Remote, mut request: Request, body: &[u8], old: Option<*mut u8>, done: Option<&Completion>) -> Result<()> {
+    unsafe fn request_atomic(
+        &mut self,
+        to: &Remote,
+        mut request: Request,
+        body: &[u8],
+        old: Option<*mut u8>,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         let (id, width) = (self.stream_to(to)?, body.len() / 2);
         self.make_room(id)?;
         self.count_emulated(id, Counter::Atomics, width);
-        (request.body_len, request.reply_len) = (body.len() as u32, old.map_or(0, |_| width as u32));
+        (request.body_len, request.reply_len) =
+            (body.len() as u32, old.map_or(0, |_| width as u32));
         // SAFETY: the caller vouches for `old`, and the whole body is written.
         unsafe {
-            let room = self.core.append(id, request, old.map_or(Answer::None, Answer::Into), done)?;
+            let room =
+                self.core.append(id, request, old.map_or(Answer::None, Answer::Into), done)?;
             room.copy_from_nonoverlapping(body.as_ptr(), body.len());
         }
         Ok(())

@@ -72,7 +72,13 @@ pub(crate) struct Awaited {
 
 impl Awaited {
     pub(crate) fn add_link(&mut self, rank: Rank) {
-        self.by_link.push(Standing { rank, done: 0, reply_bytes: 0, error: None, marks: VecDeque::new() });
+        self.by_link.push(Standing {
+            rank,
+            done: 0,
+            reply_bytes: 0,
+            error: None,
+            marks: VecDeque::new(),
+        });
     }
 
     #[inline]
@@ -89,7 +95,13 @@ impl Awaited {
 
     /// Returns the token.
     #[inline]
-    pub(super) fn expect(&mut self, link: LinkId, len: usize, answer: Answer, ticket: Option<Ticket>) -> u32 {
+    pub(super) fn expect(
+        &mut self,
+        link: LinkId,
+        len: usize,
+        answer: Answer,
+        ticket: Option<Ticket>,
+    ) -> u32 {
         let index = self.free.pop().unwrap_or_else(|| {
             self.expected.push(None);
             self.expected.len() - 1
@@ -165,6 +177,8 @@ fn failure(rank: Rank, status: u32) -> Error {
         status::STALE => Error::Stale { rank },
         status::PANICKED => Error::Panicked { message: format!("in a service of rank {rank}") },
         status::REFUSED.. => Error::Refused { rank, code: (status - status::REFUSED) as u8 },
-        _ => Error::Invalid(format!("rank {rank} found a request invalid: it does not fit the region, or that has no service")),
+        _ => Error::Invalid(format!(
+            "rank {rank} found a request invalid: it does not fit the region, or that has no service"
+        )),
     }
 }

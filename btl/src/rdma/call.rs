@@ -92,8 +92,15 @@ impl Context {
     }
 
     /// Calls the service of a region, and waits for its reply. The buffers give the lengths.
-    pub fn call(&mut self, to: &Remote, question: Question, body: &[u8], reply: &mut [u8]) -> Result<()> {
-        let (question, answer) = (question.body(body.len()).reply(reply.len()), Answer::Into(reply.as_mut_ptr()));
+    pub fn call(
+        &mut self,
+        to: &Remote,
+        question: Question,
+        body: &[u8],
+        reply: &mut [u8],
+    ) -> Result<()> {
+        let (question, answer) =
+            (question.body(body.len()).reply(reply.len()), Answer::Into(reply.as_mut_ptr()));
         // SAFETY: the body has the question's length, and the reply is waited for.
         self.blocking(|context, done| unsafe {
             let fill = |room: *mut u8| room.copy_from_nonoverlapping(body.as_ptr(), body.len());
@@ -108,7 +115,14 @@ impl Context {
     /// `fill` writes the whole body. What the answer writes to is as the buffer of
     /// [`Self::start_get`], but for a call that is aside only `done` tells when it is free.
     #[inline]
-    pub unsafe fn start_call(&mut self, to: &Remote, question: Question, fill: impl FnOnce(*mut u8), answer: Answer, done: Option<&Completion>) -> Result<()> {
+    pub unsafe fn start_call(
+        &mut self,
+        to: &Remote,
+        question: Question,
+        fill: impl FnOnce(*mut u8),
+        answer: Answer,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         let id = self.stream_to(to)?;
         let (longer, limit) = (question.body_len.max(question.reply_len), self.core.body_limit(id));
         if longer > limit {
@@ -120,7 +134,11 @@ impl Context {
             body_len: question.body_len as u32,
             reply_len: question.reply_len as u32,
             detail: question.code,
-            ..Request::to(to, if question.aside { verb::CALL_ASIDE } else { verb::CALL }, question.argument as usize)
+            ..Request::to(
+                to,
+                if question.aside { verb::CALL_ASIDE } else { verb::CALL },
+                question.argument as usize,
+            )
         };
         // SAFETY: the caller's promise.
         let room = unsafe { self.core.append(id, request, answer, done)? };

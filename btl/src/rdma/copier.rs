@@ -22,7 +22,8 @@ impl Copier {
     fn worker(&mut self, lane: &Lane) -> Result<(&mut Worker<()>, InterfaceId)> {
         let open = match self.open.take() {
             Some(open) => Ok(open),
-            None => Worker::new(()).and_then(|mut worker| worker.open(&lane.device).map(|id| (worker, id))),
+            None => Worker::new(())
+                .and_then(|mut worker| worker.open(&lane.device).map(|id| (worker, id))),
         };
         let open = open.map_err(|cause| Error::system(format!("open {}", lane.label()), cause))?;
         let (worker, interface) = self.open.insert(open);
@@ -55,15 +56,24 @@ impl Copier {
     fn try_connecting(&mut self, engine: &Engine, peer: &Peer) -> Option<EndpointId> {
         self.lane = engine.lanes.iter().position(|lane| lane.role == Role::Copies)?;
         let lane = &engine.lanes[self.lane];
-        let theirs = peer.record.lanes.iter().find(|theirs| theirs.transport == lane.device.transport)?;
-        let (address, known) = (address_of(theirs), peer.directory(engine)?.control.owners_address());
+        let theirs =
+            peer.record.lanes.iter().find(|theirs| theirs.transport == lane.device.transport)?;
+        let (address, known) =
+            (address_of(theirs), peer.directory(engine)?.control.owners_address());
         let (worker, interface) = self.worker(lane).ok()?;
-        let endpoint = worker.reaches(interface, &address).then(|| worker.connect(interface, &address))?.ok()?;
+        let endpoint = worker
+            .reaches(interface, &address)
+            .then(|| worker.connect(interface, &address))?
+            .ok()?;
         let mut id = 0u64;
         // SAFETY: the lane copies by itself; the kernel checks the peer's address.
         let read = unsafe { worker.copy(endpoint, Direction::Get, (&raw mut id).cast(), known, 8) };
         if read.is_err() || id != peer.record.engine_id {
-            log::info!("the kernel refuses {} to rank {}, so messages carry its data", lane.label(), peer.rank);
+            log::info!(
+                "the kernel refuses {} to rank {}, so messages carry its data",
+                lane.label(),
+                peer.rank
+            );
             worker.disconnect(endpoint);
             return None;
         }
@@ -72,20 +82,32 @@ impl Copier {
 
     /// # Safety
     /// `local` is valid for `len` bytes, and the range lies in the region.
-    pub(super) unsafe fn copy(&mut self, engine: &Engine, remote: &Remote, direction: Direction, local: *mut u8, offset: usize, len: usize) -> Result<()> {
+    pub(super) unsafe fn copy(
+        &mut self,
+        engine: &Engine,
+        remote: &Remote,
+        direction: Direction,
+        local: *mut u8,
+        offset: usize,
+        len: usize,
+    ) -> Result<()> {
         let (peer, rank) = (&remote.peer, remote.rank());
         peer.check()?;
-        let (Some(endpoint), Some((worker, _))) = (self.endpoint(engine, peer), &mut self.open) else {
+        let (Some(endpoint), Some((worker, _))) = (self.endpoint(engine, peer), &mut self.open)
+        else {
             return Err(Error::Invalid(format!("no selected transport copies to rank {rank}")));
         };
         for start in (0..len).step_by(PIECE) {
             let (_pin, address) = (remote.pin()?, remote.key.address + (offset + start) as u64);
             // SAFETY: the caller's promise, and the pin keeps the region.
-            let copied = unsafe { worker.copy(endpoint, direction, local.add(start), address, PIECE.min(len - start)) };
+            let copied = unsafe {
+                worker.copy(endpoint, direction, local.add(start), address, PIECE.min(len - start))
+            };
             if let Err(status) = copied {
                 engine.peers.look_after_failure(peer);
                 peer.check()?;
-                let cause = format!("{status}; the memory at one end is not mapped, or not writable");
+                let cause =
+                    format!("{status}; the memory at one end is not mapped, or not writable");
                 return Err(Error::system(format!("copy {len} bytes with rank {rank}"), cause));
             }
         }

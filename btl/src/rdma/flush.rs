@@ -51,7 +51,11 @@ impl Context {
         // Requests keep their order, so only where another way could overtake them is there a wait.
         let core = &*self.core;
         let mut peers = core.unflushed.iter().map(|&id| &core.links[id].peer);
-        if peers.any(|peer| peer.has_direct_access(&core.engine)) { self.flush_all() } else { Ok(()) }
+        if peers.any(|peer| peer.has_direct_access(&core.engine)) {
+            self.flush_all()
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]

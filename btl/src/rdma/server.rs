@@ -2,12 +2,12 @@
 
 use super::atomic;
 use super::call::{Call, Outcome};
+use crate::Rank;
 use crate::bytes::{self, Buffer, BufferPool};
 use crate::context::LinkId;
 use crate::error::contain;
 use crate::memory::{RegionTable, Regions};
 use crate::wire::{self, Malformed, Reply, Request, Word, status, verb};
-use crate::Rank;
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
 
@@ -52,7 +52,14 @@ struct Visit<'a> {
 
 impl Server {
     pub(crate) fn add_link(&mut self, rank: Rank, frame_limit: usize) {
-        self.clients.push(Client { rank, frame_limit, done: 0, backlog: VecDeque::new(), position: 0, memo: 0 });
+        self.clients.push(Client {
+            rank,
+            frame_limit,
+            done: 0,
+            backlog: VecDeque::new(),
+            position: 0,
+            memo: 0,
+        });
     }
 
     #[inline]
@@ -71,7 +78,13 @@ impl Server {
         self.asides.retain(|aside| aside.link != link);
     }
 
-    pub(crate) fn requests(&mut self, word: Word, bytes: &[u8], table: &RegionTable, buffers: &mut BufferPool) -> Result<(), Malformed> {
+    pub(crate) fn requests(
+        &mut self,
+        word: Word,
+        bytes: &[u8],
+        table: &RegionTable,
+        buffers: &mut BufferPool,
+    ) -> Result<(), Malformed> {
         let (link, acknowledge) = (word.sender(), word.has(Word::ACKNOWLEDGE));
         let mut rest = bytes;
         if self.clients.get(link).ok_or(Malformed)?.backlog.is_empty() {
@@ -98,7 +111,8 @@ impl Server {
         let (regions, mut finished) = (&table.read(), 0);
         for _ in 0..self.asides.len() {
             let Some(mut aside) = self.asides.pop_front() else { break };
-            let mut visit = Visit { link: aside.link, server: self, regions, buffers, replies: None };
+            let mut visit =
+                Visit { link: aside.link, server: self, regions, buffers, replies: None };
             let is_over = visit.request(&aside.request, aside.body.bytes(), &mut aside.memo);
             visit.send_replies();
             if is_over {
@@ -197,7 +211,9 @@ impl Visit<'_> {
         let fits = reply_len + wire::REPLY_OVERHEAD <= self.client().frame_limit;
         match (request.verb, &region.service) {
             // SAFETY: the range was checked, and the region stays while the table is locked.
-            (verb::PUT, _) if within(body.len()) => unsafe { bytes::copy(body.as_ptr(), address, body.len()) },
+            (verb::PUT, _) if within(body.len()) => unsafe {
+                bytes::copy(body.as_ptr(), address, body.len())
+            },
             (verb::GET, _) if fits && within(reply_len) => {
                 let replies = self.begin_reply(request.token, status::DONE, reply_len);
                 // SAFETY: as above.
@@ -207,7 +223,9 @@ impl Visit<'_> {
                 // SAFETY: as above.
                 match unsafe { atomic::serve(address, request.detail, body) } {
                     Some(_) if request.token == 0 => {}
-                    Some(old) => self.begin_reply(request.token, status::DONE, body.len() / 2).push(&old[..body.len() / 2]),
+                    Some(old) => self
+                        .begin_reply(request.token, status::DONE, body.len() / 2)
+                        .push(&old[..body.len() / 2]),
                     None => self.reply(request.token, status::INVALID),
                 }
             }
@@ -226,7 +244,12 @@ impl Visit<'_> {
     }
 
     #[inline]
-    fn call(&mut self, token: u32, reply_len: usize, serve: impl FnOnce(&mut [u8]) -> crate::Result<Outcome>) -> bool {
+    fn call(
+        &mut self,
+        token: u32,
+        reply_len: usize,
+        serve: impl FnOnce(&mut [u8]) -> crate::Result<Outcome>,
+    ) -> bool {
         let outcome = if token == 0 {
             serve(&mut [])
         } else {
@@ -236,7 +259,9 @@ impl Visit<'_> {
             if !matches!(outcome, Ok(Outcome::Done)) {
                 replies.truncate(start - size_of::<Reply>());
                 // An empty frame for each retry would flood the origin.
-                if let Some(empty) = self.replies.take_if(|replies| replies.len() == size_of::<u64>()) {
+                if let Some(empty) =
+                    self.replies.take_if(|replies| replies.len() == size_of::<u64>())
+                {
                     self.buffers.give(empty);
                 }
             }

@@ -101,7 +101,13 @@ impl Core {
     /// The caller writes the whole body before anything else happens on this context. An answer's
     /// memory stays writable until the request is done.
     #[inline]
-    pub(super) unsafe fn append(&mut self, id: LinkId, mut request: Request, answer: Answer, done: Option<&Completion>) -> Result<*mut u8> {
+    pub(super) unsafe fn append(
+        &mut self,
+        id: LinkId,
+        mut request: Request,
+        answer: Answer,
+        done: Option<&Completion>,
+    ) -> Result<*mut u8> {
         let (link, len) = (&self.links[id], size_of::<Request>() + request.body_len as usize);
         if link.stream.batch.len() + len > link.frame_limit {
             self.send_batch(id, false);
@@ -112,7 +118,8 @@ impl Core {
         let stream = &mut self.links[id].stream;
         if !matches!(answer, Answer::None) {
             (stream.batch_expects_replies, stream.borrowing) = (true, stream.sent + 1);
-            let (awaited, ticket) = (&mut self.worker.receiver().awaited, done.map(Completion::ticket));
+            let (awaited, ticket) =
+                (&mut self.worker.receiver().awaited, done.map(Completion::ticket));
             request.token = awaited.expect(id, request.reply_len as usize, answer, ticket);
         }
         // SAFETY: the request is written here, and the body by the caller.
@@ -127,7 +134,14 @@ impl Core {
     ///
     /// # Safety
     /// The body stays readable until `done` is, or until the request is.
-    pub(super) unsafe fn send_borrowing(&mut self, id: LinkId, request: Request, body: Span, acknowledge: bool, done: Option<&Completion>) {
+    pub(super) unsafe fn send_borrowing(
+        &mut self,
+        id: LinkId,
+        request: Request,
+        body: Span,
+        acknowledge: bool,
+        done: Option<&Completion>,
+    ) {
         self.send_batch(id, false);
         self.list_as_unflushed(id);
         let (word, mut head) = (self.next_frame(id, acknowledge), self.buffers().take());
@@ -135,7 +149,12 @@ impl Core {
         let stream = &mut self.links[id].stream;
         stream.borrowing = stream.sent;
         // SAFETY: the caller's promise.
-        unsafe { self.send_frame(id, Frame { word, head, tail: body, ticket: done.map(Completion::ticket) }) }
+        unsafe {
+            self.send_frame(
+                id,
+                Frame { word, head, tail: body, ticket: done.map(Completion::ticket) },
+            )
+        }
     }
 
     #[inline]

@@ -56,7 +56,14 @@ impl Context {
     /// `from` stays readable for `len` bytes until `done` is, or until a flush, local or not, has
     /// returned.
     #[inline]
-    pub unsafe fn start_put(&mut self, to: &Remote, offset: usize, from: *const u8, len: usize, done: Option<&Completion>) -> Result<()> {
+    pub unsafe fn start_put(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise, and `locate` checks the region.
         unsafe {
             let Some(address) = to.locate(offset, len)? else {
@@ -74,7 +81,14 @@ impl Context {
     /// `to` stays writable for `len` bytes, and is not used, until `done` is, or until a flush,
     /// local or not, has returned.
     #[inline]
-    pub unsafe fn start_get(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize, done: Option<&Completion>) -> Result<()> {
+    pub unsafe fn start_get(
+        &mut self,
+        from: &Remote,
+        offset: usize,
+        to: *mut u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise, and `locate` checks the region.
         unsafe {
             let Some(address) = from.locate(offset, len)? else {
@@ -100,7 +114,11 @@ impl Context {
         };
         let worthwhile = len >= core.engine.config.cma_threshold || !directory.control.is_polling();
         let ours = to.opened_by == core.engine.id && !core.closed;
-        if worthwhile && ours && core.copier.endpoint(&core.engine, &to.peer).is_some() { Way::Copy } else { Way::Requests }
+        if worthwhile && ours && core.copier.endpoint(&core.engine, &to.peer).is_some() {
+            Way::Copy
+        } else {
+            Way::Requests
+        }
     }
 
     /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
@@ -108,7 +126,13 @@ impl Context {
     ///
     /// # Safety
     /// `from` is readable for `len` bytes.
-    pub unsafe fn copy_to(&mut self, to: &Remote, offset: usize, from: *const u8, len: usize) -> Result<()> {
+    pub unsafe fn copy_to(
+        &mut self,
+        to: &Remote,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(to, Direction::Put, from.cast_mut(), offset, len) }
     }
@@ -117,12 +141,25 @@ impl Context {
     ///
     /// # Safety
     /// `to` is writable for `len` bytes.
-    pub unsafe fn copy_from(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize) -> Result<()> {
+    pub unsafe fn copy_from(
+        &mut self,
+        from: &Remote,
+        offset: usize,
+        to: *mut u8,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(from, Direction::Get, to, offset, len) }
     }
 
-    unsafe fn copy(&mut self, remote: &Remote, direction: Direction, local: *mut u8, offset: usize, len: usize) -> Result<()> {
+    unsafe fn copy(
+        &mut self,
+        remote: &Remote,
+        direction: Direction,
+        local: *mut u8,
+        offset: usize,
+        len: usize,
+    ) -> Result<()> {
         remote.locate(offset, len)?;
         self.check_opener(remote)?;
         let core = &mut *self.core;
@@ -141,7 +178,13 @@ impl Context {
     }
 
     #[inline(never)]
-    unsafe fn put_unmapped(&mut self, to: &Remote, mut offset: usize, mut data: Span, done: Option<&Completion>) -> Result<()> {
+    unsafe fn put_unmapped(
+        &mut self,
+        to: &Remote,
+        mut offset: usize,
+        mut data: Span,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         if self.way(to, data.len) == Way::Copy {
             // SAFETY: the caller's promise.
             return unsafe { self.copy_to(to, offset, data.ptr, data.len) };
@@ -152,7 +195,8 @@ impl Context {
         while data.len > 0 {
             self.make_room(id)?;
             let piece = data.take(limit);
-            let request = Request { body_len: piece.len as u32, ..Request::to(to, verb::PUT, offset) };
+            let request =
+                Request { body_len: piece.len as u32, ..Request::to(to, verb::PUT, offset) };
             // SAFETY: the caller's promise; the whole body is written.
             unsafe {
                 if batched {
@@ -167,7 +211,14 @@ impl Context {
     }
 
     #[inline(never)]
-    unsafe fn get_unmapped(&mut self, from: &Remote, offset: usize, to: *mut u8, len: usize, done: Option<&Completion>) -> Result<()> {
+    unsafe fn get_unmapped(
+        &mut self,
+        from: &Remote,
+        offset: usize,
+        to: *mut u8,
+        len: usize,
+        done: Option<&Completion>,
+    ) -> Result<()> {
         if self.way(from, len) == Way::Copy {
             // SAFETY: the caller's promise.
             return unsafe { self.copy_from(from, offset, to, len) };

@@ -157,9 +157,9 @@ impl Device {
     /// The values of some of the transport's `UCX_` settings, as `KEY=value` words.
     pub(crate) fn describe_settings(&self, keys: &[&CStr]) -> Result<String, Failure> {
         let settings = self.settings()?;
-        let words = keys.iter().filter_map(|key| {
-            Some(format!("{}={}", key.to_string_lossy(), settings.get(key)?))
-        });
+        let words = keys
+            .iter()
+            .filter_map(|key| Some(format!("{}={}", key.to_string_lossy(), settings.get(key)?)));
         Ok(words.collect::<Vec<_>>().join(" "))
     }
 

@@ -47,11 +47,8 @@ impl Allocation {
         let (method, mut memory) = (sys::UCT_ALLOC_METHOD_MD, Default::default());
         // SAFETY: the parameters outlive the call, and the domain is open.
         attempt(|| unsafe { sys::uct_mem_alloc(len.max(1), &method, 1, &params, &mut memory) })?;
-        let mut allocation = Self {
-            memory,
-            key: vec![0; domain.key_size],
-            _domain: domain.clone(),
-        };
+        let mut allocation =
+            Self { memory, key: vec![0; domain.key_size], _domain: domain.clone() };
         let key = allocation.key.as_mut_ptr().cast();
         // SAFETY: the key buffer has the size that the domain asked for.
         attempt(|| unsafe { sys::uct_md_mkey_pack(domain.handle, memory.memh, key) })?;
@@ -87,11 +84,7 @@ impl Mapping {
         let (component, mut bundle) = (domain.id.handle, Default::default());
         // SAFETY: the caller vouches for the key.
         attempt(|| unsafe { sys::uct_rkey_unpack(component, key.as_ptr().cast(), &mut bundle) })?;
-        let mut mapping = Self {
-            address: null_mut(),
-            key: bundle,
-            domain: domain.clone(),
-        };
+        let mut mapping = Self { address: null_mut(), key: bundle, domain: domain.clone() };
         let local = (&raw mut mapping.address).cast();
         // SAFETY: the bundle was just unpacked.
         attempt(|| unsafe { sys::uct_rkey_ptr(component, &mut bundle, address, local) })?;

@@ -35,15 +35,10 @@ pub struct Exchange {
 impl Exchange {
     pub fn open(socket: OwnedFd, rank: u32, size: u32) -> Result<Exchange> {
         let mut wire = Wire::new(socket);
-        wire.call(
-            "cmd=init pmi_version=1 pmi_subversion=1",
-            "response_to_init",
-        )?;
+        wire.call("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
         let maxes = wire.call("cmd=get_maxes", "maxes")?;
         Ok(Exchange {
-            store: wire
-                .call("cmd=get_my_kvsname", "my_kvsname")?
-                .field("kvsname")?,
+            store: wire.call("cmd=get_my_kvsname", "my_kvsname")?.field("kvsname")?,
             // The limits count C's terminating NUL.
             max_key: maxes.field::<usize>("keylen_max")?.saturating_sub(1),
             max_value: maxes.field::<usize>("vallen_max")?.saturating_sub(1),
@@ -66,38 +61,26 @@ impl Exchange {
         self.publish(round, job, mine)?;
         self.wire.call("cmd=barrier_in", "barrier_out")?;
         (0..self.size)
-            .map(|rank| {
-                if rank == self.rank {
-                    Ok(mine.to_vec())
-                } else {
-                    self.fetch(round, job, rank)
-                }
-            })
+            .map(
+                |rank| {
+                    if rank == self.rank { Ok(mine.to_vec()) } else { self.fetch(round, job, rank) }
+                },
+            )
             .collect()
     }
 
     pub fn finalize(&mut self) -> Result<()> {
         let timeout = PollTimeout::from(FINALIZE_TIMEOUT_MS);
-        self.wire
-            .call_within("cmd=finalize", "finalize_ack", timeout)
-            .map(drop)
+        self.wire.call_within("cmd=finalize", "finalize_ack", timeout).map(drop)
     }
 
     fn publish(&mut self, round: u64, job: u64, mine: &[u8]) -> Result<()> {
-        let message = [
-            &job.to_le_bytes()[..],
-            &(mine.len() as u32).to_le_bytes(),
-            mine,
-        ]
-        .concat();
+        let message = [&job.to_le_bytes()[..], &(mine.len() as u32).to_le_bytes(), mine].concat();
         let (mut rest, mut part) = (&message[..], 0);
         while !rest.is_empty() {
             let key = key(round, self.rank, part);
             let mut request = format!("cmd=put kvsname={} key={key} value=", self.store);
-            let room = self
-                .max_value
-                .min(MAX_REQUEST.saturating_sub(request.len()))
-                / 2;
+            let room = self.max_value.min(MAX_REQUEST.saturating_sub(request.len())) / 2;
             if room == 0 || key.len() > self.max_key {
                 return Err(Error::Pmi(format!(
                     "keys of {} bytes and values of {} are too short to use",
@@ -161,10 +144,7 @@ fn from_hex(text: &str) -> Option<Vec<u8>> {
     let (pairs, []) = text.as_bytes().as_chunks() else {
         return None;
     };
-    pairs
-        .iter()
-        .map(|&[high, low]| Some(digit(high)? << 4 | digit(low)?))
-        .collect()
+    pairs.iter().map(|&[high, low]| Some(digit(high)? << 4 | digit(low)?)).collect()
 }
 
 #[cfg(test)]
@@ -182,10 +162,8 @@ mod tests {
         std::thread::spawn(move || {
             let mut store = HashMap::new();
             for line in BufReader::new(&server).lines().map_while(|line| line.ok()) {
-                let fields: HashMap<_, _> = line
-                    .split(' ')
-                    .filter_map(|word| word.split_once('='))
-                    .collect();
+                let fields: HashMap<_, _> =
+                    line.split(' ').filter_map(|word| word.split_once('=')).collect();
                 let part = || fields["key"].rsplit('-').next().unwrap().to_owned();
                 let reply = match fields["cmd"] {
                     "init" => "cmd=response_to_init rc=0".into(),

@@ -23,9 +23,7 @@ pub fn from_environment() -> Result<(OwnedFd, u32, u32)> {
 
 fn number<T: FromStr>(name: &str) -> Result<T> {
     let text = variable(name).ok_or_else(|| unusable(format!("{name} is not set")))?;
-    text.trim()
-        .parse()
-        .map_err(|_| unusable(format!("{name}={text} is not a valid number")))
+    text.trim().parse().map_err(|_| unusable(format!("{name}={text} is not a valid number")))
 }
 
 /// Takes a copy of `fd`, because an MPI library in this process may close the original.

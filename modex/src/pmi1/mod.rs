@@ -30,16 +30,9 @@ pub struct Pmi1 {
 impl Pmi1 {
     /// Joins the job that `PMI_FD`, `PMI_RANK` and `PMI_SIZE` describe.
     pub fn connect() -> Result<Pmi1> {
-        let process = PROCESS
-            .get_or_init(Process::open)
-            .as_ref()
-            .map_err(Error::clone)?;
+        let process = PROCESS.get_or_init(Process::open).as_ref().map_err(Error::clone)?;
         process.lock()?.open_jobs += 1;
-        Ok(Pmi1 {
-            process,
-            name: None,
-            finalized: false,
-        })
+        Ok(Pmi1 { process, name: None, finalized: false })
     }
 }
 
@@ -94,17 +87,8 @@ impl Process {
         if unsafe { libc::atexit(at_exit) } != 0 {
             return Err(Error::Pmi("no memory for an exit handler".into()));
         }
-        let state = Mutex::new(State {
-            exchange,
-            open_jobs: 0,
-            exiting: false,
-        });
-        Ok(Process {
-            pid: std::process::id(),
-            rank,
-            size,
-            state,
-        })
+        let state = Mutex::new(State { exchange, open_jobs: 0, exiting: false });
+        Ok(Process { pid: std::process::id(), rank, size, state })
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, State>> {

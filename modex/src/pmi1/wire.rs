@@ -23,10 +23,7 @@ pub struct Reply(String);
 
 impl Wire {
     pub fn new(socket: OwnedFd) -> Wire {
-        Wire {
-            socket,
-            broken: None,
-        }
+        Wire { socket, broken: None }
     }
 
     /// Sends `request` and waits for a successful reply named `expected`.
@@ -43,9 +40,7 @@ impl Wire {
         if let Some(error) = &self.broken {
             return Err(error.clone());
         }
-        let cause = match self
-            .send_line(request, timeout)
-            .and_then(|()| self.receive_line(timeout))
+        let cause = match self.send_line(request, timeout).and_then(|()| self.receive_line(timeout))
         {
             Ok(reply) if reply.is_success(expected) => return Ok(reply),
             Ok(Reply(line)) => format!("got the answer `{line:.200}`"),
@@ -53,10 +48,7 @@ impl Wire {
             Err(errno) => format!("failed: {}", errno.desc()),
         };
         let command = request.split(' ').next().unwrap_or(request);
-        Err(self
-            .broken
-            .insert(Error::Pmi(format!("`{command}` {cause}")))
-            .clone())
+        Err(self.broken.insert(Error::Pmi(format!("`{command}` {cause}"))).clone())
     }
 
     fn send_line(&self, request: &str, timeout: PollTimeout) -> nix::Result<()> {
@@ -84,9 +76,7 @@ impl Wire {
                 len => line.extend(&buffer[..len]),
             }
         }
-        Ok(Reply(
-            String::from_utf8_lossy(line.trim_ascii()).into_owned(),
-        ))
+        Ok(Reply(String::from_utf8_lossy(line.trim_ascii()).into_owned()))
     }
 
     /// Waits by `poll`, because the socket's blocking mode is the launcher's choice.

@@ -97,21 +97,14 @@ unsafe fn copy_padded(to: Side, from: Side, block: usize, count: usize) {
     let mut start = 0;
     while start < block {
         let cuts = [skipped.start, skipped.end, zeroed.start, zeroed.end];
-        let end = cuts
-            .into_iter()
-            .filter(|&cut| cut > start)
-            .fold(block, usize::min);
+        let end = cuts.into_iter().filter(|&cut| cut > start).fold(block, usize::min);
         let (target, source) = (to.first.wrapping_add(start), from.first.wrapping_add(start));
         match (skipped.contains(&start), zeroed.contains(&start)) {
             (true, _) => {}
             (false, true) => {
                 for i in 0..count as isize {
                     // SAFETY: this slice of each block is not padding at `to`, so it is writable.
-                    unsafe {
-                        target
-                            .wrapping_offset(i * to.stride)
-                            .write_bytes(0, end - start)
-                    };
+                    unsafe { target.wrapping_offset(i * to.stride).write_bytes(0, end - start) };
                 }
             }
             // SAFETY: this slice of each block is padding on neither side.

@@ -16,11 +16,7 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
-    pub const EMPTY: Self = Self {
-        data: None,
-        marks: None,
-        align: 1,
-    };
+    pub const EMPTY: Self = Self { data: None, marks: None, align: 1 };
 
     /// The bounds of `count` copies, which must be at least one, `stride` bytes apart.
     pub fn repeat(&self, count: usize, stride: isize) -> Option<Self> {
@@ -36,11 +32,7 @@ impl Bounds {
             Some(range) => change(range.clone()).map(Some),
             None => Some(None),
         };
-        Some(Self {
-            data: change(&self.data)?,
-            marks: change(&self.marks)?,
-            align: self.align,
-        })
+        Some(Self { data: change(&self.data)?, marks: change(&self.marks)?, align: self.align })
     }
 
     pub fn union(&self, other: &Self) -> Option<Self> {
@@ -70,9 +62,7 @@ impl Bounds {
 /// The range that `count` copies of `range` cover, `stride` bytes apart; `None` for no copies.
 #[inline]
 pub(super) fn sweep(range: Range<isize>, count: usize, stride: isize) -> Option<Range<isize>> {
-    let last = isize::try_from(count.checked_sub(1)?)
-        .ok()?
-        .checked_mul(stride)?;
+    let last = isize::try_from(count.checked_sub(1)?).ok()?.checked_mul(stride)?;
     measurable(range.start.checked_add(last.min(0))?..range.end.checked_add(last.max(0))?)
 }
 

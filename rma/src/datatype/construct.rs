@@ -56,11 +56,8 @@ impl Datatype {
     ///
     /// The extent is padded as C pads a struct, unless a member was [resized](Self::resized).
     pub fn structure(members: &[(usize, isize, &Self)]) -> Result<Self, DatatypeError> {
-        let shape = Shape::join(
-            members
-                .iter()
-                .map(|&(items, at, member)| member.items(items)?.shift(at)),
-        )?;
+        let shape =
+            Shape::join(members.iter().map(|&(items, at, member)| member.items(items)?.shift(at)))?;
         let empty = shape.plan.size() == 0;
         let mut elements = members
             .iter()
@@ -98,19 +95,10 @@ impl Datatype {
             };
             let (size, subsize, start) = (sizes[dimension], subsizes[dimension], starts[dimension]);
             if subsize > size || start > size - subsize {
-                return Err(DatatypeError::OutsideArray {
-                    dimension,
-                    size,
-                    subsize,
-                    start,
-                });
+                return Err(DatatypeError::OutsideArray { dimension, size, subsize, start });
             }
-            let times = |n| {
-                isize::try_from(n)
-                    .ok()
-                    .and_then(|n| n.checked_mul(stride))
-                    .ok_or(Overflow)
-            };
+            let times =
+                |n| isize::try_from(n).ok().and_then(|n| n.checked_mul(stride)).ok_or(Overflow);
             shape = shape.repeat(subsize, stride)?.shift(times(start)?)?;
             stride = times(size)?;
         }

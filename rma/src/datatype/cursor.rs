@@ -20,18 +20,11 @@ impl Datatype {
         count: usize,
         range: Range<usize>,
     ) -> impl Iterator<Item = Stride> + Clone + '_ {
-        let count = if self.span(count).is_some() && self.size > 0 {
-            count
-        } else {
-            0
-        };
+        let count = if self.span(count).is_some() && self.size > 0 { count } else { 0 };
         let plan = &self.shape.plan;
         let (root, root_parts) = match plan.repeated_blocks(count, self.extent) {
             Some(blocks) => (blocks, plan.parts()),
-            None => (
-                Stride::new(0, self.size, self.extent, count),
-                slice::from_ref(plan),
-            ),
+            None => (Stride::new(0, self.size, self.extent, count), slice::from_ref(plan)),
         };
         Cursor {
             root,
@@ -67,13 +60,7 @@ struct List<'a> {
 }
 
 impl List<'_> {
-    const DONE: Self = Self {
-        parts: &[],
-        next: 0,
-        offset: 0,
-        stride: 0,
-        repeats: 0,
-    };
+    const DONE: Self = Self { parts: &[], next: 0, offset: 0, stride: 0, repeats: 0 };
 }
 
 impl Iterator for Cursor<'_> {
@@ -94,10 +81,7 @@ impl Iterator for Cursor<'_> {
         let stride = match list.parts.get(list.next) {
             Some(part) if part.inner.is_none() && part.size() <= left => {
                 list.next += 1;
-                Stride {
-                    offset: list.offset.wrapping_add(part.blocks.offset),
-                    ..part.blocks
-                }
+                Stride { offset: list.offset.wrapping_add(part.blocks.offset), ..part.blocks }
             }
             _ => {
                 let stride;
@@ -119,11 +103,7 @@ fn seek(
 ) -> (Stride, List<'_>) {
     let mut list = List::DONE;
     let index = loop {
-        let index = if skip < blocks.block {
-            0
-        } else {
-            skip / blocks.block
-        };
+        let index = if skip < blocks.block { 0 } else { skip / blocks.block };
         skip -= index * blocks.block;
         if parts.is_empty() {
             break index;
@@ -137,10 +117,7 @@ fn seek(
         };
         let part = &parts[list.next - 1];
         skip -= part.start;
-        blocks = Stride {
-            offset: list.offset.wrapping_add(part.blocks.offset),
-            ..part.blocks
-        };
+        blocks = Stride { offset: list.offset.wrapping_add(part.blocks.offset), ..part.blocks };
         parts = part.parts();
     };
     let count = blocks.count - index;
@@ -148,16 +125,8 @@ fn seek(
     let stride = if skip > 0 || left < blocks.block {
         blocks.piece(index, skip, left.min(blocks.block - skip))
     } else {
-        let count = if rest <= left {
-            count
-        } else {
-            left / blocks.block
-        };
-        Stride {
-            offset: blocks.offset_of(index),
-            count,
-            ..blocks
-        }
+        let count = if rest <= left { count } else { left / blocks.block };
+        Stride { offset: blocks.offset_of(index), count, ..blocks }
     };
     let finished = stride.block * stride.count == rest;
     (stride, if finished { list } else { List::DONE })

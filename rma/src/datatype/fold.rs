@@ -50,12 +50,7 @@ impl Folder {
         }
         let mut parts = Vec::with_capacity(self.stack.len());
         for part in self.stack {
-            let Stride {
-                offset,
-                stride,
-                count,
-                ..
-            } = part.blocks;
+            let Stride { offset, stride, count, .. } = part.blocks;
             if (1..=WRITE_OUT).contains(&(part.parts().len() * count)) {
                 for at in (0..count as isize).map(|i| offset + i * stride) {
                     parts.extend(part.parts().iter().map(|inner| inner.clone().shift(at)));
@@ -84,20 +79,12 @@ impl Folder {
             return false;
         };
         let (a, b) = (first.blocks, second.blocks);
-        let stride = if a.count == 1 {
-            b.offset - a.offset
-        } else {
-            a.stride
-        };
+        let stride = if a.count == 1 { b.offset - a.offset } else { a.stride };
         let joins = (b.count == 1 || b.stride == stride)
             && after(Stride { stride, ..a }) == Some(b.offset)
             && same_block(first, second);
         if joins {
-            first.blocks = Stride {
-                stride,
-                count: a.count + b.count,
-                ..a
-            };
+            first.blocks = Stride { stride, count: a.count + b.count, ..a };
             self.stack.pop();
         }
         joins
@@ -130,17 +117,14 @@ impl Folder {
         let second = self.stack[height - length].blocks.offset;
         self.stack.truncate(height - length);
         let first = Part::list(self.stack.split_off(height - 2 * length));
-        self.stack
-            .push(first.repeat(2, second - first.blocks.offset));
+        self.stack.push(first.repeat(2, second - first.blocks.offset));
         true
     }
 }
 
 /// Where one more block would be.
 fn after(blocks: Stride) -> Option<isize> {
-    blocks
-        .offset
-        .checked_add(blocks.stride.checked_mul(blocks.count as isize)?)
+    blocks.offset.checked_add(blocks.stride.checked_mul(blocks.count as isize)?)
 }
 
 /// Whether two lists differ only in where they start.

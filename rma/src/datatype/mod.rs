@@ -22,10 +22,7 @@
 //! A value-index pair takes its whole [`Scalar::size`] in the packed stream, with zeros for its
 //! padding. In memory the padding is a gap like any other: it is never read or written.
 
-#![cfg_attr(
-    not(test),
-    expect(dead_code, unused_imports, reason = "only windows move data")
-)]
+#![cfg_attr(not(test), expect(dead_code, unused_imports, reason = "only windows move data"))]
 
 mod blocks;
 mod bounds;
@@ -109,16 +106,7 @@ impl Datatype {
             1
         };
         let pattern = shape.sequence.pattern();
-        Ok(Self {
-            shape,
-            size,
-            lower_bound,
-            extent,
-            dense_limit,
-            pattern,
-            element,
-            depth,
-        })
+        Ok(Self { shape, size, lower_bound, extent, dense_limit, pattern, element, depth })
     }
 
     /// The bytes that one item takes in the packed stream.

@@ -22,11 +22,7 @@ impl Part {
     pub const EMPTY: Self = Self::plain(Stride::new(0, 0, 0, 0));
 
     pub const fn plain(blocks: Stride) -> Self {
-        Self {
-            start: 0,
-            blocks,
-            inner: None,
-        }
+        Self { start: 0, blocks, inner: None }
     }
 
     /// One block that consists of `parts`, of which there is at least one.
@@ -38,11 +34,7 @@ impl Part {
             part.blocks.offset -= origin;
             size += part.size();
         }
-        Self {
-            start: 0,
-            blocks: Stride::new(origin, size, 0, 1),
-            inner: Some(parts.into()),
-        }
+        Self { start: 0, blocks: Stride::new(origin, size, 0, 1), inner: Some(parts.into()) }
     }
 
     #[inline]
@@ -74,11 +66,7 @@ impl Part {
     /// `count` copies, `stride` bytes apart. Neither `count` nor the part may be empty.
     pub fn repeat(&self, count: usize, stride: isize) -> Self {
         match self.repeated_blocks(count, stride) {
-            Some(blocks) => Self {
-                start: 0,
-                blocks,
-                inner: self.inner.clone(),
-            },
+            Some(blocks) => Self { start: 0, blocks, inner: self.inner.clone() },
             None => Self::list(vec![self.clone()]).repeat(count, stride),
         }
     }

@@ -23,23 +23,15 @@ impl Datatype {
         lower_bound: isize,
         extent: isize,
     ) -> Result<Self, DatatypeError> {
-        let mut runs = Runs {
-            rest: runs.into_iter().fuse().peekable(),
-            offset: 0,
-            length: 0,
-        };
+        let mut runs = Runs { rest: runs.into_iter().fuse().peekable(), offset: 0, length: 0 };
         let unit = scalar.unwrap_or(Scalar::U8);
         // Hashing once at the end is much cheaper than hashing each run.
-        let one = Shape {
-            sequence: Sequence::Untyped,
-            ..Shape::scalar(unit)
-        };
-        let mut shape = Shape::join(iter::from_fn(|| runs.elements(unit).transpose()).map(
-            |found| {
+        let one = Shape { sequence: Sequence::Untyped, ..Shape::scalar(unit) };
+        let mut shape =
+            Shape::join(iter::from_fn(|| runs.elements(unit).transpose()).map(|found| {
                 let (offset, count) = found?;
                 one.repeat(count, unit.size() as isize)?.shift(offset)
-            },
-        ))?;
+            }))?;
         if let Some(scalar) = scalar {
             shape.sequence = Sequence::of(scalar).repeat(shape.plan.size() / scalar.size());
         }
@@ -63,11 +55,7 @@ impl<I: Iterator<Item = (isize, usize)>> Runs<I> {
             return Ok(None);
         }
         let (offset, size, padding) = (self.offset, scalar.size(), scalar.padding());
-        let count = if padding.is_empty() {
-            (self.length / size).max(1)
-        } else {
-            1
-        };
+        let count = if padding.is_empty() { (self.length / size).max(1) } else { 1 };
         for member in [0..padding.start, padding.end..count * size] {
             if member.is_empty() {
                 continue;

@@ -18,19 +18,13 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    const EMPTY: Self = Self {
-        plan: Part::EMPTY,
-        sequence: Sequence::EMPTY,
-        bounds: Bounds::EMPTY,
-    };
+    const EMPTY: Self =
+        Self { plan: Part::EMPTY, sequence: Sequence::EMPTY, bounds: Bounds::EMPTY };
 
     pub fn scalar(scalar: Scalar) -> Self {
         let block = Stride::new(0, scalar.size(), 0, 1);
         Self {
-            plan: Part::plain(Stride {
-                padding: Padding::of(scalar),
-                ..block
-            }),
+            plan: Part::plain(Stride { padding: Padding::of(scalar), ..block }),
             sequence: Sequence::of(scalar),
             bounds: Bounds {
                 data: Some(0..scalar.reach() as isize),
@@ -50,25 +44,13 @@ impl Shape {
             0 => Part::EMPTY,
             _ => self.plan.repeat(count, stride),
         };
-        Ok(Self {
-            plan,
-            sequence: self.sequence.repeat(count),
-            bounds,
-        })
+        Ok(Self { plan, sequence: self.sequence.repeat(count), bounds })
     }
 
     pub fn shift(self, by: isize) -> Result<Self, DatatypeError> {
         let bounds = self.bounds.shift(by).ok_or(Overflow)?;
-        let plan = if bounds.data.is_some() {
-            self.plan.shift(by)
-        } else {
-            self.plan
-        };
-        Ok(Self {
-            plan,
-            bounds,
-            ..self
-        })
+        let plan = if bounds.data.is_some() { self.plan.shift(by) } else { self.plan };
+        Ok(Self { plan, bounds, ..self })
     }
 
     /// Replaces the bounds with ones that stick.
@@ -81,11 +63,7 @@ impl Shape {
     pub fn join(
         shapes: impl Iterator<Item = Result<Self, DatatypeError>>,
     ) -> Result<Self, DatatypeError> {
-        let Self {
-            mut sequence,
-            mut bounds,
-            ..
-        } = Self::EMPTY;
+        let Self { mut sequence, mut bounds, .. } = Self::EMPTY;
         let (mut folder, mut size) = (Folder::default(), 0_usize);
         for shape in shapes {
             let shape = shape?;
@@ -94,16 +72,11 @@ impl Shape {
             sequence = sequence.then(shape.sequence);
             folder.push(shape.plan);
         }
-        Ok(Self {
-            plan: folder.finish(),
-            sequence,
-            bounds,
-        })
+        Ok(Self { plan: folder.finish(), sequence, bounds })
     }
 }
 
 /// A size, if it was computed without overflow and fits an `isize`.
 fn fitting(size: Option<usize>) -> Result<usize, DatatypeError> {
-    size.filter(|&size| size <= isize::MAX as usize)
-        .ok_or(Overflow)
+    size.filter(|&size| size <= isize::MAX as usize).ok_or(Overflow)
 }

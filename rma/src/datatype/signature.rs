@@ -21,11 +21,7 @@ pub(crate) struct Signature {
 impl Signature {
     #[inline]
     pub(super) fn new(pattern: Pattern, bytes: usize) -> Self {
-        let pattern = if bytes == 0 {
-            Pattern::UNTYPED
-        } else {
-            pattern
-        };
+        let pattern = if bytes == 0 { Pattern::UNTYPED } else { pattern };
         Self { pattern, bytes }
     }
 
@@ -67,10 +63,7 @@ impl Sequence {
             Scalar::FloatFloat => (Scalar::F32, Scalar::F32),
             Scalar::DoubleDouble => (Scalar::F64, Scalar::F64),
             _ => {
-                return Self::Typed {
-                    hash: scalar as u64 + 1,
-                    shift: BASE,
-                };
+                return Self::Typed { hash: scalar as u64 + 1, shift: BASE };
             }
         };
         Self::of(value).then(Self::of(index))
@@ -78,13 +71,7 @@ impl Sequence {
 
     pub fn then(self, next: Self) -> Self {
         match (self, next) {
-            (
-                Self::Typed { hash, shift },
-                Self::Typed {
-                    hash: tail,
-                    shift: more,
-                },
-            ) => Self::Typed {
+            (Self::Typed { hash, shift }, Self::Typed { hash: tail, shift: more }) => Self::Typed {
                 hash: (hash + multiply(shift, tail)) % PRIME,
                 shift: multiply(shift, more),
             },

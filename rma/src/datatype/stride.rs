@@ -40,10 +40,7 @@ impl Padding {
         if range.is_empty() {
             return Self::NONE;
         }
-        Self {
-            start: range.start as u32,
-            end: range.end as u32,
-        }
+        Self { start: range.start as u32, end: range.end as u32 }
     }
 
     #[inline]
@@ -61,21 +58,13 @@ impl Stride {
     /// Blocks without padding.
     #[inline]
     pub const fn new(offset: isize, block: usize, stride: isize, count: usize) -> Self {
-        Self {
-            offset,
-            block,
-            stride,
-            count,
-            padding: Padding::NONE,
-        }
+        Self { offset, block, stride, count, padding: Padding::NONE }
     }
 
     /// The packed bytes, or `None` on overflow.
     #[inline]
     pub fn bytes(&self) -> Option<usize> {
-        self.block
-            .checked_mul(self.count)
-            .filter(|&bytes| bytes <= isize::MAX as usize)
+        self.block.checked_mul(self.count).filter(|&bytes| bytes <= isize::MAX as usize)
     }
 
     /// The offsets from the lowest to the highest byte touched; `0..0` if none.
@@ -91,11 +80,7 @@ impl Stride {
             return Some(0..0);
         }
         let start = if padding.start == 0 { padding.end } else { 0 };
-        let end = if padding.end == self.block {
-            padding.start
-        } else {
-            self.block
-        };
+        let end = if padding.end == self.block { padding.start } else { self.block };
         let first =
             self.offset.checked_add_unsigned(start)?..self.offset.checked_add_unsigned(end)?;
         sweep(first, self.count, self.stride)
@@ -169,8 +154,7 @@ impl Stride {
     /// The offset of a block. It wraps, so that stepping past the last block is harmless.
     #[inline]
     pub(super) fn offset_of(&self, index: usize) -> isize {
-        self.offset
-            .wrapping_add(self.stride.wrapping_mul(index as isize))
+        self.offset.wrapping_add(self.stride.wrapping_mul(index as isize))
     }
 
     /// `length` bytes of block `index`, from `skip` bytes into it.
@@ -180,12 +164,7 @@ impl Stride {
         let padding = self.padding.range();
         Self {
             padding: Padding::new(clip(padding.start)..clip(padding.end)),
-            ..Self::new(
-                self.offset_of(index).wrapping_add_unsigned(skip),
-                length,
-                0,
-                1,
-            )
+            ..Self::new(self.offset_of(index).wrapping_add_unsigned(skip), length, 0, 1)
         }
     }
 
@@ -201,10 +180,6 @@ impl Stride {
 
     #[inline]
     fn packed(&self, first: *const u8) -> Side {
-        Side {
-            first: first.cast_mut(),
-            stride: self.block as isize,
-            padding: Padding::NONE,
-        }
+        Side { first: first.cast_mut(), stride: self.block as isize, padding: Padding::NONE }
     }
 }

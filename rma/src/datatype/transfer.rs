@@ -86,20 +86,10 @@ impl Datatype {
         // SAFETY: the caller vouches for both sides, and a dense one is its own packed stream.
         unsafe {
             if let Some((offset, bytes)) = to.dense(to_count) {
-                return from.pack(
-                    from_base,
-                    from_count,
-                    0..bytes,
-                    to_base.wrapping_offset(offset),
-                );
+                return from.pack(from_base, from_count, 0..bytes, to_base.wrapping_offset(offset));
             }
             if let Some((offset, bytes)) = from.dense(from_count) {
-                return to.unpack(
-                    to_base,
-                    to_count,
-                    0..bytes,
-                    from_base.wrapping_offset(offset),
-                );
+                return to.unpack(to_base, to_count, 0..bytes, from_base.wrapping_offset(offset));
             }
         }
         let mut writer = Walk::new(to.strides(to_count, 0..usize::MAX));
@@ -127,11 +117,7 @@ struct Walk<I> {
 
 impl<I: Iterator<Item = Stride>> Walk<I> {
     fn new(strides: I) -> Self {
-        Self {
-            strides,
-            current: Stride::new(0, 0, 0, 0),
-            used: 0,
-        }
+        Self { strides, current: Stride::new(0, 0, 0, 0), used: 0 }
     }
 
     #[inline(always)]

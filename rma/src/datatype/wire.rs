@@ -17,10 +17,7 @@ pub(crate) enum StrideError {
     #[error("the layout moves {bytes} bytes, but the message has room for {room}")]
     TooLong { bytes: usize, room: usize },
     #[error("the layout touches the bytes {span:?}, but only {within:?} are exposed")]
-    OutOfRange {
-        span: Range<isize>,
-        within: Range<isize>,
-    },
+    OutOfRange { span: Range<isize>, within: Range<isize> },
     #[error("the layout's blocks are not whole elements of {0}")]
     PartialElement(Scalar),
 }

@@ -90,10 +90,7 @@ mod x86 {
 unsafe fn each<O: Combine<T>, T>(target: *mut T, source: *const T, count: usize) {
     // SAFETY: by the kernel contract both sides hold `count` elements, of any bit pattern.
     let one = |i| unsafe {
-        let result = O::combine(
-            target.add(i).read_unaligned(),
-            source.add(i).read_unaligned(),
-        );
+        let result = O::combine(target.add(i).read_unaligned(), source.add(i).read_unaligned());
         target.add(i).write_unaligned(result);
     };
     // Atomics and strided words come one at a time: spare them the vector loop's set-up.

@@ -78,12 +78,6 @@ pub fn reduce<T: Element>(op: Op, target: &mut [T], source: &[T]) -> Result<(), 
     }
     // SAFETY: both slices hold this many elements of the scalar's size, the borrows keep them
     // apart, and any bit pattern is a valid `T`.
-    unsafe {
-        kernel(
-            target.as_mut_ptr().cast(),
-            source.as_ptr().cast(),
-            source.len(),
-        )
-    };
+    unsafe { kernel(target.as_mut_ptr().cast(), source.as_ptr().cast(), source.len()) };
     Ok(())
 }

@@ -34,12 +34,7 @@ macro_rules! pair {
         impl $name {
             /// The pair of `value` and `index`.
             pub const fn new(value: $value, index: $index) -> Self {
-                Self {
-                    value,
-                    between: [0; $between],
-                    index,
-                    after: [0; $after],
-                }
+                Self { value, between: [0; $between], index, after: [0; $after] }
             }
         }
 
@@ -82,11 +77,7 @@ pub(super) unsafe fn locate<P: Pair, const MAX: bool>(
     source: *const u8,
     count: usize,
 ) {
-    let better = if MAX {
-        Ordering::Greater
-    } else {
-        Ordering::Less
-    };
+    let better = if MAX { Ordering::Greater } else { Ordering::Less };
     for at in (0..count).map(|i| i * size_of::<P>()) {
         // SAFETY: by the kernel contract both sides hold `count` pairs.
         let (old, new) = unsafe { (read::<P>(target.add(at)), read::<P>(source.add(at))) };
@@ -114,10 +105,7 @@ unsafe fn read<P: Pair>(pair: *const u8) -> (P::Value, P::Index) {
     // SAFETY: the caller points at a readable pair, whose members take any bit pattern.
     unsafe {
         let index = pair.add(P::INDEX_OFFSET).cast::<P::Index>();
-        (
-            pair.cast::<P::Value>().read_unaligned(),
-            index.read_unaligned(),
-        )
+        (pair.cast::<P::Value>().read_unaligned(), index.read_unaligned())
     }
 }
 
@@ -125,8 +113,6 @@ unsafe fn write<P: Pair>(pair: *mut u8, (value, index): (P::Value, P::Index)) {
     // SAFETY: the caller points at a writable pair.
     unsafe {
         pair.cast::<P::Value>().write_unaligned(value);
-        pair.add(P::INDEX_OFFSET)
-            .cast::<P::Index>()
-            .write_unaligned(index);
+        pair.add(P::INDEX_OFFSET).cast::<P::Index>().write_unaligned(index);
     }
 }

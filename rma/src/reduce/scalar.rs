@@ -113,11 +113,7 @@ impl Scalar {
     #[inline]
     pub const fn align(self) -> usize {
         // Complex numbers and pairs are two slots, each as wide as the wider member.
-        if self as u8 >= Self::ComplexF32 as u8 {
-            self.size() / 2
-        } else {
-            self.size()
-        }
+        if self as u8 >= Self::ComplexF32 as u8 { self.size() / 2 } else { self.size() }
     }
 
     /// Whether `op` is defined on this type.
@@ -147,11 +143,7 @@ impl Scalar {
     #[inline]
     pub(crate) const fn reach(self) -> usize {
         let padding = self.padding();
-        if padding.end == self.size() {
-            padding.start
-        } else {
-            self.size()
-        }
+        if padding.end == self.size() { padding.start } else { self.size() }
     }
 }
 

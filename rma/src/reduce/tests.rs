@@ -19,18 +19,8 @@ enum Field {
 use Field::{Float, Signed, Unsigned};
 
 /// Products and sums of these are exact in every format, so `f64` can model them all.
-const FLOATS: [f64; 10] = [
-    0.0,
-    -0.0,
-    1.0,
-    -1.0,
-    2.5,
-    -0.375,
-    96.0,
-    f64::INFINITY,
-    f64::NEG_INFINITY,
-    f64::NAN,
-];
+const FLOATS: [f64; 10] =
+    [0.0, -0.0, 1.0, -1.0, 2.5, -0.375, 96.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
 impl Field {
     fn size(self) -> usize {
@@ -141,11 +131,8 @@ fn model(op: Op, scalar: Scalar, target: &mut [u8], source: &[u8]) {
         (_, &[part, _]) => {
             let [a, b, c, d] =
                 [target, &target[half..], source, &source[half..]].map(|x| part.float(x));
-            let (re, im) = if op == Op::Sum {
-                (a + c, b + d)
-            } else {
-                (a * c - b * d, a * d + b * c)
-            };
+            let (re, im) =
+                if op == Op::Sum { (a + c, b + d) } else { (a * c - b * d, a * d + b * c) };
             part.set_float(target, re);
             part.set_float(&mut target[half..], im);
         }
@@ -195,9 +182,7 @@ fn check(kernel: Kernel, op: Op, scalar: Scalar, count: usize, rng: &mut TestRng
         let start = rng.next_u32() as usize % 16;
         let mut buffer = vec![0; start + bytes + 64];
         rng.fill_bytes(&mut buffer);
-        each_field(scalar, &mut buffer[start..][..bytes], |field, at| {
-            field.randomise(at, rng)
-        });
+        each_field(scalar, &mut buffer[start..][..bytes], |field, at| field.randomise(at, rng));
         (buffer, start)
     });
     let mut expected = target.clone();
@@ -218,10 +203,7 @@ fn check(kernel: Kernel, op: Op, scalar: Scalar, count: usize, rng: &mut TestRng
 fn every_kernel_agrees_with_the_model() {
     let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     for table in usable_tables() {
-        for (scalar, op) in Scalar::ALL
-            .into_iter()
-            .flat_map(|s| Op::ALL.map(|op| (s, op)))
-        {
+        for (scalar, op) in Scalar::ALL.into_iter().flat_map(|s| Op::ALL.map(|op| (s, op))) {
             let kernel = table[scalar as usize][op as usize];
             assert_eq!(kernel.is_some(), defined(op, scalar), "{op} on {scalar}");
             assert_eq!(scalar.supports(op), defined(op, scalar), "{op} on {scalar}");
@@ -236,14 +218,8 @@ fn every_kernel_agrees_with_the_model() {
 #[test]
 fn codes_are_stable() {
     for code in 0..=u8::MAX {
-        assert_eq!(
-            Op::from_code(code).map(|op| op as u8),
-            (code < 14).then_some(code)
-        );
-        assert_eq!(
-            Scalar::from_code(code).map(|s| s as u8),
-            (code < 23).then_some(code)
-        );
+        assert_eq!(Op::from_code(code).map(|op| op as u8), (code < 14).then_some(code));
+        assert_eq!(Scalar::from_code(code).map(|s| s as u8), (code < 23).then_some(code));
     }
     assert_eq!(
         format!("{:?}", Op::ALL),
@@ -262,10 +238,7 @@ fn codes_are_stable() {
 fn scalars_know_their_class_and_padding() {
     for scalar in Scalar::ALL {
         let fields = fields(scalar);
-        assert_eq!(
-            scalar.is_integer(),
-            matches!(fields[..], [Signed(_) | Unsigned(_)])
-        );
+        assert_eq!(scalar.is_integer(), matches!(fields[..], [Signed(_) | Unsigned(_)]));
         let mut used = vec![0; scalar.size()];
         each_field(scalar, &mut used, |field, at| at[..field.size()].fill(1));
         let unused = (0..scalar.size()).filter(|&at| used[at] == 0);
@@ -293,12 +266,6 @@ fn a_refused_reduction_changes_nothing() {
     let error = reduce(Op::BitOr, &mut target, &[3.0, 4.0]).unwrap_err();
     assert_eq!(error.to_string(), "bitwise or is not defined on f64");
     let error = reduce(Op::Sum, &mut target, &[3.0]).unwrap_err();
-    assert_eq!(
-        error,
-        ReduceError::LengthMismatch {
-            target_len: 2,
-            source_len: 1
-        }
-    );
+    assert_eq!(error, ReduceError::LengthMismatch { target_len: 2, source_len: 1 });
     assert_eq!(target, [1.0, 2.0]);
 }

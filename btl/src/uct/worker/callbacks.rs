@@ -15,11 +15,7 @@ pub(super) struct Shared<R: Receiver> {
 
 impl<R: Receiver> Shared<R> {
     pub(super) fn new(receiver: R) -> Self {
-        Self {
-            receiver,
-            broken: Vec::new(),
-            spare: Vec::new(),
-        }
+        Self { receiver, broken: Vec::new(), spare: Vec::new() }
     }
 }
 

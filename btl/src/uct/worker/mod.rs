@@ -51,10 +51,7 @@ pub(crate) struct Address {
 
 impl Address {
     pub(crate) fn new(device: &[u8], interface: &[u8]) -> Self {
-        Self {
-            device: device.to_vec(),
-            interface: interface.to_vec(),
-        }
+        Self { device: device.to_vec(), interface: interface.to_vec() }
     }
 }
 
@@ -98,7 +95,8 @@ impl<R: Receiver> Worker<R> {
             endpoints: Vec::new(),
             shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
         };
-        let (locking, threads) = (sys::UCS_ASYNC_MODE_THREAD_MUTEX, sys::UCS_THREAD_MODE_SERIALIZED);
+        let (locking, threads) =
+            (sys::UCS_ASYNC_MODE_THREAD_MUTEX, sys::UCS_THREAD_MODE_SERIALIZED);
         // SAFETY: both calls only fill in a handle.
         unsafe {
             attempt(|| sys::ucs_async_context_create(locking, &mut worker.events))?;
@@ -142,8 +140,7 @@ impl<R: Receiver> Worker<R> {
         let interface = unsafe {
             let config = settings.0.cast();
             attempt(|| sys::uct_iface_open(domain, self.handle, &params, config, &mut handle))?;
-            self.describe(handle, device)
-                .inspect_err(|_| sys::uct_iface_close(handle))?
+            self.describe(handle, device).inspect_err(|_| sys::uct_iface_close(handle))?
         };
         self.interfaces.push(interface);
         Ok(InterfaceId(self.interfaces.len() - 1))
@@ -210,7 +207,11 @@ impl<R: Receiver> Worker<R> {
         unsafe { sys::uct_iface_is_reachable(handle, peer.device(), peer.interface()) != 0 }
     }
 
-    pub(crate) fn connect(&mut self, id: InterfaceId, peer: &Address) -> Result<EndpointId, Failure> {
+    pub(crate) fn connect(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+    ) -> Result<EndpointId, Failure> {
         let (interface, peer) = (&self.interfaces[id.0], Padded::new(peer));
         let fields = sys::UCT_EP_PARAM_FIELD_IFACE
             | sys::UCT_EP_PARAM_FIELD_DEV_ADDR
@@ -280,7 +281,9 @@ impl<R: Receiver> Worker<R> {
             };
             descriptors.push(descriptor);
             // SAFETY: the interface is open and has receive events.
-            unsafe { sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK }
+            unsafe {
+                sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK
+            }
         })
     }
 

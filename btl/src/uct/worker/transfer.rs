@@ -80,7 +80,8 @@ impl<R: Receiver> Worker<R> {
         let mut pieces = Pieces { word, head, tail };
         let pieces = (&raw mut pieces).cast();
         // SAFETY: as above; UCT packs before it returns.
-        let sent = unsafe { sys::uct_ep_am_bcopy(handle, MESSAGE_ID, Some(callbacks::pack), pieces, 0) };
+        let sent =
+            unsafe { sys::uct_ep_am_bcopy(handle, MESSAGE_ID, Some(callbacks::pack), pieces, 0) };
         if sent < 0 { Err(Status(sent as i8)) } else { Ok(Path::Bcopy) }
     }
 
@@ -122,7 +123,8 @@ impl<R: Receiver> Worker<R> {
         // the box only if it answers "in progress", and cannot complete before the next call.
         unsafe {
             let (iov, done) = (iov.as_ptr(), flight.cast());
-            let status = sys::uct_ep_am_zcopy(handle, MESSAGE_ID, header.cast(), 8, iov, 2, 0, done);
+            let status =
+                sys::uct_ep_am_zcopy(handle, MESSAGE_ID, header.cast(), 8, iov, 2, 0, done);
             if status == sys::UCS_INPROGRESS {
                 (*flight).sending = Some(sending);
                 return Ok(());
@@ -176,11 +178,7 @@ impl Worker<()> {
 }
 
 fn completion(func: sys::uct_completion_callback_t) -> sys::uct_completion_t {
-    sys::uct_completion_t {
-        func,
-        count: 1,
-        status: sys::UCS_OK,
-    }
+    sys::uct_completion_t { func, count: 1, status: sys::UCS_OK }
 }
 
 fn iov(buffer: *const u8, length: usize) -> sys::uct_iov_t {

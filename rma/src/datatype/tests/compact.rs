@@ -19,11 +19,7 @@ fn runs(datatype: &Datatype) -> impl Iterator<Item = (isize, usize)> {
 fn nodes_from_runs(datatype: &Datatype) -> usize {
     let found = Datatype::from_runs(runs(datatype), datatype.element(), 0, 1).unwrap();
     let bytes = |(offset, length): (isize, usize)| offset..offset + length as isize;
-    assert!(
-        runs(&found)
-            .flat_map(bytes)
-            .eq(runs(datatype).flat_map(bytes))
-    );
+    assert!(runs(&found).flat_map(bytes).eq(runs(datatype).flat_map(bytes)));
     nodes(&found)
 }
 
@@ -40,29 +36,16 @@ fn a_range_is_a_head_a_body_and_a_tail_found_without_walking() {
     let vector = Datatype::vector(1 << 50, 1, 2, double()).unwrap();
     let strides: Vec<_> = vector.strides(1, (1 << 52) - 3..(1 << 52) + 85).collect();
     let middle = 1 << 53;
-    let expected = [
-        (middle - 11, 3, 0, 1),
-        (middle, 8, 16, 10),
-        (middle + 160, 5, 0, 1),
-    ];
-    assert_eq!(
-        strides,
-        expected.map(|(at, block, step, n)| Stride::new(at, block, step, n))
-    );
+    let expected = [(middle - 11, 3, 0, 1), (middle, 8, 16, 10), (middle + 160, 5, 0, 1)];
+    assert_eq!(strides, expected.map(|(at, block, step, n)| Stride::new(at, block, step, n)));
 }
 
 #[test]
 fn items_that_continue_each_other_are_one_stride() {
     let vector = Datatype::vector(4, 1, 2, int()).unwrap();
     let tiled = Datatype::resized(&vector, 0, 32).unwrap();
-    assert_eq!(
-        tiled.strides(1000, 0..16_000).collect::<Vec<_>>(),
-        [Stride::new(0, 4, 8, 4000)]
-    );
-    assert_eq!(
-        Datatype::of::<DoubleInt>().strides(1000, 0..16_000).count(),
-        1
-    );
+    assert_eq!(tiled.strides(1000, 0..16_000).collect::<Vec<_>>(), [Stride::new(0, 4, 8, 4000)]);
+    assert_eq!(Datatype::of::<DoubleInt>().strides(1000, 0..16_000).count(), 1);
 }
 
 #[test]
@@ -76,29 +59,18 @@ fn a_subarray_is_one_node_for_each_dimension_with_gaps() {
     let of = |subsizes: [usize; 4]| {
         Datatype::subarray(&[50; 4], &subsizes, &[0; 4], Order::C, int()).unwrap()
     };
-    for (subsizes, expected) in [
-        ([20, 30, 40, 3], 3),
-        ([20, 30, 50, 3], 2),
-        ([20, 30, 50, 50], 1),
-    ] {
+    for (subsizes, expected) in [([20, 30, 40, 3], 3), ([20, 30, 50, 3], 2), ([20, 30, 50, 50], 1)]
+    {
         let subarray = of(subsizes);
-        assert_eq!(
-            (nodes(&subarray), nodes_from_runs(&subarray)),
-            (expected, expected)
-        );
+        assert_eq!((nodes(&subarray), nodes_from_runs(&subarray)), (expected, expected));
     }
 }
 
 #[test]
 fn an_array_of_structs_is_found_again() {
     let column = Datatype::vector(100, 1, 2, int()).unwrap();
-    let members = [
-        (1, 0, byte()),
-        (1, 8, double()),
-        (1, 24, &column),
-        (1, 900, int()),
-        (1, 904, double()),
-    ];
+    let members =
+        [(1, 0, byte()), (1, 8, double()), (1, 24, &column), (1, 900, int()), (1, 904, double())];
     let array = Datatype::contiguous(5000, &Datatype::structure(&members).unwrap()).unwrap();
     assert_eq!(nodes(&array), 5);
     // Each item touches the next, so the runs repeat only between the first item and the last.

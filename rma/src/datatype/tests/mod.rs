@@ -30,10 +30,7 @@ fn bounds_are_those_of_the_standards_examples() {
     let record = Datatype::structure(&[(1, 0, double()), (1, 8, byte())]).unwrap();
     assert_eq!((bounds(&record), record.size()), ((0, 16), 9));
     let backwards = Datatype::vector(3, 1, -2, &record).unwrap();
-    assert_eq!(
-        (bounds(&backwards), backwards.span(1)),
-        ((-64, 80), Some(-64..9))
-    );
+    assert_eq!((bounds(&backwards), backwards.span(1)), ((-64, 80), Some(-64..9)));
 
     let marked = Datatype::resized(int(), -3, 9).unwrap();
     assert_eq!(bounds(&Datatype::contiguous(2, &marked).unwrap()), (-3, 18));
@@ -44,10 +41,7 @@ fn bounds_are_those_of_the_standards_examples() {
 #[test]
 fn the_second_of_two_ints_is_dense_only_alone() {
     let second = Datatype::subarray(&[2], &[1], &[1], Order::C, int()).unwrap();
-    assert_eq!(
-        [0, 1, 2].map(|n| second.dense(n)),
-        [Some((0, 0)), Some((4, 4)), None]
-    );
+    assert_eq!([0, 1, 2].map(|n| second.dense(n)), [Some((0, 0)), Some((4, 4)), None]);
 }
 
 #[test]
@@ -72,10 +66,7 @@ fn overflow_is_refused() {
     ] {
         assert_eq!(result.unwrap_err(), Overflow);
     }
-    assert_eq!(
-        (far.dense(1), far.dense(2), far.span(2)),
-        (Some((isize::MAX - 4, 4)), None, None)
-    );
+    assert_eq!((far.dense(1), far.dense(2), far.span(2)), (Some((isize::MAX - 4, 4)), None, None));
     assert_eq!((int().dense(1 << 61), int().span(1 << 61)), (None, None));
     assert_eq!(stacked.span(1 << 61), None);
     assert_eq!(int().strides(usize::MAX, 0..8).count(), 0);
@@ -85,10 +76,7 @@ fn overflow_is_refused() {
 fn nesting_is_limited() {
     let wrap = |inner: &Datatype| Datatype::structure(&[(1, 0, byte()), (1, 2, inner)]);
     let deepest = (0..Datatype::MAX_DEPTH).fold(int().clone(), |inner, _| wrap(&inner).unwrap());
-    assert_eq!(
-        deepest.strides(1, 64..68).collect::<Vec<_>>(),
-        [Stride::new(128, 4, 0, 1)]
-    );
+    assert_eq!(deepest.strides(1, 64..68).collect::<Vec<_>>(), [Stride::new(128, 4, 0, 1)]);
     assert_eq!(wrap(&deepest).unwrap_err(), TooDeep);
     assert_eq!(Datatype::contiguous(1, &deepest).unwrap_err(), TooDeep);
 }
@@ -98,30 +86,11 @@ fn a_subarray_must_fit_its_array() {
     let refusal = |sizes, subsizes, starts| {
         Datatype::subarray(sizes, subsizes, starts, Order::C, int()).unwrap_err()
     };
-    assert_eq!(
-        refusal(&[], &[], &[]),
-        Dimensions {
-            sizes: 0,
-            subsizes: 0,
-            starts: 0
-        }
-    );
-    assert_eq!(
-        refusal(&[4, 4], &[1, 1], &[0]),
-        Dimensions {
-            sizes: 2,
-            subsizes: 2,
-            starts: 1
-        }
-    );
+    assert_eq!(refusal(&[], &[], &[]), Dimensions { sizes: 0, subsizes: 0, starts: 0 });
+    assert_eq!(refusal(&[4, 4], &[1, 1], &[0]), Dimensions { sizes: 2, subsizes: 2, starts: 1 });
     assert_eq!(
         refusal(&[4, 5], &[2, 2], &[3, 3]),
-        OutsideArray {
-            dimension: 0,
-            size: 4,
-            subsize: 2,
-            start: 3
-        }
+        OutsideArray { dimension: 0, size: 4, subsize: 2, start: 3 }
     );
 }
 
@@ -176,22 +145,13 @@ fn strides_from_the_wire_are_checked() {
         Stride::new(isize::MAX, 1, 0, 1),
         Stride::new(0, 1, isize::MAX, 3),
         Stride::new(-1, 1, isize::MIN, 2),
-        Stride {
-            padding: transmute!([4_u32, 9]),
-            ..Stride::new(0, 8, 8, 1)
-        },
-        Stride {
-            padding: transmute!([4_u32, 2]),
-            ..Stride::new(0, 8, 8, 1)
-        },
+        Stride { padding: transmute!([4_u32, 9]), ..Stride::new(0, 8, 8, 1) },
+        Stride { padding: transmute!([4_u32, 2]), ..Stride::new(0, 8, 8, 1) },
     ] {
         assert_eq!(stride.span(), None, "{stride:?}");
     }
 
-    let pairs = Datatype::of::<DoubleInt>()
-        .strides(2, 0..32)
-        .next()
-        .unwrap();
+    let pairs = Datatype::of::<DoubleInt>().strides(2, 0..32).next().unwrap();
     assert!(pairs.holds(Scalar::DoubleInt) && !pairs.holds(Scalar::ComplexF64));
     assert!(!Stride::new(0, 12, 16, 2).holds(Scalar::F64));
 }

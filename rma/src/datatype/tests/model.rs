@@ -19,13 +19,8 @@ impl TypeMap {
     fn place<'a>(copies: impl IntoIterator<Item = (isize, &'a Self)>) -> Self {
         let mut all = Self::default();
         for (by, map) in copies {
-            all.entries
-                .extend(map.entries.iter().map(|&(at, scalar)| (at + by, scalar)));
-            all.marks.extend(
-                map.marks
-                    .iter()
-                    .map(|&(lower, upper)| (lower + by, upper + by)),
-            );
+            all.entries.extend(map.entries.iter().map(|&(at, scalar)| (at + by, scalar)));
+            all.marks.extend(map.marks.iter().map(|&(lower, upper)| (lower + by, upper + by)));
         }
         all
     }
@@ -42,27 +37,16 @@ impl TypeMap {
     }
 
     fn resize(self, lower: isize, extent: isize) -> Self {
-        Self {
-            marks: vec![(lower, lower + extent)],
-            ..self
-        }
+        Self { marks: vec![(lower, lower + extent)], ..self }
     }
 
     /// The lower bound and the extent.
     pub fn bounds(&self) -> (isize, isize) {
         if let Some(lower) = self.marks.iter().map(|mark| mark.0).min() {
-            return (
-                lower,
-                self.marks.iter().map(|mark| mark.1).max().unwrap() - lower,
-            );
+            return (lower, self.marks.iter().map(|mark| mark.1).max().unwrap() - lower);
         }
         let span = span(&self.stream());
-        let align = self
-            .entries
-            .iter()
-            .map(|entry| entry.1.align())
-            .max()
-            .unwrap_or(1);
+        let align = self.entries.iter().map(|entry| entry.1.align()).max().unwrap_or(1);
         (span.start, span.len().next_multiple_of(align) as isize)
     }
 
@@ -78,9 +62,7 @@ impl TypeMap {
 
 pub fn span(stream: &[Option<isize>]) -> std::ops::Range<isize> {
     let touched = || stream.iter().flatten();
-    touched()
-        .min()
-        .map_or(0..0, |&low| low..touched().max().unwrap() + 1)
+    touched().min().map_or(0..0, |&low| low..touched().max().unwrap() + 1)
 }
 
 /// How a type is made. The flags say that displacements count bytes rather than extents.
@@ -102,10 +84,7 @@ impl Recipe {
         let (datatype, map) = match self {
             Self::Scalar(scalar) => (
                 Ok(Datatype::scalar(*scalar).clone()),
-                TypeMap {
-                    entries: vec![(0, *scalar)],
-                    marks: vec![],
-                },
+                TypeMap { entries: vec![(0, *scalar)], marks: vec![] },
             ),
             Self::Contiguous(count, inner) => {
                 let (inner, map) = inner.build()?;
@@ -114,22 +93,14 @@ impl Recipe {
             &Self::Vector(count, block, stride, bytes, ref inner) => {
                 let (inner, map) = inner.build()?;
                 let unit = if bytes { 1 } else { map.bounds().1 };
-                let make = if bytes {
-                    Datatype::hvector
-                } else {
-                    Datatype::vector
-                };
+                let make = if bytes { Datatype::hvector } else { Datatype::vector };
                 let blocks = (0..count as isize).map(|i| (block, i * stride * unit, &map));
                 (make(count, block, stride, &inner), TypeMap::blocks(blocks))
             }
             Self::Indexed(blocks, bytes, inner) => {
                 let (inner, map) = inner.build()?;
                 let unit = if *bytes { 1 } else { map.bounds().1 };
-                let make = if *bytes {
-                    Datatype::hindexed
-                } else {
-                    Datatype::indexed
-                };
+                let make = if *bytes { Datatype::hindexed } else { Datatype::indexed };
                 let placed = blocks.iter().map(|&(items, at)| (items, at * unit, &map));
                 (make(blocks, &inner), TypeMap::blocks(placed))
             }
@@ -152,15 +123,13 @@ impl Recipe {
                     slowest_first.reverse();
                 }
                 let cells =
-                    slowest_first
-                        .iter()
-                        .fold(vec![0], |cells, &[before, inside, after]| {
-                            let row = |cell| {
-                                (before..before + inside)
-                                    .map(move |i| cell * (before + inside + after) + i)
-                            };
-                            cells.into_iter().flat_map(row).collect()
-                        });
+                    slowest_first.iter().fold(vec![0], |cells, &[before, inside, after]| {
+                        let row = |cell| {
+                            (before..before + inside)
+                                .map(move |i| cell * (before + inside + after) + i)
+                        };
+                        cells.into_iter().flat_map(row).collect()
+                    });
                 let extent = map.bounds().1;
                 let map = TypeMap::place(cells.iter().map(|&cell| (cell as isize * extent, &map)));
                 (
@@ -170,10 +139,7 @@ impl Recipe {
             }
             &Self::Resized(lower, extent, ref inner) => {
                 let (inner, map) = inner.build()?;
-                (
-                    Datatype::resized(&inner, lower, extent),
-                    map.resize(lower, extent),
-                )
+                (Datatype::resized(&inner, lower, extent), map.resize(lower, extent))
             }
         };
         let small =
@@ -189,27 +155,25 @@ pub fn recipes() -> impl Strategy<Value = Recipe> {
         // Round offsets make neighbours touch, and patterns repeat.
         let bytes = || prop_oneof![-60..60_isize, (-4..12_isize).prop_map(|n| 8 * n)];
         let order = || select(&[Order::C, Order::Fortran][..]);
-        select(scalars)
-            .prop_map(Recipe::Scalar)
-            .prop_recursive(4, 64, 2, move |inner| {
-                let one = || inner.clone().prop_map(Box::new);
-                let dimension = (0..2_usize, count(), 0..2_usize).prop_map(<[usize; 3]>::from);
-                prop_oneof![
-                    (count(), one()).prop_map(|(n, of)| Recipe::Contiguous(n, of)),
-                    (count(), count(), -5..6_isize, one())
-                        .prop_map(|(n, b, s, of)| Recipe::Vector(n, b, s, false, of)),
-                    (count(), count(), bytes(), one())
-                        .prop_map(|(n, b, s, of)| Recipe::Vector(n, b, s, true, of)),
-                    (vec((count(), -6..12_isize), 0..8), one())
-                        .prop_map(|(b, of)| Recipe::Indexed(b, false, of)),
-                    (vec((count(), bytes()), 0..8), one())
-                        .prop_map(|(b, of)| Recipe::Indexed(b, true, of)),
-                    vec((count(), bytes(), inner.clone()), 0..5).prop_map(Recipe::Structure),
-                    (vec(dimension, 1..4), order(), one())
-                        .prop_map(|(d, o, of)| Recipe::Subarray(d, o, of)),
-                    (bytes(), bytes(), one())
-                        .prop_map(|(lb, extent, of)| Recipe::Resized(lb, extent, of)),
-                ]
-            })
+        select(scalars).prop_map(Recipe::Scalar).prop_recursive(4, 64, 2, move |inner| {
+            let one = || inner.clone().prop_map(Box::new);
+            let dimension = (0..2_usize, count(), 0..2_usize).prop_map(<[usize; 3]>::from);
+            prop_oneof![
+                (count(), one()).prop_map(|(n, of)| Recipe::Contiguous(n, of)),
+                (count(), count(), -5..6_isize, one())
+                    .prop_map(|(n, b, s, of)| Recipe::Vector(n, b, s, false, of)),
+                (count(), count(), bytes(), one())
+                    .prop_map(|(n, b, s, of)| Recipe::Vector(n, b, s, true, of)),
+                (vec((count(), -6..12_isize), 0..8), one())
+                    .prop_map(|(b, of)| Recipe::Indexed(b, false, of)),
+                (vec((count(), bytes()), 0..8), one())
+                    .prop_map(|(b, of)| Recipe::Indexed(b, true, of)),
+                vec((count(), bytes(), inner.clone()), 0..5).prop_map(Recipe::Structure),
+                (vec(dimension, 1..4), order(), one())
+                    .prop_map(|(d, o, of)| Recipe::Subarray(d, o, of)),
+                (bytes(), bytes(), one())
+                    .prop_map(|(lb, extent, of)| Recipe::Resized(lb, extent, of)),
+            ]
+        })
     })
 }

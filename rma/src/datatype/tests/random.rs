@@ -20,10 +20,7 @@ struct Memory {
 impl Memory {
     fn new(span: Range<isize>, seed: u32) -> Self {
         let pattern = |i: u32| ((i ^ seed).wrapping_mul(0x9e37_79b1) >> 19) as u8;
-        Self {
-            bytes: (0..span.len() as u32 + 128).map(pattern).collect(),
-            lowest: span.start - 64,
-        }
+        Self { bytes: (0..span.len() as u32 + 128).map(pattern).collect(), lowest: span.start - 64 }
     }
 
     fn base(&mut self) -> *mut u8 {
@@ -55,18 +52,11 @@ struct Case {
 impl Case {
     fn new(datatype: Datatype, map: &TypeMap, count: usize) -> Self {
         let map = map.items(count);
-        Self {
-            datatype,
-            count,
-            stream: map.stream(),
-            map,
-        }
+        Self { datatype, count, stream: map.stream(), map }
     }
 
     fn of(recipe: &Recipe, count: usize) -> Option<Self> {
-        recipe
-            .build()
-            .map(|(datatype, map)| Self::new(datatype, &map, count))
+        recipe.build().map(|(datatype, map)| Self::new(datatype, &map, count))
     }
 
     fn memory(&self, seed: u32) -> Memory {
@@ -80,20 +70,12 @@ impl Case {
     }
 
     fn check(&self, cuts: [Index; 2]) {
-        let Self {
-            datatype,
-            count,
-            stream,
-            ..
-        } = self;
+        let Self { datatype, count, stream, .. } = self;
         assert_eq!(datatype.size() * count, stream.len());
         let span = span(stream);
         assert_eq!(datatype.span(*count), Some(span.clone()));
         let dense = stream.iter().copied().eq(span.clone().map(Some));
-        assert_eq!(
-            datatype.dense(*count),
-            dense.then_some((span.start, span.len()))
-        );
+        assert_eq!(datatype.dense(*count), dense.then_some((span.start, span.len())));
 
         let [a, b] = cuts.map(|cut| cut.index(stream.len() + 1));
         for range in [0..stream.len(), a.min(b)..a.max(b)] {
@@ -122,19 +104,13 @@ impl Case {
         let (fresh, mut expected) = (packed.bytes[64..].to_vec(), packed.clone());
         expected.bytes[64..][..stream.len()].copy_from_slice(&memory.read(stream));
         // SAFETY: the memory covers the span, and `packed` the range.
-        unsafe {
-            self.datatype
-                .pack(memory.base(), self.count, range.clone(), packed.base())
-        };
+        unsafe { self.datatype.pack(memory.base(), self.count, range.clone(), packed.base()) };
         assert!(packed == expected, "pack {range:?}");
 
         let mut expected = memory.clone();
         expected.write(stream, &fresh);
         // SAFETY: as above.
-        unsafe {
-            self.datatype
-                .unpack(memory.base(), self.count, range.clone(), fresh.as_ptr())
-        };
+        unsafe { self.datatype.unpack(memory.base(), self.count, range.clone(), fresh.as_ptr()) };
         assert!(memory == expected || !self.writable(), "unpack {range:?}");
     }
 
@@ -143,20 +119,14 @@ impl Case {
         let ops = [Op::BitXor, Op::MaxLoc, Op::Min, Op::Replace];
         let kernel = ops.into_iter().find_map(|op| kernel(op, scalar)).unwrap();
         let (mut memory, size) = (self.memory(3), scalar.size());
-        let (mut expected, source) = (
-            memory.clone(),
-            Memory::new(0..range.len() as isize, 4).bytes,
-        );
+        let (mut expected, source) =
+            (memory.clone(), Memory::new(0..range.len() as isize, 4).bytes);
         let entries = &self.map.entries[range.start / size..range.end / size];
         for (&(at, _), element) in entries.iter().zip(source.chunks(size)) {
             // SAFETY: the memory covers every entry.
             unsafe { kernel(expected.base().wrapping_offset(at), element.as_ptr(), 1) };
         }
-        assert!(
-            self.datatype
-                .strides(self.count, range.clone())
-                .all(|s| s.holds(scalar))
-        );
+        assert!(self.datatype.strides(self.count, range.clone()).all(|s| s.holds(scalar)));
         // SAFETY: the memory covers the span, and `source` the range, which is of whole elements.
         unsafe {
             self.datatype.reduce_from(
@@ -175,9 +145,7 @@ impl Case {
 /// The touched bytes as runs of at most `longest`, merged without regard for elements.
 fn flatten(stream: &[Option<isize>], longest: usize) -> Vec<(isize, usize)> {
     let touched: Vec<_> = stream.iter().flatten().copied().collect();
-    let runs = touched
-        .chunk_by(|a, b| a + 1 == *b)
-        .flat_map(|run| run.chunks(longest));
+    let runs = touched.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(longest));
     runs.map(|run| (run[0], run.len())).collect()
 }
 

@@ -22,11 +22,7 @@ impl Placement {
             Bind::Core => topology::cores(),
             Bind::None => Vec::new(),
         };
-        cores
-            .into_iter()
-            .map(mask)
-            .collect::<Result<_, _>>()
-            .map(Placement)
+        cores.into_iter().map(mask).collect::<Result<_, _>>().map(Placement)
     }
 
     /// `None` leaves the rank with the launcher's own mask.

@@ -23,12 +23,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(status: u8, message: String) -> Failure {
-        Failure {
-            status,
-            message: Some(message),
-            crash: false,
-            later: Vec::new(),
-        }
+        Failure { status, message: Some(message), crash: false, later: Vec::new() }
     }
 
     /// `None` if the rank succeeded.
@@ -38,21 +33,13 @@ impl Failure {
         let who = format!("rank {rank} (pid {pid})");
         let Some(number) = exit.signal() else {
             let code = exit.code().filter(|&code| code != 0)?;
-            return Some(Failure::new(
-                code as u8,
-                format!("{who} exited with status {code}"),
-            ));
+            return Some(Failure::new(code as u8, format!("{who} exited with status {code}")));
         };
         let signal = Signal::try_from(number).ok();
-        let name = signal
-            .map(|signal| format!(" ({signal})"))
-            .unwrap_or_default();
+        let name = signal.map(|signal| format!(" ({signal})")).unwrap_or_default();
         Some(Failure {
             crash: matches!(signal, Some(SIGBUS | SIGFPE | SIGILL | SIGKILL | SIGSEGV)),
-            ..Failure::new(
-                status_of(number),
-                format!("{who} was killed by signal {number}{name}"),
-            )
+            ..Failure::new(status_of(number), format!("{who} was killed by signal {number}{name}"))
         })
     }
 
@@ -60,39 +47,29 @@ impl Failure {
     pub fn aborted(rank: usize, code: i32) -> Failure {
         let message = format!("rank {rank} aborted the job with code {code}");
         match code {
-            0 => Failure {
-                message: None,
-                ..Failure::new(0, message)
-            },
+            0 => Failure { message: None, ..Failure::new(0, message) },
             // 256 must not look like a success.
             _ => Failure::new((code as u8).max(1), message),
         }
     }
 
     pub fn interrupted(signal: Signal) -> Failure {
-        Failure::new(
-            status_of(signal as i32),
-            format!("ended the job on a second {signal}"),
-        )
+        Failure::new(status_of(signal as i32), format!("ended the job on a second {signal}"))
     }
 
     /// The statuses are a shell's.
     pub fn cannot_start(rank: usize, program: &OsStr, error: &io::Error) -> Failure {
         let (status, cure) = match error.raw_os_error() {
-            Some(libc::ENOENT) => (
-                127,
-                "; check the name and PATH (a program in this directory needs ./)",
-            ),
+            Some(libc::ENOENT) => {
+                (127, "; check the name and PATH (a program in this directory needs ./)")
+            }
             Some(libc::EACCES) => (126, "; check that it is an executable file"),
             Some(libc::EMFILE) => (126, "; raise `ulimit -Hn` or start fewer ranks"),
             Some(libc::EAGAIN) => (126, "; raise `ulimit -u` or start fewer ranks"),
             _ => (126, ""),
         };
         let program = program.display();
-        Failure::new(
-            status,
-            format!("cannot start `{program}` as rank {rank}: {error}{cure}"),
-        )
+        Failure::new(status, format!("cannot start `{program}` as rank {rank}: {error}{cure}"))
     }
 
     /// The job's outcome, given that some of its output could not be written.
@@ -101,14 +78,10 @@ impl Failure {
         match job {
             Some(failure) if failure.status != 0 && !by_sigpipe(&failure) => Some(failure),
             // `ferry run ... | head` ends as quietly as any other pipeline.
-            _ if error.kind() == ErrorKind::BrokenPipe => job.map(|failure| Failure {
-                message: None,
-                ..failure
-            }),
-            _ => Some(Failure::new(
-                1,
-                format!("cannot write the job's output: {error}"),
-            )),
+            _ if error.kind() == ErrorKind::BrokenPipe => {
+                job.map(|failure| Failure { message: None, ..failure })
+            }
+            _ => Some(Failure::new(1, format!("cannot write the job's output: {error}"))),
         }
     }
 
@@ -120,17 +93,14 @@ impl Failure {
 
     /// Adds `other` to the report. The status stays ours.
     pub fn mention(&mut self, other: Failure) {
-        self.later
-            .extend(other.message.into_iter().chain(other.later));
+        self.later.extend(other.message.into_iter().chain(other.later));
         self.later.truncate(MAX_LATER);
     }
 
     /// The lines for standard error, if any.
     pub fn report(&self) -> String {
         let messages = self.message.iter().chain(&self.later);
-        messages
-            .map(|message| format!("ferry run: {message}\n"))
-            .collect()
+        messages.map(|message| format!("ferry run: {message}\n")).collect()
     }
 
     pub fn exit_code(&self) -> ExitCode {

@@ -30,14 +30,8 @@ pub struct Exit {
 impl Family {
     pub fn new() -> io::Result<Family> {
         set_child_subreaper(true)?;
-        let strangers = children_by_parent()
-            .remove(&Pid::this())
-            .unwrap_or_default();
-        Ok(Family {
-            started: 0,
-            ranks: HashMap::new(),
-            strangers,
-        })
+        let strangers = children_by_parent().remove(&Pid::this()).unwrap_or_default();
+        Ok(Family { started: 0, ranks: HashMap::new(), strangers })
     }
 
     /// Ranks are added in order.
@@ -75,11 +69,7 @@ impl Family {
         ended
             .filter_map(|(pid, status)| {
                 self.strangers.retain(|&stranger| stranger != pid);
-                Some(Exit {
-                    rank: self.ranks.remove(&pid)?,
-                    pid,
-                    status,
-                })
+                Some(Exit { rank: self.ranks.remove(&pid)?, pid, status })
             })
             .collect()
     }

@@ -37,10 +37,7 @@ struct Held {
 
 impl Lines {
     pub fn new(ranks: usize) -> Lines {
-        Lines {
-            ranks: vec![Held::default(); ranks],
-            ..Lines::default()
-        }
+        Lines { ranks: vec![Held::default(); ranks], ..Lines::default() }
     }
 
     pub fn wants_input(&self, rank: usize) -> bool {
@@ -49,11 +46,7 @@ impl Lines {
 
     /// Whether the passing of time alone may give `take` something more.
     pub fn is_waiting(&self) -> bool {
-        self.contested.is_some()
-            || self
-                .ranks
-                .first()
-                .is_some_and(|held| !held.bytes.is_empty())
+        self.contested.is_some() || self.ranks.first().is_some_and(|held| !held.bytes.is_empty())
     }
 
     pub fn push(&mut self, rank: usize, bytes: &[u8], now: Duration) {
@@ -110,16 +103,11 @@ impl Lines {
         let early = self.owner == Some(rank)
             || held.bytes.len() >= LONG_LINE
             || (rank == 0 && now >= held.since + PROMPT_DELAY);
-        if held.ended || (held.whole == 0 && early) {
-            held.bytes.len()
-        } else {
-            held.whole
-        }
+        if held.ended || (held.whole == 0 && early) { held.bytes.len() } else { held.whole }
     }
 
     fn must_wait(&mut self, rank: usize, now: Duration) -> bool {
-        self.owner
-            .is_some_and(|owner| owner != rank && !self.ranks[owner].ended)
+        self.owner.is_some_and(|owner| owner != rank && !self.ranks[owner].ended)
             && now < *self.contested.get_or_insert(now) + PATIENCE
     }
 }

@@ -32,10 +32,7 @@ pub struct Forwarder {
 
 impl Sink {
     pub fn new(stream: impl AsFd) -> io::Result<Sink> {
-        Ok(Sink {
-            file: stream.as_fd().try_clone_to_owned()?.into(),
-            control: UnixStream::pair()?,
-        })
+        Ok(Sink { file: stream.as_fd().try_clone_to_owned()?.into(), control: UnixStream::pair()? })
     }
 
     /// If the stream fails, `pipes` are closed, and ranks that write get SIGPIPE as in a pipeline.
@@ -43,23 +40,10 @@ impl Sink {
         for pipe in &pipes {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        let Sink {
-            file,
-            control: (ours, theirs),
-        } = self;
-        let pump = Pump {
-            lines: Lines::new(pipes.len()),
-            pipes,
-            file,
-            control: theirs,
-        };
-        let thread = thread::Builder::new()
-            .name("output".into())
-            .spawn(|| pump.run())?;
-        Ok(Forwarder {
-            control: ours,
-            thread,
-        })
+        let Sink { file, control: (ours, theirs) } = self;
+        let pump = Pump { lines: Lines::new(pipes.len()), pipes, file, control: theirs };
+        let thread = thread::Builder::new().name("output".into()).spawn(|| pump.run())?;
+        Ok(Forwarder { control: ours, thread })
     }
 }
 
@@ -72,9 +56,7 @@ impl Forwarder {
     }
 
     pub fn join(self) -> io::Result<()> {
-        self.thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 
@@ -107,11 +89,7 @@ impl Pump {
                 return self.finish(clock);
             }
             clock += began.elapsed();
-            for (rank, _) in ranks
-                .into_iter()
-                .zip(&ready[1..])
-                .filter(|&(_, &ready)| ready)
-            {
+            for (rank, _) in ranks.into_iter().zip(&ready[1..]).filter(|&(_, &ready)| ready) {
                 match self.pipes[rank].read(&mut buffer) {
                     Ok(0) => self.lines.end(rank),
                     Ok(len) => self.lines.push(rank, &buffer[..len], clock),

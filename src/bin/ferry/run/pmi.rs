@@ -34,10 +34,7 @@ impl Server {
     pub fn new(sockets: Vec<UnixStream>) -> Server {
         // Tells MPICH that one host has all the ranks.
         let mapping = format!("(vector,(0,1,{}))", sockets.len());
-        let client = |socket| Client {
-            socket: Some(socket),
-            unread: Vec::new(),
-        };
+        let client = |socket| Client { socket: Some(socket), unread: Vec::new() };
         Server {
             clients: sockets.into_iter().map(client).collect(),
             store: HashMap::from([("PMI_process_mapping".into(), mapping)]),
@@ -58,8 +55,7 @@ impl Server {
         self.clients[rank].receive();
         while let Some(line) = self.clients[rank].next_line() {
             // The job is ending, and a flood of further requests must not pile up meanwhile.
-            self.handle(rank, &line)
-                .inspect_err(|_| self.clients[rank].unread.clear())?;
+            self.handle(rank, &line).inspect_err(|_| self.clients[rank].unread.clear())?;
         }
         if self.clients[rank].unread.len() > MAX_REQUEST {
             self.clients[rank].hang_up();
@@ -100,10 +96,7 @@ impl Server {
     }
 
     fn deserter(&self) -> Option<usize> {
-        self.exited
-            .iter()
-            .copied()
-            .find(|rank| !self.in_barrier.contains(rank))
+        self.exited.iter().copied().find(|rank| !self.in_barrier.contains(rank))
     }
 
     fn handle(&mut self, rank: usize, line: &str) -> Result<(), Failure> {
@@ -113,11 +106,7 @@ impl Server {
         };
         let reply = match field("cmd").unwrap_or_default() {
             "init" => {
-                let rc = if field("pmi_version") == Some("1") {
-                    0
-                } else {
-                    -1
-                };
+                let rc = if field("pmi_version") == Some("1") { 0 } else { -1 };
                 format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc}")
             }
             "get_maxes" => {
@@ -142,9 +131,7 @@ impl Server {
             "barrier_in" => return self.enter_barrier(rank),
             "finalize" => "finalize_ack".into(),
             "abort" => {
-                let code = field("exitcode")
-                    .and_then(|code| code.parse().ok())
-                    .unwrap_or(1i32);
+                let code = field("exitcode").and_then(|code| code.parse().ok()).unwrap_or(1i32);
                 return Err(Failure::aborted(rank, code));
             }
             _ => {

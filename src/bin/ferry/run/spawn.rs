@@ -76,11 +76,7 @@ impl<'a> Spawner<'a> {
         let mut command = Command::new(self.program);
         command
             .args(self.arguments)
-            .stdin(if rank == 0 {
-                Stdio::inherit()
-            } else {
-                Stdio::null()
-            })
+            .stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() })
             .stdout(rank_stdout)
             .stderr(rank_stderr)
             .env("PMI_FD", rank_pmi.as_raw_fd().to_string())
@@ -110,12 +106,7 @@ impl<'a> Spawner<'a> {
         unsafe { command.pre_exec(prepare) };
 
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
-        Ok(Started {
-            pid,
-            pmi,
-            stdout,
-            stderr,
-        })
+        Ok(Started { pid, pmi, stdout, stderr })
     }
 }
 

@@ -87,9 +87,7 @@ impl Supervisor {
                 }
             }
         }
-        Ok(Err(io::Error::other(
-            "its reader had stalled when a signal came",
-        )))
+        Ok(Err(io::Error::other("its reader had stalled when a signal came")))
     }
 
     fn step(&mut self) -> io::Result<()> {
@@ -122,11 +120,8 @@ impl Supervisor {
         self.fail(deserted);
 
         if self.next_blow.is_some_and(|due| due <= Instant::now()) {
-            let (signal, pause) = if self.blows == 0 {
-                (SIGTERM, GRACE)
-            } else {
-                (SIGKILL, KILL_EVERY)
-            };
+            let (signal, pause) =
+                if self.blows == 0 { (SIGTERM, GRACE) } else { (SIGKILL, KILL_EVERY) };
             send(self.family.everyone(), signal);
             self.blows += 1;
             self.next_blow = Some(Instant::now() + pause);
@@ -177,11 +172,7 @@ impl Supervisor {
         send(targets, signal);
 
         if matches!(signal, SIGINT | SIGTERM)
-            && self
-                .asked_to_stop
-                .get_or_insert_with(Instant::now)
-                .elapsed()
-                > SAME_REQUEST
+            && self.asked_to_stop.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST
         {
             self.fail(Some(Failure::interrupted(signal)));
         }

@@ -9,10 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// Which of `fds` are readable or closed, once one is or `deadline` has passed.
 pub fn readable(fds: &[impl AsFd], deadline: Option<Instant>) -> io::Result<Vec<bool>> {
-    let mut fds: Vec<_> = fds
-        .iter()
-        .map(|fd| PollFd::new(fd.as_fd(), PollFlags::POLLIN))
-        .collect();
+    let mut fds: Vec<_> = fds.iter().map(|fd| PollFd::new(fd.as_fd(), PollFlags::POLLIN)).collect();
     let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
         // Rounded up, or the last millisecond would be spent spinning.
         let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_millis(1);
@@ -26,10 +23,7 @@ pub fn readable(fds: &[impl AsFd], deadline: Option<Instant>) -> io::Result<Vec<
 
 /// Returns when a write to `fd` is worth another try.
 pub fn writable(fd: impl AsFd) -> io::Result<()> {
-    match poll(
-        &mut [PollFd::new(fd.as_fd(), PollFlags::POLLOUT)],
-        PollTimeout::NONE,
-    ) {
+    match poll(&mut [PollFd::new(fd.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE) {
         Ok(_) | Err(Errno::EINTR) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
