@@ -1,0 +1,67 @@
+//! Runs a command, and never waits for it without a time-out.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+pub const FERRY: &str = env!("CARGO_BIN_EXE_ferry");
+
+/// How long to wait for something that should happen at once, on a machine that is overloaded.
+pub fn patience() -> Duration {
+    let factor = std::env::var("FERRY_TEST_PATIENCE")
+        .map_or(1.0, |text| text.parse().expect("FERRY_TEST_PATIENCE is a number"));
+    Duration::from_secs(60).mul_f64(factor)
+}
+
+/// Says so past the test runner, which hides what a passing test prints.
+pub fn skip(reason: &str) {
+    let thread = std::thread::current();
+    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test")).unwrap();
+}
+
+pub struct Output {
+    /// `None` after a signal.
+    pub code: Option<i32>,
+    /// Standard output and standard error together.
+    pub text: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn assert_says(&self, words: &str) {
+        assert!(self.text.contains(words), "no {words:?} in: {self}");
+    }
+}
+
+impl std::fmt::Display for Output {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "exit status {:?} after\n{}", self.code, self.text)
+    }
+}
+
+pub fn run(command: &mut Command) -> Output {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    command.env_remove("FERRY_CONFIG").stdin(Stdio::null());
+    let child = command.stdout(writer.try_clone().unwrap()).stderr(writer).spawn();
+    let mut child = child.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    // The command would keep the pipe open.
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes).unwrap();
+        sender.send(String::from_utf8_lossy(&bytes).into_owned())
+    });
+    let Ok(text) = ended.recv_timeout(3 * patience()) else {
+        // A launcher passes this on to its ranks.
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
+        let text = ended.recv_timeout(Duration::from_secs(20)).unwrap_or_default();
+        child.kill().and_then(|()| child.wait()).unwrap();
+        panic!("{command:?} timed out after\n{text}");
+    };
+    Output { code: child.wait().unwrap().code(), text }
+}
