@@ -1,6 +1,6 @@
 //! The interface that every back end offers, and the job of one.
 
-use crate::{Error, Result};
+use crate::{Error, Result, exit};
 
 /// The most bytes that one rank may give to one [`Bootstrap::allgather`]: 16 MiB.
 pub const MAX_CONTRIBUTION: usize = 16 << 20;
@@ -21,6 +21,16 @@ pub trait Bootstrap: Send {
     /// Says that the job ended in order. Without it, a launcher may take the exit for a crash.
     fn finalize(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Ends every rank of the job, and has the launcher exit with `status`, which may be 0.
+    ///
+    /// Not collective. This process's standard streams are flushed, and its exit handlers do
+    /// not run, for they might wait for peers. A back end with no way to reach the other ranks,
+    /// such as [`Callback`](crate::Callback), ends only this process.
+    fn abort(&self, status: i32) -> ! {
+        exit::flush_output();
+        exit::now(status)
     }
 }
 

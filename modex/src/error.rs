@@ -23,6 +23,17 @@ pub enum Error {
     )]
     Pmi(String),
 
+    /// A call to the PMIx library failed.
+    #[error(
+        "the PMIx exchange with the launcher failed: {0}; \
+         look in the launcher's output for a rank that failed first"
+    )]
+    Pmix(String),
+
+    /// The ranks could not meet at their rendezvous, or one has left it.
+    #[error("the rendezvous failed: {0}")]
+    Rendezvous(String),
+
     /// A forked child tried to use its parent's connection to the launcher.
     #[error("a forked child cannot use its parent's job; call ferry only in the parent")]
     Forked,

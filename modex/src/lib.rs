@@ -1,8 +1,8 @@
 //! Who am I and who are my peers: ferry's bootstrap back ends and address record.
 //!
-//! A process learns its rank from a [`Bootstrap`], which [`detect`] picks from the environment,
-//! and trades one [`Record`] with its peers through it. Nothing here knows about UCT: addresses
-//! are opaque bytes.
+//! A process learns its rank from a [`Bootstrap`], which [`open()`] picks by name or from the
+//! environment, and trades one [`Record`] with its peers through it. Nothing here knows about
+//! UCT: addresses are opaque bytes.
 //!
 //! ```
 //! use ferry_modex::{Bootstrap, Host, Single};
@@ -20,16 +20,23 @@ mod bootstrap;
 mod callback;
 mod detect;
 mod error;
+mod exit;
 mod host;
+mod launcher;
+mod message;
+mod open;
 mod pmi1;
+mod pmix;
 mod reader;
 mod record;
+mod rendezvous;
+mod thread;
 pub mod topology;
 
 pub use bootstrap::{Bootstrap, MAX_CONTRIBUTION, Single};
 pub use callback::Callback;
-pub use detect::{detect, launched};
+pub use detect::launched;
 pub use error::{Error, Result};
 pub use host::Host;
-pub use pmi1::Pmi1;
+pub use open::{Choice, Options, detect, open};
 pub use record::{LaneAddress, Record};

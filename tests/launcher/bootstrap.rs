@@ -1,6 +1,4 @@
-//! PMI-1: our client and our server, against each other and against MPICH's.
-//!
-//! A test here starts this same executable as its ranks, to run that test's `as_rank` part.
+//! The details of PMI-1, at our client and at our server, and launches that cannot be joined.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
@@ -8,114 +6,13 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::thread::JoinHandle;
 
-use ferry_modex::{Bootstrap, Error, detect, launched};
+use ferry_modex::{Error, detect, launched};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
 
 use crate::harness::{FERRY, command, job, run, scratch};
-
-const FERRY_RUN: &[&str] = &[FERRY, "run", "-n", "3"];
-
-/// MPICH listens on every interface, so it gets a network of its own.
-const ISOLATED: &[&str] = &[
-    "unshare",
-    "-rn",
-    "sh",
-    "-c",
-    r#"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && exec "$@""#,
-    "sh",
-];
-
-/// In a rank, runs `body` and exits as a program would.
-fn as_rank(body: impl FnOnce()) {
-    if std::env::var_os("LAUNCHER_TEST_RANK").is_some() {
-        body();
-        println!("\nrank passed");
-        std::process::exit(0);
-    }
-}
-
-fn ranks_of(test: &str, launcher: &[&str]) -> Command {
-    let mut command = command(launcher);
-    command.arg(std::env::current_exe().unwrap());
-    command.args(["--exact", &format!("bootstrap::{test}"), "--nocapture"]);
-    command.env("LAUNCHER_TEST_RANK", "1");
-    command
-}
-
-#[track_caller]
-fn assert_passes(ranks: Command, count: usize) {
-    let done = run(ranks);
-    assert_eq!(
-        done.lines()
-            .iter()
-            .filter(|&&line| line == "rank passed")
-            .count(),
-        count
-    );
-}
-
-fn exchange(job: &mut dyn Bootstrap, len: usize) {
-    let part = |rank| Vec::from_iter((0..len * rank as usize).map(|i| (i * 7 + len) as u8));
-    let all = job.allgather(&part(job.rank())).unwrap();
-    assert_eq!(all, Vec::from_iter((0..3).map(part)));
-}
-
-#[test]
-fn jobs_run_in_turn_and_side_by_side() {
-    as_rank(|| {
-        assert!(launched());
-        let mut first = detect().unwrap();
-        for len in [0, 1, 5000] {
-            exchange(&mut *first, len);
-        }
-        first.finalize().unwrap();
-        first.finalize().unwrap();
-        let mut pair = [detect().unwrap(), detect().unwrap()];
-        for round in 0..4 {
-            exchange(&mut *pair[round % 2], 300 + round);
-        }
-        pair.iter_mut().for_each(|job| job.finalize().unwrap());
-    });
-    let test = "jobs_run_in_turn_and_side_by_side";
-    assert_passes(ranks_of(test, FERRY_RUN), 3);
-    assert_passes(
-        ranks_of(
-            test,
-            &[FERRY_RUN, &["sh", "-c", r#""$@" && "$@""#, "sh"]].concat(),
-        ),
-        6,
-    );
-    assert_passes(
-        ranks_of(
-            test,
-            &[
-                ISOLATED,
-                &["mpiexec.mpich", "-host", "localhost", "-n", "3"],
-            ]
-            .concat(),
-        ),
-        3,
-    );
-}
-
-#[test]
-fn jobs_used_in_different_orders_are_noticed() {
-    as_rank(|| {
-        let mut pair = [detect().unwrap(), detect().unwrap()];
-        pair.iter_mut().for_each(|job| exchange(&mut **job, 1));
-        let mine = pair[0].rank() as usize % 2;
-        assert!(matches!(
-            pair[mine].allgather(b""),
-            Err(Error::OutOfStep { .. })
-        ));
-    });
-    assert_passes(
-        ranks_of("jobs_used_in_different_orders_are_noticed", FERRY_RUN),
-        3,
-    );
-}
+use crate::ranks::{ISOLATED, as_rank, assert_passes, can_run, ranks_of};
 
 #[test]
 fn finalize_is_sent_once_and_only_after_an_orderly_end() {
@@ -140,11 +37,7 @@ fn finalize_is_sent_once_and_only_after_an_orderly_end() {
         assert_eq!(run(child).code, Some(1));
     });
     for (setting, expected) in [("ORDERLY=1", 1), ("ABRUPT=1", 0)] {
-        let test = "finalize_is_sent_once_and_only_after_an_orderly_end";
-        let mut rank = ranks_of(
-            test,
-            &["env", setting, "PMI_FD=0", "PMI_RANK=0", "PMI_SIZE=1"],
-        );
+        let mut rank = ranks_of(&["env", setting, "PMI_FD=0", "PMI_RANK=0", "PMI_SIZE=1"]);
         let requests = record_requests(&mut rank);
         assert_passes(rank, 1);
         let requests = requests.join().unwrap();
@@ -199,7 +92,7 @@ fn unusable_launches_are_errors() {
                 .into_iter()
                 .chain(variables.split(' ')),
         );
-        let mut rank = ranks_of("unusable_launches_are_errors", &launcher);
+        let mut rank = ranks_of(&launcher);
         rank.env("EXPECT", expected);
         rank
     };
@@ -210,6 +103,20 @@ fn unusable_launches_are_errors() {
     assert_passes(rank("PMI_FD=0 PMI_SIZE=", "PMI_SIZE is not set"), 1);
     assert_passes(rank("PMI_FD=0 PMI_RANK=2", "not below"), 1);
     assert_passes(rank("PMI_FD= OMPI_COMM_WORLD_SIZE=2", "Open MPI"), 1);
+
+    let pmix = "PMI_FD= PMIX_NAMESPACE=job PMIX_RANK=1 FERRY_PMIX_LIBRARY=/no/such/libpmix.so";
+    assert_passes(rank(pmix, "/no/such/libpmix.so"), 1);
+    assert_passes(
+        rank(&format!("{pmix} FERRY_PMIX_LIBRARY=libc.so.6"), "PMIx_Init"),
+        1,
+    );
+    assert_passes(
+        rank(
+            "PMI_FD= PMI_SIZE= PMI_RANK= FERRY_RANK=1",
+            "FERRY_RENDEZVOUS is not set",
+        ),
+        1,
+    );
 
     let mut orphan = rank("PMI_FD=0", "hung up");
     orphan.stdin(OwnedFd::from(UnixStream::pair().unwrap().0));
@@ -228,6 +135,9 @@ fn a_later_put_does_not_change_what_a_slower_rank_reads() {
 
 #[test]
 fn an_mpich_program_runs() {
+    if !can_run("mpicc.mpich") {
+        return;
+    }
     let program = scratch("mpi_sum");
     let program = program.to_str().unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/launcher/mpi_sum.c");
@@ -235,7 +145,7 @@ fn an_mpich_program_runs() {
     assert_eq!(built.code, Some(0), "{built:?}");
 
     let launch = |arguments: &[&str]| {
-        let mut job = command(&[ISOLATED, FERRY_RUN, arguments].concat());
+        let mut job = command(&[ISOLATED, &[FERRY, "run", "-n", "3"], arguments].concat());
         job.env("UCX_TLS", "self,sysv")
             .env("UCX_LOG_LEVEL", "error");
         run(job)

@@ -1,8 +1,11 @@
-//! `ferry run` and the PMI-1 client, with real processes.
+//! `ferry run` and the bootstrap back ends, with real processes.
 
+mod back_ends;
 mod bootstrap;
 mod harness;
 mod keep_going;
 mod output;
+mod ranks;
+mod rendezvous;
 mod start;
 mod supervision;

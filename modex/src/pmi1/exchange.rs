@@ -1,25 +1,18 @@
 //! An allgather made of PMI-1's put, barrier and get.
 //!
-//! In each round a rank publishes `job:u64 length:u32 bytes` in hex, cut into values as long as
-//! the launcher takes, under the keys `ferry-ROUND-RANK-PART`. Keys are never reused, because a
-//! launcher may refuse or ignore a second put.
+//! In each round a rank publishes its [message] in hex, cut into values as long as the launcher
+//! takes.
 
 use std::os::fd::OwnedFd;
 
 use nix::poll::PollTimeout;
 
 use super::wire::Wire;
-use crate::bootstrap::check_contribution;
-use crate::reader::Reader;
+use crate::message::{self, key};
 use crate::{Error, Result};
-
-const HEADER: usize = size_of::<u64>() + size_of::<u32>();
 
 /// MPICH's own client never sends a longer line, so servers may not be ready for one.
 const MAX_REQUEST: usize = 1022;
-
-/// A stuck launcher must not keep the process from exiting.
-const FINALIZE_TIMEOUT_MS: u16 = 5000;
 
 #[derive(Debug)]
 pub struct Exchange {
@@ -29,7 +22,6 @@ pub struct Exchange {
     store: String,
     max_key: usize,
     max_value: usize,
-    round: u64,
 }
 
 impl Exchange {
@@ -50,19 +42,10 @@ impl Exchange {
             wire,
             rank,
             size,
-            round: 0,
         })
     }
 
-    /// The number of allgathers so far, of all jobs.
-    pub fn round(&self) -> u64 {
-        self.round
-    }
-
-    pub fn allgather(&mut self, job: u64, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        check_contribution(mine.len())?;
-        let round = self.round;
-        self.round += 1;
+    pub fn allgather(&mut self, round: u64, job: u64, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
         self.publish(round, job, mine)?;
         self.wire.call("cmd=barrier_in", "barrier_out")?;
         (0..self.size)
@@ -70,26 +53,20 @@ impl Exchange {
                 if rank == self.rank {
                     Ok(mine.to_vec())
                 } else {
-                    self.fetch(round, job, rank)
+                    message::assemble(job, rank, |piece| self.get(&key(round, rank, piece)))
                 }
             })
             .collect()
     }
 
-    pub fn finalize(&mut self) -> Result<()> {
-        let timeout = PollTimeout::from(FINALIZE_TIMEOUT_MS);
+    pub fn finalize(&mut self, timeout: PollTimeout) -> Result<()> {
         self.wire
             .call_within("cmd=finalize", "finalize_ack", timeout)
             .map(drop)
     }
 
     fn publish(&mut self, round: u64, job: u64, mine: &[u8]) -> Result<()> {
-        let message = [
-            &job.to_le_bytes()[..],
-            &(mine.len() as u32).to_le_bytes(),
-            mine,
-        ]
-        .concat();
+        let message = message::encode(job, mine);
         let (mut rest, mut part) = (&message[..], 0);
         while !rest.is_empty() {
             let key = key(round, self.rank, part);
@@ -112,32 +89,6 @@ impl Exchange {
         Ok(())
     }
 
-    fn fetch(&mut self, round: u64, job: u64, rank: u32) -> Result<Vec<u8>> {
-        let mut part = 0;
-        let mut fill = |message: &mut Vec<u8>, len: usize| {
-            while message.len() < len {
-                message.extend(self.get(&key(round, rank, part))?);
-                part += 1;
-            }
-            Ok(())
-        };
-
-        let mut message = Vec::new();
-        fill(&mut message, HEADER)?;
-        let mut header = Reader::new("bootstrap message", &message);
-        if header.u64()? != job {
-            return Err(Error::OutOfStep { rank });
-        }
-        let len = header.u32()? as usize;
-        check_contribution(len)?;
-        fill(&mut message, HEADER + len)?;
-
-        let mut body = Reader::new("bootstrap message", &message[HEADER..]);
-        let bytes = body.take(len)?.to_vec();
-        body.finish()?;
-        Ok(bytes)
-    }
-
     /// The bytes under `key`, of which there is at least one.
     fn get(&mut self, key: &str) -> Result<Vec<u8>> {
         let request = format!("cmd=get kvsname={} key={key}", self.store);
@@ -145,10 +96,6 @@ impl Exchange {
         (from_hex(&value).filter(|bytes| !bytes.is_empty()))
             .ok_or_else(|| Error::Pmi(format!("the value of {key} is not hexadecimal")))
     }
-}
-
-fn key(round: u64, rank: u32, part: u32) -> String {
-    format!("ferry-{round}-{rank}-{part}")
 }
 
 fn to_hex(bytes: &[u8]) -> impl Iterator<Item = char> {
@@ -207,7 +154,7 @@ mod tests {
     }
 
     fn failure(tamper: fn(String) -> Option<String>) -> String {
-        let result = mirrored(tamper).and_then(|mut exchange| exchange.allgather(7, b"\xab"));
+        let result = mirrored(tamper).and_then(|mut exchange| exchange.allgather(0, 7, b"\xab"));
         result.unwrap_err().to_string()
     }
 
@@ -216,7 +163,10 @@ mod tests {
         let mut exchange = mirrored(Some).unwrap();
         for len in [0, 1, 4, 5, 255] {
             let mine: Vec<u8> = (0..len).collect();
-            assert_eq!(exchange.allgather(0, &mine).unwrap(), [mine.clone(), mine]);
+            assert_eq!(
+                exchange.allgather(len.into(), 0, &mine).unwrap(),
+                [mine.clone(), mine]
+            );
         }
     }
 

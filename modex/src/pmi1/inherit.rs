@@ -10,8 +10,8 @@ use crate::bootstrap::check_rank;
 use crate::detect::variable;
 use crate::{Error, Result};
 
-const CURE: &str = "have the launcher start this program directly, or through a wrapper that \
-                    keeps descriptors open; to run alone, unset PMI_FD, PMI_RANK and PMI_SIZE";
+const CURE: &str = "have a PMI-1 launcher start this program directly, or through a wrapper \
+                    that keeps descriptors open; to run alone, unset PMI_FD, PMI_RANK and PMI_SIZE";
 
 /// The launcher's socket, this process's rank, and the job's size.
 pub fn from_environment() -> Result<(OwnedFd, u32, u32)> {
@@ -49,10 +49,14 @@ fn adopt(fd: RawFd) -> Result<OwnedFd> {
     fcntl(original, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))
         .map_err(std::io::Error::from)
         .and_then(|_| original.try_clone_to_owned())
-        .map_err(|error| Error::Launcher {
-            cause: format!("PMI_FD={fd} cannot be copied: {error}"),
-            cure: "raise `ulimit -n`",
-        })
+        .map_err(cannot_copy)
+}
+
+pub fn cannot_copy(error: std::io::Error) -> Error {
+    Error::Launcher {
+        cause: format!("PMI_FD cannot be copied: {error}"),
+        cure: "raise `ulimit -n`",
+    }
 }
 
 fn unusable(cause: String) -> Error {

@@ -59,7 +59,8 @@ impl Wire {
             .clone())
     }
 
-    fn send_line(&self, request: &str, timeout: PollTimeout) -> nix::Result<()> {
+    /// Sends a request without waiting for a reply.
+    pub fn send_line(&self, request: &str, timeout: PollTimeout) -> nix::Result<()> {
         let line = format!("{request}\n");
         let mut rest = line.as_bytes();
         while !rest.is_empty() {
