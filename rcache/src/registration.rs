@@ -1,0 +1,104 @@
+//! The chain of owners that keeps memory registered: handle, lease, region, domain.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::request::Request;
+use crate::{Access, Failure, Registrar};
+
+/// Keeps memory registered, even once it is evicted or invalidated or the cache is gone.
+///
+/// Dropping it takes no lock of the cache's, but may call [`Registrar::deregister`].
+pub struct Registration<R: Registrar>(pub(crate) Arc<Lease<R>>);
+
+impl<R: Registrar> Registration<R> {
+    /// What the registrar returned.
+    #[inline]
+    pub fn key(&self) -> &R::Key {
+        &self.0.region.key
+    }
+
+    /// The registered pages, which include the bytes asked for.
+    #[inline]
+    pub fn pages(&self) -> Range<usize> {
+        self.0.region.extent.pages()
+    }
+
+    /// The registered access, which includes what was asked for.
+    #[inline]
+    pub fn access(&self) -> Access {
+        self.0.region.extent.access
+    }
+}
+
+impl<R: Registrar> Clone for Registration<R> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<R: Registrar> fmt::Debug for Registration<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration")
+            .field("pages", &self.pages())
+            .field("access", &self.access())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One front's share of a region. The alignment gives its `Arc`'s counts a cache line too.
+#[repr(align(64))]
+pub(crate) struct Lease<R: Registrar> {
+    pub region: Arc<Region<R>>,
+    /// The clock at the latest lookup through this lease.
+    pub used: AtomicU64,
+}
+
+impl<R: Registrar> Lease<R> {
+    pub fn new(region: Arc<Region<R>>) -> Arc<Self> {
+        let used = AtomicU64::new(0);
+        Arc::new(Self { region, used })
+    }
+}
+
+/// One registration.
+pub(crate) struct Region<R: Registrar> {
+    pub extent: Request,
+    /// Whether it is in the table: a lease in use can be upgraded even if not. Relaxed is enough, as
+    /// a lookup that must see it cleared is ordered after that by the log or by its caller.
+    pub cached: AtomicBool,
+    key: R::Key,
+    domain: Arc<Domain<R>>,
+}
+
+impl<R: Registrar> Drop for Region<R> {
+    fn drop(&mut self) {
+        self.domain.registrar.deregister(&self.key);
+        self.domain.bytes.fetch_sub(self.extent.bytes(), Relaxed);
+    }
+}
+
+/// The registrar, apart from the cache so that regions can outlive that.
+pub(crate) struct Domain<R> {
+    pub registrar: R,
+    /// The total length of the live regions.
+    pub bytes: AtomicUsize,
+}
+
+impl<R: Registrar> Domain<R> {
+    pub fn register(
+        self: &Arc<Self>,
+        extent: Request,
+    ) -> Result<Arc<Region<R>>, Failure<R::Error>> {
+        let key = self.registrar.register(extent.pages(), extent.access)?;
+        self.bytes.fetch_add(extent.bytes(), Relaxed);
+        Ok(Arc::new(Region {
+            extent,
+            cached: AtomicBool::new(false),
+            key,
+            domain: Arc::clone(self),
+        }))
+    }
+}
