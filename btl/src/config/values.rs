@@ -111,7 +111,7 @@ impl Kind for Size {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize, &'static str> {
+pub(super) fn parse_size(text: &str) -> Result<usize, &'static str> {
     const MALFORMED: &str = "write a size such as `4096`, `8k`, `8 KiB`, `1.5M` or `inf`";
     const TOO_LARGE: &str = "it has too many digits or is too large; `inf` means no limit";
 

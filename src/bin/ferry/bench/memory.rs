@@ -1,0 +1,193 @@
+//! Put, get and atomics. Each thread has a region of its own on the target, which only serves.
+
+use std::hint::black_box;
+
+use ferry::{AtomicOp, Context, Region, Remote, RemoteKey};
+use zerocopy::FromZeros;
+
+use super::payload;
+use super::stage::{Player, Role, Sample, Stage};
+use crate::Result;
+
+/// What the origin does in a step, and what that must leave behind.
+trait Access {
+    const OPERATIONS: u64;
+
+    /// False if what came back is wrong.
+    fn step(origin: &mut Origin, context: &mut Context, step: u64) -> ferry::Result<bool>;
+
+    fn left_at_origin(origin: &Origin) -> bool;
+
+    fn left_at_target(bytes: &[u8], pattern: &[u8], steps: u64) -> bool;
+}
+
+struct Origin {
+    remote: Remote,
+    buffer: Vec<u8>,
+    pattern: Vec<u8>,
+    steps: u64,
+    is_right: bool,
+}
+
+enum Side<A> {
+    Origin(Origin, std::marker::PhantomData<fn(A)>),
+    Target { region: Region, pattern: Vec<u8> },
+}
+
+impl<A: Access> Player for Side<A> {
+    const OPERATIONS: u64 = A::OPERATIONS;
+
+    fn play(&mut self, context: &mut Context, count: u64) -> ferry::Result<()> {
+        let Self::Origin(origin, _) = self else { return Ok(()) };
+        let mut is_right = true;
+        for step in origin.steps..origin.steps + count {
+            is_right &= A::step(origin, context, step + 1)?;
+        }
+        origin.steps += count;
+        origin.is_right &= is_right;
+        Ok(())
+    }
+
+    fn verify(&mut self, _: &mut Context, total: u64) -> ferry::Result<bool> {
+        match self {
+            Self::Origin(origin, _) => Ok(origin.is_right && A::left_at_origin(origin)),
+            Self::Target { region, pattern } => {
+                let mut bytes = vec![0; region.len()];
+                region.read(0, &mut bytes)?;
+                Ok(A::left_at_target(&bytes, pattern, total))
+            }
+        }
+    }
+}
+
+struct Put<const BATCH: u64>;
+
+impl<const BATCH: u64> Access for Put<BATCH> {
+    const OPERATIONS: u64 = BATCH;
+
+    #[inline]
+    fn step(origin: &mut Origin, context: &mut Context, step: u64) -> ferry::Result<bool> {
+        payload::stamp(&mut origin.buffer, step);
+        let (from, len) = (origin.buffer.as_ptr(), origin.buffer.len());
+        let started = (0..BATCH).try_for_each(|_| {
+            // SAFETY: the buffer is left alone until the flush below.
+            unsafe { context.start_put(&origin.remote, black_box(0), from, len, None) }
+        });
+        context.flush(origin.remote.rank()).and(started).map(|()| true)
+    }
+
+    fn left_at_origin(_: &Origin) -> bool {
+        true
+    }
+
+    fn left_at_target(bytes: &[u8], pattern: &[u8], steps: u64) -> bool {
+        payload::is_stamped(bytes, pattern, steps)
+    }
+}
+
+struct Get<const BATCH: u64>;
+
+impl<const BATCH: u64> Access for Get<BATCH> {
+    const OPERATIONS: u64 = BATCH;
+
+    #[inline]
+    fn step(origin: &mut Origin, context: &mut Context, _: u64) -> ferry::Result<bool> {
+        let Origin { remote, buffer, pattern, .. } = origin;
+        if let Some(last) = buffer.last_mut() {
+            *last = 0;
+        }
+        if BATCH == 1 {
+            context.get(remote, black_box(0), buffer)?;
+        } else {
+            let (to, len) = (buffer.as_mut_ptr(), buffer.len());
+            let started = (0..BATCH).try_for_each(|_| {
+                // SAFETY: the buffer is left alone until the flush below.
+                unsafe { context.start_get(remote, black_box(0), to, len, None) }
+            });
+            context.flush(remote.rank()).and(started)?;
+        }
+        Ok(buffer.last() == pattern.last())
+    }
+
+    fn left_at_origin(origin: &Origin) -> bool {
+        origin.buffer == origin.pattern
+    }
+
+    fn left_at_target(bytes: &[u8], pattern: &[u8], _: u64) -> bool {
+        bytes == pattern
+    }
+}
+
+struct FetchAdd;
+
+impl Access for FetchAdd {
+    const OPERATIONS: u64 = 1;
+
+    #[inline]
+    fn step(origin: &mut Origin, context: &mut Context, step: u64) -> ferry::Result<bool> {
+        Ok(context.fetch_atomic(&origin.remote, 0, AtomicOp::Add, 1u64)? + 1 == step)
+    }
+
+    fn left_at_origin(_: &Origin) -> bool {
+        true
+    }
+
+    fn left_at_target(bytes: &[u8], _: &[u8], steps: u64) -> bool {
+        bytes == steps.to_ne_bytes()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Origin,
+    Target,
+}
+
+pub fn put<const BATCH: u64>(stage: &mut Stage<'_>) -> Result<Sample> {
+    access::<Put<BATCH>>(stage, Source::Origin)
+}
+
+pub fn get<const BATCH: u64>(stage: &mut Stage<'_>) -> Result<Sample> {
+    access::<Get<BATCH>>(stage, Source::Target)
+}
+
+pub fn fetch_add(stage: &mut Stage<'_>) -> Result<Sample> {
+    access::<FetchAdd>(stage, Source::Origin)
+}
+
+/// The pattern starts out at the source, and the other side is zero.
+fn access<A: Access>(stage: &mut Stage<'_>, source: Source) -> Result<Sample> {
+    let (engine, len, target) = (stage.job.engine(), stage.bytes, stage.target());
+    let (mut regions, mut keys) = (Vec::new(), vec![RemoteKey::new_zeroed(); stage.threads]);
+    if stage.role() == Some(Role::Target) {
+        for key in &mut keys {
+            let region = if stage.own_memory {
+                engine.expose(payload::zeroed(len)?)
+            } else {
+                engine.allocate(len)
+            }?;
+            *key = region.key();
+            regions.push(region);
+        }
+    }
+    stage.job.world().broadcast(stage.context, target, &mut keys)?;
+    let mut regions = regions.into_iter();
+    stage.time(|_, thread| {
+        let pattern = payload::pattern(thread, len)?;
+        if let Some(region) = regions.next() {
+            if source == Source::Target {
+                region.write(0, &pattern)?;
+            }
+            return Ok(Side::<A>::Target { region, pattern });
+        }
+        // Room behind it keeps the small buffers of two threads out of one cache line.
+        let mut buffer = payload::zeroed(len.saturating_add(128))?;
+        buffer.truncate(len);
+        if source == Source::Origin {
+            buffer.copy_from_slice(&pattern);
+        }
+        let remote = engine.remote(keys[thread])?;
+        let origin = Origin { remote, buffer, pattern, steps: 0, is_right: true };
+        Ok(Side::Origin(origin, std::marker::PhantomData))
+    })
+}
