@@ -8,9 +8,13 @@
 
 mod lanes;
 mod process;
+mod random;
+mod regions;
 
 pub use lanes::{Set, Traffic};
 pub use process::{FERRY, Output, patience, run, skip};
+pub use random::Random;
+pub use regions::{Memory, bytes_of, open_all, word_of};
 
 use ferry::{Context, Job, Rank};
 use std::cell::Cell;

@@ -3,4 +3,14 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod allocation;
+mod atomics;
+mod calls;
+mod collectives;
+mod contexts;
 mod harness;
+mod messages;
+mod random;
+mod shutdown;
+mod start;
+mod transfers;

@@ -1,0 +1,70 @@
+//! Small operations allocate nothing.
+
+use crate::common::{Memory, Traffic, on_every_set};
+use ferry::{AtomicOp, Context, Counter};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(at, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Pools fill at first, and a slow peer is looked after ten times a second, which allocates. So
+/// this looks for one run of a hundred rounds in which no thread of the process allocates at all.
+fn assert_steady(what: &str, ctx: &mut Context, mut round: impl FnMut(&mut Context)) {
+    let run = |_| {
+        let before = ALLOCATIONS.load(Relaxed);
+        (0..100).for_each(|_| round(ctx));
+        ALLOCATIONS.load(Relaxed) - before
+    };
+    let counts = [(); 10].map(run);
+    assert!(counts.contains(&0), "{what} allocated: {counts:?}");
+}
+
+#[test]
+fn small_operations_allocate_nothing_at_either_end() {
+    on_every_set(2, |job, ctx, set| {
+        let (other, traffic) = (1 - job.rank(), Traffic::from_now(job.engine()));
+        job.engine().on(1, |ctx, it| ctx.send(it.source(), 0, &[], it.payload()).unwrap()).unwrap();
+        assert_steady("messages", ctx, |ctx| {
+            ctx.send(other, 1, &[], &[7; 8]).unwrap();
+            assert_eq!(ctx.recv(0).unwrap().payload(), [7; 8]);
+        });
+        traffic.assert_on(&[set.lane()], Counter::Messages);
+        for memory in Memory::BOTH {
+            let (_region, remotes) = memory.share(job, ctx, 16);
+            assert_steady("one-sided operations", ctx, |ctx| {
+                ctx.put(&remotes[other], 0, &[1; 8]).unwrap();
+                ctx.atomic(&remotes[other], 8, AtomicOp::Add, 1u64).unwrap();
+                ctx.flush(other).unwrap();
+                ctx.get(&remotes[other], 0, &mut [0; 8]).unwrap();
+                ctx.fetch_atomic(&remotes[other], 8, AtomicOp::Add, 1u64).unwrap();
+            });
+            job.world().barrier(ctx).unwrap();
+        }
+    });
+}

@@ -1,0 +1,221 @@
+//! Put and get.
+
+use crate::common::{Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, word_of};
+use ferry::{AtomicOp, Completion, Counter, Error};
+use std::time::{Duration, Instant};
+
+#[test]
+fn every_size_lands_exactly() {
+    on_every_set(2, |job, ctx, set| {
+        let limits = [1, 8, 4096, 8128, 8192, 16 << 10, 65_472, 4 << 20];
+        for memory in Memory::BOTH {
+            let (region, remotes) = memory.share(job, ctx, 5 << 20);
+            let (other, data) = (1 - job.rank(), pattern(job.rank(), 5 << 20));
+            for len in limits.into_iter().flat_map(|limit: usize| [limit + 1, limit, limit - 1]) {
+                let traffic = Traffic::from_now(job.engine());
+                ctx.put(&remotes[other], 0, &vec![0; len + 6]).unwrap();
+                ctx.flush(other).unwrap();
+                ctx.put(&remotes[other], 3, &data[..len]).unwrap();
+                ctx.flush(other).unwrap();
+                let mut back = vec![1; len + 6];
+                ctx.get(&remotes[other], 0, &mut back).unwrap();
+                assert!(back == [&[0; 3], &data[..len], &[0; 3]].concat(), "{len} to {memory:?}");
+                if len >= 4096 {
+                    assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts), 2);
+                    assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Gets), 1);
+                    let direct = memory.is_mapped(set) || set.has("cma");
+                    assert_eq!(traffic.total(Counter::Emulated), if direct { 0 } else { 3 });
+                }
+            }
+            job.world().barrier(ctx).unwrap();
+            assert!(bytes_of(&region, 3, (4 << 20) - 1) == pattern(other, (4 << 20) - 1));
+        }
+    });
+}
+
+#[test]
+fn a_rank_reaches_its_own_regions_directly() {
+    on_every_set(1, |job, ctx, _| {
+        for memory in Memory::BOTH {
+            let (region, remotes) = memory.share(job, ctx, 64);
+            let traffic = Traffic::from_now(job.engine());
+            ctx.put(&remotes[0], 8, &5u64.to_ne_bytes()).unwrap();
+            assert_eq!(ctx.fetch_atomic(&remotes[0], 8, AtomicOp::Add, 2u64).unwrap(), 5);
+            assert_eq!(word_of(&region, 8), 7);
+            traffic.assert_on(&["self"], Counter::Puts);
+            traffic.assert_on(&["self"], Counter::Atomics);
+        }
+    });
+}
+
+#[test]
+fn one_completion_covers_seventy_thousand_operations() {
+    on_every_set(2, |job, ctx, set| {
+        const COUNT: usize = 70_000;
+        for memory in Memory::BOTH {
+            let (_region, remotes) = memory.share(job, ctx, 8 * COUNT);
+            let (to, done) = (&remotes[1 - job.rank()], Completion::new());
+            let (data, mut back) = (pattern(job.rank(), 8 * COUNT), vec![0; 8 * COUNT]);
+            let traffic = Traffic::from_now(job.engine());
+            for at in (0..data.len()).step_by(8) {
+                // SAFETY: `data` outlives the wait.
+                unsafe { ctx.start_put(to, at, &data[at], 8, Some(&done)).unwrap() };
+            }
+            ctx.start_flush(Some(to.rank()), &done);
+            ctx.wait(&done).unwrap();
+            assert!(ctx.is_flushed(to.rank()));
+            for at in (0..data.len()).step_by(8) {
+                // SAFETY: `back` is not used until the wait is over.
+                unsafe { ctx.start_get(to, at, back.as_mut_ptr().add(at), 8, Some(&done)) }
+                    .unwrap();
+            }
+            ctx.wait(&done).unwrap();
+            assert!(back == data);
+            if memory.bulk_lane(set) != "cma" {
+                assert_eq!(traffic.assert_on(&[set.lane()], Counter::Puts), COUNT as u64);
+            }
+            job.world().barrier(ctx).unwrap();
+        }
+    });
+}
+
+#[test]
+fn whoever_sees_a_fenced_flag_sees_the_data() {
+    on_every_set(2, |job, ctx, _| {
+        for memory in Memory::BOTH {
+            let (region, remotes) = memory.share(job, ctx, 300_008);
+            for round in 1..=40 {
+                let data = pattern(round, if round % 2 == 0 { 300_000 } else { 100 });
+                if job.rank() == 0 {
+                    // A small put may take another lane than the large one that overwrites it.
+                    ctx.put(&remotes[1], 8, &[0; 16]).unwrap();
+                    ctx.fence().unwrap();
+                    ctx.put(&remotes[1], 8, &data).unwrap();
+                    ctx.fence().unwrap();
+                    ctx.atomic(&remotes[1], 0, AtomicOp::Add, 1u64).unwrap();
+                } else {
+                    ctx.wait_until(|| word_of(&region, 0) == round as u64).unwrap();
+                    assert!(bytes_of(&region, 8, data.len()) == data, "round {round}");
+                }
+                job.world().barrier(ctx).unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn an_access_out_of_bounds_touches_nothing() {
+    on_every_set(2, |job, ctx, _| {
+        for memory in Memory::BOTH {
+            let (region, remotes) = memory.share(job, ctx, 64);
+            let (to, traffic) = (&remotes[1 - job.rank()], Traffic::from_now(job.engine()));
+            for (offset, len) in [(0, 65), (57, 8), (64, 1), (65, 0), (usize::MAX, 2)] {
+                let mut bytes = vec![1; len];
+                let outcomes = [
+                    ctx.put(to, offset, &bytes),
+                    ctx.get(to, offset, &mut bytes),
+                    region.write(offset, &bytes),
+                    region.read(offset, &mut bytes),
+                ];
+                let is_right = |it| matches!(it, Err(Error::OutOfBounds { size: 64, .. }));
+                assert!(outcomes.into_iter().all(is_right) && bytes == vec![1; len]);
+            }
+            let outside = ctx.atomic(to, 64, AtomicOp::Add, 1u32);
+            assert!(matches!(outside, Err(Error::OutOfBounds { .. })));
+            let askew = ctx.atomic(to, 4, AtomicOp::Add, 1u64);
+            assert!(matches!(askew, Err(Error::Misaligned { offset: 4, width: 8 })));
+            assert_eq!(traffic.total(Counter::Bytes), 0);
+            ctx.put(to, 64, &[]).unwrap();
+            ctx.flush_all().unwrap();
+            job.world().barrier(ctx).unwrap();
+            assert_eq!(bytes_of(&region, 0, 64), [0; 64]);
+        }
+    });
+}
+
+#[test]
+fn a_dropped_region_is_stale_even_when_its_slot_is_reused() {
+    on_every_set(2, |job, ctx, _| {
+        for memory in Memory::BOTH {
+            let (other, (old, remotes)) = (1 - job.rank(), memory.share(job, ctx, 1 << 16));
+            drop(old);
+            let (new, fresh) = memory.share(job, ctx, 1 << 16);
+            let is_stale = |it| matches!(it, Err(Error::Stale { rank }) if rank == other);
+            let to = &remotes[other];
+            for len in [8, 1 << 16] {
+                assert!(is_stale(ctx.put(to, 0, &vec![1; len]).and_then(|()| ctx.flush(other))));
+                assert!(is_stale(ctx.get(to, 0, &mut vec![0; len])));
+            }
+            assert!(is_stale(ctx.fetch_atomic(to, 0, AtomicOp::Add, 1u64).map(drop)));
+            let reopened = job.engine().remote(to.key());
+            assert!(is_stale(reopened.and_then(|to| ctx.get(&to, 0, &mut [0]))));
+            ctx.put(&fresh[other], 8, &[7]).unwrap();
+            ctx.flush(other).unwrap();
+            job.world().barrier(ctx).unwrap();
+            assert_eq!(bytes_of(&new, 0, 10), [0, 0, 0, 0, 0, 0, 0, 0, 7, 0]);
+        }
+    });
+}
+
+#[test]
+fn thousands_of_regions_stay_apart() {
+    on_every_set(2, |job, ctx, _| {
+        let expose = |number: u64| job.engine().expose(vec![number]).unwrap();
+        let regions: Vec<_> = (0..5000).map(expose).collect();
+        for number in [0, 2047, 2048, 4999] {
+            let from = &open_all(job, ctx, &regions[number])[1 - job.rank()];
+            assert_eq!(ctx.fetch_atomic(from, 0, AtomicOp::Load, 0u64).unwrap(), number as u64);
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
+fn a_target_that_computes_is_served() {
+    on_every_set(2, |job, ctx, set| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 1 << 20);
+        if job.rank() == 1 {
+            let start = Instant::now();
+            while word_of(&region, 0) < 200 {
+                assert!(start.elapsed() < crate::common::patience());
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            assert!(bytes_of(&region, 8, 500_000) == pattern(3, 500_000));
+        } else {
+            // A context that has never talked to the target has to be greeted as well.
+            let (mut ctx, traffic) = (job.context().unwrap(), Traffic::from_now(job.engine()));
+            ctx.put(&remotes[1], 8, &pattern(3, 500_000)).unwrap();
+            ctx.flush(1).unwrap();
+            for old in 0..200u64 {
+                assert_eq!(ctx.fetch_atomic(&remotes[1], 0, AtomicOp::Add, 1).ok(), Some(old));
+            }
+            assert_eq!(traffic.assert_on(&[set.lane()], Counter::Atomics), 200);
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
+fn two_gibibytes_and_a_tail_arrive() {
+    const LEN: usize = (2 << 30) + 100;
+    // Its length is prime, so a piece that lands in the wrong place shows.
+    let tile = pattern(1, 1_000_003);
+    Launch::new(2).run(|job, ctx, set| {
+        let memory = if set.has("sysv") { Memory::Allocated } else { Memory::Callers };
+        let (region, remotes) = memory.share(job, ctx, job.rank() * LEN);
+        if job.rank() == 0 {
+            let (mut data, traffic) = (vec![0; LEN], Traffic::from_now(job.engine()));
+            data.chunks_mut(tile.len()).for_each(|to| to.copy_from_slice(&tile[..to.len()]));
+            ctx.put(&remotes[1], 0, &data).unwrap();
+            ctx.flush(1).unwrap();
+            data.fill(0);
+            ctx.get(&remotes[1], 0, &mut data).unwrap();
+            assert!(data.chunks(tile.len()).all(|piece| piece == &tile[..piece.len()]));
+            assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Bytes), 2 * LEN as u64);
+        }
+        job.world().barrier(ctx).unwrap();
+        if job.rank() == 1 {
+            assert_eq!(bytes_of(&region, LEN - 100, 100), tile[(LEN - 100) % tile.len()..][..100]);
+        }
+    });
+}
