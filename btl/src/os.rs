@@ -1,8 +1,10 @@
 //! The few system calls that the standard library lacks.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -78,7 +80,14 @@ impl Event {
 
 /// A zombie is gone too: its parent may never reap it.
 pub(crate) fn process_is_gone(pid: u32) -> bool {
-    if let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/stat")) {
+    // Waits call this, and they allocate nothing.
+    let (mut path, mut bytes) = (io::Cursor::new([0; 32]), [0; 512]);
+    let read = write!(path, "/proc/{pid}/stat").and_then(|()| {
+        let path = &path.get_ref()[..path.position() as usize];
+        File::open(OsStr::from_bytes(path))?.read(&mut bytes)
+    });
+    if let Ok(len) = read {
+        let status = String::from_utf8_lossy(&bytes[..len]);
         let mut fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
         // A main thread that has left shows as a zombie while others run.
         return matches!(fields.next(), Some("Z" | "X"))

@@ -189,6 +189,10 @@ pub(crate) enum Control<'a> {
         for_link: usize,
         cause: &'a str,
     },
+    /// Tells a service context that frames for this context of its engine cannot leave.
+    Nudge {
+        context: usize,
+    },
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -33,8 +33,8 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// Pools fill at first, and a slow peer is looked after ten times a second, which allocates. So
-/// this looks for one run of a hundred rounds in which no thread of the process allocates at all.
+/// Pools fill at first, and again when threads meet in a new order. So this looks for a run of a
+/// hundred rounds in which no thread of the process allocates at all.
 fn assert_steady(what: &str, ctx: &mut Context, mut round: impl FnMut(&mut Context)) {
     let run = |_| {
         let before = ALLOCATIONS.load(Relaxed);

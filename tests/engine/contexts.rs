@@ -31,9 +31,12 @@ fn every_context_reaches_every_context() {
 #[test]
 fn a_message_waits_for_a_context_that_nobody_uses_yet() {
     on_every_set(2, |job, ctx, _| {
-        ctx.send(Port::new(1 - job.rank(), 5), 0, b"early", &[]).unwrap();
+        // More than a transport takes without the receiver's help.
+        let to = Port::new(1 - job.rank(), 5);
+        (0..200).for_each(|number| ctx.send(to, 0, &[number], &[]).unwrap());
         job.world().barrier(ctx).unwrap();
-        assert_eq!(job.engine().context_at(5).unwrap().recv(0).unwrap().header(), b"early");
+        let mut late = job.engine().context_at(5).unwrap();
+        (0..200).for_each(|number| assert_eq!(late.recv(0).unwrap().header(), [number]));
     });
 }
 

@@ -135,7 +135,7 @@ impl Core {
         Ok(card.addresses[lane].clone().unwrap_or_default())
     }
 
-    fn send_control(&mut self, id: LinkId, control: &Control<'_>) {
+    pub(super) fn send_control(&mut self, id: LinkId, control: &Control<'_>) {
         self.send_encoded(id, Kind::Control, &wire::encode(control));
     }
 
@@ -196,6 +196,7 @@ impl Core {
             Control::NotFound { for_link, cause } if awaited(self, for_link)? => {
                 self.give_up(for_link, cause)
             }
+            Control::Nudge { context } => self.engine.drive_for_peer(context),
             Control::Found { .. } | Control::NotFound { .. } => {}
         }
         Ok(())

@@ -34,6 +34,8 @@ pub(crate) struct Link {
     queue: VecDeque<Frame>,
     pub(crate) queued_bytes: usize,
     in_sending: bool,
+    /// No queued frame has left since the last look.
+    pub(super) is_stuck: bool,
     pub(crate) stream: Stream,
 }
 
@@ -149,6 +151,7 @@ impl Core {
             queue: VecDeque::new(),
             queued_bytes: 0,
             in_sending: false,
+            is_stuck: false,
             stream: Stream::default(),
         });
         id
@@ -301,7 +304,7 @@ impl Core {
             Path::Zcopy
         };
         link.queued_bytes -= head.len + tail.len;
-        frame.tail = rest;
+        (frame.tail, link.is_stuck) = (rest, false);
         if rest.len == 0
             && let Some(frame) = link.queue.pop_front()
         {

@@ -1,8 +1,8 @@
 //! One round of progress.
 
 use super::{Context, Core, Hold, SERVICE};
-use crate::wire::{Kind, Word};
-use crate::{Error, Result};
+use crate::wire::{Control, Kind, Word};
+use crate::{Error, Port, Result};
 use std::time::{Duration, Instant};
 
 /// An idle service context is polled this seldom: each poll costs tcp a system call.
@@ -12,6 +12,7 @@ const EAGER_ROUNDS: u32 = 1 << 12;
 const HOUSEKEEP_EVERY: u32 = 64;
 /// How often a peer that is waited for is checked for signs of life.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
+const NUDGE_EVERY: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -19,6 +20,7 @@ pub(crate) struct Pace {
     eager_rounds: u32,
     pub(crate) idle_flushes: u32,
     last_look: Option<Instant>,
+    last_nudge: Option<Instant>,
     /// The last time that this context gave up its core, another thread took it.
     pub(super) crowded: bool,
 }
@@ -90,6 +92,11 @@ impl Core {
         events
     }
 
+    /// Returns the number of turns in which something happened, which is limited.
+    pub(crate) fn drive_until_idle(&mut self) -> usize {
+        std::iter::repeat_with(|| self.drive()).take(64).take_while(|&events| events > 0).count()
+    }
+
     /// Serves peers unless another thread is at it.
     #[inline]
     fn try_serving(&mut self) -> usize {
@@ -110,16 +117,37 @@ impl Core {
         let waiting = self.has_work();
         if waiting && self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
             self.pace.last_look = Some(Instant::now());
-            let awaited: Vec<_> = self.worker.receiver().awaited.links().collect();
-            for &id in self.sending.iter().chain(&self.unflushed).chain(&awaited) {
+            let awaited = self.worker.receiver().awaited.links();
+            for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
                 self.engine.peers.look_after(&self.links[id].peer);
             }
+        }
+        if !self.sending.is_empty() {
+            self.nudge_receivers();
         }
         let mut events = 0;
         while self.losses_seen < self.engine.peers.losses() {
             events += self.fail_links_to_next_loss();
         }
         events
+    }
+
+    /// A context that nobody holds takes no frame, and on tcp not even a connection, until its
+    /// engine is asked to turn it.
+    fn nudge_receivers(&mut self) {
+        if self.pace.last_nudge.is_some_and(|last| last.elapsed() < NUDGE_EVERY) {
+            return;
+        }
+        self.pace.last_nudge = Some(Instant::now());
+        for index in 0..self.sending.len() {
+            let link = &mut self.links[self.sending[index]];
+            let (rank, context) = (link.peer.rank, link.context);
+            let is_stuck = std::mem::replace(&mut link.is_stuck, true) && link.is_open();
+            let via = self.existing_link(Port::service(rank));
+            if let Some(via) = via.filter(|&via| is_stuck && !self.links[via].is_backed_up()) {
+                self.send_control(via, &Control::Nudge { context });
+            }
+        }
     }
 
     fn fail_links_to_next_loss(&mut self) -> usize {

@@ -47,7 +47,7 @@ impl SharedContext {
 
 /// One thread's turn on a [`SharedContext`].
 #[derive(Debug)]
-pub struct Turn<'a>(Context, PhantomData<Rc<&'a ()>>);
+pub struct Turn<'a>(Context, PhantomData<(&'a (), *const ())>);
 
 impl Deref for Turn<'_> {
     type Target = Context;

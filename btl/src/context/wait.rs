@@ -180,10 +180,11 @@ impl Context {
         for &rank in ranks {
             let peer = self.engine().peer(rank)?;
             self.engine().peers.look_after(&peer);
-            if !peer.is_neighbour && peer.check().is_ok() {
-                if let Err(cause) = self.core.link(Port::service(rank)) {
-                    self.engine().peers.mark_lost(&peer, cause);
-                }
+            if !peer.is_neighbour
+                && peer.check().is_ok()
+                && let Err(cause) = self.core.link(Port::service(rank))
+            {
+                self.engine().peers.mark_lost(&peer, cause);
             }
         }
         Ok(())

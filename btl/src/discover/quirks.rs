@@ -44,10 +44,11 @@ pub(super) fn preference(transport: &str) -> usize {
     known.unwrap_or(PREFERENCE.len())
 }
 
-/// Settings that a sender applies to its peer unchecked, so that they must be equal.
+/// Settings that a sender applies to its peer unchecked, so that they must be equal. UCT finds a
+/// key only with the prefix of each table that it is nested in.
 pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
     match transport {
-        "posix" | "sysv" | "xpmem" => &[c"FIFO_SIZE", c"FIFO_ELEM_SIZE", c"SEG_SIZE"],
+        "posix" | "sysv" | "xpmem" => &[c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE", c"MM_SEG_SIZE"],
         "tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
         "self" | "cma" => &[],
         _ => &[c"SEG_SIZE"],

@@ -234,6 +234,14 @@ impl Engine {
         events
     }
 
+    /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
+    pub(crate) fn drive_for_peer(&self, id: usize) {
+        self.visit_contexts(
+            |card| card.id == id && id != SERVICE,
+            |context| _ = context.core.drive_until_idle(),
+        );
+    }
+
     /// For shutdown: progresses every context that nobody holds, handlers included.
     pub(crate) fn drive_idle_contexts(&self) -> usize {
         let mut events = 0;

@@ -104,11 +104,8 @@ impl Peers {
     }
 
     pub(crate) fn look_after_neighbours(&self) {
-        let neighbours = self.table.read().neighbours.clone();
-        neighbours
-            .iter()
-            .filter(|peer| peer.check().is_ok())
-            .for_each(|peer| self.look_after(peer));
+        let neighbours = (0..).map_while(|nth| self.table.read().neighbours.get(nth).cloned());
+        neighbours.filter(|peer| peer.check().is_ok()).for_each(|peer| self.look_after(&peer));
     }
 
     pub(crate) fn first_loss_among(&self, ranks: &[Rank]) -> Option<Error> {

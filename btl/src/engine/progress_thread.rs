@@ -143,10 +143,7 @@ fn drive_abandoned(engine: &Engine) -> usize {
         |context| {
             context.core.ask_for_acknowledgements();
             events += context.core.housekeep();
-            events += std::iter::repeat_with(|| context.core.drive())
-                .take(64)
-                .take_while(|&n| n > 0)
-                .count();
+            events += context.core.drive_until_idle();
         },
     );
     events

@@ -80,13 +80,12 @@ words! {
 pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
     unsafe fn of_width<W: AtomicWord>(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8]> {
         let [operand, expected] = <[W; 2]>::read_from_bytes(body).ok()?;
-        let (valid, mut old) =
-            (code <= COMPARE_SWAP && at.addr().is_multiple_of(size_of::<W>()), [0; 8]);
+        if code > COMPARE_SWAP || !at.addr().is_multiple_of(size_of::<W>()) {
+            return None;
+        }
+        let mut old = [0; 8];
         // SAFETY: the caller's promise, and the alignment was just checked.
-        valid
-            .then(|| unsafe { W::apply(at, code, operand, expected) })?
-            .write_to_prefix(&mut old)
-            .ok()?;
+        unsafe { W::apply(at, code, operand, expected) }.write_to_prefix(&mut old).ok()?;
         Some(old)
     }
     // SAFETY: the caller's promise.

@@ -46,9 +46,11 @@ pub(crate) struct Device {
     pub(crate) kind: DeviceKind,
 }
 
+/// A component's name, with its domains or the reason why it will not list them.
+type Component = (String, Result<Vec<DomainName>, Failure>);
+
 impl DomainName {
-    /// Every component's name, with its domains or the reason why it will not list them.
-    pub(crate) fn all() -> Result<Vec<(String, Result<Vec<Self>, Failure>)>, Failure> {
+    pub(crate) fn all() -> Result<Vec<Component>, Failure> {
         let (mut list, mut count) = (null_mut(), 0);
         // SAFETY: UCT hands out an array of `count` static handles, released after the copy.
         let components = unsafe {
@@ -60,7 +62,7 @@ impl DomainName {
         Ok(components.into_iter().map(Self::of_component).collect())
     }
 
-    fn of_component(handle: sys::uct_component_h) -> (String, Result<Vec<Self>, Failure>) {
+    fn of_component(handle: sys::uct_component_h) -> Component {
         let mut attr = sys::uct_component_attr_t::default();
         let query = |attr: &mut sys::uct_component_attr_t, field| {
             attr.field_mask = u64::from(field);

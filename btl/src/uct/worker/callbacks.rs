@@ -9,7 +9,7 @@ use std::ffi::{c_uint, c_void};
 pub(super) struct Shared<R: Receiver> {
     pub(super) receiver: R,
     pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
-    #[expect(clippy::vec_box, reason = "UCT keeps the address of one that is in use")]
+    /// Boxed, because UCT keeps the address of one that is in use.
     pub(super) spare: Vec<Box<InFlight<R>>>,
 }
 

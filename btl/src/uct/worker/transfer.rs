@@ -167,7 +167,7 @@ impl Worker<()> {
             if status != sys::UCS_INPROGRESS {
                 return Status::check(status);
             }
-            while (*done).count > 0 {
+            while done.read().count > 0 {
                 self.progress();
             }
             // A failed copy is reported both ways, and leaves the endpoint usable.
