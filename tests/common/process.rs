@@ -19,7 +19,8 @@ pub fn patience() -> Duration {
 /// Says so past the test runner, which hides what a passing test prints.
 pub fn skip(reason: &str) {
     let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 pub struct Output {

@@ -200,7 +200,8 @@ fn two_gibibytes_and_a_tail_arrive() {
     const LEN: usize = (2 << 30) + 100;
     // Its length is prime, so a piece that lands in the wrong place shows.
     let tile = pattern(1, 1_000_003);
-    Launch::new(2).run(|job, ctx, set| {
+    // One set for each way: mapped, copied by the kernel, and by requests.
+    Launch::new(2).on(&["self,sysv", "self,posix,cma", "self,tcp"]).run(|job, ctx, set| {
         let memory = if set.has("sysv") { Memory::Allocated } else { Memory::Callers };
         let (region, remotes) = memory.share(job, ctx, job.rank() * LEN);
         if job.rank() == 0 {

@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
-use super::{Config, ConfigError, KEYS, Verdict, nearest};
+use super::error::nearest;
+use super::{Config, ConfigError, KEYS, Verdict};
 
 #[track_caller]
 fn parse(text: &str) -> Config {

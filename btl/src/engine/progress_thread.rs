@@ -6,6 +6,7 @@
 use crate::context::{Context, Hold, SERVICE};
 use crate::{Engine, Error, Result, os};
 use parking_lot::Mutex;
+use std::os::fd::RawFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
@@ -85,18 +86,19 @@ impl Engine {
 
 fn run(engine: &Engine) {
     let (thread, control) = (&engine.thread, &engine.regions.control);
+    let mut descriptors = Vec::new();
     while !thread.stopping.load(SeqCst) {
         let rang = control.wait_for_ring(TICK);
         drive_abandoned(engine);
         if !thread.polled.swap(false, SeqCst) || rang {
             control.set_polling(false);
-            take_over(engine);
+            take_over(engine, &mut descriptors);
         }
     }
 }
 
-fn take_over(engine: &Engine) {
-    let (thread, mut descriptors) = (&engine.thread, Vec::new());
+fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
+    let thread = &engine.thread;
     let relieved = || thread.polled.load(SeqCst) || thread.stopping.load(SeqCst);
     while !relieved() {
         let Some(core) = engine.contexts.service().and_then(|slot| slot.try_lock_arc()) else {
@@ -111,7 +113,7 @@ fn take_over(engine: &Engine) {
         descriptors.clear();
         descriptors.push(thread.alarm.descriptor());
         service.core.housekeep();
-        let armed = service.core.worker.arm(&mut descriptors);
+        let armed = service.core.worker.arm(descriptors);
         let stalled = service.core.is_stalled();
         drop(service);
         if drive_abandoned(engine) > 0 || !armed {
@@ -126,7 +128,7 @@ fn take_over(engine: &Engine) {
             engine.contexts.cards().any(|card| card.has_work()).then_some(TICK)
         };
         if !relieved() {
-            os::sleep_on(&descriptors, time);
+            os::sleep_on(descriptors, time);
         }
         if !thread.asleep.swap(false, SeqCst) {
             thread.alarm.clear();
