@@ -60,6 +60,11 @@ pub(super) fn copies_between_processes(transport: &str) -> bool {
     transport == "cma"
 }
 
+/// Whether the transport allocates files that peers open through `/proc`, and writes every page.
+pub(super) fn fills_its_files(transport: &str) -> bool {
+    transport == "posix"
+}
+
 /// The longest message that the transport carries whole, whatever it claims.
 pub(super) fn longest_frame(transport: &str) -> usize {
     match transport {

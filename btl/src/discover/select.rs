@@ -142,6 +142,11 @@ impl Selection {
 }
 
 impl Lane {
+    /// Whether its allocations are files that it writes from end to end.
+    pub(crate) fn fills_its_files(&self) -> bool {
+        quirks::fills_its_files(&self.device.transport)
+    }
+
     fn new(device: &Device) -> Result<Self, String> {
         let failed = |cause| format!("it does not open: {cause}");
         let capabilities = probe(device).map_err(failed)?;

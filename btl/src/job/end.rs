@@ -31,6 +31,12 @@ impl Job {
         Ok(self.bootstrap.into_inner().finalize()?)
     }
 
+    /// Ends every rank at once, and has the launcher exit with `status`, which may be 0. It is not
+    /// collective. Standard output and error are flushed, and no exit handler runs.
+    pub fn abort(&self, status: i32) -> ! {
+        self.bootstrap.lock().abort(status)
+    }
+
     fn flush_idle_contexts(&self, context: &mut Context) -> Result<()> {
         context.wait_until(|| {
             self.engine.drive_idle_contexts();

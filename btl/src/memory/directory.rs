@@ -3,9 +3,8 @@
 //! From it a peer learns, without the owner's help, how to map a region and whether it still
 //! exists. The list is a chain of pages that only grows; the first is also the control page.
 
-use super::backing::{Backing, MapKey};
+use super::backing::{Backing, MapKey, Mapped};
 use crate::discover::Lane;
-use crate::uct::Mapping;
 use crate::{Error, Result, os};
 use ferry_modex::Record;
 use parking_lot::Mutex;
@@ -216,11 +215,11 @@ pub(super) unsafe fn map(
     lanes: &[Lane],
     peer: &Record,
     key: &MapKey,
-) -> Option<Result<(usize, Mapping), Error>> {
+) -> Option<Result<(usize, Mapped), Error>> {
     let transport = &peer.lanes.get(key.owners_lane()?)?.transport;
     let lane = lanes.iter().position(|lane| &lane.device.transport == transport)?;
     // SAFETY: the caller's promise, and the transports are equal.
-    Some(unsafe { key.map(&lanes[lane]) }.map(|mapping| (lane, mapping)))
+    Some(unsafe { key.map(&lanes[lane], peer.pid) }.map(|mapping| (lane, mapping)))
 }
 
 fn map_page(lanes: &[Lane], peer: &Record, key: MapKey) -> Option<Arc<Page>> {

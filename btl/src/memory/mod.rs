@@ -4,6 +4,7 @@ mod backing;
 mod directory;
 mod region;
 mod remote;
+mod sparse;
 mod table;
 
 pub(crate) use directory::PeerDirectory;

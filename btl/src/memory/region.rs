@@ -24,6 +24,12 @@ impl Engine {
         self.region(Backing::allocate(&self.lanes, len)?)
     }
 
+    /// As [`Self::allocate`], for a large region of which little may be used: a page takes neither
+    /// time nor memory until it is touched. So a lack of memory shows only then, as for `malloc`.
+    pub fn allocate_sparse(&self, len: usize) -> Result<Region> {
+        self.region(Backing::allocate_sparse(&self.lanes, len)?)
+    }
+
     /// Exposes the caller's vector where it lies, and frees it with the region.
     pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
     where

@@ -27,6 +27,14 @@ impl Context {
         self.flush_some(rank, true)
     }
 
+    /// Waits until all that was started here has left this process. Small operations wait to travel
+    /// together, so call this on a private context that will not be progressed for a while.
+    #[inline]
+    pub fn send_queued(&mut self) {
+        self.core.send_all();
+        self.wait_for_operations(|context| !context.core.is_sending());
+    }
+
     /// Starts a [flush](Self::flush) toward `rank`, or toward all, that ends through `done`.
     pub fn start_flush(&mut self, rank: Option<Rank>, done: &Completion) {
         os::full_fence();
