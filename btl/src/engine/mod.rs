@@ -225,6 +225,13 @@ impl Engine {
     }
 }
 
+/// Handles to the same engine are equal.
+impl PartialEq for Engine {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
 impl std::fmt::Debug for Engine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Engine").field("rank", &self.rank).finish_non_exhaustive()

@@ -197,6 +197,14 @@ impl Engine {
         Ok(self.peer(rank)?.is_neighbour)
     }
 
+    /// Fails if `rank` is lost. On this host it asks the kernel, which takes microseconds; of other
+    /// ranks it knows what connections have reported. A [`Service`](crate::Service) may call it.
+    pub fn check_peer(&self, rank: Rank) -> Result<()> {
+        let peer = self.peer(rank)?;
+        self.peers.look_after(&peer);
+        peer.check()
+    }
+
     pub(crate) fn any_neighbour_is_gone(&self) -> bool {
         let table = self.peers.table.read();
         table.by_rank.is_empty()

@@ -156,6 +156,17 @@ impl Context {
     pub fn send_batches(&mut self) {
         self.core.send_all();
     }
+
+    /// Waits until the transport has every request toward `rank`, so that they arrive even if this
+    /// context is left alone.
+    pub fn send_requests(&mut self, rank: Rank) -> Result<()> {
+        let Some(id) = self.core.existing_link(crate::Port::service(rank)) else {
+            return Ok(());
+        };
+        self.core.send_batch(id, false);
+        self.wait_for_operations(|context| !context.core.links[id].is_backed_up());
+        self.core.links[id].check()
+    }
 }
 
 #[cold]

@@ -121,6 +121,12 @@ impl Context {
         }
     }
 
+    /// Counts an access that the caller made through [`Remote::as_ptr`].
+    #[inline]
+    pub fn count_access(&mut self, to: &Remote, counter: Counter, len: usize) {
+        self.core.card.counters.operation(to.lane, counter, len);
+    }
+
     /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
     /// and runs no handler, hook or service.
     ///
