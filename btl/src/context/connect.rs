@@ -5,7 +5,7 @@ use super::link::{Route, State};
 use super::{Core, LinkId, SERVICE};
 use crate::discover::Role;
 use crate::engine::Peer;
-use crate::uct::{Address, EndpointId};
+use crate::uct::{Address, DeviceKind, EndpointId};
 use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
 use crate::{Error, Port, Result};
 use ferry_modex::{LaneAddress, Record};
@@ -150,10 +150,18 @@ impl Core {
     pub(super) fn poll_wanted_lanes(&mut self) {
         let new = self.card.wanted_lanes.load(Acquire) & !self.polled_lanes;
         if new != 0 {
-            self.polled_lanes |= new;
-            let interfaces =
-                self.interfaces.iter().enumerate().filter(|(lane, _)| new & 1 << lane != 0);
-            interfaces.filter_map(|(_, &id)| id).for_each(|id| self.worker.poll_interface(id));
+            self.start_polling(new);
+        }
+    }
+
+    #[cold]
+    fn start_polling(&mut self, lanes: u32) {
+        self.polled_lanes |= lanes;
+        for (lane, interface) in self.interfaces.iter().enumerate() {
+            if let Some(interface) = interface.filter(|_| lanes & 1 << lane != 0) {
+                self.worker.poll_interface(interface);
+                self.pace.polls_network |= self.engine.lanes[lane].device.kind == DeviceKind::Network;
+            }
         }
     }
 

@@ -5,11 +5,13 @@ use crate::wire::{Control, Kind, Word};
 use crate::{Error, Port, Result};
 use std::time::{Duration, Instant};
 
+/// What a round counts for. One that only spins on shared memory is so short that it counts 1.
+pub(super) const ROUND: u32 = 16;
 /// An idle service context is polled this seldom: each poll costs tcp a system call.
-const SERVE_EVERY: u32 = 8;
+const SERVE_EVERY: u32 = 8 * ROUND;
 /// After a request, this many rounds all poll it.
 const EAGER_ROUNDS: u32 = 1 << 12;
-const HOUSEKEEP_EVERY: u32 = 64;
+const HOUSEKEEP_EVERY: u32 = 64 * ROUND;
 /// How often a peer that is waited for is checked for signs of life.
 pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
 const NUDGE_EVERY: Duration = Duration::from_millis(1);
@@ -23,17 +25,31 @@ pub(crate) struct Pace {
     last_nudge: Option<Instant>,
     /// The last time that this context gave up its core, another thread took it.
     pub(super) crowded: bool,
+    /// Whether every poll may be a system call.
+    pub(super) polls_network: bool,
 }
 
 impl Pace {
     pub(crate) fn serve_eagerly(&mut self) {
         self.eager_rounds = EAGER_ROUNDS;
     }
+
+    /// What the next rounds of a wait count for.
+    #[inline]
+    pub(super) fn weight(&self) -> u32 {
+        if self.polls_network || self.crowded || self.eager_rounds > 0 { ROUND } else { 1 }
+    }
+
+    /// Whether the last round, of this weight, has completed a period.
+    #[inline]
+    fn has_passed(&self, period: u32, weight: u32) -> bool {
+        self.rounds % period < weight
+    }
 }
 
 impl Core {
     /// Sends and receives, but runs none of the embedder's code. Returns the number of events.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn turn(&mut self) -> usize {
         self.poll_wanted_lanes();
         let mut events = if self.sending.is_empty() { 0 } else { self.send_all() };
@@ -82,8 +98,8 @@ impl Core {
     /// A turn on behalf of a holder that is away.
     pub(crate) fn drive(&mut self) -> usize {
         let mut events = self.turn();
-        self.pace.rounds = self.pace.rounds.wrapping_add(1);
-        if self.pace.rounds.is_multiple_of(HOUSEKEEP_EVERY) {
+        self.pace.rounds = self.pace.rounds.wrapping_add(ROUND);
+        if self.pace.has_passed(HOUSEKEEP_EVERY, ROUND) {
             events += self.housekeep();
         }
         if events > 0 {
@@ -186,17 +202,22 @@ impl Context {
     /// With `claim`, the progress thread is told that it is not needed.
     #[inline]
     pub(crate) fn poll(&mut self, claim: bool) -> usize {
+        self.poll_weighing(ROUND, claim)
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_weighing(&mut self, weight: u32, claim: bool) -> usize {
         let mut events = self.core.turn();
         if self.core.has_messages_to_handle() {
             events += self.handle_messages();
         }
         let core = &mut *self.core;
-        core.pace.rounds = core.pace.rounds.wrapping_add(1);
+        core.pace.rounds = core.pace.rounds.wrapping_add(weight);
         if events > 0 && self.hold != Hold::Private {
             core.engine.sleepers.wake(core.card.id);
         }
-        if core.pace.eager_rounds > 0 || core.pace.rounds.is_multiple_of(SERVE_EVERY) {
-            events += core.serve_and_tidy(claim);
+        if core.pace.eager_rounds > 0 || core.pace.has_passed(SERVE_EVERY, weight) {
+            events += core.serve_and_tidy(weight, claim);
         }
         events
     }
@@ -219,7 +240,7 @@ impl Context {
 
 impl Core {
     #[inline(never)]
-    fn serve_and_tidy(&mut self, claim: bool) -> usize {
+    fn serve_and_tidy(&mut self, weight: u32, claim: bool) -> usize {
         if claim {
             self.engine.note_polling();
         }
@@ -228,7 +249,7 @@ impl Core {
             // Nobody else would, however seldom the embedder calls.
             self.pace.eager_rounds = EAGER_ROUNDS;
         }
-        if self.pace.rounds.is_multiple_of(HOUSEKEEP_EVERY) {
+        if self.pace.has_passed(HOUSEKEEP_EVERY, weight) {
             events += self.housekeep();
         }
         events

@@ -1,14 +1,14 @@
 //! Blocking: spin, then yield, then sleep, and end with an error if a peer that is needed is lost.
 
-use super::progress::LOOK_EVERY;
+use super::progress::{LOOK_EVERY, ROUND};
 use super::{Completion, Context, Hold};
 use crate::error::contain;
 use crate::{Port, Rank, Result, os};
 use parking_lot::ArcMutexGuard;
 use std::time::{Duration, Instant};
 
-/// Rounds between two looks at the clock.
-const ROUNDS: usize = 16;
+/// The weight of the rounds between two looks at the clock.
+const BURST: u32 = 16 * ROUND;
 const SPIN: Duration = Duration::from_micros(40);
 /// A yield that takes this long gave the core to somebody.
 const TAKEN: Duration = Duration::from_micros(15);
@@ -93,9 +93,9 @@ impl Context {
         }
         let mut clock = Clock::default();
         loop {
-            let mut events = 0;
-            for _ in 0..ROUNDS {
-                events += self.poll(!clock.is_dozing);
+            let (mut events, weight) = (0, self.core.pace.weight());
+            for _ in 0..BURST / weight {
+                events += self.poll_weighing(weight, !clock.is_dozing);
                 if done(self) {
                     return Ok(());
                 }
