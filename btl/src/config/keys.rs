@@ -71,6 +71,9 @@ keys! {
         "Bytes that may wait for one destination before a post answers busy.";
     cma_threshold: usize = "4k", Size { min: 0 },
         "Transfers from this size on use cma even while the target is polling.";
+    rings: bool = "on", Switch,
+        "Give a busy pair of contexts on one host a ring of its own, of 273 KiB, in place of the \
+         queue that all senders share.";
     stats: bool = "off", Switch,
         "Print what each lane carried to standard error at shutdown.";
 

@@ -160,7 +160,8 @@ impl Core {
         for (lane, interface) in self.interfaces.iter().enumerate() {
             if let Some(interface) = interface.filter(|_| lanes & 1 << lane != 0) {
                 self.worker.poll_interface(interface);
-                self.pace.polls_network |= self.engine.lanes[lane].device.kind == DeviceKind::Network;
+                self.pace.polls_network |=
+                    self.engine.lanes[lane].device.kind == DeviceKind::Network;
             }
         }
     }

@@ -53,6 +53,9 @@ impl Core {
             if id == SERVICE { "the service context".into() } else { format!("context {id}") };
         let worker = Worker::new(Arrivals::new(engine.clone()));
         let mut worker = worker.map_err(|cause| Error::system(format!("open {name}"), cause))?;
+        if engine.config.rings {
+            worker.allow_rings();
+        }
         let open = |lane: &Lane| {
             let opened = (lane.role != Role::Copies).then(|| worker.open(&lane.device)).transpose();
             opened

@@ -47,6 +47,8 @@ counters! {
     Bcopy = "bcopy",
     /// Frames sent on UCT's zero-copy path.
     Zcopy = "zcopy",
+    /// Frames sent through the ring that a busy pair on one host has to itself.
+    Ring = "ring",
     /// Times that the transport had no room.
     Retries = "retries",
 }

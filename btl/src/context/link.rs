@@ -193,6 +193,7 @@ impl Core {
             Path::Short => Counter::Short,
             Path::Bcopy => Counter::Bcopy,
             Path::Zcopy => Counter::Zcopy,
+            Path::Ring => Counter::Ring,
         };
         self.card.counters.note(lane, counter);
     }

@@ -4,6 +4,7 @@ mod capabilities;
 mod domain;
 mod library;
 mod memory;
+mod ring;
 mod status;
 mod worker;
 

@@ -2,12 +2,15 @@
 
 use super::{Receiver, Status};
 use crate::bytes::Span;
+use crate::uct::{Domain, ring};
 use ferry_uct_sys as sys;
 use std::ffi::{c_uint, c_void};
+use std::sync::Arc;
 
 /// All that a callback may touch.
 pub(super) struct Shared<R: Receiver> {
     pub(super) receiver: R,
+    pub(super) rings: ring::Incoming,
     pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
     /// Boxed, because UCT keeps the address of one that is in use.
     pub(super) spare: Vec<Box<InFlight<R>>>,
@@ -15,7 +18,7 @@ pub(super) struct Shared<R: Receiver> {
 
 impl<R: Receiver> Shared<R> {
     pub(super) fn new(receiver: R) -> Self {
-        Self { receiver, broken: Vec::new(), spare: Vec::new() }
+        Self { receiver, rings: ring::Incoming::default(), broken: Vec::new(), spare: Vec::new() }
     }
 }
 
@@ -38,6 +41,27 @@ pub(super) unsafe extern "C" fn on_frame<R: Receiver>(
         let frame = std::slice::from_raw_parts(data.cast(), len);
         (*shared.cast::<Shared<R>>()).receiver.frame(frame);
     }
+    sys::UCS_OK
+}
+
+/// What the notices about rings need to know of the interface that they come over.
+pub(super) struct Listener<R: Receiver> {
+    pub(super) shared: *mut Shared<R>,
+    pub(super) domain: Arc<Domain>,
+}
+
+pub(super) unsafe extern "C" fn on_notice<R: Receiver>(
+    listener: *mut c_void,
+    data: *mut c_void,
+    len: usize,
+    _flags: c_uint,
+) -> sys::ucs_status_t {
+    // SAFETY: as for `on_frame`, and the interface keeps its listener.
+    let noted = unsafe {
+        let Listener { shared, domain } = &*listener.cast::<Listener<R>>();
+        (**shared).rings.notice(domain, std::slice::from_raw_parts(data.cast(), len))
+    };
+    noted.unwrap_or_else(|frame| frame.report());
     sys::UCS_OK
 }
 

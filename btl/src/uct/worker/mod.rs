@@ -11,14 +11,14 @@ pub(crate) use transfer::{Direction, Path};
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};
-use super::{Capabilities, Device, Domain, Status};
-use callbacks::Shared;
+use super::{Capabilities, Device, Domain, Status, ring};
+use callbacks::{Listener, Shared};
 use ferry_uct_sys as sys;
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-/// ferry uses one of UCT's message ids; the kind of a frame is in its first word.
+/// UCT's message id for every frame; the kind of a frame is in its first word.
 const MESSAGE_ID: u8 = 0;
 const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 
@@ -55,14 +55,15 @@ impl Address {
     }
 }
 
-struct Interface {
+struct Interface<R: Receiver> {
     handle: sys::uct_iface_h,
     capabilities: Capabilities,
     address: Address,
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
     descriptor: Option<RawFd>,
-    _domain: Arc<Domain>,
+    /// Keeps the domain open. UCT has its address.
+    listener: Arc<Listener<R>>,
 }
 
 /// The limits count the bytes after the first word. All are 0 once `handle` is null.
@@ -72,13 +73,26 @@ struct Endpoint {
     short: usize,
     bcopy: usize,
     zcopy: usize,
+    ring: RingState,
+}
+
+#[derive(Default)]
+enum RingState {
+    #[default]
+    Never,
+    /// It offers one after this many more frames.
+    Later(u32, Arc<Domain>),
+    Offered(ring::Outgoing),
+    InUse(ring::Outgoing),
 }
 
 pub(crate) struct Worker<R: Receiver> {
     handle: sys::uct_worker_h,
     events: *mut sys::ucs_async_context_t,
-    interfaces: Vec<Interface>,
+    interfaces: Vec<Interface<R>>,
     endpoints: Vec<Endpoint>,
+    /// How many more rings it may offer.
+    rings_left: usize,
     /// From a `Box`; raw because UCT keeps a copy.
     shared: NonNull<Shared<R>>,
 }
@@ -93,6 +107,7 @@ impl<R: Receiver> Worker<R> {
             events: null_mut(),
             interfaces: Vec::new(),
             endpoints: Vec::new(),
+            rings_left: 0,
             shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
         };
         let (locking, threads) =
@@ -114,6 +129,11 @@ impl<R: Receiver> Worker<R> {
     #[inline]
     pub(crate) fn receiver(&mut self) -> &mut R {
         &mut self.shared().receiver
+    }
+
+    /// Lets busy endpoints on shared memory switch to rings of their own.
+    pub(crate) fn allow_rings(&mut self) {
+        self.rings_left = ring::MOST_RINGS;
     }
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
@@ -152,7 +172,7 @@ impl<R: Receiver> Worker<R> {
         &mut self,
         handle: sys::uct_iface_h,
         device: &Device,
-    ) -> Result<Interface, Failure> {
+    ) -> Result<Interface<R>, Failure> {
         let mut attr = sys::uct_iface_attr_t::default();
         // SAFETY: the interface is open, the address buffers have the lengths that it asks for,
         // and each optional call is made only if it reports the capability.
@@ -173,6 +193,21 @@ impl<R: Receiver> Worker<R> {
                     sys::uct_iface_set_am_handler(handle, MESSAGE_ID, Some(on_frame), shared, 0)
                 })?;
             }
+            let listener =
+                Arc::new(Listener { shared: self.shared.as_ptr(), domain: device.domain.clone() });
+            if device.domain.maps() {
+                let (on_notice, at) =
+                    (callbacks::on_notice::<R>, Arc::as_ptr(&listener).cast_mut());
+                attempt(|| {
+                    sys::uct_iface_set_am_handler(
+                        handle,
+                        ring::NOTICE_ID,
+                        Some(on_notice),
+                        at.cast(),
+                        0,
+                    )
+                })?;
+            }
             let mut descriptor = -1;
             if capabilities.wakes {
                 attempt(|| sys::uct_iface_event_fd_get(handle, &mut descriptor))?;
@@ -183,7 +218,7 @@ impl<R: Receiver> Worker<R> {
                 gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
                 descriptor: capabilities.wakes.then_some(descriptor),
                 capabilities,
-                _domain: device.domain.clone(),
+                listener,
             })
         }
     }
@@ -228,10 +263,16 @@ impl<R: Receiver> Worker<R> {
         attempt(|| unsafe { sys::uct_ep_create(&params, &mut handle) })?;
         let limits = interface.capabilities.messages;
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
+        let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
+        let domain = &interface.listener.domain;
         self.endpoints.push(Endpoint {
             handle,
-            short: after_word(limits.short),
-            bcopy: after_word(limits.bcopy),
+            short,
+            bcopy,
+            ring: match limits.zcopy == 0 && ring::Outgoing::suits(domain, short, bcopy) {
+                true => RingState::Later(ring::BUSY_AFTER, domain.clone()),
+                false => RingState::Never,
+            },
             zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
         });
         Ok(EndpointId(self.endpoints.len() - 1))
@@ -250,7 +291,9 @@ impl<R: Receiver> Worker<R> {
     #[inline]
     pub(crate) fn progress(&mut self) -> usize {
         // SAFETY: the worker is live, and `&mut self` rules out re-entry.
-        unsafe { sys::ferry_uct_worker_progress(self.handle) as usize }
+        let events = unsafe { sys::ferry_uct_worker_progress(self.handle) as usize };
+        let Shared { receiver, rings, .. } = self.shared();
+        events + rings.poll(|frame| receiver.frame(frame))
     }
 
     #[inline]
@@ -275,21 +318,23 @@ impl<R: Receiver> Worker<R> {
 
     /// Adds the descriptors that the next arrival makes readable. False: progress first.
     pub(crate) fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> bool {
-        self.interfaces.iter().all(|interface| {
-            let Some(descriptor) = interface.descriptor else {
-                return true;
-            };
-            descriptors.push(descriptor);
-            // SAFETY: the interface is open and has receive events.
-            unsafe {
-                sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK
-            }
-        })
+        self.shared().rings.ask_to_be_woken()
+            && self.interfaces.iter().all(|interface| {
+                let Some(descriptor) = interface.descriptor else {
+                    return true;
+                };
+                descriptors.push(descriptor);
+                // SAFETY: the interface is open and has receive events.
+                unsafe {
+                    sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK
+                }
+            })
     }
 
     /// Destroys every endpoint and interface; the worker stays, with nothing to do.
     pub(crate) fn close(&mut self) {
         (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
+        self.shared().rings = ring::Incoming::default();
         for interface in self.interfaces.drain(..) {
             // SAFETY: its endpoints are gone, and no callback is running.
             unsafe {

@@ -1,7 +1,7 @@
 //! The data path of a worker. UCT checks lengths only in some builds, so they are checked here.
 
 use super::callbacks::{self, InFlight, Pieces};
-use super::{EndpointId, MESSAGE_ID, Receiver, Status, Worker};
+use super::{EndpointId, MESSAGE_ID, Receiver, RingState, Status, Worker, ring};
 use crate::bytes::Span;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
@@ -17,6 +17,7 @@ pub(crate) enum Path {
     Short,
     Bcopy,
     Zcopy,
+    Ring,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,58 @@ impl<R: Receiver> Worker<R> {
     /// Both pieces are readable.
     #[inline]
     pub(crate) unsafe fn send(
+        &mut self,
+        id: EndpointId,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<Path, Status> {
+        let (endpoint, len) = (&mut self.endpoints[id.0], head.len + tail.len);
+        // SAFETY: the caller's promise, and the length is checked.
+        unsafe {
+            match &mut endpoint.ring {
+                RingState::InUse(ring) if len <= endpoint.bcopy => {
+                    ring.send(endpoint.handle, word, head, tail).map(|()| Path::Ring)
+                }
+                RingState::Never => self.send_by_uct(id, word, head, tail),
+                _ => self.send_by_uct(id, word, head, tail).inspect(|_| self.work_toward_ring(id)),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn work_toward_ring(&mut self, id: EndpointId) {
+        let endpoint = &mut self.endpoints[id.0];
+        endpoint.ring = match std::mem::take(&mut endpoint.ring) {
+            RingState::Later(frames @ 1.., domain) => RingState::Later(frames - 1, domain),
+            RingState::Later(..) if self.rings_left == 0 => RingState::Never,
+            // SAFETY: only a live endpoint that suits a ring has this state.
+            RingState::Later(_, domain) => {
+                match unsafe { ring::Outgoing::offer(endpoint.handle, &domain) } {
+                    Some(ring) => {
+                        self.rings_left -= 1;
+                        RingState::Offered(ring)
+                    }
+                    // Memory or the receiver's queue is full; trying is not free.
+                    None => RingState::Later(128 * ring::BUSY_AFTER, domain),
+                }
+            }
+            // SAFETY: this endpoint made the offer.
+            RingState::Offered(ring) => match unsafe { ring.try_switching(endpoint.handle) } {
+                ring::Reply::Switched => RingState::InUse(ring),
+                ring::Reply::NotYet => RingState::Offered(ring),
+                ring::Reply::Declined => {
+                    self.rings_left += 1;
+                    RingState::Never
+                }
+            },
+            settled => settled,
+        };
+    }
+
+    /// As [`Self::send`].
+    #[inline(never)]
+    unsafe fn send_by_uct(
         &mut self,
         id: EndpointId,
         word: u64,

@@ -1,0 +1,173 @@
+//! A ring of its own for a busy endpoint on shared memory.
+//!
+//! UCT's one queue for all senders costs each frame a contended compare-and-swap. So a sender that
+//! has been busy allocates a ring and offers it. Once the receiver has mapped it, the sender says
+//! that it switches, behind all its earlier frames, and from then on UCT only wakes a sleeper.
+
+mod queue;
+
+use super::{Allocation, Domain, Mapping, Status};
+use crate::bytes::Span;
+use crate::wire::{self, Malformed};
+use ferry_uct_sys as sys;
+use queue::End;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// UCT's message id for what is said about rings. The header is one of the three words below.
+pub(super) const NOTICE_ID: u8 = 1;
+/// With the ring's name, its address and its key.
+const OFFER: u64 = 0;
+/// With the ring's name.
+const SWITCH: u64 = 1;
+const WAKE: u64 = 2;
+
+const ACCEPTED: u32 = 1;
+const DECLINED: u32 = 2;
+
+/// An endpoint is busy once it has sent this many frames.
+pub(super) const BUSY_AFTER: u32 = 32;
+/// In each direction, for one worker: every ring that it reads slows all its polls.
+pub(super) const MOST_RINGS: usize = 16;
+const FRAMES_A_POLL: usize = 16;
+
+pub(super) struct Outgoing {
+    end: End,
+    /// UCT had no room for a wake-up, and may go on saying so when the receiver sleeps again.
+    is_blocked: bool,
+    _memory: Allocation,
+}
+
+pub(super) enum Reply {
+    Switched,
+    NotYet,
+    Declined,
+}
+
+/// # Safety
+/// The endpoint is live, and its short path has room.
+unsafe fn notify(endpoint: sys::uct_ep_h, what: u64, bytes: &[u8]) -> bool {
+    let (from, len) = (bytes.as_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the caller's promise.
+    unsafe { sys::uct_ep_am_short(endpoint, NOTICE_ID, what, from, len) == sys::UCS_OK }
+}
+
+impl Outgoing {
+    /// Whether an endpoint with these limits, which count the bytes after the word, can have one.
+    pub(super) fn suits(domain: &Domain, short: usize, longest: usize) -> bool {
+        domain.maps() && short >= 16 + domain.key_size && longest + 8 <= queue::LONGEST_FRAME
+    }
+
+    /// # Safety
+    /// The endpoint is live, belongs to `domain`, and [suits](Self::suits).
+    pub(super) unsafe fn offer(endpoint: sys::uct_ep_h, domain: &Arc<Domain>) -> Option<Self> {
+        let memory = Allocation::new(domain, queue::BYTES).ok()?;
+        let name = std::hash::RandomState::new().hash_one(std::process::id());
+        let words = [name, memory.address() as u64].map(u64::to_ne_bytes);
+        // SAFETY: the memory is fresh and kept beside the end; the rest is the caller's promise.
+        unsafe {
+            let end = End::new(memory.address());
+            end.header().name.store(name, Release);
+            let offer = [words.as_flattened(), memory.key()].concat();
+            notify(endpoint, OFFER, &offer).then_some(Self {
+                end,
+                is_blocked: false,
+                _memory: memory,
+            })
+        }
+    }
+
+    /// # Safety
+    /// The endpoint is the one that made the offer.
+    pub(super) unsafe fn try_switching(&self, endpoint: sys::uct_ep_h) -> Reply {
+        let header = self.end.header();
+        let name = header.name.load(Acquire).to_ne_bytes();
+        match header.answer.load(Acquire) {
+            // SAFETY: the caller's promise.
+            ACCEPTED if unsafe { notify(endpoint, SWITCH, &name) } => Reply::Switched,
+            DECLINED => Reply::Declined,
+            _ => Reply::NotYet,
+        }
+    }
+
+    /// # Safety
+    /// The endpoint has switched to this ring. The pieces are readable and within its limit.
+    #[inline]
+    pub(super) unsafe fn send(
+        &mut self,
+        endpoint: sys::uct_ep_h,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<(), Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_blocked && !self.wake(endpoint) || !self.end.push(word, head, tail) {
+                return Err(Status::BUSY);
+            }
+            if self.end.take_wish_to_be_woken() {
+                // A receiver whose queue is full does not sleep.
+                self.wake(endpoint);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    unsafe fn wake(&mut self, endpoint: sys::uct_ep_h) -> bool {
+        // SAFETY: as for `send`.
+        self.is_blocked = !unsafe { notify(endpoint, WAKE, &[]) };
+        !self.is_blocked
+    }
+}
+
+/// The rings that a worker reads.
+#[derive(Default)]
+pub(super) struct Incoming {
+    accepted: Vec<(End, Mapping)>,
+    switched: Vec<(End, Mapping)>,
+}
+
+impl Incoming {
+    /// For a notice that came over an interface of `domain`.
+    pub(super) fn notice(&mut self, domain: &Arc<Domain>, bytes: &[u8]) -> Result<(), Malformed> {
+        let (what, bytes) = wire::read::<u64>(bytes)?;
+        if what == WAKE {
+            return Ok(());
+        }
+        let (name, bytes) = wire::read::<u64>(bytes)?;
+        let is_it = |end: &End| end.header().name.load(Acquire) == name;
+        if what == SWITCH {
+            let place = self.accepted.iter().position(|ring| is_it(&ring.0)).ok_or(Malformed)?;
+            self.switched.push(self.accepted.swap_remove(place));
+            return Ok(());
+        }
+        let (address, key) = wire::read::<u64>(bytes)?;
+        if what != OFFER || key.len() != domain.key_size {
+            return Err(Malformed);
+        }
+        // SAFETY: the key is whole. Should its owner have gone, and the key stand for other memory
+        // by now, the name differs.
+        let Ok(mapping) = (unsafe { Mapping::new(domain, key, address) }) else { return Ok(()) };
+        // SAFETY: the mapping is kept beside it, and only its first page is read before the check.
+        let end = unsafe { End::new(mapping.address()) };
+        if is_it(&end) {
+            let has_room = self.accepted.len() + self.switched.len() < MOST_RINGS;
+            end.header().answer.store(if has_room { ACCEPTED } else { DECLINED }, Release);
+            self.accepted.extend(has_room.then_some((end, mapping)));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, mut read: impl FnMut(&[u8])) -> usize {
+        let ready = self.switched.iter_mut().filter(|ring| ring.0.has_frame());
+        ready.map(|ring| ring.0.pop(FRAMES_A_POLL, &mut read)).sum()
+    }
+
+    /// False if a frame has come already.
+    pub(super) fn ask_to_be_woken(&self) -> bool {
+        self.switched.iter().all(|ring| ring.0.ask_to_be_woken())
+    }
+}

@@ -1,0 +1,235 @@
+//! A queue of frames from one writer to one reader, in memory that both map.
+//!
+//! A frame is announced by a slot, whose number tells it from what the last lap left. A short one
+//! lies in its slot, so that it crosses between cores as one cache line. A long one lies in `data`,
+//! at a place that both sides work out from the lengths alone.
+
+use crate::bytes::Span;
+use crate::os::full_fence;
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+const SLOTS: u32 = 128;
+const INLINE: usize = 120;
+const DATA: usize = 256 << 10;
+pub(super) const LONGEST_FRAME: usize = DATA / 4;
+pub(super) const BYTES: usize = size_of::<Layout>();
+
+#[repr(C, align(128))]
+struct OwnLines<T>(T);
+
+#[repr(C, align(128))]
+struct Slot {
+    /// One more than the frames before it. Stored last.
+    number: AtomicU32,
+    len: AtomicU32,
+    bytes: UnsafeCell<[u8; INLINE]>,
+}
+
+/// Seldom written, so that it stays in the writer's cache.
+#[repr(C)]
+pub(super) struct Header {
+    pub(super) name: AtomicU64,
+    pub(super) answer: AtomicU32,
+    reader_sleeps: AtomicU32,
+}
+
+#[repr(C)]
+struct Layout {
+    header: OwnLines<Header>,
+    /// The reader's [`Position`]. The writer looks only when it seems to have no room.
+    taken: OwnLines<AtomicU64>,
+    slots: [Slot; SLOTS as usize],
+    data: UnsafeCell<[u8; DATA]>,
+}
+
+/// Frames and bytes of `data` so far. Both wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    frames: u32,
+    bytes: u32,
+}
+
+impl Position {
+    /// Where in `data` a frame of this length goes, and the position after it.
+    #[inline]
+    fn advance(self, len: usize) -> (Option<usize>, Self) {
+        let frames = self.frames.wrapping_add(1);
+        if len <= INLINE {
+            return (None, Self { frames, ..self });
+        }
+        let (offset, len) = (self.bytes as usize % DATA, len.next_multiple_of(128));
+        let skipped = if offset + len > DATA { DATA - offset } else { 0 };
+        let bytes = self.bytes.wrapping_add((skipped + len) as u32);
+        (Some((offset + skipped) % DATA), Self { frames, bytes })
+    }
+}
+
+/// One side of a queue; it either pushes or pops.
+pub(super) struct End {
+    layout: *const Layout,
+    position: Position,
+    /// For the writer: where it last saw the reader.
+    taken: Position,
+}
+
+impl End {
+    /// # Safety
+    /// `memory` has [`BYTES`] bytes that start out as zero, is page-aligned, and outlives the end.
+    pub(super) unsafe fn new(memory: *mut u8) -> Self {
+        Self { layout: memory.cast(), position: Position::default(), taken: Position::default() }
+    }
+
+    #[inline]
+    fn layout(&self) -> &Layout {
+        // SAFETY: `new` was promised so; it is all atomics and cells.
+        unsafe { &*self.layout }
+    }
+
+    pub(super) fn header(&self) -> &Header {
+        &self.layout().header.0
+    }
+
+    #[inline]
+    fn slot(&self) -> &Slot {
+        &self.layout().slots[(self.position.frames % SLOTS) as usize]
+    }
+
+    #[inline]
+    fn place(&self, offset: Option<usize>) -> *mut u8 {
+        match offset {
+            None => self.slot().bytes.get().cast(),
+            Some(offset) => self.layout().data.get().cast::<u8>().wrapping_add(offset),
+        }
+    }
+
+    #[inline]
+    fn has_room_up_to(&self, next: Position) -> bool {
+        next.frames.wrapping_sub(self.taken.frames) <= SLOTS
+            && next.bytes.wrapping_sub(self.taken.bytes) as usize <= DATA
+    }
+
+    /// False if there is no room.
+    ///
+    /// # Safety
+    /// The pieces are readable, and with the word no longer than [`LONGEST_FRAME`].
+    #[inline]
+    pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
+        let len = size_of::<u64>() + head.len + tail.len;
+        let (offset, next) = self.position.advance(len);
+        if !self.has_room_up_to(next) {
+            let taken = self.layout().taken.0.load(Acquire);
+            self.taken = Position { frames: taken as u32, bytes: (taken >> 32) as u32 };
+            if !self.has_room_up_to(next) {
+                return false;
+            }
+        }
+        let (slot, to) = (self.slot(), self.place(offset));
+        // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
+        unsafe {
+            to.cast::<u64>().write(word);
+            head.copy_to(to.add(size_of::<u64>()));
+            tail.copy_to(to.add(size_of::<u64>() + head.len));
+        }
+        slot.len.store(len as u32, Relaxed);
+        slot.number.store(next.frames, Release);
+        self.position = next;
+        true
+    }
+
+    /// After a push. Either this sees the reader's wish, or the reader sees the frame.
+    #[inline]
+    pub(super) fn take_wish_to_be_woken(&self) -> bool {
+        full_fence();
+        let sleeps = &self.header().reader_sleeps;
+        sleeps.load(Relaxed) != 0 && sleeps.swap(0, Relaxed) != 0
+    }
+
+    /// False if a frame has come already.
+    pub(super) fn ask_to_be_woken(&self) -> bool {
+        self.header().reader_sleeps.store(1, Relaxed);
+        full_fence();
+        !self.has_frame()
+    }
+
+    #[inline]
+    pub(super) fn has_frame(&self) -> bool {
+        self.slot().number.load(Acquire) == self.position.frames.wrapping_add(1)
+    }
+
+    /// Lends out the frames that have come, up to `most`, and returns how many.
+    #[inline]
+    pub(super) fn pop(&mut self, most: usize, mut read: impl FnMut(&[u8])) -> usize {
+        let mut count = 0;
+        while count < most && self.has_frame() {
+            let len = (self.slot().len.load(Relaxed) as usize).min(LONGEST_FRAME);
+            let (offset, next) = self.position.advance(len);
+            // SAFETY: it lies within the layout, and the writer keeps off until `taken` moves.
+            read(unsafe { std::slice::from_raw_parts(self.place(offset), len) });
+            (self.position, count) = (next, count + 1);
+        }
+        let Position { frames, bytes } = self.position;
+        self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
+        count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::collections::VecDeque;
+
+    fn ends(memory: &mut memmap2::MmapMut) -> [End; 2] {
+        let memory = memory.as_mut_ptr();
+        // SAFETY: each test keeps its fresh mapping.
+        [(); 2].map(|()| unsafe { End::new(memory) })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 24,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn frames_come_out_whole_and_in_order(
+            lens in prop::collection::vec(prop_oneof![0..130usize, 0..LONGEST_FRAME - 7], 600),
+            shrink in prop_oneof![Just(1usize), Just(500)],
+            most in 1..200usize,
+        ) {
+            let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
+            let [mut writer, mut reader] = ends(&mut memory);
+            // Both counts wrap during the test.
+            let start = Position { frames: u32::MAX - 300, bytes: 0u32.wrapping_sub(DATA as u32) };
+            (writer.position, writer.taken, reader.position) = (start, start, start);
+            reader.pop(0, |_| ());
+            let mut under_way = VecDeque::new();
+            for (word, len) in (0u64..).zip(lens) {
+                let body = vec![word as u8; len / shrink];
+                let (head, tail) = body.split_at(body.len() / 3);
+                // SAFETY: slices are readable.
+                while !unsafe { writer.push(word, Span::of(head), Span::of(tail)) } {
+                    let check = |frame: &[u8]| assert!(under_way.pop_front().as_deref() == Some(frame));
+                    prop_assert!(reader.pop(most, check) > 0);
+                }
+                under_way.push_back([&word.to_ne_bytes(), &body[..]].concat());
+            }
+            reader.pop(usize::MAX, |frame| assert!(under_way.pop_front().as_deref() == Some(frame)));
+            prop_assert!(under_way.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_sleeper_is_woken_once_or_sees_the_frame() {
+        let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
+        let [mut writer, reader] = ends(&mut memory);
+        assert!(!writer.take_wish_to_be_woken() && reader.ask_to_be_woken());
+        // SAFETY: empty pieces are readable.
+        assert!(unsafe { writer.push(1, Span::EMPTY, Span::EMPTY) });
+        assert!(writer.take_wish_to_be_woken() && !writer.take_wish_to_be_woken());
+        assert!(!reader.ask_to_be_woken());
+    }
+}
