@@ -89,9 +89,20 @@ impl Buffer {
 
     #[inline]
     fn reserve(&mut self, more: usize) {
-        if self.end.saturating_add(more) > self.capacity() && !self.grow(more) {
+        if self.end.saturating_add(more) > self.capacity() {
+            self.lines = Self::enlarged(std::mem::take(&mut self.lines), self.end, more);
+        }
+    }
+
+    /// By value: lending the buffer here would keep it out of registers on the fast path too.
+    #[cold]
+    #[inline(never)]
+    fn enlarged(lines: Vec<MaybeUninit<Line>>, end: usize, more: usize) -> Vec<MaybeUninit<Line>> {
+        let mut buffer = Self { lines, start: 0, end };
+        if !buffer.grow(more) {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<Line>());
         }
+        buffer.lines
     }
 
     /// Makes room for `more` bytes; false if there is not that much memory.

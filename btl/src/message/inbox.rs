@@ -17,7 +17,7 @@ fn source(word: Word) -> Port {
     Port { rank: word.sender(), context: word.context() }
 }
 
-#[inline]
+#[inline(always)]
 fn begin(word: Word, bytes: &[u8], buffers: &mut BufferPool) -> Result<Message, Malformed> {
     let header_len = word.header_len();
     if header_len > bytes.len().min(MAX_HEADER) {
@@ -48,6 +48,8 @@ impl Inbox {
         bytes: &[u8],
         buffers: &mut BufferPool,
     ) -> Result<(), Malformed> {
+        // With the room made first, the message is built where it will lie.
+        self.whole.reserve(1);
         self.whole.push_back(begin(word, bytes, buffers)?);
         Ok(())
     }

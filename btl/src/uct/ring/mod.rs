@@ -114,6 +114,11 @@ impl Outgoing {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn next_slot_address(&self) -> usize {
+        self.end.next_slot_address()
+    }
+
     #[cold]
     unsafe fn wake(&mut self, endpoint: sys::uct_ep_h) -> bool {
         // SAFETY: as for `send`.
@@ -160,10 +165,20 @@ impl Incoming {
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn poll(&mut self, mut read: impl FnMut(&[u8])) -> usize {
-        let ready = self.switched.iter_mut().filter(|ring| ring.0.has_frame());
-        ready.map(|ring| ring.0.pop(FRAMES_A_POLL, &mut read)).sum()
+    /// A frame is often answered, and mostly to where the last one went: `likely_next` is that
+    /// ring's slot, which is fetched while the frame is handled.
+    #[inline(always)]
+    pub(super) fn poll(&mut self, likely_next: &mut usize, mut read: impl FnMut(&[u8])) -> usize {
+        let mut frames = 0;
+        for (end, _) in &mut self.switched {
+            if end.has_frame() {
+                if *likely_next != 0 {
+                    crate::os::prefetch_for_store(std::mem::take(likely_next));
+                }
+                frames += end.pop(FRAMES_A_POLL, &mut read);
+            }
+        }
+        frames
     }
 
     /// False if a frame has come already.

@@ -97,6 +97,11 @@ impl End {
     }
 
     #[inline]
+    pub(super) fn next_slot_address(&self) -> usize {
+        std::ptr::from_ref(self.slot()).addr()
+    }
+
+    #[inline]
     fn place(&self, offset: Option<usize>) -> *mut u8 {
         match offset {
             None => self.slot().bytes.get().cast(),
@@ -159,17 +164,18 @@ impl End {
     }
 
     /// Lends out the frames that have come, up to `most`, and returns how many.
-    #[inline]
+    #[inline(never)]
     pub(super) fn pop(&mut self, most: usize, mut read: impl FnMut(&[u8])) -> usize {
-        let mut count = 0;
-        while count < most && self.has_frame() {
-            let len = (self.slot().len.load(Relaxed) as usize).min(LONGEST_FRAME);
-            let (offset, next) = self.position.advance(len);
+        let (mut count, mut end) = (0, Self { ..*self });
+        while count < most && end.has_frame() {
+            let len = (end.slot().len.load(Relaxed) as usize).min(LONGEST_FRAME);
+            let (offset, next) = end.position.advance(len);
             // SAFETY: it lies within the layout, and the writer keeps off until `taken` moves.
-            read(unsafe { std::slice::from_raw_parts(self.place(offset), len) });
-            (self.position, count) = (next, count + 1);
+            read(unsafe { std::slice::from_raw_parts(end.place(offset), len) });
+            (end.position, count) = (next, count + 1);
         }
-        let Position { frames, bytes } = self.position;
+        self.position = end.position;
+ let Position { frames, bytes } = end.position;
         self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
         count
     }

@@ -93,6 +93,8 @@ pub(crate) struct Worker<R: Receiver> {
     endpoints: Vec<Endpoint>,
     /// How many more rings it may offer.
     rings_left: usize,
+    /// The next slot of the ring that it last sent on, or 0.
+    likely_slot: usize,
     /// From a `Box`; raw because UCT keeps a copy.
     shared: NonNull<Shared<R>>,
 }
@@ -108,6 +110,7 @@ impl<R: Receiver> Worker<R> {
             interfaces: Vec::new(),
             endpoints: Vec::new(),
             rings_left: 0,
+            likely_slot: 0,
             shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
         };
         let (locking, threads) =
@@ -288,12 +291,13 @@ impl<R: Receiver> Worker<R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn progress(&mut self) -> usize {
         // SAFETY: the worker is live, and `&mut self` rules out re-entry.
         let events = unsafe { sys::ferry_uct_worker_progress(self.handle) as usize };
-        let Shared { receiver, rings, .. } = self.shared();
-        events + rings.poll(|frame| receiver.frame(frame))
+        // SAFETY: UCT has returned, so no callback is running.
+        let Shared { receiver, rings, .. } = unsafe { self.shared.as_mut() };
+        events + rings.poll(&mut self.likely_slot, |frame| receiver.frame(frame))
     }
 
     #[inline]

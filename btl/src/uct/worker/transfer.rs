@@ -56,7 +56,9 @@ impl<R: Receiver> Worker<R> {
         unsafe {
             match &mut endpoint.ring {
                 RingState::InUse(ring) if len <= endpoint.bcopy => {
-                    ring.send(endpoint.handle, word, head, tail).map(|()| Path::Ring)
+                    ring.send(endpoint.handle, word, head, tail)?;
+                    self.likely_slot = ring.next_slot_address();
+                    Ok(Path::Ring)
                 }
                 RingState::Never => self.send_by_uct(id, word, head, tail),
                 _ => self.send_by_uct(id, word, head, tail).inspect(|_| self.work_toward_ring(id)),
