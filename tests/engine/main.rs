@@ -11,6 +11,7 @@ mod contexts;
 mod harness;
 mod messages;
 mod random;
+mod rings;
 mod shutdown;
 mod start;
 mod transfers;

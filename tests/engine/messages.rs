@@ -23,7 +23,8 @@ fn expect(ctx: &mut Context, from: Port, header: &[u8], payload: &[u8]) {
 
 #[test]
 fn every_size_arrives_whole_sent_or_posted() {
-    on_every_set(2, |job, ctx, set| {
+    // Rings would take over before the sizes reach UCT's limits.
+    Launch::new(2).config("rings=off").run(|job, ctx, set| {
         let (traffic, other) = (Traffic::from_now(job.engine()), 1 - job.rank());
         let (mine, theirs) = (pattern(job.rank(), 1 << 20), pattern(other, 1 << 20));
         let mut count = 0;

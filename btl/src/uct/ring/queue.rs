@@ -175,7 +175,7 @@ impl End {
             (end.position, count) = (next, count + 1);
         }
         self.position = end.position;
- let Position { frames, bytes } = end.position;
+        let Position { frames, bytes } = end.position;
         self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
         count
     }
