@@ -181,7 +181,7 @@ fn put(rank: &mut Rank<'_>) -> [f64; 3] {
 }
 
 fn put_rate(rank: &mut Rank<'_>) -> [f64; 3] {
-    const TOTAL: u64 = 4 * PUTS;
+    const TOTAL: u64 = 8 * PUTS;
     let (region, remote) = rank.swap_regions();
     let figures = rank.on_rank_0(|rank| {
         let (job, cores, remote) = (rank.job, &rank.cores, &remote);
