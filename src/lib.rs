@@ -2,3 +2,4 @@
 
 pub use ferry_btl::*;
 pub use ferry_modex as modex;
+pub use ferry_rma as window;

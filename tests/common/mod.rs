@@ -28,6 +28,12 @@ pub fn on_every_set(ranks: usize, body: impl Fn(&Job, &mut Context, &Set)) {
     Launch::new(ranks).run(body);
 }
 
+/// A number of rounds, divided by `FERRY_TEST_SLOWNESS` for machines that are emulated.
+pub fn scaled(rounds: usize) -> usize {
+    let slowness = std::env::var("FERRY_TEST_SLOWNESS");
+    rounds.div_ceil(slowness.map_or(1, |text| text.parse().expect("the slowness is a number")))
+}
+
 /// Bytes that differ from place to place and from seed to seed.
 pub fn pattern(seed: usize, len: usize) -> Vec<u8> {
     let byte = |place: usize| (place ^ seed << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;

@@ -18,6 +18,10 @@ impl Random {
         (x ^ x >> 31) as usize % limit
     }
 
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
     /// Below `1 << bits`, each order of magnitude being as likely.
     pub fn size(&mut self, bits: usize) -> usize {
         let bits = self.below(bits + 1);

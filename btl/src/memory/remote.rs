@@ -92,8 +92,9 @@ impl Engine {
             let facts = pin.as_ref().map(Pin::facts);
             let facts = facts.filter(|facts| describes(facts.address, facts.len)).ok_or(stale)?;
             // SAFETY: the region is pinned.
-            if let Some(mapped) = unsafe { directory::map(&self.lanes, &peer.record, &facts.key) } {
-                let (lane, mapping) = mapped?;
+            let mapped = unsafe { directory::map(&self.lanes, &peer.record, &facts.key) };
+            // Out of descriptors or of address space, the slower ways still reach it.
+            if let Some(Ok((lane, mapping))) = mapped {
                 (remote.lane, remote.mapped) = (lane, mapping.address());
                 remote._memory = Some(Arc::new(mapping));
             }

@@ -22,8 +22,6 @@
 //! A value-index pair takes its whole [`Scalar::size`] in the packed stream, with zeros for its
 //! padding. In memory the padding is a gap like any other: it is never read or written.
 
-#![cfg_attr(not(test), expect(dead_code, unused_imports, reason = "only windows move data"))]
-
 mod blocks;
 mod bounds;
 mod construct;
@@ -47,7 +45,6 @@ pub use construct::Order;
 pub use error::DatatypeError;
 pub(crate) use signature::Signature;
 pub(crate) use stride::Stride;
-pub(crate) use wire::StrideError;
 
 use crate::reduce::{Element, Scalar};
 use shape::Shape;

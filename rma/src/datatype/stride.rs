@@ -96,6 +96,22 @@ impl Stride {
         }
     }
 
+    /// Whether every byte of a block is touched.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.padding.is_empty()
+    }
+
+    /// Each block as a stride of its own.
+    pub fn blocks(self) -> impl Iterator<Item = Self> {
+        (0..self.count).map(move |index| Self {
+            offset: self.offset_of(index),
+            stride: 0,
+            count: 1,
+            ..self
+        })
+    }
+
     /// Copies the blocks to `out`, back to back.
     ///
     /// # Safety

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use super::{Datatype, Stride, blocks};
-use crate::reduce::Kernel;
 
 impl Datatype {
     /// Copies the bytes `range` of the packed stream of `count` items to the start of `out`.
@@ -47,30 +46,6 @@ impl Datatype {
             // SAFETY: the strides are the range's bytes, and add up to no more than its length.
             unsafe {
                 stride.scatter(base, from);
-                from = from.add(stride.block * stride.count);
-            }
-        }
-    }
-
-    /// Like [`unpack`](Self::unpack), but combines the elements with those already there.
-    ///
-    /// # Safety
-    ///
-    /// As for `unpack`, with the items readable too. `kernel` and `scalar_size` must be those of
-    /// the type's [`element`](Self::element), and both ends of the range multiples of that size.
-    pub(crate) unsafe fn reduce_from(
-        &self,
-        base: *mut u8,
-        count: usize,
-        range: Range<usize>,
-        mut from: *const u8,
-        kernel: Kernel,
-        scalar_size: usize,
-    ) {
-        for stride in self.strides(count, range) {
-            // SAFETY: as in `unpack`; a type of one scalar, cut between elements, gives whole ones.
-            unsafe {
-                stride.reduce(base, from, kernel, scalar_size);
                 from = from.add(stride.block * stride.count);
             }
         }

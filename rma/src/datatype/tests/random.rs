@@ -127,16 +127,11 @@ impl Case {
             unsafe { kernel(expected.base().wrapping_offset(at), element.as_ptr(), 1) };
         }
         assert!(self.datatype.strides(self.count, range.clone()).all(|s| s.holds(scalar)));
-        // SAFETY: the memory covers the span, and `source` the range, which is of whole elements.
-        unsafe {
-            self.datatype.reduce_from(
-                memory.base(),
-                self.count,
-                range,
-                source.as_ptr(),
-                kernel,
-                size,
-            );
+        let mut from = source.as_ptr();
+        for stride in self.datatype.strides(self.count, range) {
+            // SAFETY: the memory covers the span, and `source` the range of whole elements.
+            unsafe { stride.reduce(memory.base(), from, kernel, size) };
+            from = from.wrapping_add(stride.block * stride.count);
         }
         assert!(memory == expected, "reduce");
     }

@@ -8,34 +8,17 @@ use zerocopy::{IntoBytes, transmute};
 use super::*;
 
 #[test]
-fn each_fault_has_its_own_refusal() {
-    let decode = |stride: Stride, scalar| Stride::decode(&mut stride.as_bytes(), 0..64, 32, scalar);
+fn unsound_strides_are_refused() {
     let exact = Stride::new(48, 16, -48, 2);
-    assert_eq!(decode(exact, Some(Scalar::F64)), Ok(exact));
+    assert_eq!(Stride::decode(&mut exact.as_bytes(), 32), Some(exact));
     for length in 0..Stride::WIRE_SIZE {
         let mut wire = &exact.as_bytes()[..length];
-        let result = Stride::decode(&mut wire, 0..64, 32, None);
-        assert_eq!((result, wire.len()), (Err(StrideError::Truncated), length));
+        assert_eq!((Stride::decode(&mut wire, 32), wire.len()), (None, length));
     }
-    for stride in [Stride::new(0, 0, 1, 9), Stride::new(0, 1, isize::MAX, 3)] {
-        assert_eq!(decode(stride, None), Err(StrideError::Malformed(stride)));
+    let unsound = [(0, 1, 9), (1, isize::MAX, 3), (1, 0, 1 << 60), (11, 16, 3)];
+    for (block, stride, count) in unsound {
+        assert_eq!(Stride::decode(&mut Stride::new(0, block, stride, count).as_bytes(), 32), None);
     }
-    for (offset, span) in [(47, -1..63), (49, 1..65)] {
-        let within = 0..64;
-        assert_eq!(
-            decode(Stride { offset, ..exact }, None),
-            Err(StrideError::OutOfRange { span, within })
-        );
-    }
-    let (bytes, room) = (1 << 60, 32);
-    assert_eq!(
-        decode(Stride::new(0, 1, 0, bytes), None),
-        Err(StrideError::TooLong { bytes, room })
-    );
-    assert_eq!(
-        decode(Stride::new(0, 12, 16, 2), Some(Scalar::F64)),
-        Err(StrideError::PartialElement(Scalar::F64))
-    );
 }
 
 #[test]
@@ -45,8 +28,7 @@ fn strides_survive_the_wire_at_any_alignment() {
     let message = [&[0], strides.as_bytes()].concat();
     let mut wire = &message[1..];
     for stride in strides {
-        let within = pairs.span(2).unwrap();
-        assert_eq!(Stride::decode(&mut wire, within, 137, None), Ok(stride));
+        assert_eq!(Stride::decode(&mut wire, 137), Some(stride));
     }
     assert!(wire.is_empty());
 }
@@ -86,9 +68,11 @@ proptest! {
         });
         let touched = touched.filter(|all| all.iter().all(|at| (0..WINDOW as i128).contains(at)));
 
-        let decoded = Stride::decode(&mut sent.as_bytes(), 0..WINDOW as isize, ROOM, None);
-        assert_eq!(decoded.is_ok(), touched.is_some(), "{decoded:?}");
-        if let (Ok(stride), Some(touched)) = (decoded, touched) {
+        let decoded = Stride::decode(&mut sent.as_bytes(), ROOM);
+        let is_inside = |span: Range<isize>| span.start >= 0 && span.end <= WINDOW as isize;
+        let decoded = decoded.filter(|stride| is_inside(stride.span().unwrap()));
+        assert_eq!(decoded.is_some(), touched.is_some(), "{decoded:?}");
+        if let (Some(stride), Some(touched)) = (decoded, touched) {
             let (mut memory, mut expected) = ([0_u8; 3 * WINDOW], [0_u8; 3 * WINDOW]);
             for at in touched {
                 expected[WINDOW + at as usize] = 1;

@@ -1,0 +1,175 @@
+//! A rank's control page: the locks and counters of its part of a window. Ranks on its host map it;
+//! for the others, the window's service acts on it.
+
+mod lock;
+mod stripes;
+
+pub(crate) use lock::{Locker, PLACE_BITS};
+pub(crate) use stripes::{Held, Mask, covering};
+
+use lock::WindowLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
+use stripes::Stripes;
+
+/// How many signals each rank has in each window.
+pub const SIGNALS: usize = 64;
+
+/// A reader that has waited this long behind a writer joins the readers that hold the lock: they
+/// may be waiting for it.
+const OVERTAKE_AFTER: Duration = Duration::from_millis(500);
+
+/// A word that peers only add to.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter(pub(crate) usize);
+
+impl Counter {
+    /// Access epochs that origins have completed.
+    pub(crate) const COMPLETES: Self = Self(0);
+    const COUNT: usize = 8 + PLACE_BITS as usize + SIGNALS;
+
+    /// Arrivals in one round of the fences' dissemination barrier.
+    pub(crate) fn round(round: usize) -> Self {
+        Self(8 + round)
+    }
+
+    pub(crate) fn signal(signal: usize) -> Self {
+        Self(Self::COUNT - SIGNALS + signal)
+    }
+}
+
+#[repr(C)]
+struct Page {
+    lock: WindowLock,
+    stripes: Stripes,
+    counters: [AtomicU64; Counter::COUNT],
+}
+
+/// One for each member follows the page.
+#[repr(C)]
+struct Member {
+    /// It has posted, and this rank has not started toward it since.
+    has_posted: AtomicU8,
+    /// It holds the lock shared, or is about to.
+    reads: AtomicU8,
+}
+
+/// A view of a control page. Whoever keeps one also keeps the memory mapped.
+#[derive(Clone, Copy)]
+pub(crate) struct Control {
+    page: std::ptr::NonNull<Page>,
+    members: usize,
+}
+
+// SAFETY: the memory holds only atomics.
+unsafe impl Send for Control {}
+// SAFETY: as above.
+unsafe impl Sync for Control {}
+
+impl Control {
+    /// In bytes: whole pages.
+    pub(crate) fn size(members: usize) -> usize {
+        (size_of::<Page>() + members * size_of::<Member>())
+            .next_multiple_of(crate::raw::page_size())
+    }
+
+    /// # Safety
+    /// `memory` is null, or page-aligned, was zero at first, has [`Self::size`] bytes that are used
+    /// for nothing else, and outlives the result.
+    pub(crate) unsafe fn at(memory: *mut u8, members: usize) -> Option<Self> {
+        Some(Self { page: std::ptr::NonNull::new(memory.cast())?, members })
+    }
+
+    #[inline]
+    fn page(&self) -> &Page {
+        // SAFETY: promised in `at`.
+        unsafe { self.page.as_ref() }
+    }
+
+    #[inline]
+    fn members(&self) -> &[Member] {
+        // SAFETY: promised in `at`.
+        unsafe { std::slice::from_raw_parts(self.page.add(1).as_ptr().cast(), self.members) }
+    }
+
+    #[inline]
+    pub(crate) fn stripes(&self) -> &Stripes {
+        &self.page().stripes
+    }
+
+    /// False if there is no such counter.
+    #[inline]
+    pub(crate) fn add(&self, counter: Counter, amount: u64) -> bool {
+        let counter = self.page().counters.get(counter.0);
+        counter.inspect(|counter| _ = counter.fetch_add(amount, Release)).is_some()
+    }
+
+    #[inline]
+    pub(crate) fn count(&self, counter: Counter) -> u64 {
+        self.page().counters[counter.0].load(Acquire)
+    }
+
+    pub(crate) fn post(&self, place: usize) {
+        self.members()[place].has_posted.store(1, Release);
+    }
+
+    pub(crate) fn take_post(&self, place: usize) -> bool {
+        let posted = &self.members()[place].has_posted;
+        posted.load(Relaxed) != 0 && posted.swap(0, Acquire) != 0
+    }
+
+    #[inline]
+    pub(crate) fn try_lock(&self, locker: &mut Locker, waited: Duration) -> bool {
+        let overtake = !locker.exclusive && waited > OVERTAKE_AFTER;
+        let reads = (!locker.exclusive).then(|| &self.members()[locker.place].reads);
+        reads.inspect(|reads| _ = reads.fetch_add(1, Relaxed));
+        let locked = self.page().lock.try_lock(locker, overtake);
+        reads.filter(|_| !locked).inspect(|reads| _ = reads.fetch_sub(1, Relaxed));
+        locked
+    }
+
+    pub(crate) fn withdraw(&self, locker: &Locker) {
+        self.page().lock.withdraw(locker);
+    }
+
+    #[inline]
+    pub(crate) fn unlock(&self, place: usize, exclusive: bool) {
+        self.page().lock.unlock(exclusive);
+        if !exclusive {
+            self.members()[place].reads.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// The ticket of the waiter that is next. It changes when the queue advances.
+    pub(crate) fn next_ticket(&self) -> Option<u64> {
+        self.page().lock.claimant().map(|claimant| claimant.ticket)
+    }
+
+    /// The places that hold the lock against `locker`.
+    pub(crate) fn holders(&self, locker: &Locker) -> Vec<usize> {
+        let reads = |&place: &usize| self.members()[place].reads.load(Relaxed) != 0;
+        let readers = (0..if locker.exclusive { self.members } else { 0 }).filter(reads);
+        let writer = self.page().lock.writer().filter(|&place| place < self.members);
+        readers.chain(writer).collect()
+    }
+
+    pub(crate) fn claimant(&self) -> Option<usize> {
+        self.page().lock.claimant().map(|it| it.place).filter(|&place| place < self.members)
+    }
+
+    /// Takes a lost rank out of the queue, and returns a lost rank that holds the lock.
+    pub(crate) fn lost_holder(
+        &self,
+        locker: &Locker,
+        is_lost: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        let claimant = self.page().lock.claimant();
+        if let Some(lost) = claimant.filter(|it| it.place < self.members && is_lost(it.place)) {
+            self.withdraw(&lost);
+        }
+        // It may have let go just before it went.
+        let lost = self.holders(locker).into_iter().find(|&place| is_lost(place));
+        lost.filter(|place| self.holders(locker).contains(place))
+    }
+}

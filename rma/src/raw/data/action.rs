@@ -1,0 +1,275 @@
+//! What an operation does to the target's bytes, whoever applies it.
+
+use crate::datatype::Stride;
+use crate::reduce::{Kernel, Op, Scalar, kernel};
+use crate::{Error, Result};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Put,
+    Get,
+    Update(Update),
+}
+
+/// An operation of the accumulate class.
+#[derive(Clone, Copy)]
+pub(crate) struct Update {
+    pub(super) scalar: Scalar,
+    op: Op,
+    kernel: Kernel,
+    fetches: bool,
+    /// The source is one new value and then the expected one.
+    compares: bool,
+}
+
+impl Update {
+    #[inline]
+    pub(super) fn reduce(op: Op, scalar: Scalar, fetches: bool) -> Result<Self> {
+        match kernel(op, scalar) {
+            Some(kernel) => Ok(Self { scalar, op, kernel, fetches, compares: false }),
+            None => Err(Error::Unsupported { op, scalar }),
+        }
+    }
+
+    #[inline]
+    pub(super) fn compare_and_swap(scalar: Scalar) -> Result<Self> {
+        if !scalar.is_integer() {
+            return Err(Error::TypeMismatch("only integers and bools are compared and swapped"));
+        }
+        Ok(Self { compares: true, ..Self::reduce(Op::Replace, scalar, true)? })
+    }
+
+    #[inline]
+    pub(super) fn writes(&self) -> bool {
+        self.op != Op::NoOp
+    }
+
+    /// Whether the CPU has an atomic for an element at `at`.
+    #[inline]
+    pub(super) fn is_intrinsic(&self, at: *mut u8) -> bool {
+        let size = self.scalar.size();
+        size <= 8 && at.addr() & (size - 1) == 0 && self.scalar.padding().is_empty()
+    }
+
+    /// Applies it to `len` bytes of adjacent elements.
+    ///
+    /// # Safety
+    /// All three are valid for that, as far as it uses them. `target` overlaps neither of the
+    /// others, nor `result` the source, unless `len` is at most 16.
+    #[inline(always)]
+    pub(super) unsafe fn apply(
+        &self,
+        target: *mut u8,
+        len: usize,
+        source: *const u8,
+        result: *mut u8,
+    ) {
+        let count = len >> self.scalar.size().trailing_zeros();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if len == 8 && self.fetches {
+                let (old, word) = (target.cast::<u64>().read_unaligned(), source.cast::<u64>());
+                if !self.compares || old == word.add(1).read_unaligned() {
+                    (self.kernel)(target, source, count);
+                }
+                return result.cast::<u64>().write_unaligned(old);
+            }
+            if self.fetches {
+                return self.fetch_and_apply(target, len, source, result);
+            }
+            (self.kernel)(target, source, count);
+        }
+    }
+
+    unsafe fn fetch_and_apply(
+        &self,
+        target: *mut u8,
+        len: usize,
+        source: *const u8,
+        result: *mut u8,
+    ) {
+        let (mut old, count) = ([0u8; 16], len / self.scalar.size());
+        // SAFETY: as for `apply`.
+        unsafe {
+            if len > old.len() {
+                target.copy_to_nonoverlapping(result, len);
+                return (self.kernel)(target, source, count);
+            }
+            target.copy_to_nonoverlapping(old.as_mut_ptr(), len);
+            if !self.compares || (0..len).all(|byte| *source.add(len + byte) == old[byte]) {
+                (self.kernel)(target, source, count);
+            }
+            result.copy_from_nonoverlapping(old.as_ptr(), len);
+        }
+    }
+
+    /// Applies it to one element with a compare-and-swap loop.
+    ///
+    /// # Safety
+    /// As for [`Self::apply`], and the element [is intrinsic](Self::is_intrinsic).
+    pub(super) unsafe fn apply_atomically(
+        &self,
+        target: *mut u8,
+        source: *const u8,
+        result: *mut u8,
+    ) {
+        macro_rules! with {
+            ($atomic:ty) => {{
+                let word = <$atomic>::from_ptr(target.cast());
+                let (mut old, len) = (word.load(SeqCst), size_of::<$atomic>());
+                loop {
+                    let (mut new, mut unused) = (old, old);
+                    self.apply((&raw mut new).cast(), len, source, (&raw mut unused).cast());
+                    match (new != old).then(|| word.compare_exchange(old, new, SeqCst, SeqCst)) {
+                        Some(Err(now)) => old = now,
+                        _ => break,
+                    }
+                }
+                if self.fetches {
+                    result.copy_from_nonoverlapping((&raw const old).cast(), len);
+                }
+            }};
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.scalar.size() {
+                1 => with!(AtomicU8),
+                2 => with!(AtomicU16),
+                4 => with!(AtomicU32),
+                _ => with!(AtomicU64),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Action::apply`].
+    #[inline]
+    unsafe fn apply_to(&self, stride: &Stride, base: *mut u8, source: *const u8, result: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if stride.count == 1 && stride.is_whole() {
+                return self.apply(
+                    base.wrapping_offset(stride.offset),
+                    stride.block,
+                    source,
+                    result,
+                );
+            }
+            if self.fetches {
+                stride.gather(base, result);
+            }
+            if self.writes() {
+                stride.reduce(base, source, self.kernel, self.scalar.size());
+            }
+        }
+    }
+
+    /// For windows whose single elements are updated without stripes.
+    ///
+    /// # Safety
+    /// As for [`Action::apply`].
+    unsafe fn apply_to_each(
+        &self,
+        stride: &Stride,
+        base: *mut u8,
+        source: *const u8,
+        result: *mut u8,
+    ) {
+        let (size, mut done) = (self.scalar.size(), 0);
+        for block in stride.blocks() {
+            for offset in (0..block.block).step_by(size) {
+                let element =
+                    Stride { offset: block.offset + offset as isize, block: size, ..block };
+                let (source, result) = (source.wrapping_add(done), result.wrapping_add(done));
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match base.wrapping_offset(element.offset) {
+                        at if self.is_intrinsic(at) => self.apply_atomically(at, source, result),
+                        _ => self.apply_to(&element, base, source, result),
+                    }
+                }
+                done += size;
+            }
+        }
+    }
+}
+
+impl Action {
+    /// The bytes of source that go with `len` bytes of the target.
+    #[inline]
+    pub(super) fn source_len(&self, len: usize) -> usize {
+        match self {
+            Self::Put => len,
+            Self::Update(update) if update.writes() => len << u32::from(update.compares),
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn fetches(&self) -> bool {
+        matches!(self, Self::Get | Self::Update(Update { fetches: true, .. }))
+    }
+
+    /// From the lowest bit: the kind 3, the operation 4, the scalar 5.
+    #[inline]
+    pub(super) fn encode(&self) -> u16 {
+        match self {
+            Self::Put => 0,
+            Self::Get => 1,
+            Self::Update(it) => {
+                let kind = 2 + u16::from(it.fetches) + u16::from(it.compares);
+                kind | (it.op as u16) << 3 | (it.scalar as u16) << 7
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn decode(code: u16) -> Option<Self> {
+        let (op, scalar) = (Op::from_code((code >> 3) as u8 & 15), (code >> 7) as u8 & 31);
+        let update = match code & 7 {
+            0 => return Some(Self::Put),
+            1 => return Some(Self::Get),
+            kind @ (2 | 3) => Update::reduce(op?, Scalar::from_code(scalar)?, kind == 3),
+            4 => Update::compare_and_swap(Scalar::from_code(scalar)?),
+            _ => return None,
+        };
+        update.ok().map(Self::Update)
+    }
+
+    /// Whether it can be applied to these blocks.
+    #[inline]
+    pub(super) fn fits(&self, stride: &Stride) -> bool {
+        match self {
+            Self::Update(it) if it.compares => {
+                *stride == Stride::new(stride.offset, it.scalar.size(), 0, 1)
+            }
+            Self::Update(it) => stride.holds(it.scalar),
+            _ => true,
+        }
+    }
+
+    /// # Safety
+    /// The blocks are valid from `base`, and it [fits](Self::fits) them. `source` and `result`
+    /// are valid for their packed bytes, as far as it uses them, and nothing overlaps.
+    #[inline]
+    pub(super) unsafe fn apply(
+        &self,
+        stride: &Stride,
+        base: *mut u8,
+        source: *const u8,
+        result: *mut u8,
+        is_lock_free: bool,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Put => stride.scatter(base, source),
+                Self::Get => stride.gather(base, result),
+                Self::Update(it) if is_lock_free => it.apply_to_each(stride, base, source, result),
+                Self::Update(it) => it.apply_to(stride, base, source, result),
+            }
+        }
+    }
+}

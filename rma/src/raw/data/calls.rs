@@ -1,0 +1,117 @@
+//! Operations that the target applies: cut into calls, each with as many blocks as fit.
+
+use super::Operation;
+use super::work::STRIDED;
+use crate::Result;
+use crate::datatype::Stride;
+use crate::raw::epoch::Deferred;
+use crate::raw::target::Target;
+use ferry_btl::{Answer, Context, Question};
+use std::ops::Range;
+use zerocopy::IntoBytes;
+
+/// Every scalar's size divides this, so no cut splits an element.
+const CUT: usize = 64;
+
+impl Operation<'_> {
+    /// # Safety
+    /// The contract of the operations.
+    pub(super) unsafe fn send_calls(&self, context: &mut Context, target: &Target) -> Result<()> {
+        let limit = context.call_limit(&target.segment)? / CUT * CUT;
+        let (run, mut strides, mut start) = (self.run(), Vec::new(), 0);
+        while start < self.len {
+            let (question, end) = match run {
+                Some(run) => {
+                    let question = Question::new(self.action.encode(), run as u64 + start as u64);
+                    (question, self.len.min(start + limit))
+                }
+                None => {
+                    let end = self.next_strides(start, limit, &mut strides);
+                    (Question::new(self.action.encode() | STRIDED, strides.len() as u64), end)
+                }
+            };
+            let (wire, len) = (strides.as_bytes(), end - start);
+            let question = question.body(wire.len() + self.action.source_len(len));
+            let question = question.reply(if self.action.fetches() { len } else { 0 });
+            // SAFETY: the caller's promise, and these two write the whole body.
+            unsafe {
+                let fill = |body: *mut u8| {
+                    if !wire.is_empty() {
+                        body.copy_from_nonoverlapping(wire.as_ptr(), wire.len());
+                    }
+                    self.pack(start..end, body.add(wire.len()));
+                };
+                context.start_call(
+                    &target.segment,
+                    question,
+                    fill,
+                    self.answer(start..end),
+                    self.done,
+                )?;
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// The strides from `start` on that fit a call with their data. Returns where they end.
+    fn next_strides(&self, start: usize, limit: usize, strides: &mut Vec<Stride>) -> usize {
+        let (range, mut end) = (start..self.len.min(start + limit - CUT), start);
+        strides.clear();
+        for stride in self.place.datatype.strides(self.place.count, range) {
+            let next = end + stride.block * stride.count;
+            if (strides.len() + 1) * Stride::WIRE_SIZE + self.action.source_len(next - start)
+                > limit
+            {
+                break;
+            }
+            strides.push(Stride { offset: stride.offset.wrapping_add(self.start), ..stride });
+            end = next;
+        }
+        end
+    }
+
+    /// # Safety
+    /// The result stays writable until the answer has come.
+    #[inline]
+    unsafe fn answer(&self, range: Range<usize>) -> Answer {
+        match self.result.run() {
+            _ if !self.action.fetches() => Answer::None,
+            Some(run) => Answer::Into(run.wrapping_add(range.start)),
+            None => {
+                let (datatype, count) = (self.result.datatype.clone(), self.result.count);
+                let base = self.result.base.expose_provenance();
+                // SAFETY: the caller's promise, and the engine checks the reply's length.
+                Answer::With(Box::new(move |bytes| unsafe {
+                    let base = std::ptr::with_exposed_provenance_mut(base);
+                    datatype.unpack(base, count, range, bytes.as_ptr());
+                }))
+            }
+        }
+    }
+
+    /// Has it travel with the request for its lock. False if it does not fit that.
+    ///
+    /// # Safety
+    /// The contract of the operations.
+    pub(crate) unsafe fn defer(&self, deferred: &mut Deferred) -> bool {
+        let (Some(run), Some(result)) = (self.run(), self.result.run()) else {
+            return false;
+        };
+        let reply_len = if self.action.fetches() { self.len } else { 0 };
+        let body = deferred.add(
+            self.action.encode(),
+            run,
+            self.action.source_len(self.len),
+            result,
+            reply_len,
+        );
+        // SAFETY: the caller's promise, and the body has the source's length.
+        body.map(|body| unsafe { self.pack(0..self.len, body.as_mut_ptr()) }).is_some()
+    }
+
+    /// Whether somebody is going to wait for it without a flush.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.done.is_some() && self.action.fetches()
+    }
+}

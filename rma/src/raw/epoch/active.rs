@@ -1,0 +1,205 @@
+//! Epochs in which the target takes part: fence, and post, start, complete and wait.
+//!
+//! Where one context has carried a whole epoch, the word that ends it simply follows the
+//! operations, and nobody waits for an acknowledgement.
+
+use super::notify::Note;
+use super::{mode, stage, wrong_epoch};
+use crate::control::Counter;
+use crate::raw::RawWindow;
+use crate::raw::target::Target;
+use crate::{Error, Result, Via};
+use ferry_btl::Rank;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+bitflags::bitflags! {
+    /// What a program knows about an epoch, as in MPI. A call ignores those that are not for it.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Assertions: u32 {
+        /// No lock conflicts with this one; or the matching posts have been called, and they and
+        /// the starts all say so.
+        const NO_CHECK = 1;
+        /// On every rank, the fence completes no operation.
+        const NO_PRECEDE = 2;
+        /// Nobody puts to or accumulates into this rank's part in the epoch.
+        const NO_PUT = 4;
+        /// This rank has not stored to its part since the last synchronisation.
+        const NO_STORE = 8;
+        /// On every rank, the fence begins no epoch.
+        const NO_SUCCEED = 16;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Exposure {
+    /// The origins of the open epoch, as ranks of the engine.
+    origins: Option<Arc<[Rank]>>,
+    /// What the counter of completes reads when that epoch is over.
+    completes: u64,
+}
+
+impl RawWindow {
+    pub(super) fn check_not_exposed(&self, call: &'static str) -> Result<()> {
+        match self.epoch.exposure.lock().origins {
+            Some(_) => {
+                Err(Error::WrongEpoch { call, state: "the window is posted; call wait first" })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Completes the epoch since the last fence on every rank, and begins the next. Collective.
+    pub fn fence(&self, mut via: Via<'_>, assertions: Assertions) -> Result<()> {
+        self.check_not_exposed("fence")?;
+        if !matches!(self.mode(), mode::IDLE | mode::FENCED | mode::IN_FENCE) {
+            return Err(wrong_epoch("fence", self.mode()));
+        }
+        let is_needless = assertions.contains(Assertions::NO_PRECEDE | Assertions::NO_SUCCEED);
+        let outcome = if self.size() == 2 && !is_needless && self.is_sole_user(&via) {
+            self.fence_pair(&mut via)
+        } else {
+            let flushed = via.flush(self.engine(), None);
+            flushed.and(if is_needless { Ok(()) } else { self.barrier(&mut via) })
+        };
+        self.leave(if assertions.contains(Assertions::NO_SUCCEED) {
+            mode::IDLE
+        } else {
+            mode::FENCED
+        });
+        outcome
+    }
+
+    /// With a third rank, its next operation could overtake those that are not acknowledged.
+    fn fence_pair(&self, via: &mut Via<'_>) -> Result<()> {
+        let (other, arrivals) = (self.target(1 - self.rank())?, Counter::round(0));
+        if other.base.is_null() {
+            self.note_user(via)?;
+        }
+        let count = self.epoch.fences.fetch_add(1, Relaxed) + 1;
+        let is_trailing = self.notify(via, other, Note::Add(arrivals, 1), true)?;
+        let mut settled = Ok(());
+        if other.base.is_null() {
+            other.has_trailing_requests.store(is_trailing && via.is_bound(), Relaxed);
+            settled = self.settle(via, other);
+        }
+        settled.and(self.wait_for(via, &[other.peer], || self.control.count(arrivals) >= count))
+    }
+
+    /// Waits for as much of an ended epoch's operations as the origin has to.
+    fn settle(&self, via: &mut Via<'_>, target: &Target) -> Result<()> {
+        let may_be_refused = target.data.is_none() && target.control.is_none();
+        match via.is_bound() && !may_be_refused {
+            true => via.flush_local(self.engine(), Some(target.peer)),
+            false => via.flush(self.engine(), Some(target.peer)),
+        }
+    }
+
+    fn barrier(&self, via: &mut Via<'_>) -> Result<()> {
+        if !self.is_on_one_host && self.size() > 2 {
+            return via.with(self.engine(), |context| Ok(self.group.barrier(context)?));
+        }
+        let (count, mut has_sent) = (self.epoch.fences.fetch_add(1, Relaxed) + 1, false);
+        for round in 0..self.size().next_power_of_two().ilog2() as usize {
+            let (next, arrivals) =
+                ((self.rank() + (1 << round)) % self.size(), Counter::round(round));
+            has_sent |= self.notify(via, self.target(next)?, Note::Add(arrivals, 1), false)?;
+            self.wait_for(via, self.group.members(), || self.control.count(arrivals) >= count)?;
+        }
+        if has_sent && !via.is_bound() { via.flush(self.engine(), None) } else { Ok(()) }
+    }
+
+    fn targets_of(&self, ranks: &[usize]) -> Result<Vec<Arc<Target>>> {
+        let targets = ranks.iter().map(|&rank| self.target(rank).cloned());
+        let mut targets = targets.collect::<Result<Vec<_>>>()?;
+        targets.sort_unstable_by_key(|target| target.place);
+        match targets.windows(2).find(|pair| pair[0].place == pair[1].place) {
+            Some(pair) => Err(Error::Invalid(format!("rank {} is listed twice", pair[0].place))),
+            None => Ok(targets),
+        }
+    }
+
+    /// Exposes this rank's part to `origins`, each of which calls [`Self::start`].
+    pub fn post(&self, mut via: Via<'_>, origins: &[usize], assertions: Assertions) -> Result<()> {
+        let origins = self.targets_of(origins)?;
+        if self.mode() == mode::IN_FENCE {
+            return Err(wrong_epoch("post", mode::IN_FENCE));
+        }
+        let mut exposure = self.epoch.exposure.lock();
+        if exposure.origins.is_some() {
+            return Err(Error::WrongEpoch { call: "post", state: "the window is posted already" });
+        }
+        exposure.origins = Some(origins.iter().map(|origin| origin.peer).collect());
+        exposure.completes += origins.len() as u64;
+        drop(exposure);
+        let unaware = origins.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK));
+        let told = unaware.map(|origin| self.notify(&mut via, origin, Note::Post, false).map(drop));
+        told.fold(Ok(()), Result::and).inspect_err(|_| self.epoch.exposure.lock().origins = None)
+    }
+
+    /// Opens an epoch on `targets`, once each has [posted](Self::post).
+    pub fn start(&self, mut via: Via<'_>, targets: &[usize], assertions: Assertions) -> Result<()> {
+        let targets = self.targets_of(targets)?;
+        self.enter("start", mode::STARTED)?;
+        for target in targets.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
+            let mut has_posted = false;
+            let waited = self.wait_for(&mut via, &[target.peer], || {
+                has_posted = has_posted || self.control.take_post(target.place);
+                has_posted
+            });
+            waited.inspect_err(|_| self.leave(mode::IDLE))?;
+        }
+        targets.iter().for_each(|target| target.access.set(stage::OPEN));
+        *self.epoch.listed.lock() = targets;
+        Ok(())
+    }
+
+    /// Ends the epoch of [`Self::start`], even if that fails. Its operations no longer use the
+    /// caller's memory, and are done at a target when that returns from [`Self::wait`].
+    pub fn complete(&self, mut via: Via<'_>) -> Result<()> {
+        if self.mode() != mode::STARTED {
+            return Err(Error::WrongEpoch { call: "complete", state: "start is not in effect" });
+        }
+        let (targets, follows) = (self.take_listed(), self.is_sole_user(&via));
+        let mut outcome = if follows { Ok(()) } else { via.flush(self.engine(), None) };
+        for target in &targets {
+            target.access.set(stage::CLOSED);
+            let told = self.notify(&mut via, target, Note::Add(Counter::COMPLETES, 1), follows);
+            outcome = outcome.and(told.map(drop));
+        }
+        for target in targets.iter().filter(|target| target.base.is_null()) {
+            outcome = outcome.and(self.settle(&mut via, target));
+        }
+        self.leave(mode::IDLE);
+        outcome
+    }
+
+    fn exposure(&self, call: &'static str) -> Result<(Arc<[Rank]>, u64)> {
+        let exposure = self.epoch.exposure.lock();
+        let origins = exposure.origins.clone().map(|origins| (origins, exposure.completes));
+        origins.ok_or(Error::WrongEpoch { call, state: "the window is not posted" })
+    }
+
+    /// Waits until every origin has [completed](Self::complete), and ends the exposure, even if
+    /// that fails.
+    pub fn wait(&self, mut via: Via<'_>) -> Result<()> {
+        let (origins, completes) = self.exposure("wait")?;
+        let is_over = || self.control.count(Counter::COMPLETES) >= completes;
+        let waited = self.wait_for(&mut via, &origins, is_over);
+        self.epoch.exposure.lock().origins = None;
+        waited
+    }
+
+    /// As [`Self::wait`] if that would not block. Returns whether it did.
+    pub fn test(&self, mut via: Via<'_>) -> Result<bool> {
+        let (origins, completes) = self.exposure("test")?;
+        let is_over = || self.control.count(Counter::COMPLETES) >= completes;
+        if !is_over() {
+            via.with(self.engine(), |context| match context.progress() {
+                Err(ferry_btl::Error::PeerLost { rank, .. }) if !origins.contains(&rank) => Ok(0),
+                progressed => Ok(progressed?),
+            })?;
+        }
+        if is_over() { self.wait(via).map(|()| true) } else { Ok(false) }
+    }
+}

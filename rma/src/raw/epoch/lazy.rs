@@ -1,0 +1,204 @@
+//! The lock of a rank whose control page is out of reach. It is asked for as late as may be, and
+//! small operations travel with the request, so that a short epoch is one round trip.
+
+use super::stage;
+use crate::raw::data::Work;
+use crate::raw::service::code;
+use crate::raw::target::Target;
+use crate::{Error, Result, Via};
+use ferry_btl::{Context, Engine, Question};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, Weak};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What every lane carries in one call, each way.
+const ROOM: usize = 768;
+
+/// Starts the reply to a lock request. The results of its operations follow.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Verdict {
+    /// One more than the place of a lost holder, if the lock was not taken.
+    lost_holder: u32,
+    /// One more than the refusal of an operation.
+    refusal: u32,
+}
+
+impl Verdict {
+    pub(crate) const DONE: Self = Self { lost_holder: 0, refusal: 0 };
+
+    pub(crate) fn holder_lost(place: usize) -> Self {
+        Self { lost_holder: place as u32 + 1, ..Self::DONE }
+    }
+
+    pub(crate) fn refused(code: u8) -> Self {
+        Self { refusal: u32::from(code) + 1, ..Self::DONE }
+    }
+}
+
+/// Precedes the body of each operation in a lock request.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Carried {
+    offset: u64,
+    code: u16,
+    body_len: u16,
+    reply_len: u32,
+}
+
+impl Carried {
+    /// Each operation with where its result goes, within `room`. A malformed one ends them.
+    pub(crate) fn split(
+        mut bytes: &[u8],
+        room: usize,
+    ) -> impl Iterator<Item = Option<(Work<'_>, usize)>> {
+        let mut used = 0;
+        std::iter::from_fn(move || {
+            let next = (!bytes.is_empty()).then(|| std::mem::take(&mut bytes))?;
+            Some(Self::read_from_prefix(next).ok().and_then(|(head, rest)| {
+                let (body, rest) = rest.split_at_checked(head.body_len.into())?;
+                let (start, len) = (used, head.reply_len as usize);
+                let work = Work::decode(head.code, head.offset, body, len)?;
+                (bytes, used) = (rest, Some(start + len).filter(|&end| end <= room)?);
+                Some((work, start))
+            }))
+        })
+    }
+}
+
+/// The operations that wait for their lock to be asked for.
+#[derive(Default)]
+pub(crate) struct Deferred {
+    body: Vec<u8>,
+    results: Vec<(*mut u8, usize)>,
+    reply_len: usize,
+}
+
+// SAFETY: whoever starts an operation vouches for its result until it is over, on any thread.
+unsafe impl Send for Deferred {}
+
+impl Deferred {
+    /// Returns where the operation's body goes, if there is room for it.
+    pub(crate) fn add(
+        &mut self,
+        code: u16,
+        offset: isize,
+        body_len: usize,
+        result: *mut u8,
+        reply_len: usize,
+    ) -> Option<&mut [u8]> {
+        let start = self.body.len() + size_of::<Carried>();
+        if body_len > ROOM.checked_sub(start)?
+            || reply_len > ROOM - size_of::<Verdict>() - self.reply_len
+        {
+            return None;
+        }
+        let head = Carried {
+            offset: offset as u64,
+            code,
+            body_len: body_len as u16,
+            reply_len: reply_len as u32,
+        };
+        self.body.extend_from_slice(head.as_bytes());
+        self.body.resize(start + body_len, 0);
+        self.results.extend((reply_len > 0).then_some((result, reply_len)));
+        self.reply_len += reply_len;
+        Some(&mut self.body[start..])
+    }
+
+    fn deliver(&self, mut reply: &[u8]) {
+        for &(result, len) in &self.results {
+            let bytes;
+            (bytes, reply) = reply.split_at(len);
+            // SAFETY: whoever deferred the operation vouched for this many bytes.
+            unsafe { result.copy_from_nonoverlapping(bytes.as_ptr(), len) };
+        }
+    }
+}
+
+impl Target {
+    /// Waits for whoever is getting the lock. Returns its kind if it is now ours to get.
+    pub(super) fn claim_acquiring(&self, context: &mut Context) -> Result<Option<u8>> {
+        loop {
+            let state = self.access.state.load(Acquire);
+            let kind = state & !stage::MASK;
+            match state & stage::MASK {
+                stage::WANTED if self.access.change(state, kind | stage::ACQUIRING) => {
+                    return Ok(Some(kind));
+                }
+                stage::CLOSED | stage::OPEN => return Ok(None),
+                _ => context.wait_for(&[self.peer], || self.access.stage() != stage::ACQUIRING)?,
+            }
+        }
+    }
+
+    /// Gets the lock if it is still wanted. With `then_unlock` it is let go in the same trip, and
+    /// the access is left open with no lock.
+    pub(super) fn request_lock(
+        &self,
+        context: &mut Context,
+        origin: usize,
+        then_unlock: bool,
+    ) -> Result<()> {
+        let Some(kind) = self.claim_acquiring(context)? else { return Ok(()) };
+        let deferred = std::mem::take(&mut *self.access.deferred.lock());
+        let exclusive = if kind == stage::EXCLUSIVE { code::EXCLUSIVE } else { 0 };
+        let code = code::LOCK | exclusive | if then_unlock { code::THEN_UNLOCK } else { 0 };
+        let (question, mut reply) = (Question::new(code, origin as u64).aside(), [0; ROOM]);
+        let reply = &mut reply[..size_of::<Verdict>() + deferred.reply_len];
+        let called = context.call(&self.segment, question, &deferred.body, reply);
+        let (verdict, results) = Verdict::read_from_prefix(reply).unwrap_or((Verdict::DONE, &[]));
+        let holder = (verdict.lost_holder as usize).checked_sub(1);
+        if let Some(error) =
+            called.err().map(Error::from).or(holder.map(|rank| Error::HolderLost { rank }))
+        {
+            self.access.set(kind | stage::WANTED);
+            return Err(error);
+        }
+        deferred.deliver(results);
+        self.access.set(if then_unlock { stage::OPEN } else { kind | stage::OPEN });
+        match verdict.refusal.checked_sub(1) {
+            Some(code) => {
+                Err(ferry_btl::Error::Refused { rank: self.peer, code: code as u8 }.into())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A lock that this thread has put off.
+struct Pending {
+    target: Weak<Target>,
+    origin: usize,
+    engine: Engine,
+}
+
+thread_local!(static PENDING: Cell<Option<Box<Pending>>> = const { Cell::new(None) });
+
+pub(super) fn put_off(target: &Arc<Target>, origin: usize, engine: &Engine) {
+    let pending = Pending { target: Arc::downgrade(target), origin, engine: engine.clone() };
+    let _ = PENDING.try_with(|slot| slot.set(Some(Box::new(pending))));
+}
+
+/// Programs avoid deadlock by the order of their locks and waits, on any window, so each of those
+/// first gets the lock that was put off.
+#[inline]
+pub(super) fn take_pending(via: &mut Via<'_>, engine: &Engine) -> Result<()> {
+    match PENDING.try_with(Cell::take) {
+        Ok(Some(pending)) => pending.request(via, engine),
+        _ => Ok(()),
+    }
+}
+
+impl Pending {
+    #[cold]
+    fn request(&self, via: &mut Via<'_>, engine: &Engine) -> Result<()> {
+        let Some(target) = self.target.upgrade().filter(|it| it.access.stage() == stage::WANTED)
+        else {
+            return Ok(());
+        };
+        let mut via = if *engine == self.engine { via.again() } else { Via::Bound };
+        via.with(&self.engine, |context| target.request_lock(context, self.origin, false))
+    }
+}

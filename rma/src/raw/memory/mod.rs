@@ -1,0 +1,14 @@
+//! The memory of windows that are not simply one region: files, and attached pieces.
+
+mod attached;
+mod file;
+mod found;
+
+pub(super) use attached::{Attached, Pieces};
+pub(super) use file::{FileKey, Mapping};
+pub(super) use found::{Finding, Found};
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: it only reads a constant of the system.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

@@ -1,0 +1,218 @@
+//! The target's side: what its service context does for origins that cannot do it themselves.
+
+use super::data::Work;
+use super::epoch::{Carried, Verdict};
+use super::memory::{Attached, Pieces};
+use crate::control::{Control, Counter, Held, Locker, Mask, PLACE_BITS};
+use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
+use ferry_btl::{Call, Engine, Group, Outcome, Rank, Service};
+use parking_lot::RwLockReadGuard;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// The calls that move no data. Lower codes are those of [`Work`].
+pub(super) mod code {
+    /// The argument is a counter, and the body what to add.
+    pub(crate) const ADD: u16 = 0xff00;
+    /// The argument is the caller's place, here and in all below.
+    pub(crate) const POST: u16 = 0xff01;
+    pub(crate) const UNLOCK_SHARED: u16 = 0xff02;
+    pub(crate) const UNLOCK_EXCLUSIVE: u16 = 0xff03;
+    /// The argument is an address in a dynamic window.
+    pub(crate) const FIND: u16 = 0xff04;
+    /// With the two flags below. The body holds operations to carry out under the lock.
+    pub(crate) const LOCK: u16 = 0xff08;
+    pub(crate) const EXCLUSIVE: u16 = 1;
+    pub(crate) const THEN_UNLOCK: u16 = 2;
+    pub(crate) const LAST_LOCK: u16 = LOCK | EXCLUSIVE | THEN_UNLOCK;
+}
+
+/// The memo of a lock request that has the lock, and waits for stripes.
+const LOCKED: u64 = u64::MAX;
+/// Else the memo is its ticket, above the time of its first try in milliseconds.
+const TIME: u64 = (1 << PLACE_BITS) - 1;
+/// How often a call that waits asks whether those in its way are alive.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+pub(super) enum Exposed {
+    Fixed(*mut u8, usize),
+    Attached(Arc<Attached>),
+}
+
+/// The exposed memory, which stays while this lives.
+pub(super) enum View<'a> {
+    Fixed(*mut u8, usize),
+    Attached(RwLockReadGuard<'a, Pieces>),
+}
+
+impl View<'_> {
+    /// What the offsets in `span` count from, if all of it is exposed.
+    #[inline]
+    pub(super) fn base_of(&self, span: Range<isize>) -> Option<*mut u8> {
+        match self {
+            Self::Fixed(base, len) => {
+                (span.start >= 0 && span.end as usize <= *len).then_some(*base)
+            }
+            Self::Attached(pieces) => pieces.base_of(span),
+        }
+    }
+}
+
+pub(super) struct Servant {
+    control: Control,
+    exposed: Exposed,
+    is_lock_free: bool,
+    place: usize,
+    engine: Engine,
+    members: Box<[Rank]>,
+    born: Instant,
+    last_look: parking_lot::Mutex<Instant>,
+}
+
+// SAFETY: the pointer is to memory that outlives the service, and is never made a reference.
+unsafe impl Send for Servant {}
+// SAFETY: as above.
+unsafe impl Sync for Servant {}
+
+impl Service for Servant {
+    fn serve(&self, call: &mut Call<'_>) -> Outcome {
+        match if call.code < code::ADD { self.operate(call) } else { self.synchronise(call) } {
+            Ok(()) => Outcome::Done,
+            Err(outcome) => outcome,
+        }
+    }
+}
+
+impl Servant {
+    pub(super) fn new(
+        group: &Group,
+        control: Control,
+        exposed: Exposed,
+        is_lock_free: bool,
+    ) -> Self {
+        let (engine, members, born) =
+            (group.engine().clone(), group.members().into(), Instant::now());
+        let (place, last_look) = (group.rank(), born.into());
+        Self { control, exposed, is_lock_free, place, engine, members, born, last_look }
+    }
+
+    #[inline]
+    fn view(&self) -> View<'_> {
+        match &self.exposed {
+            Exposed::Fixed(base, len) => View::Fixed(*base, *len),
+            Exposed::Attached(attached) => View::Attached(attached.read()),
+        }
+    }
+
+    #[inline]
+    fn operate(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+        let view = self.view();
+        let work = Work::decode(call.code, call.argument, call.body, call.reply.len());
+        let work = work.ok_or(Outcome::Refused(MALFORMED))?;
+        let _held = self.stripes(work.check(&view).ok_or(Outcome::Refused(NOT_ATTACHED))?)?;
+        // SAFETY: it was checked against this view and this reply, and its stripes are held.
+        unsafe { work.carry_out(&view, call.reply.as_mut_ptr(), self.is_lock_free) };
+        Ok(())
+    }
+
+    #[inline]
+    fn stripes(&self, mask: Mask) -> Result<Held<'_>, Outcome> {
+        self.control.stripes().try_lock(mask, self.place).map_err(|holder| {
+            let is_lost = super::is_lost(&self.engine, &self.members, holder);
+            if is_lost { Outcome::Refused(STRIPE_HOLDER_LOST) } else { Outcome::Again }
+        })
+    }
+
+    fn synchronise(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+        let (malformed, place) = (Outcome::Refused(MALFORMED), call.argument as usize);
+        match call.code {
+            code::ADD => {
+                let amount = u64::read_from_bytes(call.body).map_err(|_| malformed)?;
+                self.control.add(Counter(place), amount).then_some(()).ok_or(malformed)?;
+            }
+            code::FIND => {
+                let View::Attached(pieces) = self.view() else { return Err(malformed) };
+                let found = pieces.find(call.argument as isize);
+                let found = found.ok_or(Outcome::Refused(NOT_ATTACHED))?;
+                found.write_to(call.reply).map_err(|_| malformed)?;
+            }
+            _ if self.members.get(place) != Some(&call.origin) => return Err(malformed),
+            code::POST => self.control.post(place),
+            code::UNLOCK_SHARED => self.control.unlock(place, false),
+            code::UNLOCK_EXCLUSIVE => self.control.unlock(place, true),
+            code::LOCK..=code::LAST_LOCK if call.reply.len() >= size_of::<Verdict>() => {
+                let verdict =
+                    self.epoch(call, Locker::new(place, call.code & code::EXCLUSIVE != 0))?;
+                verdict.write_to_prefix(call.reply).map_err(|_| malformed)?;
+            }
+            _ => return Err(malformed),
+        }
+        Ok(())
+    }
+
+    /// Takes the lock, carries out what came with the request, and lets go if that is asked.
+    fn epoch(&self, call: &mut Call<'_>, locker: Locker) -> Result<Verdict, Outcome> {
+        if *call.memo != LOCKED {
+            if let Some(holder) = self.lock(locker, call.memo)? {
+                return Ok(Verdict::holder_lost(holder));
+            }
+            *call.memo = LOCKED;
+        }
+        let verdict = match self.carry_out_all(call) {
+            Ok(()) => Verdict::DONE,
+            Err(Outcome::Refused(code)) => Verdict::refused(code),
+            Err(again) => return Err(again),
+        };
+        if call.code & code::THEN_UNLOCK != 0 {
+            self.control.unlock(locker.place, locker.exclusive);
+        }
+        Ok(verdict)
+    }
+
+    /// Returns a holder that is lost, in which case the lock is not taken.
+    fn lock(&self, mut locker: Locker, memo: &mut u64) -> Result<Option<usize>, Outcome> {
+        let now = || self.born.elapsed().as_millis() as u64;
+        let waited = if *memo == 0 { 0 } else { now().wrapping_sub(*memo) & TIME };
+        locker.ticket = *memo >> PLACE_BITS;
+        if self.control.try_lock(&mut locker, Duration::from_millis(waited)) {
+            return Ok(None);
+        }
+        if *memo == 0 {
+            *memo = locker.ticket << PLACE_BITS | now() & TIME;
+        }
+        let mut last_look = self.last_look.lock();
+        if Duration::from_millis(waited).min(last_look.elapsed()) < LOOK_EVERY {
+            return Err(Outcome::Again);
+        }
+        let is_lost = |place| super::is_lost(&self.engine, &self.members, place);
+        let Some(holder) = self.control.lost_holder(&locker, is_lost) else {
+            *last_look = Instant::now();
+            return Err(Outcome::Again);
+        };
+        self.control.withdraw(&locker);
+        Ok(Some(holder))
+    }
+
+    /// One operation that is refused does not stop the others.
+    fn carry_out_all(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+        let (view, results) = (self.view(), &mut call.reply[size_of::<Verdict>()..]);
+        let carried = || Carried::split(call.body, results.len());
+        let mut mask = 0;
+        for operation in carried() {
+            mask |= operation.ok_or(Outcome::Refused(MALFORMED))?.0.check(&view).unwrap_or(0);
+        }
+        let (_held, mut outcome) = (self.stripes(mask)?, Ok(()));
+        for (work, offset) in carried().flatten() {
+            match work.check(&view) {
+                // SAFETY: as in `operate`; `split` keeps each result inside the reply.
+                Some(_) => unsafe {
+                    work.carry_out(&view, results.as_mut_ptr().add(offset), self.is_lock_free);
+                },
+                None => outcome = Err(Outcome::Refused(NOT_ATTACHED)),
+            }
+        }
+        outcome
+    }
+}

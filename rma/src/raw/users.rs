@@ -1,0 +1,65 @@
+//! Which threads use a window by their bound contexts. Two contexts keep no order between them, so
+//! what must stay in order is flushed when the thread changes.
+
+use super::RawWindow;
+use super::target::Target;
+use crate::{Result, Via};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+const NOBODY: u64 = 0;
+const SEVERAL: u64 = u64::MAX;
+
+/// The only thread that has sent anything, until there is a second.
+#[derive(Default)]
+pub(super) struct Users(AtomicU64);
+
+/// Never reused, unlike the address of a thread-local.
+#[inline]
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Relaxed));
+    NUMBER.with(|&number| number)
+}
+
+impl RawWindow {
+    /// Called before anything is sent. A sole user may have left an epoch's end unacknowledged.
+    #[inline]
+    pub(super) fn note_user(&self, via: &Via<'_>) -> Result<()> {
+        let (known, users) = (self.users.0.load(Acquire), &self.users.0);
+        if known == SEVERAL {
+            return Ok(());
+        }
+        let me = if via.is_bound() { this_thread() } else { SEVERAL };
+        if known != me && users.compare_exchange(NOBODY, me, Release, Relaxed).is_err() {
+            self.engine().flush_shared(None)?;
+            users.store(SEVERAL, Release);
+        }
+        Ok(())
+    }
+
+    /// Whether all that a flush would cover is on the caller's own context.
+    #[inline]
+    pub(super) fn is_sole_user(&self, via: &Via<'_>) -> bool {
+        !via.is_bound() || [NOBODY, this_thread()].contains(&self.users.0.load(Acquire))
+    }
+
+    /// Runs `start`, which starts an accumulate, after those of other threads have taken effect.
+    #[inline]
+    pub(super) fn after_other_threads(
+        &self,
+        target: &Target,
+        start: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (me, last) = (this_thread(), &target.last_accumulator);
+        if last.load(Acquire) != me && last.swap(me, SeqCst) != NOBODY {
+            self.engine().flush_shared(Some(target.peer))?;
+        }
+        start()?;
+        // A thread that took over meanwhile may have flushed too early to cover this.
+        if last.load(SeqCst) != me {
+            self.engine().flush_shared(Some(target.peer))?;
+        }
+        Ok(())
+    }
+}

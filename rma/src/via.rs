@@ -1,0 +1,69 @@
+//! Which context carries a call.
+
+use crate::Result;
+use ferry_btl::{Context, Engine, Rank};
+
+/// The context that a call on a window uses. `&mut Context` converts to it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Via<'a> {
+    /// The one bound to the calling thread, which mapped accesses do not even lock. A flush, and
+    /// the end of an epoch, cover what every thread has started this way.
+    Bound,
+    /// This one. A flush, and the end of an epoch, cover what was started on it; other contexts
+    /// in the same epoch flush their own first.
+    Context(&'a mut Context),
+}
+
+impl<'a> From<&'a mut Context> for Via<'a> {
+    #[inline]
+    fn from(context: &'a mut Context) -> Self {
+        Self::Context(context)
+    }
+}
+
+impl Via<'_> {
+    /// The same, for one more call.
+    #[inline]
+    pub fn again(&mut self) -> Via<'_> {
+        match self {
+            Self::Bound => Via::Bound,
+            Self::Context(context) => Via::Context(context),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_bound(&self) -> bool {
+        matches!(self, Self::Bound)
+    }
+
+    #[inline]
+    pub(crate) fn with<T>(
+        &mut self,
+        engine: &Engine,
+        work: impl FnOnce(&mut Context) -> Result<T>,
+    ) -> Result<T> {
+        match self {
+            Self::Bound => engine.with_bound(work)?,
+            Self::Context(context) => work(context),
+        }
+    }
+
+    /// Toward one rank of the engine, or all.
+    #[inline]
+    pub(crate) fn flush(&mut self, engine: &Engine, rank: Option<Rank>) -> Result<()> {
+        Ok(match (self, rank) {
+            (Self::Bound, _) => engine.flush_shared(rank),
+            (Self::Context(context), Some(rank)) => context.flush(rank),
+            (Self::Context(context), None) => context.flush_all(),
+        }?)
+    }
+
+    #[inline]
+    pub(crate) fn flush_local(&mut self, engine: &Engine, rank: Option<Rank>) -> Result<()> {
+        Ok(match self {
+            Self::Bound => engine.flush_shared_local(rank),
+            Self::Context(context) => context.flush_local(rank),
+        }?)
+    }
+}

@@ -1,0 +1,86 @@
+//! Attaching and detaching.
+
+use crate::common::Traffic;
+use crate::fixture::{assert_fails, everywhere};
+use ferry::Counter;
+use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
+use ferry::window::{Datatype, Error, Hints, Lock, Memory, Result, Via, Window};
+
+/// Reads words of rank 0 in an epoch of their own.
+fn read(window: &RawWindow, address: usize, datatype: &Datatype) -> Result<Vec<u64>> {
+    let mut words = vec![0u64; datatype.size() / 8];
+    let result = Items::new(words.as_mut_ptr().cast(), words.len(), Datatype::of::<u64>());
+    window.lock(Via::Bound, 0, Lock::Shared, Assertions::empty())?;
+    // SAFETY: the words are not used before the unlock.
+    let started =
+        unsafe { window.get(Via::Bound, result, Place::new(0, address, 1, datatype), None) };
+    started.and(window.unlock(Via::Bound, 0)).map(|()| words)
+}
+
+#[test]
+fn pieces_come_and_go_one_by_one() {
+    everywhere(3, |job, ctx, _| {
+        let window =
+            RawWindow::new(ctx.into(), job.world(), Part::dynamic(), &Hints::new(job.engine()))?;
+        let mut memory: Vec<u64> = (0..300 * 8).collect();
+        let (own, word) = (memory.as_mut_ptr().cast::<u8>(), Datatype::of::<u64>());
+        let mut base = [own.addr()];
+        // SAFETY: the memory outlives the window, and is not touched.
+        let attach = |offset: usize, len| unsafe { window.attach(own.wrapping_add(offset), len) };
+        (0..300).try_for_each(|piece| attach(64 * piece, 64))?;
+        job.world().broadcast(ctx, 0, &mut base)?;
+        let piece = |piece: usize| read(&window, base[0] + 64 * piece + 8, word);
+        (0..300).for_each(|index| assert_eq!(piece(index).unwrap(), [8 * index as u64 + 1]));
+        job.world().barrier(ctx)?;
+
+        (0..300).step_by(2).try_for_each(|piece| window.detach(own.wrapping_add(64 * piece)))?;
+        attach(64, 64)?;
+        window.detach(own.wrapping_add(64))?;
+        assert_fails!(attach(32, 64), Error::Overlap { .. });
+        assert_fails!(attach(64 * 3 + 32, 64), Error::Overlap { .. });
+        assert_fails!(window.detach(own), Error::NotAttached);
+        // The same address again, with another size.
+        attach(64 * 4, 16)?;
+        job.world().barrier(ctx)?;
+        (1..300)
+            .step_by(2)
+            .chain([4])
+            .for_each(|index| assert_eq!(piece(index).unwrap(), [8 * index as u64 + 1]));
+        assert_fails!(piece(2), Error::NotAttached);
+        assert_fails!(read(&window, base[0] + 64 * 4 + 16, word), Error::NotAttached);
+        assert_fails!(read(&window, base[0] + 64 + 60, word), Error::NotAttached);
+        assert_eq!(read(&window, base[0] + 64, &Datatype::hvector(3, 1, 128, word)?)?, [8, 24, 40]);
+        job.world().barrier(ctx)?;
+
+        window.detach(own.wrapping_add(64))?;
+        job.world().barrier(ctx)?;
+        assert_fails!(piece(1), Error::NotAttached);
+        window.free(ctx.into())
+    });
+}
+
+#[test]
+fn a_hundred_thousand_pieces_work_and_one_is_looked_up_once() {
+    everywhere(2, |job, ctx, _| {
+        let window =
+            Window::new(&mut *ctx, job.world(), Memory::Dynamic, &Hints::new(job.engine()))?;
+        let indices =
+            (0..100_000u64).map(|value| window.attach(vec![value])).collect::<Result<Vec<_>>>()?;
+        job.world().barrier(ctx)?;
+        let other = 1 - job.rank();
+        window.lock_all(&mut *ctx, |epoch| {
+            for value in (0..100_000).step_by(997) {
+                let mut got = [0];
+                epoch.get(other, indices[value], &mut got)?;
+                assert_eq!(got, [value as u64]);
+            }
+            let traffic = Traffic::from_now(job.engine());
+            (0..100).try_for_each(|_| epoch.put(other, indices[997], &[5]))?;
+            assert_eq!(traffic.total(Counter::Puts) + traffic.total(Counter::Calls), 100);
+            Ok(())
+        })?;
+        job.world().barrier(ctx)?;
+        assert_eq!(window.detach(indices[997])?, [5]);
+        window.free(ctx).map(drop)
+    });
+}

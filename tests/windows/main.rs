@@ -1,0 +1,16 @@
+//! Windows, with real processes on real UCT.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod atomics;
+mod dynamic;
+mod fixture;
+mod flavors;
+mod layouts;
+mod locks;
+mod misuse;
+mod model;
+mod progress;
+mod resources;
+mod synchronisation;

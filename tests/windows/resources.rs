@@ -1,0 +1,111 @@
+//! Windows give back what they take, and fail together when something runs out.
+
+use crate::common::{FERRY, Launch, run, scaled, skip};
+use crate::fixture::{FLAVORS, Fixture};
+use ferry::window::{Flavor, Hints, Memory, Window};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+fn status_in_bytes(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
+}
+
+fn descriptors() -> u64 {
+    std::fs::read_dir("/proc/self/fd").unwrap().count() as u64
+}
+
+#[test]
+fn ten_thousand_windows_and_contexts_leave_nothing() {
+    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).run(|job, _, _| {
+        let churn = |windows: usize| {
+            for flavor in FLAVORS.into_iter().cycle().take(windows) {
+                let (mut ctx, other) = (job.context().unwrap(), 1 - job.rank());
+                let it = Fixture::<u8>::new(job, &mut ctx, flavor, 4096, "").unwrap();
+                it.window
+                    .lock_all(&mut ctx, |epoch| epoch.put(other, it.starts[other], &[1]))
+                    .unwrap();
+                it.window.free(&mut ctx).unwrap();
+            }
+            (
+                descriptors(),
+                status_in_bytes("RssAnon:"),
+                std::fs::read("/proc/self/maps").unwrap().len(),
+            )
+        };
+        let (before, after) = (churn(scaled(400)), churn(scaled(10_000)));
+        // A thread's first sleep opens one descriptor.
+        assert!(
+            after.0 <= before.0 + 1
+                && after.1 < before.1 + (512 << 10)
+                && after.2 < before.2 + 1000,
+            "{before:?} {after:?}"
+        );
+    });
+}
+
+#[test]
+fn freeing_a_dynamic_window_drops_its_pieces() {
+    Launch::new(2).run(|job, ctx, _| {
+        let it = Fixture::<u8>::new(job, ctx, Flavor::Dynamic, 40 << 20, "").unwrap();
+        let touch = |epoch: &mut ferry::window::Epoch<'_, '_, u8>| {
+            (0..2).try_for_each(|rank| epoch.put(rank, it.starts[rank], &[1]))
+        };
+        it.window.fence(&mut *ctx, touch).unwrap();
+        let before = status_in_bytes("VmData:");
+        it.window.free(ctx).unwrap();
+        assert!(status_in_bytes("VmData:") < before - (30 << 20));
+    });
+}
+
+#[test]
+fn when_something_runs_out_every_rank_hears_and_old_windows_work() {
+    Launch::new(2).run(|job, ctx, _| {
+        job.world().barrier(ctx).unwrap();
+        let limits =
+            [Resource::RLIMIT_NOFILE, Resource::RLIMIT_AS].map(|it| (it, getrlimit(it).unwrap()));
+        if job.rank() == 1 {
+            setrlimit(limits[0].0, descriptors() + 2, limits[0].1.1).unwrap();
+            setrlimit(limits[1].0, status_in_bytes("VmSize:") + (200 << 20), limits[1].1.1)
+                .unwrap();
+        }
+        let len = if job.rank() == 1 { 16 << 20 } else { 1 };
+        let windows: Vec<_> =
+            std::iter::from_fn(|| Window::<u8>::allocate(&mut *ctx, job.world(), len).ok())
+                .collect();
+        assert!((4..14).contains(&windows.len()), "{}", windows.len());
+        for mut window in windows {
+            window.fence(&mut *ctx, |epoch| epoch.put(1 - job.rank(), 0, &[1])).unwrap();
+            assert_eq!(window.exclusive(&mut *ctx, |own| own[0]).unwrap(), 1);
+            job.world().barrier(ctx).unwrap();
+        }
+        limits.into_iter().for_each(|(it, (soft, hard))| setrlimit(it, soft, hard).unwrap());
+    });
+}
+
+#[test]
+fn a_small_dev_shm_gives_working_memory_or_an_error_and_no_sigbus() {
+    let script = "mount -t tmpfs -o size=64m small /dev/shm && exec \"$@\"";
+    let small = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"];
+    if std::env::var_os("PMI_RANK").is_none()
+        && run(std::process::Command::new(small[0]).args(&small[1..]).arg("true")).code != Some(0)
+    {
+        return skip("this user may not make a mount namespace");
+    }
+    let launcher = [&small[..], &[FERRY, "run"]].concat();
+    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).launcher(&launcher).run(|job, ctx, _| {
+        let len = (128 << 20) * job.rank();
+        for memory in [Memory::Allocate(len), Memory::Shared(len)] {
+            let mut window =
+                Window::new(&mut *ctx, job.world(), memory, &Hints::new(job.engine())).unwrap();
+            window.exclusive(&mut *ctx, |own| own.fill(7u8)).unwrap();
+            let mut last = [0];
+            window.fence(&mut *ctx, |epoch| epoch.get(1, (128 << 20) - 1, &mut last)).unwrap();
+            assert_eq!(last, [7]);
+        }
+        let in_a_file = Hints::new(job.engine()).with("window_dir=/dev/shm").unwrap();
+        let error =
+            Window::<u8>::new(ctx, job.world(), Memory::Allocate(len), &in_a_file).unwrap_err();
+        assert!(error.to_string().contains("No space left"), "{error}");
+    });
+}
