@@ -3,7 +3,7 @@ CARGO_DIR := $(shell scripts/find-cargo 2>/dev/null)
 export PATH := $(if $(CARGO_DIR),$(CARGO_DIR):)$(PATH)
 CARGO := $(if $(CARGO_DIR),"$(CARGO_DIR)/cargo",cargo)
 
-.PHONY: demo test lint rust
+.PHONY: install demo test lint rust
 
 demo: rust
 	@scripts/install-packages build
@@ -21,7 +21,12 @@ lint: rust
 	$(CARGO) check --workspace --locked
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
-	shellcheck scripts/* .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in .ci/run
+
+# PREFIX, DESTDIR and PROFILE are explained in the script.
+install: rust
+	@scripts/install-packages build
+	scripts/install
 
 # Says how to get a recent enough Rust, if there is none.
 rust:

@@ -1,0 +1,3 @@
+/* Where older programs look for the header. */
+
+#include "../shmem.h"
