@@ -139,7 +139,7 @@ static void *put_from_thread(void *to)
     return NULL;
 }
 
-/* The target naps, to leave its core to the second thread on a small machine. */
+/* A target that is not needed naps, to leave its core to the second thread on a small machine. */
 static void threaded_put_rate(long count)
 {
     if (me == 0) {
@@ -147,9 +147,12 @@ static void threaded_put_rate(long count)
         pthread_barrier_wait(&gate);
         pthread_barrier_wait(&gate);
         shmem_long_atomic_set(word, 1, 1);
+    } else if (shmem_ptr(word, 0)) {
+        while (!shmem_long_test(word, SHMEM_CMP_EQ, 1))
+            usleep(100);
+    } else {
+        shmem_long_wait_until(word, SHMEM_CMP_EQ, 1);
     }
-    while (me == 1 && !shmem_long_test(word, SHMEM_CMP_EQ, 1))
-        usleep(20);
 }
 
 struct row {

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::atomic::{Ordering, fence};
 
 /// A few microseconds of looking at nothing but the memory, which sees a store soonest.
-const SPINS: usize = 128;
+const SPINS: usize = 2048;
 /// A loop of failing tests gives its core to others this often.
 const YIELD_EVERY: u32 = 32;
 
@@ -58,11 +58,9 @@ impl Base {
             return Ok(());
         }
         if a_store && self.engine.shared_are_idle() {
-            for _ in 0..SPINS {
-                std::hint::spin_loop();
-                if is_ready() {
-                    return Ok(());
-                }
+            // A pause between two looks would add half its length to every wait.
+            if (0..SPINS).any(|_| is_ready()) {
+                return Ok(());
             }
         }
         self.block(&mut is_ready)
