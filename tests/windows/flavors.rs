@@ -37,7 +37,7 @@ fn each_flavor_takes_its_lane() {
             };
             it.window.lock_all(&mut *ctx, put).unwrap();
             let (lane, counter) = match flavor {
-                Flavor::Shared if !set.maps() => ("self", Counter::Puts),
+                Flavor::Shared if !set.maps() || job.rank() == 0 => ("self", Counter::Puts),
                 Flavor::Create | Flavor::Dynamic if set.has("cma") => ("cma", Counter::Puts),
                 Flavor::Dynamic if !set.maps() => (set.lane(), Counter::Calls),
                 _ => (set.lane(), Counter::Puts),

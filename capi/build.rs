@@ -1,0 +1,8 @@
+//! Names the shared library.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    let soname = concat!("libferry.so.", env!("CARGO_PKG_VERSION_MAJOR"));
+    // Threads keep destructors that point into the library, so it is never unloaded.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");
+}

@@ -1,0 +1,1316 @@
+/* libferry: active messages, RDMA, atomics and windows, directly on UCX's UCT.
+ *
+ * Generated from the Rust sources; do not edit.
+ *
+ * A function that can fail returns a ferry_status_t, and writes its results only on success.
+ * ferry_last_error() then has the cause. A NULL that is not said to be allowed is such a failure.
+ * Every handle may be used by many threads at once, except a private context and a message. */
+
+#ifndef FERRY_H
+#define FERRY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * For ferry_context_new: the free context with the lowest id.
+ */
+#define FERRY_ANY_CONTEXT 4294967295
+
+/**
+ * In place of a rank: all of them.
+ */
+#define FERRY_ALL_RANKS -1
+
+/**
+ * For ferry_datatype_from_runs: bytes that match any type of their size, and cannot be reduced.
+ */
+#define FERRY_UNTYPED 4294967295
+
+/**
+ * What became of a call. Later releases may add values.
+ */
+typedef enum ferry_status_t {
+    /**
+     * It worked.
+     */
+    FERRY_OK = 0,
+    /**
+     * An argument is NULL, out of its range, or at odds with another.
+     */
+    FERRY_ERROR_INVALID = 1,
+    /**
+     * A config string or a hint cannot be read.
+     */
+    FERRY_ERROR_CONFIG = 2,
+    /**
+     * The config selects no transport, or none that reaches a peer.
+     */
+    FERRY_ERROR_UNREACHABLE = 3,
+    /**
+     * A peer runs another version, or with other settings.
+     */
+    FERRY_ERROR_INCOMPATIBLE = 4,
+    /**
+     * The launcher or the embedder's allgather failed.
+     */
+    FERRY_ERROR_BOOTSTRAP = 5,
+    /**
+     * The system refused something, such as memory or a descriptor.
+     */
+    FERRY_ERROR_SYSTEM = 6,
+    /**
+     * A collective step failed on another rank.
+     */
+    FERRY_ERROR_REMOTE = 7,
+    /**
+     * A rank that the call depends on has died or shut down.
+     */
+    FERRY_ERROR_PEER_LOST = 8,
+    /**
+     * There is no such rank.
+     */
+    FERRY_ERROR_RANK = 9,
+    /**
+     * The context or the tag is in use.
+     */
+    FERRY_ERROR_IN_USE = 10,
+    /**
+     * An access is outside the memory that is exposed, or misaligned.
+     */
+    FERRY_ERROR_RANGE = 11,
+    /**
+     * The region is no longer exposed.
+     */
+    FERRY_ERROR_STALE = 12,
+    /**
+     * The call does not fit the window's epoch.
+     */
+    FERRY_ERROR_EPOCH = 13,
+    /**
+     * Datatypes do not match, or one cannot be made.
+     */
+    FERRY_ERROR_TYPE = 14,
+    /**
+     * The operation is not defined on the datatype.
+     */
+    FERRY_ERROR_OP = 15,
+    /**
+     * The call is not for this flavor of window.
+     */
+    FERRY_ERROR_FLAVOR = 16,
+    /**
+     * The memory overlaps a piece that is attached.
+     */
+    FERRY_ERROR_OVERLAP = 17,
+    /**
+     * The engine has shut down.
+     */
+    FERRY_ERROR_CLOSED = 18,
+    /**
+     * Anything else, a bug in ferry included.
+     */
+    FERRY_ERROR_OTHER = 19,
+} ferry_status_t;
+
+/**
+ * What a program knows about an epoch, as in MPI. A call takes 0 or several, joined by `|`.
+ */
+typedef enum ferry_assertion_t {
+    /**
+     * No lock conflicts with this one; or the matching posts have been called.
+     */
+    FERRY_NO_CHECK = 1,
+    /**
+     * On every rank, the fence completes no operation.
+     */
+    FERRY_NO_PRECEDE = 2,
+    /**
+     * Nobody puts to or accumulates into this rank's part in the epoch.
+     */
+    FERRY_NO_PUT = 4,
+    /**
+     * This rank has not stored to its part since the last synchronisation.
+     */
+    FERRY_NO_STORE = 8,
+    /**
+     * On every rank, the fence begins no epoch.
+     */
+    FERRY_NO_SUCCEED = 16,
+} ferry_assertion_t;
+
+/**
+ * What an atomic does to its word.
+ */
+typedef enum ferry_atomic_t {
+    /**
+     * Wrapping addition.
+     */
+    FERRY_ATOMIC_ADD = 0,
+    /**
+     * Bitwise and.
+     */
+    FERRY_ATOMIC_AND = 1,
+    /**
+     * Bitwise or.
+     */
+    FERRY_ATOMIC_OR = 2,
+    /**
+     * Bitwise exclusive or.
+     */
+    FERRY_ATOMIC_XOR = 3,
+    /**
+     * Stores the operand.
+     */
+    FERRY_ATOMIC_SWAP = 4,
+    /**
+     * Changes nothing.
+     */
+    FERRY_ATOMIC_LOAD = 5,
+} ferry_atomic_t;
+
+/**
+ * Where the memory of a window comes from.
+ */
+typedef enum ferry_flavor_t {
+    /**
+     * The engine allocates each rank's part.
+     */
+    FERRY_FLAVOR_ALLOCATE = 0,
+    /**
+     * Each rank brings its own.
+     */
+    FERRY_FLAVOR_CREATE = 1,
+    /**
+     * The engine allocates one piece, which every rank can load and store.
+     */
+    FERRY_FLAVOR_SHARED = 2,
+    /**
+     * Each rank attaches pieces as it goes, and displacements are addresses.
+     */
+    FERRY_FLAVOR_DYNAMIC = 3,
+} ferry_flavor_t;
+
+/**
+ * The kind of a lock on one rank's part.
+ */
+typedef enum ferry_lock_t {
+    /**
+     * Others may hold a shared lock at the same time.
+     */
+    FERRY_LOCK_SHARED = 0,
+    /**
+     * Nobody else holds a lock at the same time.
+     */
+    FERRY_LOCK_EXCLUSIVE = 1,
+} ferry_lock_t;
+
+/**
+ * How an accumulate combines a source element into a target element.
+ */
+typedef enum ferry_op_t {
+    /**
+     * Addition.
+     */
+    FERRY_OP_SUM = 0,
+    /**
+     * Multiplication.
+     */
+    FERRY_OP_PRODUCT = 1,
+    /**
+     * The lesser value.
+     */
+    FERRY_OP_MIN = 2,
+    /**
+     * The greater value.
+     */
+    FERRY_OP_MAX = 3,
+    /**
+     * 1 if neither is 0.
+     */
+    FERRY_OP_LOGICAL_AND = 4,
+    /**
+     * 1 unless both are 0.
+     */
+    FERRY_OP_LOGICAL_OR = 5,
+    /**
+     * 1 if exactly one is 0.
+     */
+    FERRY_OP_LOGICAL_XOR = 6,
+    /**
+     * Bitwise and.
+     */
+    FERRY_OP_BIT_AND = 7,
+    /**
+     * Bitwise or.
+     */
+    FERRY_OP_BIT_OR = 8,
+    /**
+     * Bitwise exclusive or.
+     */
+    FERRY_OP_BIT_XOR = 9,
+    /**
+     * The pair with the lesser value.
+     */
+    FERRY_OP_MINLOC = 10,
+    /**
+     * The pair with the greater value.
+     */
+    FERRY_OP_MAXLOC = 11,
+    /**
+     * The source's value.
+     */
+    FERRY_OP_REPLACE = 12,
+    /**
+     * The target's value.
+     */
+    FERRY_OP_NO_OP = 13,
+} ferry_op_t;
+
+/**
+ * A predefined element. The pairs are structs of a value and an index, for minloc and maxloc.
+ */
+typedef enum ferry_scalar_t {
+    /**
+     * int8_t.
+     */
+    FERRY_I8 = 0,
+    /**
+     * uint8_t.
+     */
+    FERRY_U8 = 1,
+    /**
+     * int16_t.
+     */
+    FERRY_I16 = 2,
+    /**
+     * uint16_t.
+     */
+    FERRY_U16 = 3,
+    /**
+     * int32_t.
+     */
+    FERRY_I32 = 4,
+    /**
+     * uint32_t.
+     */
+    FERRY_U32 = 5,
+    /**
+     * int64_t.
+     */
+    FERRY_I64 = 6,
+    /**
+     * uint64_t.
+     */
+    FERRY_U64 = 7,
+    /**
+     * bool.
+     */
+    FERRY_BOOL = 8,
+    /**
+     * float.
+     */
+    FERRY_FLOAT = 9,
+    /**
+     * double.
+     */
+    FERRY_DOUBLE = 10,
+    /**
+     * long double.
+     */
+    FERRY_LONG_DOUBLE = 11,
+    /**
+     * float _Complex.
+     */
+    FERRY_FLOAT_COMPLEX = 12,
+    /**
+     * double _Complex.
+     */
+    FERRY_DOUBLE_COMPLEX = 13,
+    /**
+     * long double _Complex.
+     */
+    FERRY_LONG_DOUBLE_COMPLEX = 14,
+    /**
+     * A float, then an int.
+     */
+    FERRY_FLOAT_INT = 15,
+    /**
+     * A double, then an int.
+     */
+    FERRY_DOUBLE_INT = 16,
+    /**
+     * A long, then an int.
+     */
+    FERRY_LONG_INT = 17,
+    /**
+     * Two ints.
+     */
+    FERRY_INT_INT = 18,
+    /**
+     * A short, then an int.
+     */
+    FERRY_SHORT_INT = 19,
+    /**
+     * A long double, then an int.
+     */
+    FERRY_LONG_DOUBLE_INT = 20,
+    /**
+     * Two floats.
+     */
+    FERRY_FLOAT_FLOAT = 21,
+    /**
+     * Two doubles.
+     */
+    FERRY_DOUBLE_DOUBLE = 22,
+} ferry_scalar_t;
+
+/**
+ * How far apart the ranks may be. It decides whether a network is opened, and on which devices.
+ */
+typedef enum ferry_spread_t {
+    /**
+     * Anywhere.
+     */
+    FERRY_SPREAD_NETWORK = 0,
+    /**
+     * All can share memory.
+     */
+    FERRY_SPREAD_ONE_HOST = 1,
+    /**
+     * All share a loopback device.
+     */
+    FERRY_SPREAD_LOOPBACK = 2,
+} ferry_spread_t;
+
+/**
+ * Counts the operations that were started with it and still use their buffers, and keeps their
+ * first error. It is reusable.
+ */
+typedef struct ferry_completion_t ferry_completion_t;
+
+/**
+ * One UCT worker with its own connections. Messages sent to it are handled, and what was started
+ * on it advances, while somebody makes progress or waits on it.
+ */
+typedef struct ferry_context_t ferry_context_t;
+
+/**
+ * Where the elements of one item lie, as in MPI. It may be freed while operations that were
+ * started with it go on, and while types that were made from it live.
+ */
+typedef struct ferry_datatype_t ferry_datatype_t;
+
+/**
+ * What the contexts of one process share.
+ */
+typedef struct ferry_engine_t ferry_engine_t;
+
+/**
+ * An ordered set of ranks that call collectives together, in the same order and one at a time.
+ * Within it they go by their place, from 0.
+ */
+typedef struct ferry_group_t ferry_group_t;
+
+/**
+ * This process's part in a job.
+ */
+typedef struct ferry_job_t ferry_job_t;
+
+/**
+ * A message that has arrived.
+ */
+typedef struct ferry_message_t ferry_message_t;
+
+/**
+ * Memory that every rank which has its key may read and write.
+ */
+typedef struct ferry_region_t ferry_region_t;
+
+/**
+ * A region of some rank, ready to be accessed.
+ */
+typedef struct ferry_remote_t ferry_remote_t;
+
+/**
+ * Memory that the ranks of a group expose to each other, with the semantics of MPI-3. Ranks are
+ * places in that group.
+ *
+ * The `context` of a call on a window may be NULL, which means the bound one and is the fastest. A
+ * flush, and the end of an epoch, then cover what every thread has started that way; with another
+ * context they cover what was started on that.
+ */
+typedef struct ferry_window_t ferry_window_t;
+
+/**
+ * How to open an engine. Zero it, set `size`, and then what you need; NULL stands for all zeros.
+ */
+typedef struct ferry_options_t {
+    /**
+     * sizeof(ferry_options_t).
+     */
+    size_t size;
+    /**
+     * A config string, or NULL. FERRY_CONFIG overrides it, key by key.
+     */
+    const char *config;
+    /**
+     * Called now and then by every blocking wait outside a handler, on the waiting thread, so that
+     * the host's own traffic moves too. It returns how much it did, and may call ferry.
+     */
+    int (*progress_hook)(void *data);
+    /**
+     * Passed to the hook.
+     */
+    void *hook_data;
+    /**
+     * For ferry_engine_open: clients in one process that give the same name share one engine,
+     * which has the options of the first.
+     */
+    const char *name;
+    /**
+     * For ferry_engine_open: a ferry_spread_t.
+     */
+    uint32_t spread;
+    /**
+     * For ferry_engine_open: how many ranks share this host.
+     */
+    uint32_t ranks_on_host;
+} ferry_options_t;
+
+/**
+ * Ranks that already have an allgather, such as those of an MPI communicator.
+ */
+typedef struct ferry_bootstrap_t {
+    /**
+     * sizeof(ferry_bootstrap_t).
+     */
+    size_t size;
+    /**
+     * This process's rank.
+     */
+    uint32_t rank;
+    /**
+     * The number of ranks.
+     */
+    uint32_t ranks;
+    /**
+     * Fills `all` with each rank's `length` bytes, in the order of the ranks, and returns 0. It is
+     * called only from inside the call that is given this struct.
+     */
+    int (*allgather)(void *data, const void *mine, size_t length, void *all);
+    /**
+     * Passed to it.
+     */
+    void *data;
+} ferry_bootstrap_t;
+
+/**
+ * Runs on the thread that makes progress. It may send, put, get and wait, but only through the
+ * `context` that it is given. Both handles end with the call.
+ */
+typedef void (*ferry_handler_t)(void *data,
+                                const struct ferry_context_t *context,
+                                struct ferry_message_t *message);
+
+/**
+ * A context of some rank.
+ */
+typedef struct ferry_port_t {
+    /**
+     * The rank, as this engine numbers it.
+     */
+    size_t rank;
+    /**
+     * The context's id. It need not be in use yet: its messages wait for it.
+     */
+    uint32_t context;
+} ferry_port_t;
+
+/**
+ * Names a region to any rank. It is plain bytes: send it any way you like.
+ */
+typedef struct ferry_key_t {
+    /**
+     * Not for the embedder to read.
+     */
+    uint8_t opaque[32];
+} ferry_key_t;
+
+/**
+ * `count` items, or bytes, from `offset`.
+ */
+typedef struct ferry_block_t {
+    /**
+     * In bytes.
+     */
+    ptrdiff_t offset;
+    /**
+     * How many.
+     */
+    size_t count;
+} ferry_block_t;
+
+/**
+ * One rank's part of a window.
+ */
+typedef struct ferry_extent_t {
+    /**
+     * Its first byte; NULL if this process cannot load and store it.
+     */
+    void *base;
+    /**
+     * Its size in bytes.
+     */
+    size_t size;
+    /**
+     * The bytes in one unit of displacement.
+     */
+    size_t unit;
+} ferry_extent_t;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * The cause of the calling thread's last failure, and often its cure. It is never NULL, and stays
+ * valid until that thread's next failure.
+ */
+const char *ferry_last_error(void);
+
+/**
+ * The version of the library, such as "0.1.0".
+ */
+const char *ferry_version(void);
+
+/**
+ * Fails if `config` could not be read as a config string, or as hints.
+ */
+enum ferry_status_t ferry_config_check(const char *config);
+
+/**
+ * Opens an engine whose only peer is itself, as rank 0. It is a local act. `options` may be NULL.
+ */
+enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
+                                      struct ferry_engine_t **engine);
+
+/**
+ * Undoes one ferry_engine_open. The last sends what is queued, and closes the engine without
+ * waiting for peers. Handles that were made from it then fail, and still have to be freed.
+ */
+enum ferry_status_t ferry_engine_close(struct ferry_engine_t *engine);
+
+/**
+ * What another process gives to ferry_engine_add_peer. The bytes live as long as the engine.
+ */
+enum ferry_status_t ferry_engine_address(const struct ferry_engine_t *engine,
+                                         const void **address,
+                                         size_t *length);
+
+/**
+ * Makes the engine with this address a peer, and gives its rank in this engine. It is a local act,
+ * and adding a peer again gives the same rank.
+ */
+enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
+                                          const void *address,
+                                          size_t length,
+                                          size_t *rank);
+
+/**
+ * One counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
+ * transport, or with NULL for all.
+ */
+enum ferry_status_t ferry_engine_counter(const struct ferry_engine_t *engine,
+                                         const char *transport,
+                                         const char *counter,
+                                         uint64_t *value);
+
+/**
+ * A handle that stands for the context bound to whichever thread uses it. It belongs to the
+ * engine. NULL gives NULL.
+ */
+const struct ferry_context_t *ferry_context_bound(const struct ferry_engine_t *engine);
+
+/**
+ * A private context, which takes no lock and is for one thread at a time. `id` may be
+ * FERRY_ANY_CONTEXT.
+ */
+enum ferry_status_t ferry_context_new(const struct ferry_engine_t *engine,
+                                      uint32_t id,
+                                      struct ferry_context_t **context);
+
+/**
+ * The context with this id, for any number of threads to take turns on.
+ */
+enum ferry_status_t ferry_context_new_shared(const struct ferry_engine_t *engine,
+                                             uint32_t id,
+                                             struct ferry_context_t **context);
+
+/**
+ * Returns a context to its engine, which finishes what was started on it. It ignores NULL, the
+ * bound handle, and the context that a handler is given.
+ */
+void ferry_context_free(struct ferry_context_t *context);
+
+/**
+ * Its number within its engine, to which peers send.
+ */
+enum ferry_status_t ferry_context_id(const struct ferry_context_t *context, uint32_t *id);
+
+/**
+ * Sends what is queued, runs the handlers of messages that have come, and serves peers. It never
+ * blocks. With the bound handle it also advances what other threads have left on theirs. `events`
+ * may be NULL. The loss of a peer is reported once.
+ */
+enum ferry_status_t ferry_progress(const struct ferry_context_t *context, size_t *events);
+
+/**
+ * One with nothing to wait for.
+ */
+enum ferry_status_t ferry_completion_new(struct ferry_completion_t **completion);
+
+/**
+ * Its operations go on. It ignores NULL.
+ */
+void ferry_completion_free(struct ferry_completion_t *completion);
+
+/**
+ * Sets `done`, also on failure, without making progress. Once done, it fails with the first error
+ * of its operations.
+ */
+enum ferry_status_t ferry_completion_test(const struct ferry_completion_t *completion, bool *done);
+
+/**
+ * Makes progress until the operations of `completion` are over, and fails with their first error.
+ * They were started on this context, or on one that is bound or shared.
+ */
+enum ferry_status_t ferry_wait(const struct ferry_context_t *context,
+                               const struct ferry_completion_t *completion);
+
+/**
+ * A local act, which every member does with the same ranks of its engine and the same label. The
+ * label, below 2^63, tells apart groups of the same members that are in use at once.
+ */
+enum ferry_status_t ferry_group_new(const struct ferry_engine_t *engine,
+                                    const size_t *ranks,
+                                    size_t count,
+                                    uint64_t label,
+                                    struct ferry_group_t **group);
+
+/**
+ * Makes the ranks of `bootstrap` peers of each other, and a group in their order. Collective; it
+ * fails on every rank or on none.
+ */
+enum ferry_status_t ferry_group_join(const struct ferry_engine_t *engine,
+                                     const struct ferry_bootstrap_t *bootstrap,
+                                     struct ferry_group_t **group);
+
+/**
+ * A local act. It ignores NULL and a job's world.
+ */
+void ferry_group_free(struct ferry_group_t *group);
+
+/**
+ * Returns when every member has called it. It flushes nothing.
+ */
+enum ferry_status_t ferry_barrier(const struct ferry_context_t *context,
+                                  const struct ferry_group_t *group);
+
+/**
+ * Gives every member the `length` bytes of the member at place `root`.
+ */
+enum ferry_status_t ferry_broadcast(const struct ferry_context_t *context,
+                                    const struct ferry_group_t *group,
+                                    size_t root,
+                                    void *data,
+                                    size_t length);
+
+/**
+ * Fills `all` with each member's `length` bytes, by place. `mine` may lie inside it.
+ */
+enum ferry_status_t ferry_allgather(const struct ferry_context_t *context,
+                                    const struct ferry_group_t *group,
+                                    const void *mine,
+                                    size_t length,
+                                    void *all);
+
+/**
+ * Joins the ranks of `bootstrap`, or with NULL the job that this process was started in, under any
+ * launcher or alone. `options` may be NULL.
+ */
+enum ferry_status_t ferry_job_init(const struct ferry_options_t *options,
+                                   const struct ferry_bootstrap_t *bootstrap,
+                                   struct ferry_job_t **job);
+
+/**
+ * Ends the job, and frees the handle even if that fails. Collective: it serves peers and runs
+ * handlers until every rank has called it and every message is delivered. Free the private contexts
+ * first.
+ */
+enum ferry_status_t ferry_job_finalize(struct ferry_job_t *job);
+
+/**
+ * Leaves the job without waiting for anybody: peers that still need this rank get errors. It
+ * ignores NULL.
+ */
+void ferry_job_free(struct ferry_job_t *job);
+
+/**
+ * Ends every rank, and has the launcher exit with `status`. It returns only if `job` is NULL.
+ */
+enum ferry_status_t ferry_job_abort(const struct ferry_job_t *job, int status);
+
+/**
+ * This process's rank. NULL gives 0.
+ */
+size_t ferry_job_rank(const struct ferry_job_t *job);
+
+/**
+ * The number of ranks. NULL gives 0.
+ */
+size_t ferry_job_size(const struct ferry_job_t *job);
+
+/**
+ * Its engine, whose ranks are the job's. It belongs to the job. NULL gives NULL.
+ */
+const struct ferry_engine_t *ferry_job_engine(const struct ferry_job_t *job);
+
+/**
+ * The group of all ranks. It belongs to the job. NULL gives NULL.
+ */
+const struct ferry_group_t *ferry_job_world(const struct ferry_job_t *job);
+
+/**
+ * Runs `handler` for each message with this tag, from 0 to 4095. Messages that came earlier were
+ * kept, and are handled first. A NULL handler frees the tag.
+ */
+enum ferry_status_t ferry_set_handler(const struct ferry_engine_t *engine,
+                                      uint16_t tag,
+                                      ferry_handler_t handler,
+                                      void *data);
+
+/**
+ * Sends a message with a header of at most 256 bytes, and waits until the transport has all of it.
+ * Inside a handler it does not wait, but queues a copy. Messages between two contexts keep their
+ * order.
+ */
+enum ferry_status_t ferry_send(const struct ferry_context_t *context,
+                               struct ferry_port_t to,
+                               uint16_t tag,
+                               const void *header,
+                               size_t header_length,
+                               const void *payload,
+                               size_t payload_length);
+
+/**
+ * As ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
+ * progress, and try again.
+ */
+enum ferry_status_t ferry_post(const struct ferry_context_t *context,
+                               struct ferry_port_t to,
+                               uint16_t tag,
+                               const void *header,
+                               size_t header_length,
+                               const void *payload,
+                               size_t payload_length,
+                               bool *taken);
+
+/**
+ * Waits for the next message with a tag that has no handler.
+ */
+enum ferry_status_t ferry_recv(const struct ferry_context_t *context,
+                               uint16_t tag,
+                               struct ferry_message_t **message);
+
+/**
+ * As ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+ */
+enum ferry_status_t ferry_try_recv(const struct ferry_context_t *context,
+                                   uint16_t tag,
+                                   struct ferry_message_t **message);
+
+/**
+ * Takes a message from its handler, to read it later on any thread. An empty one stays behind.
+ */
+enum ferry_status_t ferry_message_keep(const struct ferry_context_t *context,
+                                       struct ferry_message_t *message,
+                                       struct ferry_message_t **kept);
+
+/**
+ * Frees a message that was received or kept. It ignores NULL.
+ */
+void ferry_message_free(struct ferry_message_t *message);
+
+/**
+ * Who sent it, and where a reply goes. NULL gives a rank that does not exist.
+ */
+struct ferry_port_t ferry_message_source(const struct ferry_message_t *message);
+
+/**
+ * Its header. `length` may be NULL. A NULL message gives NULL.
+ */
+const void *ferry_message_header(const struct ferry_message_t *message, size_t *length);
+
+/**
+ * Its payload, aligned to 64 bytes. `length` may be NULL. A NULL message gives NULL.
+ */
+const void *ferry_message_payload(const struct ferry_message_t *message, size_t *length);
+
+/**
+ * Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
+ */
+enum ferry_status_t ferry_region_allocate(const struct ferry_engine_t *engine,
+                                          size_t length,
+                                          struct ferry_region_t **region);
+
+/**
+ * Exposes the caller's memory, which stays valid until the region is freed.
+ */
+enum ferry_status_t ferry_region_register(const struct ferry_engine_t *engine,
+                                          void *address,
+                                          size_t length,
+                                          struct ferry_region_t **region);
+
+/**
+ * Waits for accesses that are under way; later ones fail. It ignores NULL.
+ */
+void ferry_region_free(struct ferry_region_t *region);
+
+/**
+ * Its first byte. NULL gives NULL.
+ */
+void *ferry_region_base(const struct ferry_region_t *region);
+
+/**
+ * What another rank gives to ferry_remote_open.
+ */
+enum ferry_status_t ferry_region_key(const struct ferry_region_t *region, struct ferry_key_t *key);
+
+/**
+ * Opens the region that `key` names. It is a local act, but may map memory: keep the handle.
+ */
+enum ferry_status_t ferry_remote_open(const struct ferry_engine_t *engine,
+                                      const struct ferry_key_t *key,
+                                      struct ferry_remote_t **remote);
+
+/**
+ * Operations that were started with it go on. It ignores NULL.
+ */
+void ferry_remote_free(struct ferry_remote_t *remote);
+
+/**
+ * Its first byte if this process can load and store it, else NULL. Valid while the handle lives.
+ */
+void *ferry_remote_base(const struct ferry_remote_t *remote);
+
+/**
+ * Starts to write `length` bytes at `offset`. They are in use until `done`, which may be NULL, or
+ * until a flush, local or not. They are there after a flush.
+ */
+enum ferry_status_t ferry_put(const struct ferry_context_t *context,
+                              const struct ferry_remote_t *remote,
+                              size_t offset,
+                              const void *source,
+                              size_t length,
+                              const struct ferry_completion_t *done);
+
+/**
+ * Starts to read `length` bytes at `offset`. They are in `result` when `done`, which may be NULL,
+ * or after a flush, local or not.
+ */
+enum ferry_status_t ferry_get(const struct ferry_context_t *context,
+                              const struct ferry_remote_t *remote,
+                              size_t offset,
+                              void *result,
+                              size_t length,
+                              const struct ferry_completion_t *done);
+
+/**
+ * Starts a ferry_atomic_t on the aligned word of `width` bytes, 4 or 8, at `offset`. Unless `old`
+ * is NULL, it gets the word's old value as the result of ferry_get does.
+ */
+enum ferry_status_t ferry_atomic(const struct ferry_context_t *context,
+                                 const struct ferry_remote_t *remote,
+                                 size_t offset,
+                                 size_t width,
+                                 uint32_t op,
+                                 uint64_t operand,
+                                 void *old,
+                                 const struct ferry_completion_t *done);
+
+/**
+ * As ferry_atomic: stores `value` if the word is `expected`. `old` is needed.
+ */
+enum ferry_status_t ferry_compare_swap(const struct ferry_context_t *context,
+                                       const struct ferry_remote_t *remote,
+                                       size_t offset,
+                                       size_t width,
+                                       uint64_t expected,
+                                       uint64_t value,
+                                       void *old,
+                                       const struct ferry_completion_t *done);
+
+/**
+ * Waits until the puts, gets and atomics of this context toward `rank`, or FERRY_ALL_RANKS, are
+ * done at both ends, and fails with the first error of those that had no completion. With the bound
+ * handle it covers every bound and shared context.
+ */
+enum ferry_status_t ferry_flush(const struct ferry_context_t *context, int64_t rank);
+
+/**
+ * As ferry_flush, but only until the operations no longer use the caller's buffers.
+ */
+enum ferry_status_t ferry_flush_local(const struct ferry_context_t *context, int64_t rank);
+
+/**
+ * Starts a flush of this context alone, which ends through `done`.
+ */
+enum ferry_status_t ferry_start_flush(const struct ferry_context_t *context,
+                                      int64_t rank,
+                                      const struct ferry_completion_t *done);
+
+/**
+ * Puts, gets and atomics that this context starts toward a rank after this take effect after
+ * those that it started toward that rank before.
+ */
+enum ferry_status_t ferry_fence(const struct ferry_context_t *context);
+
+/**
+ * The type of one ferry_scalar_t, which lives for ever; NULL if there is no such scalar.
+ */
+const struct ferry_datatype_t *ferry_datatype_scalar(uint32_t scalar);
+
+/**
+ * `count` blocks of `block` items of `inner`, whose starts are `stride` bytes apart.
+ */
+enum ferry_status_t ferry_datatype_vector(size_t count,
+                                          size_t block,
+                                          ptrdiff_t stride,
+                                          const struct ferry_datatype_t *inner,
+                                          struct ferry_datatype_t **datatype);
+
+/**
+ * `count` blocks of items of `inner`.
+ */
+enum ferry_status_t ferry_datatype_indexed(const struct ferry_block_t *blocks,
+                                           size_t count,
+                                           const struct ferry_datatype_t *inner,
+                                           struct ferry_datatype_t **datatype);
+
+/**
+ * `count` blocks, each of items of its own type.
+ */
+enum ferry_status_t ferry_datatype_struct(const struct ferry_block_t *blocks,
+                                          const struct ferry_datatype_t *const *types,
+                                          size_t count,
+                                          struct ferry_datatype_t **datatype);
+
+/**
+ * A box of items inside an array whose last dimension varies fastest.
+ */
+enum ferry_status_t ferry_datatype_subarray(size_t dimensions,
+                                            const size_t *sizes,
+                                            const size_t *subsizes,
+                                            const size_t *starts,
+                                            const struct ferry_datatype_t *inner,
+                                            struct ferry_datatype_t **datatype);
+
+/**
+ * `inner` with another lower bound, and `extent` bytes from one item to the next.
+ */
+enum ferry_status_t ferry_datatype_resized(const struct ferry_datatype_t *inner,
+                                           ptrdiff_t lower_bound,
+                                           ptrdiff_t extent,
+                                           struct ferry_datatype_t **datatype);
+
+/**
+ * The type whose data is `count` runs of bytes, for hosts with datatypes of their own. Regular
+ * strides are found again. The runs hold whole elements of a ferry_scalar_t, without the padding of
+ * pairs, or FERRY_UNTYPED.
+ */
+enum ferry_status_t ferry_datatype_from_runs(const struct ferry_block_t *runs,
+                                             size_t count,
+                                             uint32_t scalar,
+                                             ptrdiff_t lower_bound,
+                                             ptrdiff_t extent,
+                                             struct ferry_datatype_t **datatype);
+
+/**
+ * It ignores NULL and the types of ferry_datatype_scalar.
+ */
+void ferry_datatype_free(struct ferry_datatype_t *datatype);
+
+/**
+ * Makes a window of a ferry_flavor_t. Collective over `group`, which may be freed afterwards; it
+ * fails on every rank or on none. `base` counts only for FERRY_FLAVOR_CREATE, and `size` and `unit`
+ * not for FERRY_FLAVOR_DYNAMIC. `hints` is NULL or a string such as "no_locks=on".
+ */
+enum ferry_status_t ferry_window_new(const struct ferry_group_t *group,
+                                     const struct ferry_context_t *context,
+                                     uint32_t flavor,
+                                     void *base,
+                                     size_t size,
+                                     size_t unit,
+                                     const char *hints,
+                                     struct ferry_window_t **window);
+
+/**
+ * Waits until every rank has called it, and frees the window. With FERRY_ERROR_EPOCH an epoch is
+ * open, and the window stays usable; after any other failure it is freed too.
+ */
+enum ferry_status_t ferry_window_free(struct ferry_window_t *window,
+                                      const struct ferry_context_t *context);
+
+/**
+ * Frees a window without waiting for anybody, and lets go of its locks. Peers that still use it
+ * get errors. It ignores NULL.
+ */
+void ferry_window_abandon(struct ferry_window_t *window);
+
+/**
+ * The part of `rank`, in a window of any flavor.
+ */
+enum ferry_status_t ferry_window_extent(const struct ferry_window_t *window,
+                                        size_t rank,
+                                        struct ferry_extent_t *extent);
+
+/**
+ * In a shared window, the part of `rank`, or with FERRY_ALL_RANKS the first that is not empty.
+ */
+enum ferry_status_t ferry_window_shared_query(const struct ferry_window_t *window,
+                                              int64_t rank,
+                                              struct ferry_extent_t *extent);
+
+/**
+ * Exposes memory in a dynamic window. The same piece may be attached again, and then needs as many
+ * detaches; any other overlap fails.
+ */
+enum ferry_status_t ferry_window_attach(const struct ferry_window_t *window,
+                                        void *base,
+                                        size_t size);
+
+/**
+ * Undoes one ferry_window_attach. On return no peer is accessing the memory.
+ */
+enum ferry_status_t ferry_window_detach(const struct ferry_window_t *window, const void *base);
+
+/**
+ * Writes the value of a hint, in its clean form, to a buffer of `room` bytes.
+ */
+enum ferry_status_t ferry_window_hint(const struct ferry_window_t *window,
+                                      const char *key,
+                                      char *buffer,
+                                      size_t room);
+
+/**
+ * Makes or takes back the promise never to lock the window. It is a local act.
+ */
+enum ferry_status_t ferry_window_set_no_locks(const struct ferry_window_t *window, bool no_locks);
+
+/**
+ * Copies `count` items of `datatype` to `target_count` items of `target_type`, at `displacement`
+ * in the units of `rank`. The two sides hold the same elements; the receiving one may have room for
+ * more. The source is in use until `done`, which may be NULL, or until a flush, local or not, or the
+ * end of the epoch.
+ */
+enum ferry_status_t ferry_window_put(const struct ferry_window_t *window,
+                                     const struct ferry_context_t *context,
+                                     const void *source,
+                                     size_t count,
+                                     const struct ferry_datatype_t *datatype,
+                                     size_t rank,
+                                     size_t displacement,
+                                     size_t target_count,
+                                     const struct ferry_datatype_t *target_type,
+                                     const struct ferry_completion_t *done);
+
+/**
+ * As ferry_window_put, the other way.
+ */
+enum ferry_status_t ferry_window_get(const struct ferry_window_t *window,
+                                     const struct ferry_context_t *context,
+                                     void *result,
+                                     size_t count,
+                                     const struct ferry_datatype_t *datatype,
+                                     size_t rank,
+                                     size_t displacement,
+                                     size_t target_count,
+                                     const struct ferry_datatype_t *target_type,
+                                     const struct ferry_completion_t *done);
+
+/**
+ * As ferry_window_put, but combines the elements with a ferry_op_t, each atomically. Accumulates
+ * of one origin to one element keep their order. The source is free on return.
+ */
+enum ferry_status_t ferry_window_accumulate(const struct ferry_window_t *window,
+                                            const struct ferry_context_t *context,
+                                            const void *source,
+                                            size_t count,
+                                            const struct ferry_datatype_t *datatype,
+                                            size_t rank,
+                                            size_t displacement,
+                                            size_t target_count,
+                                            const struct ferry_datatype_t *target_type,
+                                            uint32_t op);
+
+/**
+ * As ferry_window_accumulate, and gets what was there before as ferry_window_get does.
+ * FERRY_OP_NO_OP ignores the source, its count and its type.
+ */
+enum ferry_status_t ferry_window_get_accumulate(const struct ferry_window_t *window,
+                                                const struct ferry_context_t *context,
+                                                const void *source,
+                                                size_t count,
+                                                const struct ferry_datatype_t *datatype,
+                                                void *result,
+                                                size_t result_count,
+                                                const struct ferry_datatype_t *result_type,
+                                                size_t rank,
+                                                size_t displacement,
+                                                size_t target_count,
+                                                const struct ferry_datatype_t *target_type,
+                                                uint32_t op,
+                                                const struct ferry_completion_t *done);
+
+/**
+ * Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was
+ * there before as ferry_window_get does.
+ */
+enum ferry_status_t ferry_window_compare_and_swap(const struct ferry_window_t *window,
+                                                  const struct ferry_context_t *context,
+                                                  const void *value,
+                                                  const void *expected,
+                                                  void *result,
+                                                  const struct ferry_datatype_t *datatype,
+                                                  size_t rank,
+                                                  size_t displacement,
+                                                  const struct ferry_completion_t *done);
+
+/**
+ * Adds to one of the 64 signals of `rank`, inside an epoch. Whoever sees the sum also sees what
+ * this thread's context has started toward that rank before.
+ */
+enum ferry_status_t ferry_window_signal(const struct ferry_window_t *window,
+                                        const struct ferry_context_t *context,
+                                        size_t rank,
+                                        size_t signal,
+                                        uint64_t amount);
+
+/**
+ * Completes the epoch since the last fence on every rank, and begins the next. Collective.
+ */
+enum ferry_status_t ferry_window_fence(const struct ferry_window_t *window,
+                                       const struct ferry_context_t *context,
+                                       uint32_t assertions);
+
+/**
+ * Exposes this rank's part to `count` origins, each of which calls ferry_window_start.
+ */
+enum ferry_status_t ferry_window_post(const struct ferry_window_t *window,
+                                      const struct ferry_context_t *context,
+                                      const size_t *origins,
+                                      size_t count,
+                                      uint32_t assertions);
+
+/**
+ * Opens an epoch on `count` targets, once each has posted.
+ */
+enum ferry_status_t ferry_window_start(const struct ferry_window_t *window,
+                                       const struct ferry_context_t *context,
+                                       const size_t *targets,
+                                       size_t count,
+                                       uint32_t assertions);
+
+/**
+ * Ends the epoch of ferry_window_start.
+ */
+enum ferry_status_t ferry_window_complete(const struct ferry_window_t *window,
+                                          const struct ferry_context_t *context);
+
+/**
+ * Waits until every origin has completed, and ends the exposure.
+ */
+enum ferry_status_t ferry_window_wait(const struct ferry_window_t *window,
+                                      const struct ferry_context_t *context);
+
+/**
+ * As ferry_window_wait if that would not block. `ended` tells whether it did.
+ */
+enum ferry_status_t ferry_window_test(const struct ferry_window_t *window,
+                                      const struct ferry_context_t *context,
+                                      bool *ended);
+
+/**
+ * Opens an epoch on `rank` with a ferry_lock_t. The lock is taken at once if the rank shares memory
+ * with this one, and else before the epoch's first operation takes effect.
+ */
+enum ferry_status_t ferry_window_lock(const struct ferry_window_t *window,
+                                      const struct ferry_context_t *context,
+                                      size_t rank,
+                                      uint32_t lock,
+                                      uint32_t assertions);
+
+/**
+ * Completes the operations toward `rank`, and ends its epoch.
+ */
+enum ferry_status_t ferry_window_unlock(const struct ferry_window_t *window,
+                                        const struct ferry_context_t *context,
+                                        size_t rank);
+
+/**
+ * Opens an epoch with a shared lock on every rank.
+ */
+enum ferry_status_t ferry_window_lock_all(const struct ferry_window_t *window,
+                                          const struct ferry_context_t *context,
+                                          uint32_t assertions);
+
+/**
+ * Completes all operations, and ends the epoch of ferry_window_lock_all.
+ */
+enum ferry_status_t ferry_window_unlock_all(const struct ferry_window_t *window,
+                                            const struct ferry_context_t *context);
+
+/**
+ * Under a lock, waits until the operations toward `rank`, or FERRY_ALL_RANKS, are done at both
+ * ends, and fails with the first error of those that had no completion.
+ */
+enum ferry_status_t ferry_window_flush(const struct ferry_window_t *window,
+                                       const struct ferry_context_t *context,
+                                       int64_t rank);
+
+/**
+ * As ferry_window_flush, but only until the operations no longer use the caller's buffers.
+ */
+enum ferry_status_t ferry_window_flush_local(const struct ferry_window_t *window,
+                                             const struct ferry_context_t *context,
+                                             int64_t rank);
+
+/**
+ * As ferry_window_flush, for the operations of the calling thread's context alone.
+ */
+enum ferry_status_t ferry_window_flush_own(const struct ferry_window_t *window,
+                                           const struct ferry_context_t *context,
+                                           int64_t rank);
+
+/**
+ * Orders this process's loads and stores of its own part against the operations of others.
+ */
+enum ferry_status_t ferry_window_sync(const struct ferry_window_t *window,
+                                      const struct ferry_context_t *context);
+
+/**
+ * Waits until a signal of this rank is at least `value`, which may be 0, and gives it.
+ */
+enum ferry_status_t ferry_window_wait_signal(const struct ferry_window_t *window,
+                                             const struct ferry_context_t *context,
+                                             size_t signal,
+                                             uint64_t value,
+                                             uint64_t *seen);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* FERRY_H */

@@ -1,0 +1,151 @@
+//! Groups and their collectives.
+
+use crate::arguments::{boxed, bytes_mut, give, given, slice};
+use crate::context::{ferry_context_t, on};
+use crate::engine::{engine_of, ferry_engine_t};
+use crate::options::{ferry_bootstrap_t, read_bootstrap};
+use crate::status::{Outcome, fail, ferry_status_t, guard, invalid};
+use ferry_btl::{Engine, Error, Group};
+use ferry_modex::Bootstrap;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// An ordered set of ranks that call collectives together, in the same order and one at a time.
+/// Within it they go by their place, from 0.
+pub struct ferry_group_t(pub(crate) Kept);
+
+pub(crate) enum Kept {
+    Own(Group),
+    World(std::sync::Weak<ferry_btl::Job>),
+}
+
+impl ferry_group_t {
+    pub(crate) fn with<T>(
+        group: Option<&Self>,
+        work: impl FnOnce(&Group) -> Outcome<T>,
+    ) -> Outcome<T> {
+        match &given(group, "group")?.0 {
+            Kept::Own(group) => work(group),
+            Kept::World(job) => work(job.upgrade().ok_or(Error::Closed)?.world()),
+        }
+    }
+}
+
+/// A local act, which every member does with the same ranks of its engine and the same label. The
+/// label, below 2^63, tells apart groups of the same members that are in use at once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_group_new(
+    engine: Option<&ferry_engine_t>,
+    ranks: *const usize,
+    count: usize,
+    label: u64,
+    group: Option<&mut MaybeUninit<*mut ferry_group_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(group, "group", || {
+            // SAFETY: the caller's promise.
+            let ranks = unsafe { slice(ranks, count, "ranks")? };
+            boxed(ferry_group_t(Kept::Own(Group::new(engine_of(engine)?, ranks, label)?)))
+        })
+    })
+}
+
+/// Makes the ranks of `bootstrap` peers of each other, and a group in their order. Collective; it
+/// fails on every rank or on none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_group_join(
+    engine: Option<&ferry_engine_t>,
+    bootstrap: *const ferry_bootstrap_t,
+    group: Option<&mut MaybeUninit<*mut ferry_group_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(group, "group", || {
+            // SAFETY: the caller's promise.
+            let group = join(engine_of(engine)?, &mut unsafe { read_bootstrap(bootstrap)? })?;
+            boxed(ferry_group_t(Kept::Own(group)))
+        })
+    })
+}
+
+fn join(engine: &Engine, bootstrap: &mut dyn Bootstrap) -> Outcome<Group> {
+    // The first member's label counts, and that member gives none twice.
+    static NEXT_LABEL: AtomicU64 = AtomicU64::new(1 << 63);
+    let mine =
+        [&NEXT_LABEL.fetch_add(1, Ordering::Relaxed).to_le_bytes(), engine.address()].concat();
+    let all = bootstrap.allgather(&mine).map_err(Error::from)?;
+    let parts: Vec<_> =
+        all.iter().map(|bytes| bytes.split_first_chunk().unwrap_or((&[0; 8], &[]))).collect();
+    let ranks =
+        parts.iter().map(|(_, address)| engine.add_peer(address)).collect::<Result<Vec<_>, _>>();
+    let group = ranks.and_then(|ranks| Group::new(engine, &ranks, u64::from_le_bytes(*parts[0].0)));
+    let verdict = group.as_ref().err().map(Error::to_string).unwrap_or_default();
+    let verdicts = bootstrap.allgather(verdict.as_bytes());
+    let (group, verdicts) = (group?, verdicts.map_err(Error::from)?);
+    match verdicts.iter().position(|verdict| !verdict.is_empty()) {
+        Some(rank) => {
+            let cause =
+                format!("rank {rank} cannot join: {}", String::from_utf8_lossy(&verdicts[rank]));
+            Err(fail(ferry_status_t::FERRY_ERROR_REMOTE, &cause))
+        }
+        None => Ok(group),
+    }
+}
+
+/// A local act. It ignores NULL and a job's world.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_group_free(group: *mut ferry_group_t) {
+    // SAFETY: the caller's promise; only the two calls above make handles of this kind.
+    unsafe {
+        if let Some(ferry_group_t(Kept::Own(_))) = group.as_ref() {
+            drop(Box::from_raw(group));
+        }
+    }
+}
+
+/// Returns when every member has called it. It flushes nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_barrier(
+    context: Option<&ferry_context_t>,
+    group: Option<&ferry_group_t>,
+) -> ferry_status_t {
+    on(context, |context| ferry_group_t::with(group, |group| Ok(group.barrier(context)?)))
+}
+
+/// Gives every member the `length` bytes of the member at place `root`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_broadcast(
+    context: Option<&ferry_context_t>,
+    group: Option<&ferry_group_t>,
+    root: usize,
+    data: *mut c_void,
+    length: usize,
+) -> ferry_status_t {
+    on(context, |context| {
+        // SAFETY: the caller's promise.
+        let data = unsafe { bytes_mut(data, length, "data")? };
+        ferry_group_t::with(group, |group| Ok(group.broadcast(context, root, data)?))
+    })
+}
+
+/// Fills `all` with each member's `length` bytes, by place. `mine` may lie inside it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_allgather(
+    context: Option<&ferry_context_t>,
+    group: Option<&ferry_group_t>,
+    mine: *const c_void,
+    length: usize,
+    all: *mut c_void,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise, and `mine` is read before `all` is written.
+    on(context, |context| {
+        ferry_group_t::with(group, |group| unsafe {
+            let parts = group.allgather(context, slice(mine.cast(), length, "mine")?)?;
+            if parts.iter().any(|part| part.len() != length) {
+                return Err(invalid("the members gave different lengths"));
+            }
+            bytes_mut(all, length * parts.len(), "all")?.copy_from_slice(&parts.concat());
+            Ok(())
+        })
+    })
+}

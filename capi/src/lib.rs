@@ -1,0 +1,30 @@
+//! libferry: the engine and its windows for C. `include/ferry.h` is generated from this crate, so
+//! names and comments are written for C.
+
+#![allow(non_camel_case_types, reason = "these are the names in C")]
+#![allow(clippy::missing_safety_doc, reason = "each comment says what its pointers point to")]
+#![allow(clippy::too_many_arguments, reason = "C has no cheap way to group them")]
+
+pub mod status;
+
+pub mod options;
+
+pub mod engine;
+
+pub mod context;
+
+pub mod group;
+
+pub mod job;
+
+pub mod message;
+
+pub mod memory;
+
+pub mod rdma;
+
+pub mod datatype;
+
+pub mod window;
+
+mod arguments;

@@ -1,0 +1,101 @@
+//! Memory that peers may access.
+
+use crate::arguments::{boxed, check_buffer, give, given};
+use crate::engine::{engine_of, ferry_engine_t};
+use crate::status::{ferry_status_t, guard};
+use ferry_btl::{Region, Remote};
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+/// Memory that every rank which has its key may read and write.
+pub struct ferry_region_t(pub(crate) Region);
+
+/// A region of some rank, ready to be accessed.
+pub struct ferry_remote_t(pub(crate) Remote);
+
+/// Names a region to any rank. It is plain bytes: send it any way you like.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ferry_key_t {
+    /// Not for the embedder to read.
+    pub opaque: [u8; 32],
+}
+
+/// Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_allocate(
+    engine: Option<&ferry_engine_t>,
+    length: usize,
+    region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
+) -> ferry_status_t {
+    guard(|| give(region, "region", || boxed(ferry_region_t(engine_of(engine)?.allocate(length)?))))
+}
+
+/// Exposes the caller's memory, which stays valid until the region is freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_region_register(
+    engine: Option<&ferry_engine_t>,
+    address: *mut c_void,
+    length: usize,
+    region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(region, "region", || {
+            check_buffer(address, length, "address")?;
+            // SAFETY: the caller's promise.
+            boxed(ferry_region_t(unsafe { engine_of(engine)?.register(address.cast(), length)? }))
+        })
+    })
+}
+
+/// Waits for accesses that are under way; later ones fail. It ignores NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_free(region: Option<Box<ferry_region_t>>) {
+    drop(region);
+}
+
+/// Its first byte. NULL gives NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_base(region: Option<&ferry_region_t>) -> *mut c_void {
+    region.map_or(std::ptr::null_mut(), |region| region.0.as_ptr().cast())
+}
+
+/// What another rank gives to ferry_remote_open.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_key(
+    region: Option<&ferry_region_t>,
+    key: Option<&mut MaybeUninit<ferry_key_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(key, "key", || {
+            Ok(ferry_key_t { opaque: zerocopy::transmute!(given(region, "region")?.0.key()) })
+        })
+    })
+}
+
+/// Opens the region that `key` names. It is a local act, but may map memory: keep the handle.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_remote_open(
+    engine: Option<&ferry_engine_t>,
+    key: Option<&ferry_key_t>,
+    remote: Option<&mut MaybeUninit<*mut ferry_remote_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(remote, "remote", || {
+            let key = zerocopy::transmute!(given(key, "key")?.opaque);
+            boxed(ferry_remote_t(engine_of(engine)?.remote(key)?))
+        })
+    })
+}
+
+/// Operations that were started with it go on. It ignores NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_remote_free(remote: Option<Box<ferry_remote_t>>) {
+    drop(remote);
+}
+
+/// Its first byte if this process can load and store it, else NULL. Valid while the handle lives.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_remote_base(remote: Option<&ferry_remote_t>) -> *mut c_void {
+    remote.and_then(|remote| remote.0.as_ptr()).unwrap_or_default().cast()
+}

@@ -1,0 +1,201 @@
+//! Active messages.
+
+use crate::arguments::{Data, boxed, give, given, slice};
+use crate::context::{ferry_context_t, on};
+use crate::engine::{engine_of, ferry_engine_t};
+use crate::status::{Outcome, ferry_status_t, guard};
+use ferry_btl::{Message, Port, Posted};
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+/// A context of some rank.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ferry_port_t {
+    /// The rank, as this engine numbers it.
+    pub rank: usize,
+    /// The context's id. It need not be in use yet: its messages wait for it.
+    pub context: u32,
+}
+
+impl From<ferry_port_t> for Port {
+    #[inline]
+    fn from(port: ferry_port_t) -> Self {
+        Self::new(port.rank, port.context as usize)
+    }
+}
+
+/// A message that has arrived.
+pub struct ferry_message_t(pub(crate) Message);
+
+/// Runs on the thread that makes progress. It may send, put, get and wait, but only through the
+/// `context` that it is given. Both handles end with the call.
+pub type ferry_handler_t = Option<
+    unsafe extern "C" fn(
+        data: *mut c_void,
+        context: *const ferry_context_t,
+        message: *mut ferry_message_t,
+    ),
+>;
+
+/// Runs `handler` for each message with this tag, from 0 to 4095. Messages that came earlier were
+/// kept, and are handled first. A NULL handler frees the tag.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_set_handler(
+    engine: Option<&ferry_engine_t>,
+    tag: u16,
+    handler: ferry_handler_t,
+    data: *mut c_void,
+) -> ferry_status_t {
+    guard(|| {
+        let (engine, data) = (engine_of(engine)?, Data(data));
+        let Some(handler) = handler else { return Ok(engine.remove_handler(tag)?) };
+        Ok(engine.on(tag, move |context, message| {
+            let mut lent = ferry_message_t(std::mem::take(message));
+            // SAFETY: the embedder gave the handler and its data together.
+            ferry_context_t::lend(context, |context| unsafe {
+                handler(data.get(), context, &mut lent)
+            });
+            *message = lent.0;
+        })?)
+    })
+}
+
+/// # Safety
+/// Each is valid for its length.
+#[inline]
+unsafe fn pieces<'a>(
+    header: *const c_void,
+    header_length: usize,
+    payload: *const c_void,
+    payload_length: usize,
+) -> Outcome<(&'a [u8], &'a [u8])> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        Ok((
+            slice(header.cast(), header_length, "header")?,
+            slice(payload.cast(), payload_length, "payload")?,
+        ))
+    }
+}
+
+/// Sends a message with a header of at most 256 bytes, and waits until the transport has all of it.
+/// Inside a handler it does not wait, but queues a copy. Messages between two contexts keep their
+/// order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_send(
+    context: Option<&ferry_context_t>,
+    to: ferry_port_t,
+    tag: u16,
+    header: *const c_void,
+    header_length: usize,
+    payload: *const c_void,
+    payload_length: usize,
+) -> ferry_status_t {
+    on(context, |context| {
+        // SAFETY: the caller's promise.
+        let (header, payload) = unsafe { pieces(header, header_length, payload, payload_length)? };
+        Ok(context.send(to, tag, header, payload)?)
+    })
+}
+
+/// As ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
+/// progress, and try again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_post(
+    context: Option<&ferry_context_t>,
+    to: ferry_port_t,
+    tag: u16,
+    header: *const c_void,
+    header_length: usize,
+    payload: *const c_void,
+    payload_length: usize,
+    taken: Option<&mut MaybeUninit<bool>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(taken, "taken", || {
+            // SAFETY: the caller's promise.
+            let (header, payload) =
+                unsafe { pieces(header, header_length, payload, payload_length)? };
+            Ok(context.post(to, tag, header, payload)? != Posted::Busy)
+        })
+    })
+}
+
+/// Waits for the next message with a tag that has no handler.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_recv(
+    context: Option<&ferry_context_t>,
+    tag: u16,
+    message: Option<&mut MaybeUninit<*mut ferry_message_t>>,
+) -> ferry_status_t {
+    on(context, |context| give(message, "message", || boxed(ferry_message_t(context.recv(tag)?))))
+}
+
+/// As ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_try_recv(
+    context: Option<&ferry_context_t>,
+    tag: u16,
+    message: Option<&mut MaybeUninit<*mut ferry_message_t>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(message, "message", || {
+            let mut found = context.try_recv(tag)?;
+            if found.is_none() && context.progress()? > 0 {
+                found = context.try_recv(tag)?;
+            }
+            found.map_or(Ok(std::ptr::null_mut()), |message| boxed(ferry_message_t(message)))
+        })
+    })
+}
+
+/// Takes a message from its handler, to read it later on any thread. An empty one stays behind.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_keep(
+    context: Option<&ferry_context_t>,
+    message: Option<&mut ferry_message_t>,
+    kept: Option<&mut MaybeUninit<*mut ferry_message_t>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(kept, "kept", || {
+            boxed(ferry_message_t(context.keep(&mut given(message, "message")?.0)))
+        })
+    })
+}
+
+/// Frees a message that was received or kept. It ignores NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_free(message: Option<Box<ferry_message_t>>) {
+    drop(message);
+}
+
+/// Who sent it, and where a reply goes. NULL gives a rank that does not exist.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_source(message: Option<&ferry_message_t>) -> ferry_port_t {
+    let source = message.map_or(Port::new(usize::MAX, 0), |message| message.0.source());
+    ferry_port_t { rank: source.rank(), context: source.context() as u32 }
+}
+
+fn lend(bytes: Option<&[u8]>, length: Option<&mut MaybeUninit<usize>>) -> *const c_void {
+    length.map(|length| length.write(bytes.map_or(0, <[u8]>::len)));
+    bytes.map_or(std::ptr::null(), |bytes| bytes.as_ptr().cast())
+}
+
+/// Its header. `length` may be NULL. A NULL message gives NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_header(
+    message: Option<&ferry_message_t>,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> *const c_void {
+    lend(message.map(|message| message.0.header()), length)
+}
+
+/// Its payload, aligned to 64 bytes. `length` may be NULL. A NULL message gives NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_payload(
+    message: Option<&ferry_message_t>,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> *const c_void {
+    lend(message.map(|message| message.0.payload()), length)
+}
