@@ -21,6 +21,7 @@ lint: rust
 	$(CARGO) check --workspace --locked
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
+	$(MAKE) -C ompi check
 	shellcheck scripts/* shmem/install/ferry-oshcc.in .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.

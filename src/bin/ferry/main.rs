@@ -2,6 +2,7 @@
 
 mod bench;
 mod info;
+mod mpirun;
 mod run;
 mod text;
 
@@ -23,6 +24,9 @@ enum Command {
     Run(run::Args),
     /// Measure latency, rate and bandwidth between two ranks
     Bench(bench::Args),
+    /// Run Open MPI's mpirun with ferry's components selected
+    #[command(disable_help_flag = true)]
+    Mpirun(mpirun::Args),
 }
 
 #[derive(clap::Args)]
@@ -44,6 +48,7 @@ impl ConfigArg {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(args) => info::run(&args),
+        Command::Mpirun(args) => mpirun::run(&args),
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(&args),
     };

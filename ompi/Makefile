@@ -1,0 +1,29 @@
+# Builds the components for one Open MPI, into OUT. `make install` at the top does this by itself.
+#
+#   FERRY_LIB                the directory with libferry.so
+#   OMPI_CFLAGS, OMPI_LIBS   for an Open MPI whose internal headers pkg-config does not find
+OUT ?= ../target/openmpi
+FERRY_LIB ?= /usr/local/lib
+OMPI_CFLAGS ?= $(shell pkg-config --cflags ompi-c)
+OMPI_LIBS ?= $(shell pkg-config --libs ompi-c) -lopen-pal
+CFLAGS ?= -O2 -g
+
+# Open MPI's own headers do not pass these warnings.
+COMPILE = $(CC) -std=gnu11 -Wall -Wextra -Werror $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt \
+	-Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS))
+
+.PHONY: all check has-headers
+all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so
+
+# The engine may outlive the component that gave it its progress hook, so neither is unloaded.
+.SECONDEXPANSION:
+$(OUT)/mca_%_ferry.so: $$(wildcard $$*/*) common/host.c common/host.h ../capi/include/ferry.h
+	@mkdir -p $(OUT)
+	$(COMPILE) -shared $(filter %.c,$^) -o $@ -Wl,-z,defs,-z,nodelete,-rpath,'$$ORIGIN/..' \
+		-L$(FERRY_LIB) -lferry $(OMPI_LIBS)
+
+check:
+	$(COMPILE) -fsyntax-only $(wildcard */*.c)
+
+has-headers:
+	@echo '#include "ompi/mca/osc/osc.h"' | $(COMPILE) -include ompi_config.h -E -xc - >/dev/null

@@ -1,0 +1,64 @@
+#include "host.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ompi/proc/proc.h"
+#include "opal/mca/base/mca_base_var.h"
+#include "opal/runtime/opal_progress.h"
+#include "opal/util/output.h"
+#include "opal/util/proc.h"
+
+static char *config;
+
+int host_register(const char *component)
+{
+    char host[MPI_MAX_LIBRARY_VERSION_STRING], ours[32];
+    int length = snprintf(ours, sizeof ours, "Open MPI v%d.%d.", OMPI_MAJOR_VERSION,
+                          OMPI_MINOR_VERSION), unused;
+
+    PMPI_Get_library_version(host, &unused);
+    if (strncmp(host, ours, length) != 0) {
+        fprintf(stderr, "%s was built for %sx, but this is %.*s; install ferry again with this "
+                        "Open MPI's pkg-config files\n",
+                component, ours, (int)strcspn(host, ","), host);
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
+    config = NULL;
+    mca_base_var_register(NULL, NULL, "ferry", "config",
+                          "ferry's config string; FERRY_CONFIG overrides it, key by key",
+                          MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_1,
+                          MCA_BASE_VAR_SCOPE_READONLY, &config);
+    return OPAL_SUCCESS;
+}
+
+static int progress_host(void *unused)
+{
+    (void)unused;
+    opal_progress();
+    return 0;
+}
+
+ferry_engine_t *host_open_engine(const char *component)
+{
+    uint32_t on_host = opal_process_info.num_local_peers + 1;
+    bool alone = (size_t)ompi_proc_world_size() <= on_host;
+    ferry_options_t options = {
+        .size = sizeof options,
+        .config = config,
+        .progress_hook = progress_host,
+        .name = "Open MPI",
+        .spread = alone ? FERRY_SPREAD_ONE_HOST : FERRY_SPREAD_NETWORK,
+        .ranks_on_host = on_host,
+    };
+    ferry_engine_t *engine = NULL;
+
+    if (ferry_engine_open(&options, &engine) != FERRY_OK)
+        host_report(component, "steps aside");
+    return engine;
+}
+
+void host_report(const char *component, const char *what)
+{
+    opal_output(0, "%s %s: %s", component, what, ferry_last_error());
+}

@@ -1,0 +1,111 @@
+/* The component's life, and the way from ferry's errors to MPI's. */
+#include "osc_ferry.h"
+
+#include "ompi/errhandler/errhandler.h"
+#include "opal/runtime/opal_progress.h"
+
+ferry_engine_t *engine;
+OMPI_DECLSPEC extern ompi_osc_base_component_t mca_osc_ferry_component;
+
+static int priority;
+static bool has_tried;
+static opal_mutex_t start_lock = OPAL_MUTEX_STATIC_INIT;
+
+int error_class(ompi_win_t *win, ferry_status_t status)
+{
+    /* The class alone rarely says enough, and nobody is going to ask for more. */
+    if (win->error_handler == MPI_ERRORS_ARE_FATAL)
+        host_report(COMPONENT, "reports");
+    switch (status) {
+    case FERRY_ERROR_EPOCH: return MPI_ERR_RMA_SYNC;
+    case FERRY_ERROR_RANGE:
+    case FERRY_ERROR_STALE: return MPI_ERR_RMA_RANGE;
+    case FERRY_ERROR_OVERLAP: return MPI_ERR_RMA_ATTACH;
+    case FERRY_ERROR_FLAVOR: return MPI_ERR_RMA_FLAVOR;
+    case FERRY_ERROR_RANK: return MPI_ERR_RANK;
+    case FERRY_ERROR_TYPE: return MPI_ERR_TYPE;
+    case FERRY_ERROR_OP: return MPI_ERR_OP;
+    case FERRY_ERROR_INVALID: return MPI_ERR_ARG;
+    case FERRY_ERROR_CONFIG: return MPI_ERR_INFO_VALUE;
+    case FERRY_ERROR_SYSTEM: return MPI_ERR_NO_MEM;
+    default: return MPI_ERR_OTHER;
+    }
+}
+
+/* A lost peer is reported by the calls that need it. */
+static int progress(void)
+{
+    size_t events = 0;
+
+    ferry_progress(ferry_context_bound(engine), &events);
+    return (int)events + requests_progress();
+}
+
+static int register_parameters(void)
+{
+    int code = host_register(COMPONENT);
+
+    if (code != OPAL_SUCCESS)
+        return code;
+    priority = 200;
+    mca_base_component_var_register(&mca_osc_ferry_component.osc_version, "priority",
+                                    "The highest wins; below 0 the component is not used",
+                                    MCA_BASE_VAR_TYPE_INT, NULL, 0, 0, OPAL_INFO_LVL_3,
+                                    MCA_BASE_VAR_SCOPE_GROUP, &priority);
+    return OPAL_SUCCESS;
+}
+
+static int init(bool progress_threads, bool mpi_threads)
+{
+    (void)progress_threads, (void)mpi_threads;
+    return OMPI_SUCCESS;
+}
+
+static void start(void)
+{
+    has_tried = true;
+    if (datatypes_start() == OMPI_SUCCESS && (engine = host_open_engine(COMPONENT)) != NULL)
+        opal_progress_register(progress);
+}
+
+static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+                 opal_info_t *info, int flavor)
+{
+    (void)win, (void)base, (void)size, (void)unit, (void)info;
+    if (priority < 0)
+        return -1;
+    if (flavor == MPI_WIN_FLAVOR_SHARED && ompi_group_have_remote_peers(comm->c_local_group))
+        return OMPI_ERR_RMA_SHARED;
+    opal_mutex_lock(&start_lock);
+    if (!has_tried)
+        start();
+    opal_mutex_unlock(&start_lock);
+    return engine ? priority : -1;
+}
+
+static int finalize(void)
+{
+    if (engine) {
+        opal_progress_unregister(progress);
+        ferry_engine_close(engine);
+    }
+    if (has_tried)
+        datatypes_stop();
+    engine = NULL;
+    has_tried = false;
+    return OMPI_SUCCESS;
+}
+
+ompi_osc_base_component_t mca_osc_ferry_component = {
+    .osc_version = {
+        OMPI_OSC_BASE_VERSION_3_0_0,
+        .mca_component_name = "ferry",
+        MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                              OMPI_RELEASE_VERSION),
+        .mca_register_component_params = register_parameters,
+    },
+    .osc_init = init,
+    .osc_query = query,
+    .osc_select = window_select,
+    .osc_finalize = finalize,
+};

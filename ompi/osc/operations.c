@@ -1,0 +1,157 @@
+/* The calls that move data. */
+#include "osc_ferry.h"
+
+#include "ompi/op/op.h"
+
+#define TARGET int rank, ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type
+#define ARGUMENTS(use) rank, displacement, target_count, datatype_for(target_type, use)
+
+enum { NO_SUCH_OP = 255 };
+
+static inline uint32_t op_for(ompi_op_t *op)
+{
+    switch (op->op_type) {
+    case OMPI_OP_SUM: return FERRY_OP_SUM;
+    case OMPI_OP_PROD: return FERRY_OP_PRODUCT;
+    case OMPI_OP_MIN: return FERRY_OP_MIN;
+    case OMPI_OP_MAX: return FERRY_OP_MAX;
+    case OMPI_OP_LAND: return FERRY_OP_LOGICAL_AND;
+    case OMPI_OP_LOR: return FERRY_OP_LOGICAL_OR;
+    case OMPI_OP_LXOR: return FERRY_OP_LOGICAL_XOR;
+    case OMPI_OP_BAND: return FERRY_OP_BIT_AND;
+    case OMPI_OP_BOR: return FERRY_OP_BIT_OR;
+    case OMPI_OP_BXOR: return FERRY_OP_BIT_XOR;
+    case OMPI_OP_MINLOC: return FERRY_OP_MINLOC;
+    case OMPI_OP_MAXLOC: return FERRY_OP_MAXLOC;
+    case OMPI_OP_REPLACE: return FERRY_OP_REPLACE;
+    default: return op == MPI_NO_OP ? FERRY_OP_NO_OP : NO_SUCH_OP;
+    }
+}
+
+static int put(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+{
+    return outcome(win, ferry_window_put(window_of(win), NULL, source, count,
+                                         datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
+}
+
+static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+{
+    return outcome(win, ferry_window_get(window_of(win), NULL, result, count,
+                                         datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
+}
+
+static int accumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
+                      ompi_win_t *win)
+{
+    uint32_t code = op_for(op);
+
+    if (code == NO_SUCH_OP)
+        return MPI_ERR_OP;
+    return outcome(win, ferry_window_accumulate(window_of(win), NULL, source, count,
+                                                datatype_for(type, AS_ELEMENTS),
+                                                ARGUMENTS(AS_ELEMENTS), code));
+}
+
+/* Under MPI_NO_OP the source's type may be anything, even MPI_DATATYPE_NULL. */
+static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_t *type,
+                                   void *result, int result_count, ompi_datatype_t *result_type,
+                                   TARGET, uint32_t op, ompi_win_t *win, ferry_completion_t *done)
+{
+    return ferry_window_get_accumulate(
+        window_of(win), NULL, source, count,
+        op == FERRY_OP_NO_OP ? NULL : datatype_for(type, AS_ELEMENTS), result, result_count,
+        datatype_for(result_type, AS_ELEMENTS), ARGUMENTS(AS_ELEMENTS), op, done);
+}
+
+static inline int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
+                                 int result_count, ompi_datatype_t *result_type, TARGET,
+                                 ompi_op_t *op, ompi_win_t *win)
+{
+    uint32_t code = op_for(op);
+
+    if (code == NO_SUCH_OP)
+        return MPI_ERR_OP;
+    return outcome(win, fetch(source, count, type, result, result_count, result_type, rank,
+                              displacement, target_count, target_type, code, win, NULL));
+}
+
+static int fetch_and_op(const void *source, void *result, ompi_datatype_t *type, int rank,
+                        ptrdiff_t displacement, ompi_op_t *op, ompi_win_t *win)
+{
+    return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
+}
+
+static int compare_and_swap(const void *value, const void *expected, void *result,
+                            ompi_datatype_t *type, int rank, ptrdiff_t displacement,
+                            ompi_win_t *win)
+{
+    return outcome(win, ferry_window_compare_and_swap(window_of(win), NULL, value, expected, result,
+                                                      datatype_for(type, AS_ELEMENTS), rank,
+                                                      displacement, NULL));
+}
+
+static ferry_completion_t *new_completion(void)
+{
+    ferry_completion_t *done = NULL;
+
+    ferry_completion_new(&done);
+    return done;
+}
+
+static int rput(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
+                ompi_request_t **request)
+{
+    ferry_completion_t *done = new_completion();
+    ferry_status_t status = ferry_window_put(
+        window_of(win), NULL, source, count, datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), done);
+
+    return request_finish(win, status, done, request);
+}
+
+static int rget(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
+                ompi_request_t **request)
+{
+    ferry_completion_t *done = new_completion();
+    ferry_status_t status = ferry_window_get(
+        window_of(win), NULL, result, count, datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), done);
+
+    return request_finish(win, status, done, request);
+}
+
+/* An accumulate has copied its source when it returns. */
+static int raccumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
+                       ompi_win_t *win, ompi_request_t **request)
+{
+    *request = &ompi_request_empty;
+    return accumulate(source, count, type, rank, displacement, target_count, target_type, op, win);
+}
+
+static int rget_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
+                           int result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
+                           ompi_win_t *win, ompi_request_t **request)
+{
+    uint32_t code = op_for(op);
+    ferry_completion_t *done;
+    ferry_status_t status;
+
+    if (code == NO_SUCH_OP)
+        return MPI_ERR_OP;
+    done = new_completion();
+    status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
+                   target_count, target_type, code, win, done);
+    return request_finish(win, status, done, request);
+}
+
+void operations_install(ompi_osc_base_module_t *module)
+{
+    module->osc_put = put;
+    module->osc_get = get;
+    module->osc_accumulate = accumulate;
+    module->osc_get_accumulate = get_accumulate;
+    module->osc_fetch_and_op = fetch_and_op;
+    module->osc_compare_and_swap = compare_and_swap;
+    module->osc_rput = rput;
+    module->osc_rget = rget;
+    module->osc_raccumulate = raccumulate;
+    module->osc_rget_accumulate = rget_accumulate;
+}

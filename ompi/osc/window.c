@@ -1,0 +1,167 @@
+/* Making and freeing windows; their info keys and their memory. */
+#include "osc_ferry.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/runtime/mpiruntime.h"
+
+#if OMPI_MAJOR_VERSION >= 5
+typedef const char *info_text_t;
+#else
+typedef char *info_text_t;
+#endif
+
+enum { LONGEST_VALUE = 64 };
+
+static char *const hint_keys[] = {
+    "no_locks",       "acc_single_intrinsic",   "same_size",           "same_disp_unit",
+    "accumulate_ops", "alloc_shared_noncontig", "accumulate_ordering",
+};
+enum { HINTS = sizeof hint_keys / sizeof *hint_keys };
+
+/* `key=value`, if ferry can read that: MPI lets a hint be ignored. */
+static bool spell_hint(const char *key, const char *value, char *text, size_t room)
+{
+    return !strpbrk(value, ";#=\r\n") && (size_t)snprintf(text, room, "%s=%s;", key, value) < room
+           && ferry_config_check(text) == FERRY_OK;
+}
+
+static void read_hints(opal_info_t *info, char hints[HINTS * 2 * LONGEST_VALUE])
+{
+    hints[0] = '\0';
+    for (int i = 0; info && i < HINTS; i++) {
+        char value[LONGEST_VALUE + 1] = "", hint[2 * LONGEST_VALUE];
+        int found = 0;
+#if OMPI_MAJOR_VERSION >= 5
+        opal_cstring_t *text;
+
+        opal_info_get(info, hint_keys[i], &text, &found);
+        if (found) {
+            snprintf(value, sizeof value, "%s", text->string);
+            OBJ_RELEASE(text);
+        }
+#else
+        opal_info_get(info, hint_keys[i], LONGEST_VALUE, value, &found);
+#endif
+        if (found && spell_hint(hint_keys[i], value, hint, sizeof hint))
+            strcat(hints, hint);
+    }
+}
+
+/* Hears MPI_Win_set_info, and answers with the value in effect. Only no_locks can change. */
+static info_text_t on_info(opal_infosubscriber_t *object, info_text_t key, info_text_t value)
+{
+    static _Thread_local char effective[LONGEST_VALUE];
+    ferry_window_t *window = window_of((ompi_win_t *)object);
+
+    if (value && strcmp(key, "no_locks") == 0)
+        ferry_window_set_no_locks(window, opal_str_to_bool(value));
+    if (ferry_window_hint(window, key, effective, sizeof effective) != FERRY_OK)
+        return NULL;
+    if (strcmp(effective, "on") == 0)
+        return "true";
+    return strcmp(effective, "off") == 0 ? "false" : effective;
+}
+
+static int allgather(void *data, const void *mine, size_t length, void *all)
+{
+    ompi_communicator_t *comm = data;
+
+    return comm->c_coll->coll_allgather(mine, (int)length, MPI_BYTE, all, (int)length, MPI_BYTE,
+                                        comm, comm->c_coll->coll_allgather_module);
+}
+
+static ferry_status_t open_window(ompi_communicator_t *comm, opal_info_t *info, int flavor,
+                                  void *base, size_t size, int unit, ferry_window_t **window)
+{
+    ferry_bootstrap_t ranks = {sizeof ranks, ompi_comm_rank(comm), ompi_comm_size(comm), allgather,
+                               comm};
+    uint32_t kind = flavor == MPI_WIN_FLAVOR_ALLOCATE ? FERRY_FLAVOR_ALLOCATE
+                    : flavor == MPI_WIN_FLAVOR_CREATE ? FERRY_FLAVOR_CREATE
+                    : flavor == MPI_WIN_FLAVOR_SHARED ? FERRY_FLAVOR_SHARED
+                                                      : FERRY_FLAVOR_DYNAMIC;
+    char hints[HINTS * 2 * LONGEST_VALUE];
+    ferry_group_t *group;
+    ferry_status_t status = ferry_group_join(engine, &ranks, &group);
+
+    if (status != FERRY_OK)
+        return status;
+    read_hints(info, hints);
+    status = ferry_window_new(group, NULL, kind, base, size, unit, hints, window);
+    ferry_group_free(group);
+    return status;
+}
+
+static int window_free(ompi_win_t *win)
+{
+    ferry_status_t status = ferry_window_free(window_of(win), NULL);
+
+    if (status == FERRY_ERROR_EPOCH) {
+        /* MPI_Finalize frees the windows that are left, and listens to no error. */
+        if (ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT)
+            return error_class(win, status);
+        host_report(COMPONENT, "finds a window in use at MPI_Finalize");
+        ferry_window_abandon(window_of(win));
+    } else if (status != FERRY_OK) {
+        host_report(COMPONENT, "has freed a window after an error");
+    }
+    free(win->w_osc_module);
+    return OMPI_SUCCESS;
+}
+
+static int shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void *base)
+{
+    ferry_extent_t part = {0};
+    int64_t which = rank == MPI_PROC_NULL ? FERRY_ALL_RANKS : rank;
+    ferry_status_t status = ferry_window_shared_query(window_of(win), which, &part);
+
+    *size = part.size;
+    *unit = (int)part.unit;
+    *(void **)base = part.size > 0 || rank != MPI_PROC_NULL ? part.base : NULL;
+    return outcome(win, status);
+}
+
+static int attach(ompi_win_t *win, void *base, size_t size)
+{
+    return outcome(win, ferry_window_attach(window_of(win), base, size));
+}
+
+static int detach(ompi_win_t *win, const void *base)
+{
+    return outcome(win, ferry_window_detach(window_of(win), base));
+}
+
+int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+                  opal_info_t *info, int flavor, int *model)
+{
+    module_t *module = calloc(1, sizeof *module);
+    void *own = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
+    ferry_extent_t part = {0};
+    ferry_status_t status;
+
+    if (!module)
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    status = open_window(comm, info, flavor, own, size, unit, &module->window);
+    if (status != FERRY_OK) {
+        free(module);
+        return error_class(win, status);
+    }
+    if (flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED) {
+        ferry_window_extent(module->window, ompi_comm_rank(comm), &part);
+        *base = part.base;
+    }
+    module->super.osc_win_shared_query = shared_query;
+    module->super.osc_win_attach = attach;
+    module->super.osc_win_detach = detach;
+    module->super.osc_free = window_free;
+    operations_install(&module->super);
+    epochs_install(&module->super);
+    win->w_osc_module = &module->super;
+    *model = MPI_WIN_UNIFIED;
+    for (int i = 0; i < HINTS; i++)
+        opal_infosubscribe_subscribe(&win->super, hint_keys[i],
+                                     on_info(&win->super, hint_keys[i], NULL), on_info);
+    return OMPI_SUCCESS;
+}

@@ -1,0 +1,64 @@
+//! `ferry mpirun`: becomes Open MPI's launcher, with both components selected.
+
+use crate::Result;
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+const SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The arguments of mpirun
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+/// The plain name may be another MPI's.
+fn open_mpi() -> Result<Command> {
+    let is_open_mpi = |name: &&str| {
+        let version = Command::new(name).arg("--version").output();
+        version.is_ok_and(|it| {
+            ["(Open MPI)", "(OpenRTE)"]
+                .iter()
+                .any(|&mark| String::from_utf8_lossy(&it.stdout).contains(mark))
+        })
+    };
+    let found = ["mpirun", "mpirun.openmpi"].into_iter().find(is_open_mpi);
+    Ok(Command::new(
+        found.ok_or("Open MPI's mpirun is not on the PATH; install it, or load its module")?,
+    ))
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    // Every rank would say the same, and then Open MPI would bury it.
+    ferry::Config::default().apply_env()?;
+    let program = env::current_exe()?;
+    let components = program.ancestors().nth(2).unwrap_or(&program).join("lib/openmpi");
+    if !["mca_osc_ferry.so", "mca_btl_ferry.so"].iter().all(|name| components.join(name).exists()) {
+        let cure = "run `make install` where Open MPI's headers are, and use the ferry it installs";
+        return Err(
+            format!("ferry's components are not in {}; {cure}", components.display()).into()
+        );
+    }
+    let mut search_path = components.into_os_string();
+    search_path.push(":");
+    search_path
+        .push(env::var_os(SEARCH_PATH).unwrap_or_else(|| "SYSTEM_DEFAULT:USER_DEFAULT".into()));
+
+    let mut mpirun = open_mpi()?;
+    mpirun.env(SEARCH_PATH, search_path);
+    mpirun.envs([
+        ("OMPI_MCA_osc", "ferry"),
+        ("OMPI_MCA_pml", "ob1"),
+        ("OMPI_MCA_btl", "self,ferry"),
+    ]);
+    // Only variables of this form reach other hosts by themselves.
+    if let Some(config) =
+        env::var_os("FERRY_CONFIG").filter(|_| env::var_os("OMPI_MCA_ferry_config").is_none())
+    {
+        mpirun.env("OMPI_MCA_ferry_config", config);
+    }
+    Err(format!("could not start mpirun: {}", mpirun.args(&args.arguments).exec()).into())
+}
