@@ -82,17 +82,31 @@ fn a_staged_installation_names_its_final_place() {
 }
 
 #[test]
+fn the_benchmark_builds() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/shmem/bench.c");
+    let mut compile = Command::new(installed("bin/ferry-oshcc"));
+    succeeds(compile.args(STRICT).arg(source).arg("-o").arg(scratch("bench")));
+}
+
+/// MPI's launchers listen on every interface, so they get a network of their own.
+fn isolated(words: &[&str]) -> Command {
+    let script = r#"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && exec "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["-rn", "sh", "-c", script, "sh"]).args(words).env("TMPDIR", scratch(""));
+    command
+}
+
+#[test]
 fn programs_start_under_mpi_launchers() {
     let program = build("endings", &[]);
     let open_mpi = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"];
-    for launcher in [&["mpiexec.mpich"][..], &open_mpi] {
-        if Command::new(launcher[0]).arg("--version").output().is_err() {
-            skip(&format!("{} is not installed", launcher[0]));
+    for launcher in [&["mpiexec.mpich", "-host", "localhost"], &open_mpi] {
+        if run(&mut isolated(&[launcher[0], "--version"])).code != Some(0) {
+            skip(&format!("{} is missing, or cannot have a network of its own", launcher[0]));
             continue;
         }
         let start = |arguments: [&str; 2]| {
-            let mut command = Command::new(launcher[0]);
-            run(command.args(&launcher[1..]).args(["-n", "2"]).arg(&program).args(arguments))
+            run(isolated(launcher).args(["-n", "2"]).arg(&program).args(arguments))
         };
         let output = start(["return", "0"]);
         assert!(output.code == Some(0) && output.text.contains("got 42"), "{output}");
