@@ -1747,32 +1747,104 @@ double shmem_double_fetch(const double *source, int pe);
 int shmem_int_fetch(const int *source, int pe);
 long shmem_long_fetch(const long *source, int pe);
 long long shmem_longlong_fetch(const long long *source, int pe);
+unsigned int shmem_uint_fetch(const unsigned int *source, int pe);
+unsigned long shmem_ulong_fetch(const unsigned long *source, int pe);
+unsigned long long shmem_ulonglong_fetch(const unsigned long long *source, int pe);
+int32_t shmem_int32_fetch(const int32_t *source, int pe);
+int64_t shmem_int64_fetch(const int64_t *source, int pe);
+uint32_t shmem_uint32_fetch(const uint32_t *source, int pe);
+uint64_t shmem_uint64_fetch(const uint64_t *source, int pe);
+size_t shmem_size_fetch(const size_t *source, int pe);
+ptrdiff_t shmem_ptrdiff_fetch(const ptrdiff_t *source, int pe);
 void shmem_float_set(float *dest, float value, int pe);
 void shmem_double_set(double *dest, double value, int pe);
 void shmem_int_set(int *dest, int value, int pe);
 void shmem_long_set(long *dest, long value, int pe);
 void shmem_longlong_set(long long *dest, long long value, int pe);
+void shmem_uint_set(unsigned int *dest, unsigned int value, int pe);
+void shmem_ulong_set(unsigned long *dest, unsigned long value, int pe);
+void shmem_ulonglong_set(unsigned long long *dest, unsigned long long value, int pe);
+void shmem_int32_set(int32_t *dest, int32_t value, int pe);
+void shmem_int64_set(int64_t *dest, int64_t value, int pe);
+void shmem_uint32_set(uint32_t *dest, uint32_t value, int pe);
+void shmem_uint64_set(uint64_t *dest, uint64_t value, int pe);
+void shmem_size_set(size_t *dest, size_t value, int pe);
+void shmem_ptrdiff_set(ptrdiff_t *dest, ptrdiff_t value, int pe);
 float shmem_float_swap(float *dest, float value, int pe);
 double shmem_double_swap(double *dest, double value, int pe);
 int shmem_int_swap(int *dest, int value, int pe);
 long shmem_long_swap(long *dest, long value, int pe);
 long long shmem_longlong_swap(long long *dest, long long value, int pe);
+unsigned int shmem_uint_swap(unsigned int *dest, unsigned int value, int pe);
+unsigned long shmem_ulong_swap(unsigned long *dest, unsigned long value, int pe);
+unsigned long long shmem_ulonglong_swap(unsigned long long *dest, unsigned long long value, int pe);
+int32_t shmem_int32_swap(int32_t *dest, int32_t value, int pe);
+int64_t shmem_int64_swap(int64_t *dest, int64_t value, int pe);
+uint32_t shmem_uint32_swap(uint32_t *dest, uint32_t value, int pe);
+uint64_t shmem_uint64_swap(uint64_t *dest, uint64_t value, int pe);
+size_t shmem_size_swap(size_t *dest, size_t value, int pe);
+ptrdiff_t shmem_ptrdiff_swap(ptrdiff_t *dest, ptrdiff_t value, int pe);
 long shmem_swap(long *dest, long value, int pe);
 int shmem_int_cswap(int *dest, int cond, int value, int pe);
 long shmem_long_cswap(long *dest, long cond, long value, int pe);
 long long shmem_longlong_cswap(long long *dest, long long cond, long long value, int pe);
+unsigned int shmem_uint_cswap(unsigned int *dest, unsigned int cond, unsigned int value, int pe);
+unsigned long shmem_ulong_cswap(unsigned long *dest, unsigned long cond, unsigned long value, int pe);
+unsigned long long shmem_ulonglong_cswap(unsigned long long *dest, unsigned long long cond, unsigned long long value, int pe);
+int32_t shmem_int32_cswap(int32_t *dest, int32_t cond, int32_t value, int pe);
+int64_t shmem_int64_cswap(int64_t *dest, int64_t cond, int64_t value, int pe);
+uint32_t shmem_uint32_cswap(uint32_t *dest, uint32_t cond, uint32_t value, int pe);
+uint64_t shmem_uint64_cswap(uint64_t *dest, uint64_t cond, uint64_t value, int pe);
+size_t shmem_size_cswap(size_t *dest, size_t cond, size_t value, int pe);
+ptrdiff_t shmem_ptrdiff_cswap(ptrdiff_t *dest, ptrdiff_t cond, ptrdiff_t value, int pe);
 void shmem_int_inc(int *dest, int pe);
 void shmem_long_inc(long *dest, int pe);
 void shmem_longlong_inc(long long *dest, int pe);
+void shmem_uint_inc(unsigned int *dest, int pe);
+void shmem_ulong_inc(unsigned long *dest, int pe);
+void shmem_ulonglong_inc(unsigned long long *dest, int pe);
+void shmem_int32_inc(int32_t *dest, int pe);
+void shmem_int64_inc(int64_t *dest, int pe);
+void shmem_uint32_inc(uint32_t *dest, int pe);
+void shmem_uint64_inc(uint64_t *dest, int pe);
+void shmem_size_inc(size_t *dest, int pe);
+void shmem_ptrdiff_inc(ptrdiff_t *dest, int pe);
 int shmem_int_finc(int *dest, int pe);
 long shmem_long_finc(long *dest, int pe);
 long long shmem_longlong_finc(long long *dest, int pe);
+unsigned int shmem_uint_finc(unsigned int *dest, int pe);
+unsigned long shmem_ulong_finc(unsigned long *dest, int pe);
+unsigned long long shmem_ulonglong_finc(unsigned long long *dest, int pe);
+int32_t shmem_int32_finc(int32_t *dest, int pe);
+int64_t shmem_int64_finc(int64_t *dest, int pe);
+uint32_t shmem_uint32_finc(uint32_t *dest, int pe);
+uint64_t shmem_uint64_finc(uint64_t *dest, int pe);
+size_t shmem_size_finc(size_t *dest, int pe);
+ptrdiff_t shmem_ptrdiff_finc(ptrdiff_t *dest, int pe);
 void shmem_int_add(int *dest, int value, int pe);
 void shmem_long_add(long *dest, long value, int pe);
 void shmem_longlong_add(long long *dest, long long value, int pe);
+void shmem_uint_add(unsigned int *dest, unsigned int value, int pe);
+void shmem_ulong_add(unsigned long *dest, unsigned long value, int pe);
+void shmem_ulonglong_add(unsigned long long *dest, unsigned long long value, int pe);
+void shmem_int32_add(int32_t *dest, int32_t value, int pe);
+void shmem_int64_add(int64_t *dest, int64_t value, int pe);
+void shmem_uint32_add(uint32_t *dest, uint32_t value, int pe);
+void shmem_uint64_add(uint64_t *dest, uint64_t value, int pe);
+void shmem_size_add(size_t *dest, size_t value, int pe);
+void shmem_ptrdiff_add(ptrdiff_t *dest, ptrdiff_t value, int pe);
 int shmem_int_fadd(int *dest, int value, int pe);
 long shmem_long_fadd(long *dest, long value, int pe);
 long long shmem_longlong_fadd(long long *dest, long long value, int pe);
+unsigned int shmem_uint_fadd(unsigned int *dest, unsigned int value, int pe);
+unsigned long shmem_ulong_fadd(unsigned long *dest, unsigned long value, int pe);
+unsigned long long shmem_ulonglong_fadd(unsigned long long *dest, unsigned long long value, int pe);
+int32_t shmem_int32_fadd(int32_t *dest, int32_t value, int pe);
+int64_t shmem_int64_fadd(int64_t *dest, int64_t value, int pe);
+uint32_t shmem_uint32_fadd(uint32_t *dest, uint32_t value, int pe);
+uint64_t shmem_uint64_fadd(uint64_t *dest, uint64_t value, int pe);
+size_t shmem_size_fadd(size_t *dest, size_t value, int pe);
+ptrdiff_t shmem_ptrdiff_fadd(ptrdiff_t *dest, ptrdiff_t value, int pe);
 void shmem_short_wait(short *ivar, short cmp_value);
 void shmem_ushort_wait(unsigned short *ivar, unsigned short cmp_value);
 void shmem_int_wait(int *ivar, int cmp_value);
@@ -2875,6 +2947,9 @@ void ferry_shmem_unsupported_type(void);
     int *: shmem_int_fetch, const int *: shmem_int_fetch, \
     long *: shmem_long_fetch, const long *: shmem_long_fetch, \
     long long *: shmem_longlong_fetch, const long long *: shmem_longlong_fetch, \
+    unsigned int *: shmem_uint_fetch, const unsigned int *: shmem_uint_fetch, \
+    unsigned long *: shmem_ulong_fetch, const unsigned long *: shmem_ulong_fetch, \
+    unsigned long long *: shmem_ulonglong_fetch, const unsigned long long *: shmem_ulonglong_fetch, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_set(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
@@ -2883,6 +2958,9 @@ void ferry_shmem_unsupported_type(void);
     int *: shmem_int_set, \
     long *: shmem_long_set, \
     long long *: shmem_longlong_set, \
+    unsigned int *: shmem_uint_set, \
+    unsigned long *: shmem_ulong_set, \
+    unsigned long long *: shmem_ulonglong_set, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_swap(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
@@ -2891,36 +2969,54 @@ void ferry_shmem_unsupported_type(void);
     int *: shmem_int_swap, \
     long *: shmem_long_swap, \
     long long *: shmem_longlong_swap, \
+    unsigned int *: shmem_uint_swap, \
+    unsigned long *: shmem_ulong_swap, \
+    unsigned long long *: shmem_ulonglong_swap, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_cswap(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
     int *: shmem_int_cswap, \
     long *: shmem_long_cswap, \
     long long *: shmem_longlong_cswap, \
+    unsigned int *: shmem_uint_cswap, \
+    unsigned long *: shmem_ulong_cswap, \
+    unsigned long long *: shmem_ulonglong_cswap, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_inc(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
     int *: shmem_int_inc, \
     long *: shmem_long_inc, \
     long long *: shmem_longlong_inc, \
+    unsigned int *: shmem_uint_inc, \
+    unsigned long *: shmem_ulong_inc, \
+    unsigned long long *: shmem_ulonglong_inc, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_finc(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
     int *: shmem_int_finc, \
     long *: shmem_long_finc, \
     long long *: shmem_longlong_finc, \
+    unsigned int *: shmem_uint_finc, \
+    unsigned long *: shmem_ulong_finc, \
+    unsigned long long *: shmem_ulonglong_finc, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_add(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
     int *: shmem_int_add, \
     long *: shmem_long_add, \
     long long *: shmem_longlong_add, \
+    unsigned int *: shmem_uint_add, \
+    unsigned long *: shmem_ulong_add, \
+    unsigned long long *: shmem_ulonglong_add, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #define shmem_fadd(...) _Generic(FERRY_SHMEM_FIRST(__VA_ARGS__, 0), \
     int *: shmem_int_fadd, \
     long *: shmem_long_fadd, \
     long long *: shmem_longlong_fadd, \
+    unsigned int *: shmem_uint_fadd, \
+    unsigned long *: shmem_ulong_fadd, \
+    unsigned long long *: shmem_ulonglong_fadd, \
     default: ferry_shmem_unsupported_type)(__VA_ARGS__)
 
 #endif

@@ -77,6 +77,22 @@ impl Team {
     }
 }
 
+impl Team {
+    /// Every member's `len`, and whatever bytes they send along, end to end.
+    fn gather_lengths(&self, len: usize, along: &[u8]) -> Result<(Vec<usize>, Vec<u8>)> {
+        let mine = [&len.to_ne_bytes(), along].concat();
+        let (mut lens, mut bytes) = (Vec::new(), Vec::new());
+        for part in self.with_group(|group, context| group.allgather(context, &mine))? {
+            let part = part.split_first_chunk();
+            let (len, along) =
+                part.ok_or_else(|| Error::invalid("the PEs are in different collectives"))?;
+            lens.push(usize::from_ne_bytes(*len));
+            bytes.extend(along);
+        }
+        Ok((lens, bytes))
+    }
+}
+
 /// # Safety
 /// For each of these: `from` is readable for as much as it moves. `to` is checked.
 impl Runtime {
@@ -116,7 +132,18 @@ impl Runtime {
         (from, len): (*const u8, usize),
         is_even: bool,
     ) -> Result<usize> {
-        let lens = if is_even { vec![len; team.size()] } else { team.allgather(len)? };
+        let mine = match team.is_mapped() || len > MOST_GATHERED / team.size() || len == 0 {
+            true => &[],
+            // SAFETY: the caller's promise.
+            false => unsafe { std::slice::from_raw_parts(from, len) },
+        };
+        let (lens, gathered) = match is_even && team.is_mapped() {
+            true => (vec![len; team.size()], Vec::new()),
+            false => team.gather_lengths(len, mine)?,
+        };
+        if is_even && lens.iter().any(|&theirs| theirs != len) {
+            return Err(Error::invalid("the PEs give different numbers of elements"));
+        }
         let total = lens.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
         if total > room {
             return Err(Error::invalid(format!(
@@ -124,18 +151,9 @@ impl Runtime {
             )));
         }
         self.base.memory.check(to, total)?;
-        if !team.is_mapped() && total <= MOST_GATHERED {
-            let mine = match len {
-                0 => &[],
-                // SAFETY: the caller's promise.
-                _ => unsafe { std::slice::from_raw_parts(from, len) },
-            };
-            let all = team.with_group(|group, context| group.allgather(context, mine))?.concat();
-            if all.len() != total {
-                return Err(Error::invalid("the PEs give different numbers of elements"));
-            }
+        if gathered.len() == total {
             // SAFETY: `to` was checked.
-            unsafe { to.copy_from(all.as_ptr(), total) };
+            unsafe { to.copy_from(gathered.as_ptr(), total) };
             return Ok(total);
         }
         let to = to.wrapping_add(lens[..team.pe()].iter().sum());

@@ -112,6 +112,12 @@ static void sized_and_deprecated(char *memory)
     CHECK(shmem_int_finc(at, next) == 0 && shmem_fadd(at, 2, next) == 1);
     CHECK(shmem_int_cswap(at, 3, 8, next) == 3 && shmem_swap(at, 1, next) == 8);
     shmem_int_wait(at, 0);
+
+    /* The older names are used with the newer types too. */
+    size_t *wide = (size_t *)memory + 1;
+    shmem_set(wide, 4, next);
+    shmem_fence();
+    CHECK(shmem_size_fadd(wide, 2, next) == 4 && shmem_fetch(wide, next) == 6);
 }
 
 int main(void)
