@@ -176,17 +176,62 @@ impl Buffer {
 /// Keeps used buffers, so that steady traffic allocates nothing.
 #[derive(Default)]
 pub(crate) struct BufferPool {
-    spare: Vec<Buffer>,
-    bytes: usize,
+    /// Those that a frame needs, and those of whole long messages.
+    small: Vec<Buffer>,
+    large: Vec<Buffer>,
+    limit: usize,
+    pub(crate) bytes: usize,
+    pub(crate) misses: u64,
 }
 
 impl BufferPool {
-    const MOST_BYTES: usize = 16 << 20;
+    const LARGE: usize = 128 << 10;
+    const INITIAL_SIZE: usize = 8 << 10;
+
+    pub(crate) fn new(initial: usize, limit: usize) -> Self {
+        let mut pool = Self { limit, ..Self::default() };
+        for _ in 0..initial.min(limit).min(1 << 30) / Self::INITIAL_SIZE {
+            let mut buffer = Buffer::default();
+            buffer.grow(Self::INITIAL_SIZE);
+            pool.give(buffer);
+        }
+        pool
+    }
 
     /// An empty buffer.
     #[inline]
     pub(crate) fn take(&mut self) -> Buffer {
-        let mut buffer = self.spare.pop().unwrap_or_default();
+        let spare = self.small.pop();
+        self.reuse(spare)
+    }
+
+    /// An empty buffer with room for `len` bytes however they are aligned, if there is that much.
+    pub(crate) fn take_for(&mut self, len: usize) -> Option<Buffer> {
+        let len = len.checked_add(LINE)?;
+        let fits = |buffer: &Buffer| (len..len.saturating_mul(4)).contains(&buffer.capacity());
+        let spare = match self.large.iter().rposition(fits) {
+            _ if len <= Self::LARGE => self.small.pop(),
+            Some(place) => Some(self.large.remove(place)),
+            None => {
+                // Sizes that are no longer asked for make way.
+                self.bytes -= self
+                    .large
+                    .drain(..self.large.len().min(1))
+                    .map(|it| it.capacity())
+                    .sum::<usize>();
+                None
+            }
+        };
+        let mut buffer = self.reuse(spare);
+        buffer.grow(len).then_some(buffer)
+    }
+
+    #[inline]
+    fn reuse(&mut self, spare: Option<Buffer>) -> Buffer {
+        let Some(mut buffer) = spare else {
+            self.misses += 1;
+            return Buffer::default();
+        };
         self.bytes -= buffer.capacity();
         (buffer.start, buffer.end) = (0, 0);
         buffer
@@ -195,9 +240,9 @@ impl BufferPool {
     #[inline]
     pub(crate) fn give(&mut self, buffer: Buffer) {
         let bytes = buffer.capacity();
-        if bytes > 0 && self.bytes + bytes <= Self::MOST_BYTES {
+        if bytes > 0 && self.bytes + bytes <= self.limit {
             self.bytes += bytes;
-            self.spare.push(buffer);
+            if bytes <= Self::LARGE { &mut self.small } else { &mut self.large }.push(buffer);
         }
     }
 }

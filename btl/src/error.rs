@@ -49,6 +49,10 @@ pub enum Error {
     Stale { rank: Rank },
     #[error("the service of a region on rank {rank} refused a call with code {code}")]
     Refused { rank: Rank, code: u8 },
+    #[error(
+        "a message from rank {from} to rank {to} failed its checksum and was dropped; its payload changed before the local completion, or on the way"
+    )]
+    Corrupt { from: Rank, to: Rank },
     #[error("{0}")]
     Invalid(String),
     #[error("a callback panicked: {message}")]

@@ -15,19 +15,24 @@ mod job;
 mod memory;
 mod message;
 mod os;
+mod pending;
 mod rdma;
 mod uct;
 mod wire;
 
 pub use collective::Group;
 pub use config::Config;
-pub use context::{Completion, Context, Counter, LaneStats, SharedContext, Turn};
-pub use engine::{Engine, EngineOptions, OwnedEngine, Spread};
+pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Turn};
+pub use engine::{Engine, EngineOptions, OwnedEngine, Pollers, Spread};
 pub use error::{Error, Result};
-pub use job::Job;
+pub use job::{Activity, Job};
 pub use memory::{Region, Remote, RemoteKey};
-pub use message::{MAX_HEADER, MAX_TAG, Message, Port, Posted, Tag};
+pub use message::{
+    Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
+    Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,
+};
 pub use os::full_fence;
+pub use pending::Pending;
 pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
 
 /// A process, by its place among an engine's peers. In a [`Job`] it is the launcher's rank.

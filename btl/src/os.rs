@@ -90,6 +90,34 @@ impl Event {
     }
 }
 
+/// A descriptor that is readable while one of those in it is.
+pub(crate) struct EventSet(File);
+
+impl EventSet {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: a descriptor that was just made has no other owner.
+        unsafe {
+            match libc::epoll_create1(libc::EPOLL_CLOEXEC) {
+                -1 => Err(io::Error::last_os_error()),
+                fd => Ok(Self(File::from_raw_fd(fd))),
+            }
+        }
+    }
+
+    pub(crate) fn add(&self, descriptor: RawFd) -> io::Result<()> {
+        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
+        // SAFETY: the kernel only reads the event.
+        let status = unsafe {
+            libc::epoll_ctl(self.descriptor(), libc::EPOLL_CTL_ADD, descriptor, &mut event)
+        };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    pub(crate) fn descriptor(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+}
+
 /// A zombie is gone too: its parent may never reap it.
 pub(crate) fn process_is_gone(pid: u32) -> bool {
     // Waits call this, and they allocate nothing.

@@ -13,7 +13,7 @@ pub(crate) const MOST_SENDERS: usize = 1 << 24;
 pub(crate) enum Kind {
     /// A whole message: header, then payload.
     Message,
-    /// The payload's length (`u64`), the header, and the payload's first bytes.
+    /// A preface, the header, and the payload's first bytes.
     First,
     /// Further bytes of the payload.
     More,
@@ -25,18 +25,24 @@ pub(crate) enum Kind {
     Hello,
     /// A [`Control`].
     Control,
+    /// Short messages of one priority, each after a word of its own.
+    Batch,
+    /// What a receiver of messages tells their sender.
+    Report,
 }
 
-/// From the lowest bit: kind 3, flags 6, header length 9, tag 12, sender's context 10, sender 24.
+/// From the lowest bit: kind 4, flags 5, header length 9, tag 12, sender's context 10, sender 24.
 ///
 /// The sender is named in the receiver's terms, which it learnt in the handshake: by rank in a
-/// message, and by the receiver's link to it in every other frame.
+/// message or a report, and by the receiver's link to it in every other frame.
 #[derive(Clone, Copy)]
 pub(crate) struct Word(pub(crate) u64);
 
 impl Word {
+    /// The lowest bit of the flags. Those of a message hold its priority.
+    pub(crate) const FLAGS: u32 = 4;
     /// On [`Kind::Requests`]: reply, even if no request asks for anything.
-    pub(crate) const ACKNOWLEDGE: u64 = 1 << 3;
+    pub(crate) const ACKNOWLEDGE: u64 = 1 << Self::FLAGS;
 
     #[inline]
     pub(crate) const fn new(kind: Kind) -> Self {
@@ -56,7 +62,9 @@ impl Word {
     #[inline]
     pub(crate) fn kind(self) -> Option<Kind> {
         use Kind::*;
-        [Message, First, More, Requests, Replies, Hello, Control].get(self.0 as usize & 7).copied()
+        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report]
+            .get(self.0 as usize & 15)
+            .copied()
     }
 
     #[inline]

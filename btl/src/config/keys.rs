@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::ConfigError;
 use super::selector::{Names, Selector};
 use super::syntax::Value;
-use super::values::{Choice, CountOrAuto, Directory, Kind, Size, Subset, Switch};
+use super::values::{
+    Choice, Count, CountOrAuto, Directory, Kind, Size, SizeOrAuto, Subset, Switch,
+};
 
 /// One row of the table, with the field's type erased.
 pub(super) struct Key {
@@ -68,7 +70,29 @@ keys! {
     progress_thread: bool = "on", Switch,
         "Serve peers while this process computes.";
     send_queue: usize = "1m", Size { min: 1 },
-        "Bytes that may wait for one destination before a post answers busy.";
+        "Bytes of one priority that may wait for one destination before it counts as congested.";
+    send_window: usize = "4m", Size { min: 512 << 10 },
+        "Bytes of one priority that a context may have sent to another and that one has not \
+         consumed. A message counts 256 bytes more than its length.";
+    max_outstanding: u32 = "4096", Count { max: 1 << 24 },
+        "Messages that may wait for one destination's receipts before it counts as congested.";
+    fragment_size: usize = "inf", Size { min: 900 },
+        "The longest frame of a message, where the lane allows a longer one.";
+    rendezvous_threshold: Option<usize> = "auto", SizeOrAuto,
+        "Payloads from this size on are read by their receiver. With auto, those of 8 frames or \
+         more where a lane reads a peer's memory, and none elsewhere.";
+    bulk_threshold: usize = "inf", Size { min: 1 },
+        "Payloads from this size on have the bulk priority unless they are given another, so that \
+         smaller messages overtake them.";
+    address_protocol: &'static str = "auto", Choice(&["auto", "put", "rendezvous"]),
+        "How a payload reaches a remote address: put and then announced, or read by the \
+         receiver. With auto it is put where a lane can, and else travels in the message.";
+    checksum: bool = "off", Switch,
+        "Send a CRC32C of each message's header and payload, which the receiver checks.";
+    pool_initial: usize = "0", Size { min: 0 },
+        "Bytes of buffers that each context makes when it opens.";
+    pool_limit: usize = "16m", Size { min: 0 },
+        "The most bytes of unused buffers that each context keeps.";
     cma_threshold: usize = "4k", Size { min: 0 },
         "Transfers from this size on use cma even while the target is polling.";
     rings: bool = "on", Switch,

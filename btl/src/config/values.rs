@@ -49,6 +49,30 @@ impl Kind for Switch {
     }
 }
 
+/// A count from 1.
+pub(super) struct Count {
+    pub max: u32,
+}
+
+impl Kind for Count {
+    type Field = u32;
+
+    fn syntax(&self) -> String {
+        format!("1 to {}", self.max)
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<u32, ConfigError> {
+        let word = value.word(key, &self.syntax())?;
+        let count = word.parse().ok().filter(|count| (1..=self.max).contains(count));
+        count
+            .ok_or_else(|| ConfigError::bad_value(key, word, format!("it takes {}", self.syntax())))
+    }
+
+    fn show(&self, count: &u32) -> String {
+        count.to_string()
+    }
+}
+
 /// A count from 1, or `auto`, which is `None`.
 pub(super) struct CountOrAuto {
     pub max: u32,
@@ -108,6 +132,28 @@ impl Kind for Size {
                 format!("{}{}", bytes >> (10 * power), SIZE_PREFIXES[power])
             }
         }
+    }
+}
+
+/// A size from 1, or `auto`, which is `None`.
+pub(super) struct SizeOrAuto;
+
+impl Kind for SizeOrAuto {
+    type Field = Option<usize>;
+
+    fn syntax(&self) -> String {
+        format!("auto, {}", Size { min: 1 }.syntax())
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<Option<usize>, ConfigError> {
+        if fold(value.word(key, &self.syntax())?) == "auto" {
+            return Ok(None);
+        }
+        Size { min: 1 }.read(key, value).map(Some)
+    }
+
+    fn show(&self, bytes: &Option<usize>) -> String {
+        bytes.map_or_else(|| "auto".into(), |bytes| Size { min: 1 }.show(&bytes))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::bytes::Buffer;
 use crate::{Engine, uct};
 use crossbeam_queue::ArrayQueue;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 const NO_WORK: u8 = 0;
 const FRESH_WORK: u8 = 1;
@@ -24,7 +24,8 @@ pub(crate) struct Card {
     /// The thread that has a turn on it, so that asking for a second is an error and no deadlock.
     holder: AtomicUsize,
     /// The buffers of messages that the embedder kept and has dropped.
-    returned: ArrayQueue<Buffer>,
+    pub(super) returned: ArrayQueue<Buffer>,
+    pub(super) loans_ended: AtomicU64,
     pub(crate) counters: Counters,
 }
 
@@ -43,19 +44,9 @@ impl Card {
             work: AtomicU8::new(NO_WORK),
             holder: AtomicUsize::new(0),
             returned: ArrayQueue::new(16),
+            loans_ended: AtomicU64::new(0),
             counters: Counters::default(),
         }
-    }
-
-    pub(crate) fn give_back(&self, buffer: Buffer) {
-        if buffer.capacity() <= 1 << 20 {
-            // One that finds no room is freed.
-            let _ = self.returned.push(buffer);
-        }
-    }
-
-    pub(crate) fn take_back(&self) -> Option<Buffer> {
-        self.returned.pop()
     }
 
     #[inline]

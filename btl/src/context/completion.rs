@@ -1,10 +1,13 @@
 //! Counting unfinished operations.
 
+use crate::error::contain;
 use crate::{Error, Result};
 use parking_lot::Mutex;
+use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::Waker;
 
 /// Counts the operations that were started with it and still use their buffers, and keeps the
 /// first error. Any thread may look at it; it is reusable, and clones count together.
@@ -16,6 +19,10 @@ struct State {
     pending: AtomicUsize,
     failed: AtomicBool,
     error: Mutex<Option<Error>>,
+    has_waker: AtomicBool,
+    waker: Mutex<Option<Waker>>,
+    /// A buffer that operations still use. Each of them holds this state.
+    abandoned: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Completion {
@@ -27,7 +34,34 @@ impl Completion {
     /// Whether every operation has finished or failed. This does not make progress.
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.0.pending.load(Acquire) == 0
+        self.pending() == 0
+    }
+
+    /// How much is unfinished: one for each message, and at least one for another operation.
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.0.pending.load(SeqCst)
+    }
+
+    /// It is woken whenever the last operation ends, possibly inside UCT's progress.
+    pub(crate) fn set_waker(&self, waker: &Waker) {
+        let earlier = self.0.waker.lock().replace(waker.clone());
+        self.0.has_waker.store(true, SeqCst);
+        drop(earlier);
+    }
+
+    pub(crate) fn abandon(&self, buffer: Box<dyn Any + Send>) {
+        let waker = self.0.waker.lock().take();
+        *self.0.abandoned.lock() = Some(buffer);
+        drop(waker);
+    }
+
+    #[inline(never)]
+    fn wake(&self) {
+        let waker = self.0.waker.lock().clone();
+        if let Err(error) = contain(|| waker.map(Waker::wake)) {
+            log::error!("a task could not be woken: {error}");
+        }
     }
 
     /// Takes the first error since the last call.
@@ -69,6 +103,9 @@ impl Clone for Ticket {
 impl Drop for Ticket {
     #[inline]
     fn drop(&mut self) {
-        self.0.0.pending.fetch_sub(1, AcqRel);
+        let state = &self.0.0;
+        if state.pending.fetch_sub(1, SeqCst) == 1 && state.has_waker.load(SeqCst) {
+            self.0.wake();
+        }
     }
 }

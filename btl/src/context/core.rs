@@ -1,12 +1,13 @@
 //! The state of a context, and its opening and closing.
 
+use super::event_loop::Alarm;
 use super::link::{Link, LinkId};
 use super::receiver::Arrivals;
 use super::{Card, Completion, SERVICE};
 use crate::bytes::BufferPool;
 use crate::discover::{Lane, Role};
 use crate::engine::Slot;
-use crate::message::Tags;
+use crate::message::{Sender, Tags};
 use crate::rdma::Copier;
 use crate::uct::{self, InterfaceId, Worker};
 use crate::{Engine, Error, Result};
@@ -29,6 +30,7 @@ pub(crate) struct Core {
     /// Links that may have requests which are not known to be done.
     pub(crate) unflushed: Vec<LinkId>,
     pub(crate) tags: Tags,
+    pub(crate) sender: Sender,
     pub(crate) copier: Copier,
     /// For blocking calls; several can be waiting at once on a shared context.
     pub(crate) spare_completions: Vec<Completion>,
@@ -37,7 +39,8 @@ pub(crate) struct Core {
     pub(crate) pace: super::progress::Pace,
     /// Room for those that a wait sleeps on.
     pub(super) descriptors: Vec<std::os::fd::RawFd>,
-    /// A callback's panic, until a call can report it.
+    pub(super) alarm: Option<Box<Alarm>>,
+    /// A failure that has no listener, until a call can report it.
     pub(crate) fault: Option<Error>,
     pub(super) losses_seen: usize,
     pub(super) losses_reported: usize,
@@ -74,11 +77,13 @@ impl Core {
             sending: Vec::new(),
             unflushed: Vec::new(),
             tags: Tags::default(),
+            sender: Sender::new(&engine.config),
             copier: Copier::default(),
             spare_completions: Vec::new(),
             service: engine.contexts.service(),
             pace: Default::default(),
             descriptors: Vec::new(),
+            alarm: None,
             fault: None,
             losses_seen: 0,
             losses_reported: 0,
@@ -111,11 +116,24 @@ impl Core {
         !self.sending.is_empty()
             || !self.unflushed.is_empty()
             || !self.worker.receiver().awaited.is_empty()
+            || self.inbox().has_work()
+            || self.sender.has_work()
+    }
+
+    /// Leaves `error` to the next call that makes progress.
+    #[cold]
+    pub(crate) fn raise(&mut self, error: Error) {
+        match self.fault {
+            None => self.fault = Some(error),
+            Some(_) => log::error!("{error}"),
+        }
     }
 
     /// Whether it waits for something that no descriptor announces.
     pub(crate) fn is_stalled(&mut self) -> bool {
-        !self.sending.is_empty() || self.worker.receiver().server.has_parked()
+        !self.sending.is_empty()
+            || self.worker.receiver().server.has_parked()
+            || self.inbox().has_work()
     }
 
     /// Wakes the progress threads of neighbours that say they poll, but do not answer.
@@ -143,6 +161,7 @@ impl Core {
             }
         }
         self.worker.close();
+        self.settle_watches();
         self.interfaces.fill(None);
         *self.buffers() = BufferPool::default();
         self.sending.clear();

@@ -5,7 +5,7 @@ use crate::discover::{Lane, MAX_LANES, Role};
 use crate::engine::OWN_MEMORY;
 use std::fmt;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
@@ -49,6 +49,12 @@ counters! {
     Zcopy = "zcopy",
     /// Frames sent through the ring that a busy pair on one host has to itself.
     Ring = "ring",
+    /// Messages that travelled in a batch.
+    Batched = "batched",
+    /// Messages that took several frames.
+    Fragmented = "fragmented",
+    /// Messages whose payload was left for the receiver to read, which counts its gets.
+    Rendezvous = "rendezvous",
     /// Times that the transport had no room.
     Retries = "retries",
 }
@@ -62,21 +68,26 @@ pub(crate) struct Tally(AtomicU64);
 impl Tally {
     #[inline]
     pub(crate) fn add(&self, amount: usize) {
-        self.0.store(self.get().wrapping_add(amount as u64), Relaxed);
+        self.0.store(self.0.load(Relaxed).wrapping_add(amount as u64), Release);
     }
 
     #[inline]
     pub(crate) fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.0.load(Acquire)
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Counters {
     lanes: [[Tally; COUNTERS]; MAX_LANES + 1],
-    /// The embedder's messages; over a whole job the two are equal when none is under way.
+    /// The embedder's messages, their receipts and their callbacks. Over a whole job the two are
+    /// equal when none is under way.
     pub(crate) sent: Tally,
     pub(crate) delivered: Tally,
+    /// Likewise for completions, and for messages that wait for `recv`.
+    pub(crate) begun: Tally,
+    pub(crate) ended: Tally,
+    pub(crate) lent: Tally,
 }
 
 impl Counters {

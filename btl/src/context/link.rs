@@ -4,6 +4,7 @@ use super::receiver::Sending;
 use super::{Core, Counter, SERVICE, Ticket};
 use crate::bytes::{Buffer, Span};
 use crate::engine::Peer;
+use crate::message::Outbox;
 use crate::rdma::Stream;
 use crate::uct::{EndpointId, Path, Status};
 use crate::wire::{Kind, Word};
@@ -37,6 +38,7 @@ pub(crate) struct Link {
     /// No queued frame has left since the last look.
     pub(super) is_stuck: bool,
     pub(crate) stream: Stream,
+    pub(crate) outbox: Outbox,
 }
 
 pub(super) enum State {
@@ -46,7 +48,7 @@ pub(super) enum State {
     Failed(Error),
 }
 
-/// The pieces follow the word. The tail of a [`Kind::More`] frame may be of any length.
+/// The pieces follow the word. Together they fit a frame.
 pub(crate) struct Frame {
     pub(crate) word: Word,
     pub(crate) head: Buffer,
@@ -82,6 +84,20 @@ impl Link {
         }
     }
 
+    pub(crate) fn is_alive(&self) -> bool {
+        !matches!(self.state, State::Failed(_))
+    }
+
+    /// Whether a frame would go straight to UCT.
+    #[inline]
+    pub(crate) fn is_clear(&self) -> bool {
+        self.direct.is_some()
+    }
+
+    pub(crate) fn port(&self) -> Port {
+        Port { rank: self.peer.rank, context: self.context }
+    }
+
     pub(super) fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
     }
@@ -96,7 +112,9 @@ impl Link {
     fn stamp_for(&self, word: Word) -> u64 {
         match word.kind() {
             Some(Kind::Hello) => 0,
-            Some(Kind::Message | Kind::First | Kind::More) => self.stamp,
+            Some(Kind::Message | Kind::First | Kind::More | Kind::Batch | Kind::Report) => {
+                self.stamp
+            }
             _ => Word::stamp(self.twin, 0),
         }
     }
@@ -153,6 +171,7 @@ impl Core {
             in_sending: false,
             is_stuck: false,
             stream: Stream::default(),
+            outbox: Outbox::default(),
         });
         id
     }
@@ -240,7 +259,8 @@ impl Core {
         while let Some(&id) = self.sending.get(next) {
             frames += self.send_queued(id);
             frames += usize::from(self.send_batch(id, false));
-            if self.links[id].is_backed_up() {
+            frames += self.feed(id);
+            if self.links[id].is_backed_up() || self.links[id].outbox.is_waiting() {
                 next += 1;
             } else {
                 self.links[id].in_sending = false;
@@ -280,13 +300,10 @@ impl Core {
         }
     }
 
-    /// Sends the first frame of the queue, or as much of it as fits.
     fn send_front(&mut self, id: LinkId, endpoint: EndpointId, stamp: u64) -> Result<Path, Status> {
         let link = &mut self.links[id];
         let frame = &mut link.queue[0];
-        let (word, head, mut rest) =
-            (frame.word.0 | stamp, Span::of(frame.head.bytes()), frame.tail);
-        let tail = rest.take(link.frame_limit.saturating_sub(head.len));
+        let (word, head, tail) = (frame.word.0 | stamp, Span::of(frame.head.bytes()), frame.tail);
         let path = if head.len + tail.len <= link.copy_limit {
             // SAFETY: the head is ours, and whoever queued the frame vouched for the tail.
             unsafe { self.worker.send(endpoint, word, head, tail)? }
@@ -304,12 +321,9 @@ impl Core {
             }
             Path::Zcopy
         };
-        link.queued_bytes -= head.len + tail.len;
-        (frame.tail, link.is_stuck) = (rest, false);
-        if rest.len == 0
-            && let Some(frame) = link.queue.pop_front()
-        {
-            link.queued_bytes -= FRAME_COST;
+        link.queued_bytes -= head.len + tail.len + FRAME_COST;
+        link.is_stuck = false;
+        if let Some(frame) = link.queue.pop_front() {
             self.buffers().give(frame.head);
         }
         Ok(path)
@@ -340,6 +354,7 @@ impl Core {
         let tickets = link.queue.drain(..).filter_map(|frame| frame.ticket);
         tickets.for_each(|ticket| ticket.fail(error.clone()));
         self.fail_stream(id, &error);
+        self.fail_outbox(id, &error);
         self.worker.receiver().server.forget(id);
     }
 }

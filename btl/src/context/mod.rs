@@ -5,7 +5,9 @@ mod completion;
 mod connect;
 mod core;
 mod counters;
+mod event_loop;
 mod link;
+mod pool;
 mod progress;
 mod receiver;
 mod shared;
@@ -18,6 +20,8 @@ pub(crate) use completion::Ticket;
 pub(crate) use connect::address_of;
 pub use counters::{Counter, LaneStats};
 pub(crate) use link::{Frame, LinkId};
+pub(crate) use pool::Loan;
+pub use pool::PoolStats;
 pub use shared::{SharedContext, Turn};
 pub(crate) use wait::Needs;
 
@@ -78,12 +82,23 @@ impl Context {
         LaneStats::sum(&self.engine().lanes, [&*self.core.card].into_iter())
     }
 
+    #[cold]
+    fn close(&mut self) {
+        self.core.close();
+        while self.core.sender.watches.has_due() {
+            self.run_callbacks();
+        }
+    }
+
     /// What must precede letting go of the lock.
     #[inline]
     fn leave(&mut self) {
+        if self.engine().is_closed() {
+            self.close();
+        }
         let core = &mut *self.core;
-        if core.engine.is_closed() {
-            core.close();
+        if let Some(alarm) = &mut core.alarm {
+            alarm.end_turn();
         }
         core.card.set_held_here(false);
         if core.has_work() {

@@ -57,7 +57,8 @@ impl Core {
         if self.worker.receiver().needs_attention || self.worker.has_broken() {
             events += self.attend();
         }
-        events
+        self.send_reports();
+        events + self.settle_watches()
     }
 
     /// Does what the first tier of handlers had to leave.
@@ -70,7 +71,11 @@ impl Core {
             self.send_owned(id, Word::new(Kind::Replies), replies);
         }
         while let Some((word, bytes)) = self.worker.receiver().handshakes.pop_front() {
-            self.handle_handshake(word, bytes.bytes()).unwrap_or_else(|frame| frame.report());
+            let outcome = match word.kind() {
+                Some(Kind::Report) => self.read_report(word, bytes.bytes()),
+                _ => self.handle_handshake(word, bytes.bytes()),
+            };
+            outcome.unwrap_or_else(|frame| frame.report());
             self.buffers().give(bytes);
             events += 1;
         }
@@ -80,7 +85,7 @@ impl Core {
             }
             events += 1;
         }
-        events
+        events + self.reject_messages()
     }
 
     /// A turn of the service context, whose only messages are those of collectives.
@@ -108,11 +113,6 @@ impl Core {
         events
     }
 
-    /// Returns the number of turns in which something happened, which is limited.
-    pub(crate) fn drive_until_idle(&mut self) -> usize {
-        std::iter::repeat_with(|| self.drive()).take(64).take_while(|&events| events > 0).count()
-    }
-
     /// Serves peers unless another thread is at it.
     #[inline]
     fn try_serving(&mut self) -> usize {
@@ -130,10 +130,12 @@ impl Core {
             self.close();
         }
         self.forget_flushed();
+        self.sender.forget_stale_regions();
         let waiting = self.has_work();
         if waiting && self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
             self.pace.last_look = Some(Instant::now());
-            let awaited = self.worker.receiver().awaited.links();
+            let tracking = (0..self.links.len()).filter(|&id| self.links[id].outbox.tracked > 0);
+            let awaited = self.worker.receiver().awaited.links().chain(tracking);
             for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
                 self.engine.peers.look_after(&self.links[id].peer);
             }
@@ -180,6 +182,7 @@ impl Core {
         }
         let links = self.links_by_port.get(rank).cloned().unwrap_or_default();
         links.into_iter().flatten().for_each(|id| self.fail_link(id, error.clone()));
+        self.inbox().forget(rank);
         1
     }
 }
@@ -199,6 +202,20 @@ impl Context {
         Ok(events)
     }
 
+    /// [`Core::drive`], and the reading of offered payloads.
+    pub(crate) fn drive(&mut self) -> usize {
+        let pulled = self.pull_payloads();
+        if pulled > 0 {
+            self.engine().sleepers.wake(self.id());
+        }
+        pulled + self.core.drive()
+    }
+
+    /// Returns the number of turns in which something happened, which is limited.
+    pub(crate) fn drive_until_idle(&mut self) -> usize {
+        std::iter::repeat_with(|| self.drive()).take(64).take_while(|&events| events > 0).count()
+    }
+
     /// With `claim`, the progress thread is told that it is not needed.
     #[inline]
     pub(crate) fn poll(&mut self, claim: bool) -> usize {
@@ -211,6 +228,8 @@ impl Context {
         if self.core.has_messages_to_handle() {
             events += self.handle_messages();
         }
+        // After the handlers, so that an urgent one does not wait for a piece of bulk.
+        events += self.pull_payloads();
         let core = &mut *self.core;
         core.pace.rounds = core.pace.rounds.wrapping_add(weight);
         if events > 0 && self.hold != Hold::Private {

@@ -14,8 +14,9 @@ pub(crate) struct Arrivals {
     pub(crate) inbox: Inbox,
     pub(crate) server: Server,
     pub(crate) awaited: Awaited,
+    /// Handshakes and reports.
     pub(super) handshakes: VecDeque<(Word, Buffer)>,
-    /// Whether a handshake, a reply to send or a parked request may be waiting.
+    /// Whether one of those, a rejected message, a reply to send or a parked request may be waiting.
     pub(super) needs_attention: bool,
     engine: Engine,
 }
@@ -30,7 +31,7 @@ pub(crate) struct Sending {
 impl Arrivals {
     pub(super) fn new(engine: Engine) -> Self {
         Self {
-            buffers: BufferPool::default(),
+            buffers: BufferPool::new(engine.config.pool_initial, engine.config.pool_limit),
             inbox: Inbox::default(),
             server: Server::default(),
             awaited: Awaited::default(),
@@ -54,15 +55,17 @@ impl Arrivals {
         let (word, bytes) = frame.split_first_chunk().ok_or(Malformed)?;
         let word = Word(u64::from_ne_bytes(*word));
         match word.kind().ok_or(Malformed)? {
-            Kind::Message => self.inbox.whole(word, bytes, &mut self.buffers),
-            Kind::First => self.inbox.first(word, bytes, &mut self.buffers),
-            Kind::More => self.inbox.more(word, bytes),
+            Kind::Message | Kind::First | Kind::More | Kind::Batch => {
+                self.needs_attention |=
+                    self.inbox.accept(word, bytes, &self.engine, &mut self.buffers)?;
+                Ok(())
+            }
             Kind::Replies => self.awaited.replies(word.sender(), bytes),
             Kind::Requests => {
                 self.needs_attention = true;
                 self.server.requests(word, bytes, &self.engine.regions, &mut self.buffers)
             }
-            Kind::Hello | Kind::Control => {
+            Kind::Hello | Kind::Control | Kind::Report => {
                 let mut copy = self.buffers.take();
                 copy.push(bytes);
                 self.handshakes.push_back((word, copy));

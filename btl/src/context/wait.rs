@@ -17,6 +17,8 @@ const SLEEP_AFTER: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// For what no descriptor announces: room in a peer's queue, or the host's own traffic.
 const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(1);
+/// A wait this long may be for something behind messages that nobody has received yet.
+const FORGIVE_AFTER: Duration = Duration::from_millis(1);
 /// What a peer sent just before it went may still be on its way.
 const GRACE: Duration = Duration::from_millis(20);
 
@@ -35,6 +37,7 @@ pub(crate) enum Needs<'a> {
 #[derive(Default)]
 struct Clock {
     idle_since: Option<Instant>,
+    started: Option<Instant>,
     last_look: Option<Instant>,
     loss_seen: Option<Instant>,
     has_rung: bool,
@@ -120,6 +123,9 @@ impl Context {
         }
         let now = Instant::now();
         self.check(needs, clock, now)?;
+        if now - *clock.started.get_or_insert(now) > FORGIVE_AFTER {
+            self.core.forgive_held();
+        }
         if events > 0 {
             (clock.idle_since, clock.has_rung, clock.is_dozing) = (None, false, false);
             return Ok(None);
@@ -199,7 +205,7 @@ impl Context {
         let hook = self.engine().hook.clone();
         let outcome = self.stepping_aside(|| contain(|| hook.is_some_and(|hook| hook())));
         outcome.unwrap_or_else(|fault| {
-            self.core.fault.get_or_insert(fault);
+            self.core.raise(fault);
             false
         })
     }

@@ -229,7 +229,7 @@ impl Engine {
         let mut events = 0;
         self.visit_contexts(
             |card| card.id != SERVICE && card.has_work(),
-            |context| events += context.core.drive(),
+            |context| events += context.drive(),
         );
         events
     }
@@ -238,7 +238,7 @@ impl Engine {
     pub(crate) fn drive_for_peer(&self, id: usize) {
         self.visit_contexts(
             |card| card.id == id && id != SERVICE,
-            |context| _ = context.core.drive_until_idle(),
+            |context| _ = context.drive_until_idle(),
         );
     }
 
@@ -249,6 +249,7 @@ impl Engine {
             |card| card.id != SERVICE,
             |context| {
                 context.core.ask_for_acknowledgements();
+                context.core.forgive_held();
                 events += context.poll(false) + context.core.housekeep();
             },
         );
@@ -292,9 +293,8 @@ impl Engine {
         let entries = std::mem::take(&mut *self.contexts.entries.write());
         let service = self.contexts.service.write().take();
         for slot in entries.into_iter().flatten().map(|entry| entry.slot).chain(service) {
-            if let Some(mut core) = slot.try_lock() {
-                core.close();
-            }
+            // Letting go of it is what closes it.
+            drop(slot.try_lock_arc().map(|core| Context::new(core, Hold::Visiting)));
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The engine's message handlers. Contexts keep copies, and refresh them when the version moves.
 
-use crate::message::check_tag;
-use crate::{Context, Engine, Error, Message, Result, Tag};
-use parking_lot::Mutex;
+use crate::message::{Placer, check_tag};
+use crate::{Announcement, Context, Engine, Error, Landing, Message, Result, Tag};
+use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) type Handler = Arc<dyn Fn(&mut Context, &mut Message) + Send + Sync>;
 
@@ -13,6 +13,9 @@ pub(crate) type Handler = Arc<dyn Fn(&mut Context, &mut Message) + Send + Sync>;
 pub(crate) struct Handlers {
     registered: Mutex<BTreeMap<usize, Handler>>,
     version: AtomicU64,
+    placers: RwLock<BTreeMap<Tag, Placer>>,
+    /// Spares contexts the lock while there is none.
+    has_had_placer: AtomicBool,
 }
 
 impl Handlers {
@@ -25,6 +28,12 @@ impl Handlers {
         let registered = self.registered.lock();
         let tags = registered.last_key_value().map_or(0, |(tag, _)| tag + 1);
         (0..tags).map(|tag| registered.get(&tag).cloned()).collect()
+    }
+
+    pub(crate) fn placer(&self, tag: Tag) -> Option<Placer> {
+        self.has_had_placer
+            .load(Ordering::Acquire)
+            .then(|| self.placers.read().get(&tag).cloned())?
     }
 
     /// False if the tag is taken.
@@ -41,7 +50,8 @@ impl Handlers {
     /// Handlers often hold the engine, which would otherwise never be freed.
     pub(super) fn clear(&self) {
         let handlers = std::mem::take(&mut *self.registered.lock());
-        drop(handlers);
+        let placers = std::mem::take(&mut *self.placers.write());
+        drop((handlers, placers));
     }
 }
 
@@ -61,11 +71,30 @@ impl Engine {
         if inserted { Ok(()) } else { Err(Error::TagInUse { tag }) }
     }
 
-    /// Frees a tag. A context that is handling messages right now may finish its batch.
+    /// Lets `placer` say where each payload of 4 KiB or more with this tag lands, from now on and in
+    /// place of an earlier placer. With `None` it lands in a buffer of the engine. A landing that is
+    /// too short fails the message at both ends.
+    ///
+    /// It runs inside UCT's progress, on any thread: it must not block or call into the engine.
+    pub fn place(
+        &self,
+        tag: Tag,
+        placer: impl Fn(&Announcement<'_>) -> Option<Landing> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.check_open()?;
+        check_tag(tag)?;
+        let earlier = self.handlers.placers.write().insert(tag, Arc::new(placer));
+        self.handlers.has_had_placer.store(true, Ordering::Release);
+        drop(earlier);
+        Ok(())
+    }
+
+    /// Frees a tag of its handler and placer. A context that is handling messages right now may finish its batch.
     pub fn remove_handler(&self, tag: Tag) -> Result<()> {
         let handler = self.handlers.registered.lock().remove(&check_tag(tag)?);
         self.handlers.version.fetch_add(1, Ordering::Release);
-        drop(handler);
+        let placer = self.handlers.placers.write().remove(&tag);
+        drop((handler, placer));
         Ok(())
     }
 }

@@ -4,16 +4,19 @@
 mod contexts;
 mod handlers;
 mod peers;
+mod pollers;
 mod progress_thread;
 mod sleepers;
 
 pub(crate) use contexts::Slot;
 pub(crate) use handlers::Handler;
 pub(crate) use peers::Peer;
+pub use pollers::Pollers;
 
 use crate::collective::Mailbox;
 use crate::context::LaneStats;
 use crate::discover::{Lane, MAX_LANES, Selection};
+use crate::job::Activities;
 use crate::memory::RegionTable;
 use crate::{Config, Error, Rank, Result, uct, wire};
 use ferry_modex::{Host, LaneAddress, Record, topology};
@@ -91,6 +94,7 @@ pub struct Shared {
     pub(crate) contexts: contexts::Contexts,
     pub(crate) handlers: handlers::Handlers,
     pub(crate) mailbox: Mailbox,
+    pub(crate) activities: Activities,
     pub(crate) thread: progress_thread::ProgressThread,
     pub(crate) sleepers: sleepers::Sleepers,
     closed: AtomicBool,
@@ -129,6 +133,7 @@ impl Drop for OwnedEngine {
         self.regions.control.close();
         self.close_contexts();
         self.handlers.clear();
+        self.check_leaks().unwrap_or_else(|leaks| log::warn!("{leaks}"));
         self.peers.clear();
     }
 }
@@ -165,6 +170,7 @@ impl Engine {
             contexts: contexts::Contexts::new(bound),
             handlers: handlers::Handlers::default(),
             mailbox: Mailbox::default(),
+            activities: Activities::default(),
             thread: progress_thread::ProgressThread::new()?,
             sleepers: sleepers::Sleepers::default(),
             closed: AtomicBool::new(false),

@@ -145,7 +145,7 @@ fn drive_abandoned(engine: &Engine) -> usize {
         |context| {
             context.core.ask_for_acknowledgements();
             events += context.core.housekeep();
-            events += context.core.drive_until_idle();
+            events += context.drive_until_idle();
         },
     );
     events

@@ -1,6 +1,7 @@
 //! Ending in order: nobody leaves while another still needs it.
 
 use super::Job;
+use super::quiescence::Wave;
 use crate::{Context, Error, Result};
 use std::time::{Duration, Instant};
 
@@ -44,22 +45,16 @@ impl Job {
         })
     }
 
-    /// Mattern's four counters: none is under way once two waves in a row count the same, and as
-    /// many delivered as sent.
+    /// Unlike quiescence, this puts up with messages that nobody receives.
     fn drain_messages(&self, context: &mut Context) -> Result<()> {
         let (mut last, mut changed) = (None, Instant::now());
         loop {
             context.progress()?;
+            context.core.forgive_held();
             self.engine.drive_idle_contexts();
             let abandoned =
                 changed.elapsed() > PATIENCE && self.engine.contexts.count_private() > 1;
-            let mut counts = [0, 0, u64::from(abandoned)];
-            for card in self.engine.contexts.user_cards() {
-                counts[0] += card.counters.sent.get();
-                counts[1] += card.counters.delivered.get();
-            }
-            self.world.allreduce(context, &mut counts, u64::wrapping_add)?;
-            let [sent, delivered, abandoned] = counts;
+            let Wave { sent, delivered, flags: abandoned, .. } = self.wave(context, abandoned)?;
             if last.replace((sent, delivered)) != Some((sent, delivered)) {
                 changed = Instant::now();
             } else if sent == delivered {

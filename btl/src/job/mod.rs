@@ -1,7 +1,11 @@
 //! A job: an engine on every rank, each knowing all the others.
 
 mod end;
+mod quiescence;
 mod start;
+
+pub(crate) use quiescence::Activities;
+pub use quiescence::Activity;
 
 use crate::{Config, Context, Engine, EngineOptions, Group, OwnedEngine, Rank, Result};
 use ferry_modex::Bootstrap;

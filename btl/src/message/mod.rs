@@ -1,17 +1,22 @@
 //! Active messages: a tag, a header and a payload, in order between each pair of contexts.
+//!
+//! A message that fits a frame travels in one, alone or in a batch. A longer one travels in
+//! fragments, or its receiver reads it where it lies. The receiver reports back what it has
+//! consumed, which is the sender's credit, and a receipt for each message that asks for one.
 
-mod dispatch;
-mod inbox;
-mod send;
+mod address;
+mod format;
+mod incoming;
+mod outgoing;
 
-pub(crate) use dispatch::Tags;
-pub(crate) use inbox::Inbox;
-pub use send::Posted;
+pub use address::RemoteAddress;
+pub use incoming::{Announcement, Landing, Message};
+pub(crate) use incoming::{Inbox, Placer, Tags};
+pub use outgoing::{Lines, MessageBuilder, PayloadKind, Posted, SendBuffer, Stage};
+pub(crate) use outgoing::{Outbox, Sender};
 
-use crate::bytes::Buffer;
-use crate::context::{Card, SERVICE};
+use crate::context::SERVICE;
 use crate::{Error, Rank, Result};
-use std::sync::Arc;
 
 /// Chooses the handler of a message.
 pub type Tag = u16;
@@ -48,6 +53,10 @@ impl Port {
         Self { rank, context: SERVICE }
     }
 
+    pub(crate) fn is_service(self) -> bool {
+        self.context == SERVICE
+    }
+
     /// The rank.
     #[inline]
     pub fn rank(self) -> Rank {
@@ -68,61 +77,22 @@ impl From<Rank> for Port {
     }
 }
 
-/// A message that has arrived.
-#[derive(Default)]
-pub struct Message {
-    source: Port,
-    tag: Tag,
-    header_len: u16,
-    /// The header, then the payload.
-    bytes: Buffer,
-    /// Where the buffer goes back to, once the embedder owns the message.
-    home: Option<Arc<Card>>,
+/// Which messages leave, and are handled, first. Order holds within a priority, and each has its
+/// own queue and credit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Priority {
+    /// Overtakes the others.
+    Urgent,
+    /// That of [`Context::send`](crate::Context::send).
+    #[default]
+    Normal,
+    /// Gives way to the others, even between its fragments.
+    Bulk,
 }
 
-impl Message {
-    /// Who sent it, and where a reply goes.
-    #[inline]
-    pub fn source(&self) -> Port {
-        self.source
-    }
+const PRIORITIES: usize = 3;
 
-    /// Its tag.
-    #[inline]
-    pub fn tag(&self) -> Tag {
-        self.tag
-    }
-
-    /// Its header.
-    #[inline]
-    pub fn header(&self) -> &[u8] {
-        &self.bytes.bytes()[..self.header_len.into()]
-    }
-
-    /// Its payload, aligned to 64 bytes.
-    #[inline]
-    pub fn payload(&self) -> &[u8] {
-        &self.bytes.bytes()[self.header_len.into()..]
-    }
-
-    #[inline]
-    pub(crate) fn into_buffer(mut self) -> Buffer {
-        std::mem::take(&mut self.bytes)
-    }
-}
-
-impl Drop for Message {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(home) = &self.home {
-            home.give_back(std::mem::take(&mut self.bytes));
-        }
-    }
-}
-
-impl std::fmt::Debug for Message {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (source, tag, len) = (self.source, self.tag, self.payload().len());
-        write!(f, "Message({len} bytes with tag {tag} from {source:?})")
-    }
+impl Priority {
+    const ALL: [Self; PRIORITIES] = [Self::Urgent, Self::Normal, Self::Bulk];
 }

@@ -43,6 +43,10 @@ impl Copier {
         }
     }
 
+    pub(crate) fn reaches(&mut self, engine: &Engine, peer: &Peer) -> bool {
+        self.endpoint(engine, peer).is_some()
+    }
+
     #[cold]
     fn connect(&mut self, engine: &Engine, peer: &Peer) -> Option<EndpointId> {
         let endpoint = self.try_connecting(engine, peer);

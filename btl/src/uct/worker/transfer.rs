@@ -72,8 +72,8 @@ impl<R: Receiver> Worker<R> {
         endpoint.ring = match std::mem::take(&mut endpoint.ring) {
             RingState::Later(frames @ 1.., domain) => RingState::Later(frames - 1, domain),
             RingState::Later(..) if self.rings_left == 0 => RingState::Never,
-            // SAFETY: only a live endpoint that suits a ring has this state.
             RingState::Later(_, domain) => {
+                // SAFETY: only a live endpoint that suits a ring has this state.
                 match unsafe { ring::Outgoing::offer(endpoint.handle, &domain) } {
                     Some(ring) => {
                         self.rings_left -= 1;

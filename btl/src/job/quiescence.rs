@@ -1,0 +1,99 @@
+//! Knowing that nothing is under way, by Mattern's four counters: if two waves in a row count the
+//! same, and as many things ended as begun, then none was left at the moment between them.
+
+use super::Job;
+use crate::{Context, Engine, Result};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+/// What waiting ranks leave between two waves, at first and at most.
+const PAUSES: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(5)];
+
+/// How many [`Activity`] guards were made and dropped.
+#[derive(Default)]
+pub(crate) struct Activities([AtomicU64; 2]);
+
+/// Work of the embedder's own, such as a queued task. No rank is quiescent while one lives.
+#[derive(Debug)]
+#[must_use = "the activity ends when it is dropped"]
+pub struct Activity(Engine);
+
+impl Engine {
+    /// Begins an activity. So that no moment of false calm comes between them, begin it in the
+    /// handler that brings the work, and drop it after sending what the work causes.
+    pub fn activity(&self) -> Activity {
+        self.activities.0[0].fetch_add(1, SeqCst);
+        Activity(self.clone())
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        self.0.activities.0[1].fetch_add(1, SeqCst);
+    }
+}
+
+/// Sums over the job.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Wave {
+    /// Messages, receipts and callbacks.
+    pub(super) sent: u64,
+    pub(super) delivered: u64,
+    /// Completions, messages that wait for `recv`, and activities.
+    begun: u64,
+    ended: u64,
+    /// The ranks that raised their flag.
+    pub(super) flags: u64,
+}
+
+impl Job {
+    /// Collective. Whether no message, completion, callback or [`Activity`] is left on any rank,
+    /// nor anything that a handler sent. All ranks get the same answer.
+    ///
+    /// It flushes `context` and the shared ones, and runs the handlers of `context`. Other contexts
+    /// are up to their holders; a message that waits for `recv` is still there.
+    pub fn is_quiescent(&self, context: &mut Context) -> Result<bool> {
+        let first = self.flushed_wave(context)?;
+        let is_even = (first.sent, first.begun, first.flags) == (first.delivered, first.ended, 0);
+        Ok(is_even && self.flushed_wave(context)? == first)
+    }
+
+    /// Collective. Makes progress until the job [is quiescent](Self::is_quiescent).
+    pub fn quiesce(&self, context: &mut Context) -> Result<()> {
+        let mut pause = PAUSES[0];
+        while !self.is_quiescent(context)? {
+            let end = Instant::now() + pause;
+            context.wait_until(|| Instant::now() >= end)?;
+            pause = PAUSES[1].min(2 * pause);
+        }
+        Ok(())
+    }
+
+    fn flushed_wave(&self, context: &mut Context) -> Result<Wave> {
+        context.progress()?;
+        context.flush_all()?;
+        let mut unflushed = false;
+        self.engine.visit_contexts(
+            |card| card.has_work(),
+            |other| {
+                other.core.ask_for_acknowledgements();
+                other.drive();
+                unflushed |= !other.core.requests_are_done();
+            },
+        );
+        self.wave(context, unflushed)
+    }
+
+    pub(super) fn wave(&self, context: &mut Context, flag: bool) -> Result<Wave> {
+        let [begun, ended] = self.engine.activities.0.each_ref().map(|count| count.load(SeqCst));
+        let mut sums = [0, 0, begun, ended, flag.into()];
+        for counters in self.engine.contexts.user_cards().map(|card| &card.counters) {
+            let own = [&counters.sent, &counters.delivered, &counters.begun, &counters.ended];
+            sums.iter_mut().zip(own).for_each(|(sum, tally)| *sum += tally.get());
+        }
+        self.world.allreduce(context, &mut sums, u64::wrapping_add)?;
+        let [sent, delivered, begun, ended, flags] = sums;
+        Ok(Wave { sent, delivered, begun, ended, flags })
+    }
+}

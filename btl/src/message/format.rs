@@ -1,0 +1,119 @@
+//! The bodies of the frames that carry messages.
+
+use super::{Port, Priority};
+use crate::wire::{Kind, Malformed, Word};
+use crate::{Error, Rank};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The credit that a message takes. Empty ones take memory too.
+#[inline]
+pub(super) fn cost(len: usize) -> usize {
+    len.saturating_add(256)
+}
+
+/// A receiver reports when it has consumed this much. Every sender's window is at least twice it.
+pub(super) const REPORT_EVERY: usize = 256 << 10;
+
+impl Word {
+    #[inline]
+    pub(super) fn with_priority(self, priority: Priority) -> Self {
+        Self(self.0 | (priority as u64) << Self::FLAGS)
+    }
+
+    #[inline]
+    pub(super) fn priority(self) -> Result<Priority, Malformed> {
+        Priority::ALL.get((self.0 >> Self::FLAGS) as usize & 3).copied().ok_or(Malformed)
+    }
+
+    #[inline]
+    pub(super) fn source(self) -> Port {
+        Port { rank: self.sender(), context: self.context() }
+    }
+
+    #[inline]
+    pub(super) fn is_batch(self) -> bool {
+        self.kind() == Some(Kind::Batch)
+    }
+
+    /// Inside a batch, a word has the length of what follows in place of the sender.
+    #[inline]
+    pub(super) fn in_batch(self, len: usize) -> u64 {
+        self.0 | Self::stamp(len, 0)
+    }
+}
+
+/// Starts a [`Kind::First`] frame. Then come what its flags announce, in their order, the header,
+/// and the payload's first bytes.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Preface {
+    pub(super) len: u64,
+    /// Names the message in receipts; 0 if none is wanted.
+    pub(super) token: u32,
+    pub(super) checksum: u32,
+    pub(super) flags: u64,
+}
+
+impl Preface {
+    /// A `RemoteAddress` says where the payload lands.
+    pub(super) const ADDRESSED: u64 = 1;
+    /// A `RemoteKey` says where to read the payload.
+    pub(super) const OFFERED: u64 = 1 << 1;
+    /// The payload is at its address already.
+    pub(super) const PUT: u64 = 1 << 2;
+    pub(super) const CHECKED: u64 = 1 << 3;
+    /// A receipt is wanted once it is handled.
+    pub(super) const TRACKED: u64 = 1 << 4;
+    /// The sender is blocked until the payload is read.
+    pub(super) const AWAITED: u64 = 1 << 5;
+
+    pub(super) fn has(&self, flags: u64) -> bool {
+        self.flags & flags != 0
+    }
+}
+
+/// Starts a [`Kind::Report`] frame. [`Receipt`]s follow.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Report {
+    /// The credit that comes back, by priority.
+    pub(super) consumed: [u64; super::PRIORITIES],
+    /// Not 0 while the receiver's handlers have queued too much for the sender.
+    pub(super) pause: u64,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Receipt {
+    /// 0 reports the failure of a message that wanted no receipt.
+    pub(super) token: u32,
+    pub(super) fate: Fate,
+}
+
+/// What became of a message.
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub(super) struct Fate(u32);
+
+impl Fate {
+    pub(super) const READ: Self = Self(0);
+    pub(super) const HANDLED: Self = Self(1);
+    pub(super) const PANICKED: Self = Self(2);
+    pub(super) const STALE: Self = Self(3);
+    pub(super) const CORRUPT: Self = Self(4);
+    pub(super) const NO_ROOM: Self = Self(5);
+    pub(super) const UNREADABLE: Self = Self(6);
+
+    /// What both ends call a failure.
+    #[cold]
+    pub(super) fn error(self, from: Rank, to: Rank) -> Error {
+        let deliver = || format!("deliver a message from rank {from} to rank {to}");
+        match self {
+            Self::PANICKED => Error::Panicked { message: format!("in a handler of rank {to}") },
+            Self::STALE => Error::Stale { rank: to },
+            Self::CORRUPT => Error::Corrupt { from, to },
+            Self::NO_ROOM => Error::system(deliver(), "the receiver has no room for the payload"),
+            _ => Error::system(deliver(), "the receiver could not read the payload"),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The receiver's say in where a large payload lands.
+
+use crate::{Port, Tag};
+use std::any::Any;
+use std::sync::Arc;
+
+/// The shortest payload that a placer is asked about.
+pub(super) const LARGE: usize = 4096;
+
+pub(crate) type Placer = Arc<dyn Fn(&Announcement<'_>) -> Option<Landing> + Send + Sync>;
+
+/// A message whose payload is about to arrive. See [`Engine::place`](crate::Engine::place).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Announcement<'a> {
+    /// Who sends it.
+    pub source: Port,
+    /// Its tag.
+    pub tag: Tag,
+    /// Its header.
+    pub header: &'a [u8],
+    /// The length of its payload.
+    pub len: usize,
+}
+
+/// Memory of the receiver's choice for one payload.
+pub struct Landing {
+    pub(super) start: *mut u8,
+    /// The room, and once it is accepted, the payload's length.
+    pub(super) len: usize,
+    /// In a vector, because moving a box would invalidate `start`.
+    owner: Option<Box<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: the memory is the owner's, which is `Send` and `Sync`, or was vouched for.
+unsafe impl Send for Landing {}
+// SAFETY: as above; a shared reference only reads.
+unsafe impl Sync for Landing {}
+
+impl Landing {
+    /// The start of `buffer`, which the message owns until the handler
+    /// [takes it back](crate::Message::take_landing).
+    pub fn owned<T: AsMut<[u8]> + Send + Sync + 'static>(buffer: T) -> Self {
+        let mut owner = vec![buffer];
+        let bytes = owner[0].as_mut();
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), owner: Some(Box::new(owner)) }
+    }
+
+    /// The caller's memory.
+    ///
+    /// # Safety
+    /// `len` bytes from `start` are writable from any thread, and are not otherwise used until the
+    /// message is dropped or the engine is closed.
+    pub unsafe fn at(start: *mut u8, len: usize) -> Self {
+        Self { start, len, owner: None }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        // SAFETY: only a message that has arrived whole is read.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+
+    pub(super) fn holds<T: 'static>(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.is::<Vec<T>>())
+    }
+
+    pub(super) fn into_owner<T: 'static>(self) -> Option<T> {
+        self.owner?.downcast::<Vec<T>>().ok()?.pop()
+    }
+}
+
+impl std::fmt::Debug for Landing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Landing({} bytes at {:?})", self.len, self.start)
+    }
+}

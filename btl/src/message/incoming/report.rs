@@ -1,0 +1,146 @@
+//! What a receiver tells each sender: credit, receipts, and when to pause.
+
+use super::Inbox;
+use super::message::Dues;
+use crate::context::{Core, LinkId};
+use crate::message::format::{Fate, REPORT_EVERY, Receipt, Report};
+use crate::wire::{Kind, Word};
+use zerocopy::IntoBytes;
+
+/// What one sender has not been told yet.
+#[derive(Default)]
+pub(super) struct Account {
+    report: Report,
+    credit: usize,
+    receipts: Vec<Receipt>,
+    /// Whether the sender has been told to pause.
+    is_paused: bool,
+    is_listed: bool,
+}
+
+impl Inbox {
+    #[inline]
+    fn list(&mut self, origin: u32) -> &mut Account {
+        let account = &mut self.origins[origin as usize].account;
+        if !std::mem::replace(&mut account.is_listed, true) {
+            self.reporting.push(origin);
+        }
+        account
+    }
+
+    #[inline]
+    pub(super) fn return_credit(&mut self, dues: Dues) {
+        let account = &mut self.origins[dues.origin as usize].account;
+        account.report.consumed[dues.priority as usize] += dues.credit as u64;
+        account.credit += dues.credit;
+        if account.credit >= REPORT_EVERY {
+            self.list(dues.origin);
+        }
+    }
+}
+
+impl Core {
+    #[inline]
+    pub(crate) fn inbox(&mut self) -> &mut Inbox {
+        &mut self.worker.receiver().inbox
+    }
+
+    /// The embedder is done with a message.
+    #[inline]
+    pub(super) fn consume(&mut self, dues: Dues, fate: Fate) {
+        self.inbox().return_credit(dues);
+        if dues.token != 0 {
+            self.add_receipt(dues.origin, dues.token, fate);
+        }
+    }
+
+    pub(super) fn add_receipt(&mut self, origin: u32, token: u32, fate: Fate) {
+        self.inbox().list(origin).receipts.push(Receipt { token, fate });
+        self.card.counters.sent.add(1);
+    }
+
+    /// Handlers cannot wait for room, so whoever makes them send is asked to.
+    #[cold]
+    pub(in crate::message) fn ask_to_pause(&mut self, id: LinkId) {
+        let (port, arrivals) = (self.links[id].port(), self.worker.receiver());
+        if let Ok(origin) = arrivals.inbox.origin(port, &self.engine) {
+            arrivals.inbox.list(origin).report.pause = 1;
+        }
+    }
+
+    pub(crate) fn reject_messages(&mut self) -> usize {
+        let rejected = std::mem::take(&mut self.inbox().rejected);
+        for (message, fate) in &rejected {
+            self.inbox().return_credit(message.dues);
+            self.add_receipt(message.dues.origin, message.dues.token, *fate);
+            // A stale address is the sender's mistake alone.
+            if *fate != Fate::STALE {
+                self.raise(fate.error(message.source.rank, self.engine.rank()));
+            }
+            self.card.counters.delivered.add(1);
+        }
+        rejected.len()
+    }
+
+    /// Whether the transport has every receipt for the origin, or never will.
+    pub(super) fn has_told(&mut self, origin: u32) -> bool {
+        let origin = &self.inbox().origins[origin as usize];
+        let (port, is_sent) = (origin.port, origin.account.receipts.is_empty());
+        is_sent && self.existing_link(port).is_none_or(|id| !self.links[id].is_backed_up())
+    }
+
+    #[inline]
+    pub(crate) fn send_reports(&mut self) {
+        if !self.inbox().reporting.is_empty() {
+            self.send_each_report();
+        }
+    }
+
+    #[inline(never)]
+    fn send_each_report(&mut self) {
+        let mut next = 0;
+        while let Some(&origin) = self.inbox().reporting.get(next) {
+            if self.send_report(origin as usize) {
+                self.account(origin as usize).is_listed = false;
+                self.inbox().reporting.swap_remove(next);
+            } else {
+                next += 1;
+            }
+        }
+    }
+
+    fn account(&mut self, origin: usize) -> &mut Account {
+        &mut self.inbox().origins[origin].account
+    }
+
+    /// Returns whether the account is settled.
+    fn send_report(&mut self, origin: usize) -> bool {
+        let port = self.inbox().origins[origin].port;
+        let Some(id) = self.link(port).ok().filter(|&id| self.links[id].check().is_ok()) else {
+            let undeliverable = std::mem::take(self.account(origin)).receipts.len();
+            self.card.counters.delivered.add(undeliverable);
+            return true;
+        };
+        let (limit, is_crowded) = (self.links[id].frame_limit, self.is_crowded(id));
+        let most = (limit - size_of::<Report>()) / size_of::<Receipt>();
+        // Reports pass the messages that wait. For a sender that takes none, they add up here.
+        while self.links[id].queued_bytes <= 2 * limit {
+            let arrivals = self.worker.receiver();
+            let account = &mut arrivals.inbox.origins[origin].account;
+            let pause = account.report.pause != 0 && is_crowded;
+            account.report.pause = pause.into();
+            let is_news = account.credit >= REPORT_EVERY || pause != account.is_paused;
+            if !is_news && account.receipts.is_empty() {
+                return !pause;
+            }
+            let (mut frame, count) = (arrivals.buffers.take(), account.receipts.len().min(most));
+            frame.push(account.report.as_bytes());
+            frame.push(account.receipts[..count].as_bytes());
+            account.receipts.drain(..count);
+            (account.report.consumed, account.credit) = Default::default();
+            account.is_paused = pause;
+            self.send_owned(id, Word::new(Kind::Report), frame);
+        }
+        false
+    }
+}

@@ -1,0 +1,234 @@
+//! A message with more to it than a header and a payload.
+
+use super::submit::{Lease, Letter, Submission};
+use super::watch::{Owner, Slot, Watch};
+use super::{Lines, SendBuffer};
+use crate::bytes::{Buffer, Span};
+use crate::{Completion, Context, Error, Pending, Port, Priority, RemoteAddress, Result, Tag};
+
+/// How far a message has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The payload's memory is free again.
+    Local,
+    /// Every receiver's handler has run, or its `recv` has returned the message.
+    Remote,
+}
+
+pub(super) enum Receivers<'a> {
+    One(Port),
+    Many(&'a [Port]),
+}
+
+impl Receivers<'_> {
+    pub(super) fn ports(&self) -> &[Port] {
+        match self {
+            Self::One(port) => std::slice::from_ref(port),
+            Self::Many(ports) => ports,
+        }
+    }
+}
+
+/// A message in the making. The method that gives the payload sends it; dropping it cancels it.
+///
+/// Outside a handler, sending first waits while the way is [congested](Self::is_congested).
+///
+/// If the message has listeners, an error means that its arguments were refused and that no
+/// listener is told. Otherwise each is told exactly once, of success or of failure.
+#[must_use = "nothing is sent until it is given a payload"]
+pub struct MessageBuilder<'a> {
+    pub(super) context: &'a mut Context,
+    pub(super) to: Receivers<'a>,
+    pub(super) letter: Letter<'a>,
+    local: Option<Watch>,
+    remote: Option<Watch>,
+    waits_for_room: bool,
+}
+
+impl Context {
+    /// Begins a message.
+    #[inline]
+    pub fn message(&mut self, to: impl Into<Port>, tag: Tag) -> MessageBuilder<'_> {
+        MessageBuilder::new(self, Receivers::One(to.into()), tag)
+    }
+
+    /// Begins a message to each of `to`, from one copy of the payload. A stage is reached when it
+    /// is for all of them, and one that fails does not keep the message from the others.
+    pub fn multicast<'a>(&'a mut self, to: &'a [Port], tag: Tag) -> MessageBuilder<'a> {
+        MessageBuilder::new(self, Receivers::Many(to), tag)
+    }
+}
+
+impl<'a> MessageBuilder<'a> {
+    #[inline]
+    fn new(context: &'a mut Context, to: Receivers<'a>, tag: Tag) -> Self {
+        let letter = Letter::new(tag, &[]);
+        Self { context, to, letter, local: None, remote: None, waits_for_room: true }
+    }
+
+    /// With this header.
+    #[inline]
+    pub fn header(mut self, header: &'a [u8]) -> Self {
+        self.letter.header = header;
+        self
+    }
+
+    /// With this priority. Without one it is normal, or bulk from `bulk_threshold` bytes on.
+    #[inline]
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.letter.priority = Some(priority);
+        self
+    }
+
+    /// Says that more will follow, so that small messages travel together. It leaves when its batch
+    /// is full, with the next message to that receiver which does not say so, or at the next
+    /// progress or [`Context::send_batches`].
+    #[inline]
+    pub fn more(mut self) -> Self {
+        self.letter.more = true;
+        self
+    }
+
+    /// The payload lands at `address`, in a region of the receiver, before the handler runs.
+    pub fn to_address(mut self, address: RemoteAddress) -> Self {
+        self.letter.address = Some(address);
+        self
+    }
+
+    /// `counter` counts the message until it reaches `stage`.
+    pub fn count(mut self, stage: Stage, counter: &Completion) -> Self {
+        self.listeners(stage).counters.push(counter.ticket());
+        self
+    }
+
+    /// Runs `callback` at `stage`, in this context's progress and with the rights of a handler.
+    /// A message may have several, which run in the order given, the local ones first.
+    pub fn then(
+        mut self,
+        stage: Stage,
+        callback: impl FnOnce(&mut Context, Result<()>) + Send + 'static,
+    ) -> Self {
+        self.listeners(stage).callbacks.push(Box::new(callback));
+        self
+    }
+
+    fn listeners(&mut self, stage: Stage) -> &mut Slot {
+        let core = &mut *self.context.core;
+        let watch = if stage == Stage::Local { &mut self.local } else { &mut self.remote };
+        let watch = watch.get_or_insert_with(|| core.open_watch());
+        core.slot(watch)
+    }
+
+    /// Sends it as [`Context::send`] does. With [`Self::more`], it never waits for the transport.
+    #[inline]
+    pub fn send(mut self, payload: &[u8]) -> Result<()> {
+        // SAFETY: the payload outlives the call.
+        unsafe { self.finish(Span::of(payload), Lease::Call) }
+    }
+
+    /// Sends the payload from where it lies, and drops it at the local stage, on any thread.
+    pub fn send_owned(mut self, payload: impl AsRef<[u8]> + Send + 'static) -> Result<()> {
+        // Moving a box would invalidate the span.
+        let owner = vec![payload];
+        let span = Span::of(owner[0].as_ref());
+        // SAFETY: the owner keeps the bytes, and nobody else can reach it.
+        unsafe { self.finish(span, Lease::Local(Owner::Shared(Box::new(owner)))) }
+    }
+
+    /// As [`Self::send_owned`], but it does not wait for room. It ends at the remote
+    /// stage, and carries every error.
+    pub fn send_async(mut self, payload: impl AsRef<[u8]> + Send + 'static) -> Pending<()> {
+        self.waits_for_room = false;
+        Pending::start((), |(), done| self.count(Stage::Remote, done).send_owned(payload))
+    }
+
+    /// Sends the payload from where it lies, without waiting for the transport.
+    ///
+    /// # Safety
+    /// `len` bytes from `payload` stay readable and unchanged until the local stage.
+    #[inline]
+    pub unsafe fn start(mut self, payload: *const u8, len: usize) -> Result<()> {
+        let span = if len == 0 { Span::EMPTY } else { Span { ptr: payload, len } };
+        // SAFETY: the caller's promise.
+        unsafe { self.finish(span, Lease::Local(Owner::Caller)) }
+    }
+
+    /// Sends the first `len` bytes of a [buffer](Context::buffer).
+    pub fn commit(self, mut buffer: SendBuffer, len: usize) -> Result<()> {
+        if len > buffer.len() {
+            return Err(Error::Invalid(format!(
+                "{len} bytes cannot be committed from a buffer of {}",
+                buffer.len()
+            )));
+        }
+        buffer.bytes.truncate(len);
+        self.send_buffer(std::mem::take(&mut buffer.bytes))
+    }
+
+    /// Sends a copy of the pieces, joined.
+    pub fn gather<'p>(
+        self,
+        pieces: impl IntoIterator<Item = &'p [u8], IntoIter: Clone>,
+    ) -> Result<()> {
+        let pieces = pieces.into_iter();
+        let len = pieces.clone().fold(0usize, |len, piece| len.saturating_add(piece.len()));
+        let mut joined = self.context.core.buffer_for(len)?;
+        pieces.for_each(|piece| joined.push(piece));
+        self.send_buffer(joined)
+    }
+
+    /// Sends a copy of the lines, joined. The first starts `memory`.
+    pub fn lines(self, memory: &[u8], lines: Lines) -> Result<()> {
+        let Some(extent) = lines.extent().filter(|&extent| extent <= memory.len()) else {
+            let size = memory.len();
+            return Err(Error::Invalid(format!("{lines:?} do not fit in {size} bytes")));
+        };
+        let count = if extent == 0 { 0 } else { lines.count };
+        self.gather((0..count).map(|line| &memory[line * lines.stride..][..lines.len]))
+    }
+
+    fn send_buffer(mut self, buffer: Buffer) -> Result<()> {
+        // SAFETY: the buffer keeps its bytes where they are.
+        unsafe { self.finish(Span::of(buffer.bytes()), Lease::Local(Owner::Engine(buffer))) }
+    }
+
+    /// # Safety
+    /// The payload is readable, and is not written, for as long as the lease says.
+    #[inline(always)]
+    unsafe fn finish(&mut self, payload: Span, lease: Lease) -> Result<()> {
+        let (letter, waits_for_room) = (self.letter, self.waits_for_room);
+        let (local, remote) = (self.local.take(), self.remote.take());
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let (Receivers::One(to), None, None, None) =
+                (&self.to, &local, &remote, &letter.address)
+                && matches!(lease, Lease::Call | Lease::Local(Owner::Caller))
+                && let bytes = std::slice::from_raw_parts(payload.ptr, payload.len)
+                && self.context.core.send_quickly(*to, &letter, bytes)
+            {
+                return Ok(());
+            }
+            let message = Submission { letter, payload, lease, local, remote, waits_for_room };
+            self.context.submit(self.to.ports(), message)
+        }
+    }
+}
+
+impl Drop for MessageBuilder<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(watch) = self.local.take() {
+            self.context.core.cancel_watch(watch);
+        }
+        if let Some(watch) = self.remote.take() {
+            self.context.core.cancel_watch(watch);
+        }
+    }
+}
+
+impl std::fmt::Debug for MessageBuilder<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "MessageBuilder(tag {} to {:?})", self.letter.tag, self.to.ports())
+    }
+}

@@ -1,0 +1,97 @@
+//! Messages that wait for a receipt, and the reports that bring those.
+
+use crate::Error;
+use crate::context::{Core, LinkId, Ticket};
+use crate::message::format::{Fate, Receipt, Report};
+use crate::wire::{self, Malformed, Word};
+
+/// One message to one receiver.
+struct Leg {
+    link: LinkId,
+    /// Until an offered payload has been read.
+    read: Option<Ticket>,
+    handled: Option<Ticket>,
+}
+
+#[derive(Default)]
+pub(super) struct Tracked {
+    /// By token, less one.
+    legs: Vec<Option<Leg>>,
+    free: Vec<u32>,
+}
+
+impl Core {
+    /// Returns the token, which is 0 if there is nothing to wait for.
+    pub(super) fn track(
+        &mut self,
+        link: LinkId,
+        read: Option<Ticket>,
+        handled: Option<Ticket>,
+    ) -> u32 {
+        if read.is_none() && handled.is_none() {
+            return 0;
+        }
+        let (tracked, outbox) = (&mut self.sender.tracked, &mut self.links[link].outbox);
+        outbox.tracked += 1;
+        outbox.offers += usize::from(read.is_some());
+        let token = tracked.free.pop().unwrap_or_else(|| {
+            tracked.legs.push(None);
+            tracked.legs.len() as u32
+        });
+        tracked.legs[token as usize - 1] = Some(Leg { link, read, handled });
+        token
+    }
+
+    /// Ends the reading of a payload, and with `is_last` or an error all that is awaited of it.
+    pub(super) fn advance_leg(
+        &mut self,
+        link: LinkId,
+        token: u32,
+        is_last: bool,
+        error: Option<&Error>,
+    ) {
+        let (tracked, outbox) = (&mut self.sender.tracked, &mut self.links[link].outbox);
+        let Some(place) = tracked.legs.get_mut((token as usize).wrapping_sub(1)) else { return };
+        let Some(leg) = place.as_mut().filter(|leg| leg.link == link) else { return };
+        outbox.offers -= usize::from(leg.read.is_some());
+        let tickets = [leg.read.take(), leg.handled.take_if(|_| is_last || error.is_some())];
+        if leg.handled.is_none() {
+            *place = None;
+            tracked.free.push(token);
+            outbox.tracked -= 1;
+        }
+        if let Some(error) = error {
+            tickets.into_iter().flatten().for_each(|ticket| ticket.fail(error.clone()));
+        }
+    }
+
+    pub(super) fn fail_legs(&mut self, link: LinkId, error: &Error) {
+        if self.links[link].outbox.tracked > 0 {
+            for token in 1..=self.sender.tracked.legs.len() as u32 {
+                self.advance_leg(link, token, true, Some(error));
+            }
+        }
+    }
+
+    pub(crate) fn read_report(&mut self, word: Word, bytes: &[u8]) -> Result<(), Malformed> {
+        let id = self.existing_link(word.source()).ok_or(Malformed)?;
+        let (report, mut rest) = wire::read::<Report>(bytes)?;
+        self.links[id].outbox.accept(&report);
+        let mut count = 0;
+        while !rest.is_empty() {
+            let Receipt { token, fate };
+            (Receipt { token, fate }, rest) = wire::read(rest)?;
+            let failed = fate != Fate::READ && fate != Fate::HANDLED;
+            match failed.then(|| fate.error(self.engine.rank(), word.sender())) {
+                Some(error) if token == 0 => self.raise(error),
+                error => self.advance_leg(id, token, fate != Fate::READ, error.as_ref()),
+            }
+            count += 1;
+        }
+        // Callbacks are counted as under way before their receipts cease to be.
+        self.settle_watches();
+        self.card.counters.delivered.add(count);
+        self.feed(id);
+        Ok(())
+    }
+}
