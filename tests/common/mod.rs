@@ -6,11 +6,13 @@
 
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
+mod allocator;
 mod lanes;
 mod process;
 mod random;
 mod regions;
 
+pub use allocator::Counting;
 pub use lanes::{Set, Traffic};
 pub use process::{FERRY, Output, patience, run, skip};
 pub use random::Random;

@@ -1,34 +1,7 @@
 //! Small operations allocate nothing.
 
-use crate::common::{Memory, Traffic, on_every_set};
+use crate::common::{Counting, Memory, Traffic, on_every_set};
 use ferry::{AtomicOp, Context, Counter};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Relaxed);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(at, layout) }
-    }
-}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -37,9 +10,9 @@ static ALLOCATOR: Counting = Counting;
 /// hundred rounds in which no thread of the process allocates at all.
 fn assert_steady(what: &str, ctx: &mut Context, mut round: impl FnMut(&mut Context)) {
     let run = |_| {
-        let before = ALLOCATIONS.load(Relaxed);
+        let before = Counting::calls();
         (0..100).for_each(|_| round(ctx));
-        ALLOCATIONS.load(Relaxed) - before
+        Counting::calls() - before
     };
     let counts = [(); 10].map(run);
     assert!(counts.contains(&0), "{what} allocated: {counts:?}");

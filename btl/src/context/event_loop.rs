@@ -4,7 +4,7 @@ use super::progress::LOOK_EVERY;
 use super::{Context, Core, Hold};
 use crate::os::{Event, EventSet};
 use crate::{Error, Result};
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 /// No descriptor announces room in a peer's queue. It comes soon while frames are leaving.
@@ -103,9 +103,9 @@ impl Context {
     }
 
     /// A descriptor that becomes readable, after [`Self::prepare_to_sleep`], when this context needs
-    /// progress. Only poll it. It is open until the engine is closed and this handle is dropped.
-    pub fn descriptor(&mut self) -> Result<RawFd> {
-        Ok(self.core.alarm()?.set.descriptor())
+    /// progress. Only poll it.
+    pub fn descriptor(&mut self) -> Result<OwnedFd> {
+        self.core.alarm()?.set.duplicate().map_err(no_descriptor)
     }
 
     /// Returns how long the caller may sleep on the [descriptor](Self::descriptor) before it makes

@@ -6,6 +6,7 @@
 use crate::os::{self, Event, EventSet};
 use crate::{Engine, Error, Result, SharedContext};
 use parking_lot::{Condvar, Mutex};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -25,6 +26,7 @@ pub struct Pollers {
 
 struct Team {
     contexts: Vec<SharedContext>,
+    _descriptors: Vec<OwnedFd>,
     /// Those that are neither parked nor inside a handler.
     watching: AtomicUsize,
     parked: Mutex<usize>,
@@ -48,12 +50,15 @@ impl Engine {
         set.add(alarm.descriptor()).map_err(failed)?;
         let share = |id| {
             let context = self.shared_context(id)?;
-            set.add(context.lock()?.descriptor()?).map_err(failed)?;
-            Ok(context)
+            let descriptor = context.lock()?.descriptor()?;
+            set.add(descriptor.as_raw_fd()).map_err(failed)?;
+            Ok((context, descriptor))
         };
         let ids = std::collections::BTreeSet::from_iter(contexts.iter().copied());
+        let (contexts, descriptors) = ids.into_iter().map(share).collect::<Result<_>>()?;
         let team = Arc::new(Team {
-            contexts: ids.into_iter().map(share).collect::<Result<_>>()?,
+            contexts,
+            _descriptors: descriptors,
             watching: AtomicUsize::new(0),
             parked: Mutex::new(0),
             unpark: Condvar::new(),

@@ -116,7 +116,7 @@ impl<'a> MessageBuilder<'a> {
     fn listeners(&mut self, stage: Stage) -> &mut Slot {
         let core = &mut *self.context.core;
         let watch = if stage == Stage::Local { &mut self.local } else { &mut self.remote };
-        let watch = watch.get_or_insert_with(|| core.open_watch());
+        let watch = watch.get_or_insert_with(|| core.open_counted_watch());
         core.slot(watch)
     }
 

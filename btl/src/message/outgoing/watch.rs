@@ -29,6 +29,8 @@ pub(super) struct Slot {
     pub(super) callbacks: Vec<Callback>,
     pub(super) owner: Owner,
     pub(super) region: Option<Region>,
+    /// Whether quiescence waits for it.
+    is_counted: bool,
 }
 
 /// Holds a watch open while the message is put together.
@@ -85,8 +87,15 @@ impl Core {
             index
         });
         watches.open += 1;
-        self.card.counters.begun.add(1);
         Watch { index, ticket: watches.slots[index].done.ticket() }
+    }
+
+    /// For the embedder's listeners. The engine's own must not count: collectives have some.
+    pub(super) fn open_counted_watch(&mut self) -> Watch {
+        let watch = self.open_watch();
+        self.slot(&watch).is_counted = true;
+        self.card.counters.begun.add(1);
+        watch
     }
 
     pub(super) fn slot(&mut self, watch: &Watch) -> &mut Slot {
@@ -128,7 +137,7 @@ impl Core {
         }
         counters.sent.add(slot.callbacks.len());
         watches.due.extend(slot.callbacks.drain(..).map(|callback| (callback, outcome.clone())));
-        counters.ended.add(1);
+        counters.ended.add(std::mem::take(&mut slot.is_counted).into());
         watches.free.push(index);
         watches.open -= 1;
         match outcome {

@@ -1,0 +1,31 @@
+//! The examples run, on every set.
+
+#[path = "../../examples/under_tokio.rs"]
+mod under_tokio;
+#[path = "../../examples/work_stealing.rs"]
+mod work_stealing;
+
+use crate::common::{Launch, Output};
+
+fn run(ranks: usize, main: impl Fn()) -> Vec<Output> {
+    Launch::new(ranks).run_bare(|set| {
+        // SAFETY: the test runner's own thread only waits.
+        unsafe { std::env::set_var("FERRY_CONFIG", &set.config) };
+        main();
+    })
+}
+
+#[test]
+fn work_stealing_finds_every_solution() {
+    for output in run(3, || work_stealing::main().unwrap()) {
+        output.assert_says("11 queens have 2680 solutions");
+    }
+}
+
+#[test]
+fn futures_run_under_tokio() {
+    for output in run(2, || under_tokio::main().unwrap()) {
+        output.assert_says("rank 0 hears hello");
+        output.assert_says("rank 1 hears hello");
+    }
+}
