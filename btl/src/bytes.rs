@@ -223,7 +223,12 @@ impl BufferPool {
             }
         };
         let mut buffer = self.reuse(spare);
-        buffer.grow(len).then_some(buffer)
+        let is_new = buffer.capacity() == 0;
+        buffer.grow(len).then_some(())?;
+        if is_new {
+            crate::os::prefer_huge_pages(buffer.lines.as_mut_ptr().cast(), buffer.capacity());
+        }
+        Some(buffer)
     }
 
     #[inline]

@@ -122,6 +122,17 @@ impl EventSet {
     }
 }
 
+/// Touching fresh memory page by page takes longer than filling it.
+pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
+    const HUGE: usize = 2 << 20;
+    let skipped = start.addr().wrapping_neg() % HUGE;
+    let whole = len.saturating_sub(skipped) / HUGE * HUGE;
+    if whole > 0 {
+        // SAFETY: this advice changes no byte, and a refusal does no harm.
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// A zombie is gone too: its parent may never reap it.
 pub(crate) fn process_is_gone(pid: u32) -> bool {
     // Waits call this, and they allocate nothing.

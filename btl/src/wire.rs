@@ -29,12 +29,14 @@ pub(crate) enum Kind {
     Batch,
     /// What a receiver of messages tells their sender.
     Report,
+    /// Asks the sender of an offered payload to write a part of it, or says that it has.
+    Share,
 }
 
 /// From the lowest bit: kind 4, flags 5, header length 9, tag 12, sender's context 10, sender 24.
 ///
 /// The sender is named in the receiver's terms, which it learnt in the handshake: by rank in a
-/// message or a report, and by the receiver's link to it in every other frame.
+/// frame about messages, and by the receiver's link to it in every other frame.
 #[derive(Clone, Copy)]
 pub(crate) struct Word(pub(crate) u64);
 
@@ -62,7 +64,7 @@ impl Word {
     #[inline]
     pub(crate) fn kind(self) -> Option<Kind> {
         use Kind::*;
-        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report]
+        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report, Share]
             .get(self.0 as usize & 15)
             .copied()
     }

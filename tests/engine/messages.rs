@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Round the ends of each transport's short, buffered and zero-copy paths, and of a second frame.
 fn sizes(header: usize) -> Vec<usize> {
-    let limits = [100, 128, 4096, 8192, 8256, 2 * 8192, 2 * 8256, 65536, 2 * 65536];
+    let limits = [100, 128, 4096, 8192, 8256, 2 * 8192, 2 * 8256, 65_008, 2 * 65_008];
     let near = limits.into_iter().flat_map(|limit: usize| limit - 26..=limit + 1);
     let near = near.filter_map(|len| len.checked_sub(header));
     near.chain([0, 1, 8, 8240, 26_496, 1 << 20]).collect()

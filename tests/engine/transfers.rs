@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 #[test]
 fn every_size_lands_exactly() {
     on_every_set(2, |job, ctx, set| {
-        let limits = [1, 8, 4096, 8128, 8192, 16 << 10, 65_472, 4 << 20];
+        let limits = [1, 8, 4096, 8128, 8192, 16 << 10, 64_960, 4 << 20];
         for memory in Memory::BOTH {
             let (region, remotes) = memory.share(job, ctx, 5 << 20);
             let (other, data) = (1 - job.rank(), pattern(job.rank(), 5 << 20));

@@ -5,7 +5,7 @@ use crate::common::{Launch, Set, Traffic, on_every_set, pattern};
 use ferry::{Completion, Counter, Error, Landing, Stage};
 use std::sync::mpsc;
 
-const LIMITS: [usize; 9] = [100, 1024, 4096, 8192, 8256, 65_536, 8 * 8248, 128 << 10, 2 << 20];
+const LIMITS: [usize; 9] = [100, 1024, 4096, 8192, 8256, 65_008, 24 * 8248, 128 << 10, 2 << 20];
 
 fn sizes() -> Vec<usize> {
     // Each limit less the header, the first word, a preface, or all that may precede a payload.

@@ -79,7 +79,7 @@ keys! {
     fragment_size: usize = "inf", Size { min: 900 },
         "The longest frame of a message, where the lane allows a longer one.";
     rendezvous_threshold: Option<usize> = "auto", SizeOrAuto,
-        "Payloads from this size on are read by their receiver. With auto, those of 8 frames or \
+        "Payloads from this size on are read by their receiver. With auto, those of 24 frames or \
          more where a lane reads a peer's memory, and none elsewhere.";
     bulk_threshold: usize = "inf", Size { min: 1 },
         "Payloads from this size on have the bulk priority unless they are given another, so that \

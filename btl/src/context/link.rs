@@ -16,6 +16,8 @@ pub(crate) type LinkId = usize;
 
 /// What a queued frame is charged besides its bytes, so that empty ones fill a queue too.
 const FRAME_COST: usize = 256;
+/// A frame of a full 64 KiB is two packets for the kernel, the second nearly empty.
+const LONGEST_PACKET: usize = 65_000;
 
 pub(crate) struct Link {
     /// `Some` while a frame may go straight to UCT: the link is open and its queue is empty.
@@ -112,9 +114,9 @@ impl Link {
     fn stamp_for(&self, word: Word) -> u64 {
         match word.kind() {
             Some(Kind::Hello) => 0,
-            Some(Kind::Message | Kind::First | Kind::More | Kind::Batch | Kind::Report) => {
-                self.stamp
-            }
+            Some(
+                Kind::Message | Kind::First | Kind::More | Kind::Batch | Kind::Report | Kind::Share,
+            ) => self.stamp,
             _ => Word::stamp(self.twin, 0),
         }
     }
@@ -152,7 +154,10 @@ impl Core {
         let row = &mut self.links_by_port[rank];
         row.resize(row.len().max(column + 1), None);
         row[column] = Some(id);
-        let frame_limit = self.worker.frame_limit(like);
+        let frame_limit = match self.worker.frame_limit(like) {
+            limit if (LONGEST_PACKET..=64 << 10).contains(&limit) => LONGEST_PACKET,
+            limit => limit,
+        };
         self.worker.receiver().add_link(rank, frame_limit);
         self.links.push(Link {
             direct: None,

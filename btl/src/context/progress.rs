@@ -73,6 +73,7 @@ impl Core {
         while let Some((word, bytes)) = self.worker.receiver().handshakes.pop_front() {
             let outcome = match word.kind() {
                 Some(Kind::Report) => self.read_report(word, bytes.bytes()),
+                Some(Kind::Share) => self.read_share(word, bytes.bytes()),
                 _ => self.handle_handshake(word, bytes.bytes()),
             };
             outcome.unwrap_or_else(|frame| frame.report());

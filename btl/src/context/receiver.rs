@@ -14,7 +14,7 @@ pub(crate) struct Arrivals {
     pub(crate) inbox: Inbox,
     pub(crate) server: Server,
     pub(crate) awaited: Awaited,
-    /// Handshakes and reports.
+    /// Handshakes, and the other frames that may need an answer.
     pub(super) handshakes: VecDeque<(Word, Buffer)>,
     /// Whether one of those, a rejected message, a reply to send or a parked request may be waiting.
     pub(super) needs_attention: bool,
@@ -65,7 +65,7 @@ impl Arrivals {
                 self.needs_attention = true;
                 self.server.requests(word, bytes, &self.engine.regions, &mut self.buffers)
             }
-            Kind::Hello | Kind::Control | Kind::Report => {
+            Kind::Hello | Kind::Control | Kind::Report | Kind::Share => {
                 let mut copy = self.buffers.take();
                 copy.push(bytes);
                 self.handshakes.push_back((word, copy));

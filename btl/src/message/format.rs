@@ -2,7 +2,7 @@
 
 use super::{Port, Priority};
 use crate::wire::{Kind, Malformed, Word};
-use crate::{Error, Rank};
+use crate::{Error, Rank, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The credit that a message takes. Empty ones take memory too.
@@ -66,6 +66,8 @@ impl Preface {
     pub(super) const TRACKED: u64 = 1 << 4;
     /// The sender is blocked until the payload is read.
     pub(super) const AWAITED: u64 = 1 << 5;
+    /// It waits for no other receiver, and may be asked to [`Share`] the copying.
+    pub(super) const IDLE: u64 = 1 << 6;
 
     pub(super) fn has(&self, flags: u64) -> bool {
         self.flags & flags != 0
@@ -88,6 +90,18 @@ pub(super) struct Receipt {
     /// 0 reports the failure of a message that wanted no receipt.
     pub(super) token: u32,
     pub(super) fate: Fate,
+}
+
+/// A [`Kind::Share`] frame.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Share {
+    /// The message's; 0 in the answer.
+    pub(super) token: u64,
+    /// Where in the payload the part starts.
+    pub(super) offset: u64,
+    /// Where it goes.
+    pub(super) key: RemoteKey,
 }
 
 /// What became of a message.

@@ -15,7 +15,7 @@ pub(crate) struct Copier {
     open: Option<(Worker<()>, InterfaceId)>,
     /// By rank.
     endpoints: Vec<Option<EndpointId>>,
-    pub(super) lane: usize,
+    pub(crate) lane: usize,
 }
 
 impl Copier {
@@ -86,7 +86,7 @@ impl Copier {
 
     /// # Safety
     /// `local` is valid for `len` bytes, and the range lies in the region.
-    pub(super) unsafe fn copy(
+    pub(crate) unsafe fn copy(
         &mut self,
         engine: &Engine,
         remote: &Remote,

@@ -8,15 +8,18 @@ use crate::bytes::BufferPool;
 use crate::error::contain;
 use crate::message::format::{Fate, Preface};
 use crate::wire::Malformed;
-use crate::{Engine, RemoteAddress};
+use crate::{Engine, RemoteAddress, RemoteKey};
 
 pub(super) struct Assembly {
+    /// Set until an offered payload has been read. The inner one is out while it is worked on.
+    /// It may expose the message's memory, so it is dropped first.
+    pub(super) pull: Option<Option<Box<Pull>>>,
     pub(super) message: Message,
     pub(super) preface: Preface,
     /// Bytes of the payload that are still to come in frames.
     pub(super) missing: usize,
-    /// Set until an offered payload has been read. The inner one is out while it is worked on.
-    pub(super) pull: Option<Option<Box<Pull>>>,
+    /// The last part that the sender has written itself.
+    pub(super) written: Option<RemoteKey>,
     /// Of the header and what has come so far.
     checksum: u32,
     /// Why the handler will not run. Further bytes are dropped.
@@ -33,6 +36,7 @@ impl Assembly {
             message,
             preface,
             pull: None,
+            written: None,
             failure: None,
         }
     }

@@ -7,6 +7,7 @@ mod landing;
 mod message;
 mod pull;
 mod report;
+mod share;
 
 pub(crate) use dispatch::Tags;
 pub(crate) use inbox::Inbox;

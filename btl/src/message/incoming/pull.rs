@@ -3,8 +3,10 @@
 use super::assembly::Assembly;
 use super::inbox::Channel;
 use super::message::Elsewhere;
+use super::share::Asked;
 use crate::message::format::{Fate, Preface};
 use crate::{Completion, Context, Remote, RemoteAddress, RemoteKey, Way};
+use std::ops::Range;
 
 /// Urgent messages get their turn between two pieces.
 const PIECE: usize = 2 << 20;
@@ -29,6 +31,9 @@ struct Reading {
     /// The region that `into` points into. It is pinned for each piece.
     region: Option<Remote>,
     started: usize,
+    /// The message's token, while its sender is worth asking to share the copying.
+    helper: Option<u32>,
+    asked: Option<Asked>,
     done: Completion,
 }
 
@@ -96,8 +101,8 @@ impl Context {
             pull.step = Step::Reading(Box::new(self.begin_reading(channel, pull.key)?));
         }
         if let Step::Reading(reading) = &mut pull.step {
-            *events += usize::from(self.read_piece(reading));
-            if !reading.done.is_done() {
+            *events += usize::from(self.read_piece(channel, reading));
+            if !reading.done.is_done() || reading.asked.is_some() {
                 return Ok(false);
             }
             reading.done.take_error().map_err(|error| match reading.region.as_ref() {
@@ -151,35 +156,58 @@ impl Context {
             }
         };
         let done = self.core.spare_completions.pop().unwrap_or_default();
-        Ok(Reading { from, into, region, started: 0, done })
+        let preface = self.offer(channel).preface;
+        let helper = (preface.has(Preface::IDLE) && region.is_none()).then_some(preface.token);
+        Ok(Reading { from, into, region, started: 0, helper, asked: None, done })
     }
 
-    /// Returns whether it started one. A failure goes to the completion.
-    fn read_piece(&mut self, reading: &mut Reading) -> bool {
-        let Reading { from, into, region, started, done } = reading;
+    /// Returns whether to come back at once. A failure goes to the completion.
+    fn read_piece(&mut self, channel: Channel, reading: &mut Reading) -> bool {
+        if let Some(asked) = &mut reading.asked {
+            let Some(is_written) = asked.outcome(self.offer(channel).written) else { return true };
+            let bytes = asked.bytes.clone();
+            reading.asked = None;
+            if !is_written {
+                reading.helper = None;
+                self.read(reading, Way::Copy, bytes);
+            }
+            return true;
+        }
+        let (from, start) = (&reading.from, reading.started);
         let way = self.way(from, usize::MAX);
-        let by_requests = way == Way::Requests;
-        if *started == from.len() || by_requests && !self.is_flushed(from.rank()) {
+        if start == from.len() || way == Way::Requests && !self.is_flushed(from.rank()) {
             return false;
         }
-        let mut read = || {
-            let piece = if by_requests { REQUESTS * self.call_limit(from)? } else { PIECE };
-            let (offset, len) = (*started, piece.min(from.len() - *started));
-            let _pin = region.as_ref().map(Remote::pin).transpose()?;
-            *started += len;
-            // SAFETY: the pin keeps a region, and the message keeps other memory until `done` is.
-            unsafe {
-                match way {
-                    Way::Copy => self.copy_from(from, offset, into.add(offset), len),
-                    _ => self.start_get(from, offset, into.add(offset), len, Some(done)),
-                }
-            }
+        let longest = match way {
+            Way::Requests => self.call_limit(from).map_or(PIECE, |limit| REQUESTS * limit),
+            _ => PIECE,
         };
-        if let Err(error) = read() {
-            done.ticket().fail(error);
-            *started = from.len();
+        let mut piece = start..from.len().min(start + longest);
+        reading.started = piece.end;
+        if let Some(token) = reading.helper.filter(|_| way == Way::Copy) {
+            // SAFETY: the message keeps its memory for longer than the reading.
+            reading.asked =
+                unsafe { self.ask_to_share(channel, token, reading.into, piece.clone()) };
+            piece.end = reading.asked.as_ref().map_or(piece.end, |asked| asked.bytes.start);
         }
+        self.read(reading, way, piece);
         true
+    }
+
+    fn read(&mut self, reading: &mut Reading, way: Way, piece: Range<usize>) {
+        let Reading { from, into, region, done, .. } = reading;
+        let (offset, len) = (piece.start, piece.len());
+        // SAFETY: the pin keeps a region, and the message keeps other memory until `done` is.
+        let outcome = region.as_ref().map(Remote::pin).transpose().and_then(|_pin| unsafe {
+            match way {
+                Way::Copy => self.copy_from(from, offset, into.add(offset), len),
+                _ => self.start_get(from, offset, into.add(offset), len, Some(done)),
+            }
+        });
+        if let Err(error) = outcome {
+            done.ticket().fail(error);
+            reading.started = reading.from.len();
+        }
     }
 
     fn move_to_region(&mut self, channel: Channel, address: RemoteAddress) {

@@ -1,15 +1,17 @@
 //! Messages that wait for a receipt, and the reports that bring those.
 
 use crate::Error;
-use crate::context::{Core, LinkId, Ticket};
-use crate::message::format::{Fate, Receipt, Report};
+use crate::bytes::Span;
+use crate::context::{Core, Counter, LinkId, Ticket};
+use crate::message::format::{Fate, Receipt, Report, Share};
+use crate::uct::Direction;
 use crate::wire::{self, Malformed, Word};
 
 /// One message to one receiver.
 struct Leg {
     link: LinkId,
     /// Until an offered payload has been read.
-    read: Option<Ticket>,
+    read: Option<(Ticket, Span)>,
     handled: Option<Ticket>,
 }
 
@@ -25,7 +27,7 @@ impl Core {
     pub(super) fn track(
         &mut self,
         link: LinkId,
-        read: Option<Ticket>,
+        read: Option<(Ticket, Span)>,
         handled: Option<Ticket>,
     ) -> u32 {
         if read.is_none() && handled.is_none() {
@@ -54,7 +56,10 @@ impl Core {
         let Some(place) = tracked.legs.get_mut((token as usize).wrapping_sub(1)) else { return };
         let Some(leg) = place.as_mut().filter(|leg| leg.link == link) else { return };
         outbox.offers -= usize::from(leg.read.is_some());
-        let tickets = [leg.read.take(), leg.handled.take_if(|_| is_last || error.is_some())];
+        let tickets = [
+            leg.read.take().map(|read| read.0),
+            leg.handled.take_if(|_| is_last || error.is_some()),
+        ];
         if leg.handled.is_none() {
             *place = None;
             tracked.free.push(token);
@@ -63,6 +68,21 @@ impl Core {
         if let Some(error) = error {
             tickets.into_iter().flatten().for_each(|ticket| ticket.fail(error.clone()));
         }
+    }
+
+    /// Writes a part of an offered payload for its receiver, which reads it itself if this fails.
+    pub(in crate::message) fn write_share(&mut self, link: LinkId, share: &Share) -> Option<()> {
+        let leg = self.sender.tracked.legs.get(share.token as usize - 1)?.as_ref()?;
+        let (_, payload) = leg.read.as_ref().filter(|_| leg.link == link)?;
+        let (offset, len) = (share.offset as usize, share.key.size());
+        let from = (offset.checked_add(len)? <= payload.len).then_some(payload.ptr)?.cast_mut();
+        let to = self.engine.remote(share.key).ok()?;
+        // SAFETY: the leg keeps the payload, and the range was just checked. A region that its
+        // owner has taken back is refused.
+        unsafe { self.copier.copy(&self.engine, &to, Direction::Put, from.add(offset), 0, len) }
+            .ok()?;
+        self.card.counters.operation(self.copier.lane, Counter::Puts, len);
+        Some(())
     }
 
     pub(super) fn fail_legs(&mut self, link: LinkId, error: &Error) {

@@ -6,7 +6,7 @@ use crate::message::format::Preface;
 use crate::{Context, Error, Remote, RemoteAddress, RemoteKey, Result, Way};
 
 /// How many frames a payload must fill before reading it directly repays the round trip.
-const FRAMES_OF_A_RENDEZVOUS: usize = 8;
+const FRAMES_OF_A_RENDEZVOUS: usize = 24;
 const MOST_REGIONS: usize = 256;
 
 /// The most that precedes the header in a frame, a batch's word included.

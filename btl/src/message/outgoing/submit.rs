@@ -71,6 +71,8 @@ struct Common {
     offer: Option<RemoteKey>,
     /// The caller waits for the local stage.
     blocks: bool,
+    /// There is one receiver.
+    is_alone: bool,
 }
 
 impl<'a> Submission<'a> {
@@ -96,7 +98,8 @@ impl Context {
         }
         let may_block = !self.core.tags.is_handling() || to.iter().any(|port| port.is_service());
         let blocks = matches!(message.lease, Lease::Call) && may_block && !message.letter.more;
-        let (mut common, mut outcome) = (Common { blocks, ..Common::default() }, Ok(()));
+        let (mut common, mut outcome) =
+            (Common { blocks, is_alone: to.len() == 1, ..Common::default() }, Ok(()));
         for &port in to {
             // SAFETY: the caller's promise.
             let sent = self
@@ -217,13 +220,18 @@ impl Context {
             (Preface::PUT, matches!(route, Route::Put(_))),
             (Preface::CHECKED, is_checked),
             (Preface::TRACKED, handled.is_some()),
+            (Preface::IDLE, offer.is_some() && common.blocks && common.is_alone),
             (Preface::AWAITED, offer.is_some() && common.blocks),
         ] {
             flags |= if is_set { flag } else { 0 };
         }
         let preface = Preface {
             len: len as u64,
-            token: self.core.track(id, ticket.take_if(|_| offer.is_some()), handled),
+            token: self.core.track(
+                id,
+                ticket.take_if(|_| offer.is_some()).map(|it| (it, message.payload)),
+                handled,
+            ),
             checksum: if is_checked { *common.checksum.get_or_insert_with(sum) } else { 0 },
             flags,
         };
