@@ -49,6 +49,21 @@ fn threads_move_odd_sizes_on_the_lane_that_is_asked_for() {
 }
 
 #[test]
+fn window_rows_run_in_every_flavor_and_synchronisation() {
+    let rows = ["win_put", "win_get", "win_accumulate", "win_fetch_add", "--threads", "2"];
+    let all =
+        ["--flavor", "allocate,create,shared,dynamic", "--sync", "flush,burst,lock,fence,pscw"];
+    for lane in ["posix", "tcp"] {
+        let config = format!("transports=self,{lane}; devices=lo");
+        let lines = verified_lines(&[&BRIEFLY, &rows, &all, &["--config", &config]]);
+        assert_eq!(lines.len(), 4 * 4 * 5);
+        for line in lines.iter().filter(|line| line["flavor"] != "shared") {
+            assert!(line["lanes"] == json!([lane]) && line["sync"].is_string(), "{line}");
+        }
+    }
+}
+
+#[test]
 fn own_memory_is_reached_by_cma() {
     let flags = ["put_latency", "get_latency", "--own-memory", "--bytes", "64 KiB"];
     let lines = verified_lines(&[&BRIEFLY, &flags]);

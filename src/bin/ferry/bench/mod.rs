@@ -7,6 +7,7 @@ mod plot;
 mod report;
 mod rows;
 mod stage;
+mod windows;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ use ferry::{Config, EngineOptions, Job};
 
 use crate::{ConfigArg, Result, run};
 use report::Measurement;
-use rows::{Figure, ROWS, Row};
+use rows::{Figure, Line, ROWS};
 use stage::Stage;
 
 #[derive(clap::Args)]
@@ -43,6 +44,14 @@ pub struct Args {
     /// Access memory that the target already has, in place of memory that the engine allocates
     #[arg(long)]
     own_memory: bool,
+
+    /// The flavors of the window rows
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "allocate,create")]
+    flavor: Vec<windows::Flavor>,
+
+    /// How the window rows synchronise
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "flush")]
+    sync: Vec<windows::Sync>,
 
     #[command(flatten)]
     config: ConfigArg,
@@ -83,18 +92,18 @@ impl Args {
         self.plot.is_some() && self.bytes.is_empty()
     }
 
-    fn lines(&self) -> Vec<(&'static Row, usize)> {
+    fn lines(&self) -> Vec<Line> {
         let mut rows = Vec::from_iter(
             self.names.iter().filter_map(|name| ROWS.iter().find(|row| row.name == name)),
         );
         if rows.is_empty() {
             // Over the same sizes, a rate would repeat its bandwidth's curve.
-            rows.extend(ROWS.iter().filter(|row| !self.sweeps() || row.figure != Figure::Rate));
+            let is_curve = |row: &rows::Row| row.figure != Figure::Rate && !row.is_for_windows();
+            rows.extend(ROWS.iter().filter(|row| !self.sweeps() || is_curve(row)));
         }
         let sweep = Vec::from_iter((3..=21).step_by(2).map(|power| 1 << power));
         let asked = if self.sweeps() { &sweep } else { &self.bytes };
-        let lines = |row: &'static Row| row.sizes(asked).into_iter().map(move |bytes| (row, bytes));
-        rows.into_iter().flat_map(lines).collect()
+        rows.into_iter().flat_map(|row| row.lines(asked, &self.flavor, &self.sync)).collect()
     }
 }
 
@@ -124,17 +133,17 @@ fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
     }
     let usual = Duration::from_millis(if args.sweeps() { 200 } else { 1000 });
     let mut measurements = Vec::new();
-    for (row, bytes) in args.lines() {
-        let sample = row.measure(&mut Stage {
+    for line in args.lines() {
+        let sample = line.measure(&mut Stage {
             job: &job,
             context: &mut context,
-            bytes,
+            bytes: line.bytes,
             threads: args.threads,
             own_memory: args.own_memory,
             duration: args.seconds.unwrap_or(usual),
             cores: &cores,
         })?;
-        let measured = Measurement { row, bytes, threads: args.threads, sample };
+        let measured = Measurement { line, threads: args.threads, sample };
         if reports {
             if args.json { measured.print_json() } else { measured.print() }?;
             measurements.push(measured);
@@ -145,7 +154,7 @@ fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
         std::fs::write(path, plot::draw(&measurements)?).map_err(cannot_write(path))?;
     }
     match measurements.iter().find(|measured| !measured.sample.verified) {
-        Some(wrong) => Err(format!("{} moved wrong data", wrong.row.name).into()),
+        Some(wrong) => Err(format!("{} moved wrong data", wrong.line.label()).into()),
         None => Ok(ExitCode::SUCCESS),
     }
 }

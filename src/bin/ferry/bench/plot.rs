@@ -42,7 +42,7 @@ const PANELS: [Panel; 2] = [
 ];
 
 /// A row's name, and its points as the logarithm of the size and the value.
-type Curve = (&'static str, Vec<(f64, f64)>);
+type Curve = (String, Vec<(f64, f64)>);
 
 pub fn draw(measurements: &[Measurement]) -> Result<String> {
     let mut panels = Vec::from_iter(PANELS.iter().map(|panel| (panel, panel.curves(measurements))));
@@ -62,16 +62,18 @@ pub fn draw(measurements: &[Measurement]) -> Result<String> {
 
 impl Panel {
     fn curves(&self, measurements: &[Measurement]) -> Vec<Curve> {
-        let rows = measurements.chunk_by(|one, next| one.row.name == next.row.name);
+        let rows = measurements.chunk_by(|one, next| one.line.label() == next.line.label());
         let curve = |row: &[Measurement]| {
             // A logarithmic axis has no place for zero.
-            let sized = row.iter().filter(|point| point.bytes > 0);
+            let sized = row.iter().filter(|point| point.line.bytes > 0);
             let mut points =
-                Vec::from_iter(sized.map(|at| ((at.bytes as f64).log2(), (self.value)(at))));
+                Vec::from_iter(sized.map(|at| ((at.line.bytes as f64).log2(), (self.value)(at))));
             points.sort_by(|one, other| one.0.total_cmp(&other.0));
-            (!points.is_empty()).then_some((row[0].row.name, points))
+            (!points.is_empty()).then_some((row[0].line.label(), points))
         };
-        rows.filter(|row| self.figures.contains(&row[0].row.figure)).filter_map(curve).collect()
+        rows.filter(|row| self.figures.contains(&row[0].line.row.figure))
+            .filter_map(curve)
+            .collect()
     }
 
     fn draw(&self, area: &DrawingArea<SVGBackend<'_>, Shift>, curves: &[Curve]) -> Result<()> {
@@ -98,7 +100,7 @@ impl Panel {
             let pen = colour.filled().stroke_width(2);
             chart
                 .draw_series(LineSeries::new(points.iter().copied(), pen).point_size(3))?
-                .label(*name)
+                .label(name)
                 .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], pen));
         }
         let mut legend = chart.configure_series_labels();

@@ -4,13 +4,12 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::rows::{ROWS, Row};
+use super::rows::Line;
 use super::stage::Sample;
 use crate::text;
 
 pub struct Measurement {
-    pub row: &'static Row,
-    pub bytes: usize,
+    pub line: Line,
     pub threads: usize,
     pub sample: Sample,
 }
@@ -21,10 +20,9 @@ pub fn print_headings() -> io::Result<()> {
 
 fn print_cells(cells: [&str; 8]) -> io::Result<()> {
     let [name, size, threads, time, rate, bandwidth, data, lanes] = cells;
-    let width = ROWS.iter().map(|row| row.name.len()).max().unwrap_or(0);
     writeln!(
         io::stdout(),
-        "{name:width$} {size:>9} {threads:>8} {time:>9} {rate:>11} {bandwidth:>10}  {data:8}  {lanes}"
+        "{name:29} {size:>9} {threads:>8} {time:>9} {rate:>11} {bandwidth:>10}  {data:8}  {lanes}"
     )
 }
 
@@ -34,13 +32,13 @@ impl Measurement {
     }
 
     pub fn bytes_per_second(&self) -> f64 {
-        self.ops_per_second() * self.bytes as f64
+        self.ops_per_second() * self.line.bytes as f64
     }
 
     pub fn print(&self) -> io::Result<()> {
         print_cells([
-            self.row.name,
-            &text::size(self.bytes),
+            &self.line.label(),
+            &text::size(self.line.bytes),
             &self.threads.to_string(),
             &text::time(self.sample.ns_per_op()),
             &text::scaled(self.ops_per_second(), &["op/s", "kop/s", "Mop/s", "Gop/s"]),
@@ -51,9 +49,9 @@ impl Measurement {
     }
 
     pub fn print_json(&self) -> io::Result<()> {
-        let object = json!({
-            "name": self.row.name,
-            "bytes": self.bytes,
+        let mut object = json!({
+            "name": self.line.row.name,
+            "bytes": self.line.bytes,
             "threads": self.threads,
             "ns_per_op": self.sample.ns_per_op(),
             "ops_per_second": self.ops_per_second(),
@@ -62,6 +60,9 @@ impl Measurement {
             "verified": self.sample.verified,
             "lanes": self.sample.lanes,
         });
+        if let Some([flavor, sync]) = self.line.window_names() {
+            (object["flavor"], object["sync"]) = (flavor.into(), sync.into());
+        }
         writeln!(io::stdout(), "{object}")
     }
 }
