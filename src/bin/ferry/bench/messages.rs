@@ -43,6 +43,8 @@ impl Inbox {
 struct Talker<const ECHO: bool> {
     role: Role,
     peer: Rank,
+    /// Whether a stream says that more will follow.
+    batches: bool,
     outgoing: Vec<u8>,
     steps: u64,
     inbox: Arc<Inbox>,
@@ -53,6 +55,12 @@ impl<const ECHO: bool> Talker<ECHO> {
     fn send(&mut self, context: &mut Context, step: u64) -> ferry::Result<()> {
         payload::stamp(&mut self.outgoing, step);
         context.send(Port::new(self.peer, context.id()), DATA, &[], &self.outgoing)
+    }
+
+    #[inline]
+    fn send_more(&mut self, context: &mut Context, step: u64) -> ferry::Result<()> {
+        payload::stamp(&mut self.outgoing, step);
+        context.message(Port::new(self.peer, context.id()), DATA).more().send(&self.outgoing)
     }
 
     #[inline]
@@ -78,7 +86,13 @@ impl<const ECHO: bool> Player for Talker<ECHO> {
                 self.send(context, step)
             }),
             Role::Origin => {
-                steps.try_for_each(|step| self.send(context, step))?;
+                steps.try_for_each(|step| {
+                    if self.batches {
+                        self.send_more(context, step)
+                    } else {
+                        self.send(context, step)
+                    }
+                })?;
                 context.recv(RECEIPT).map(drop)
             }
             Role::Target => {
@@ -95,14 +109,18 @@ impl<const ECHO: bool> Player for Talker<ECHO> {
 }
 
 pub fn ping_pong(stage: &mut Stage<'_>) -> Result<Sample> {
-    talk::<true>(stage)
+    talk::<true>(stage, false)
 }
 
 pub fn stream(stage: &mut Stage<'_>) -> Result<Sample> {
-    talk::<false>(stage)
+    talk::<false>(stage, false)
 }
 
-fn talk<const ECHO: bool>(stage: &mut Stage<'_>) -> Result<Sample> {
+pub fn batched_stream(stage: &mut Stage<'_>) -> Result<Sample> {
+    talk::<false>(stage, true)
+}
+
+fn talk<const ECHO: bool>(stage: &mut Stage<'_>, batches: bool) -> Result<Sample> {
     let inbox = |thread| {
         let pattern = payload::pattern(thread, stage.bytes)?;
         Ok(Arc::new(Inbox { pattern, ..Inbox::default() }))
@@ -115,7 +133,7 @@ fn talk<const ECHO: bool>(stage: &mut Stage<'_>) -> Result<Sample> {
     let sample = stage.time(|role, thread| {
         let (peer, inbox) =
             (if role == Role::Origin { target } else { 0 }, inboxes[thread].clone());
-        Ok(Talker::<ECHO> { role, peer, outgoing: inbox.pattern.clone(), steps: 0, inbox })
+        Ok(Talker::<ECHO> { role, peer, batches, outgoing: inbox.pattern.clone(), steps: 0, inbox })
     })?;
     engine.remove_handler(DATA)?;
     Ok(sample)

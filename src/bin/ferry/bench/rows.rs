@@ -78,8 +78,8 @@ const LARGE: Sizes = Usually(1 << 20);
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     row("am_latency", Latency, SMALL, messages::ping_pong, "half a round trip of a message"),
-    row("am_rate", Rate, SMALL, messages::stream, "one message of a stream"),
-    row("am_bandwidth", Bandwidth, LARGE, messages::stream, "one message of a stream"),
+    row("am_rate", Rate, SMALL, messages::batched_stream, "one message of a batched stream"),
+    row("am_bandwidth", Bandwidth, LARGE, messages::stream, "one message of a stream, sent by itself"),
     row("put_latency", Latency, SMALL, memory::put::<1>, "a put and a flush"),
     row("put_rate", Rate, SMALL, memory::put::<1024>, "one of 1024 puts before a flush"),
     row("put_bandwidth", Bandwidth, LARGE, memory::put::<64>, "one of 64 puts before a flush"),
