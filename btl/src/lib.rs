@@ -26,7 +26,7 @@ pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedCont
 pub use engine::{Engine, EngineOptions, OwnedEngine, Pollers, Spread};
 pub use error::{Error, Result};
 pub use job::{Activity, Job};
-pub use memory::{Region, Remote, RemoteKey};
+pub use memory::{MemoryKind, Region, Remote, RemoteKey};
 pub use message::{
     Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
     Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,

@@ -1,10 +1,10 @@
 //! Engines without a job, for hosts that add peers themselves.
 
 use crate::arguments::{give, given, slice, text};
-use crate::context::ferry_context_t;
+use crate::context::{ferry_context_t, on};
 use crate::options::{ferry_options_t, read_options};
 use crate::status::{ferry_status_t, guard, invalid};
-use ferry_btl::{Counter, Engine, OwnedEngine};
+use ferry_btl::{Counter, Engine, LaneStats, OwnedEngine};
 use parking_lot::Mutex;
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
@@ -120,23 +120,42 @@ pub unsafe extern "C" fn ferry_engine_counter(
     counter: *const c_char,
     value: Option<&mut MaybeUninit<u64>>,
 ) -> ferry_status_t {
+    // SAFETY: the caller's promise.
     guard(|| {
-        give(value, "value", || {
-            // SAFETY: the caller's promise.
-            let (transport, name) =
-                unsafe { (text(transport, "transport")?, text(counter, "counter")?) };
-            let Some(&counter) = Counter::ALL.iter().find(|counter| counter.name() == name) else {
-                let names: Vec<_> = Counter::ALL.iter().map(|counter| counter.name()).collect();
-                return Err(invalid(format_args!(
-                    "there is no counter `{name}`, only {}",
-                    names.join(", ")
-                )));
-            };
-            let lanes = engine_of(engine)?.stats().into_iter();
-            Ok(lanes
-                .filter(|lane| transport.is_empty() || lane.transport() == transport)
-                .map(|lane| lane.get(counter))
-                .sum())
-        })
+        give(value, "value", || unsafe { sum(&engine_of(engine)?.stats(), transport, counter) })
     })
+}
+
+/// As ferry_engine_counter, for one context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_context_counter(
+    context: Option<&ferry_context_t>,
+    transport: *const c_char,
+    counter: *const c_char,
+    value: Option<&mut MaybeUninit<u64>>,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    on(context, |context| {
+        give(value, "value", || unsafe { sum(&context.stats(), transport, counter) })
+    })
+}
+
+/// # Safety
+/// Each name is null or terminated.
+unsafe fn sum(
+    lanes: &[LaneStats],
+    transport: *const c_char,
+    counter: *const c_char,
+) -> crate::status::Outcome<u64> {
+    // SAFETY: the caller's promise.
+    let (transport, name) = unsafe { (text(transport, "transport")?, text(counter, "counter")?) };
+    let Some(&counter) = Counter::ALL.iter().find(|counter| counter.name() == name) else {
+        let names: Vec<_> = Counter::ALL.iter().map(|counter| counter.name()).collect();
+        return Err(invalid(format_args!(
+            "there is no counter `{name}`, only {}",
+            names.join(", ")
+        )));
+    };
+    let lanes = lanes.iter().filter(|lane| transport.is_empty() || lane.transport() == transport);
+    Ok(lanes.map(|lane| lane.get(counter)).sum())
 }

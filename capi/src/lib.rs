@@ -23,6 +23,8 @@ pub mod memory;
 
 pub mod rdma;
 
+pub mod messaging;
+
 pub mod datatype;
 
 pub mod window;

@@ -191,7 +191,8 @@ pub extern "C" fn ferry_message_header(
     lend(message.map(|message| message.0.header()), length)
 }
 
-/// Its payload, aligned to 64 bytes. `length` may be NULL. A NULL message gives NULL.
+/// Its payload, aligned to 64 bytes unless a placer chose where it lies. `length` may be NULL. A
+/// NULL message gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_payload(
     message: Option<&ferry_message_t>,

@@ -49,6 +49,8 @@ pub enum ferry_status_t {
     FERRY_ERROR_CLOSED = 18,
     /// Anything else, a bug in ferry included.
     FERRY_ERROR_OTHER = 19,
+    /// A message failed its checksum.
+    FERRY_ERROR_CORRUPT = 20,
 }
 
 use ferry_status_t::*;
@@ -112,6 +114,7 @@ impl From<ferry_btl::Error> for Failed {
             ContextInUse { .. } | TagInUse { .. } => FERRY_ERROR_IN_USE,
             OutOfBounds { .. } | Misaligned { .. } => FERRY_ERROR_RANGE,
             Stale { .. } => FERRY_ERROR_STALE,
+            Corrupt { .. } => FERRY_ERROR_CORRUPT,
             Closed => FERRY_ERROR_CLOSED,
             NoSuchContext { .. } | NoSuchTag { .. } | HeaderTooLong { .. } | Invalid(_) => {
                 FERRY_ERROR_INVALID

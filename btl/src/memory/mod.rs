@@ -2,12 +2,14 @@
 
 mod backing;
 mod directory;
+mod kind;
 mod region;
 mod remote;
 mod sparse;
 mod table;
 
 pub(crate) use directory::PeerDirectory;
+pub use kind::MemoryKind;
 pub use region::Region;
 pub use remote::{Remote, RemoteKey};
 pub(crate) use table::{RegionTable, Regions};
