@@ -24,6 +24,12 @@
 #define FERRY_ALL_RANKS -1
 
 /**
+ * More will follow, so small messages may travel together. The message leaves when its batch is
+ * full, with the next one to that receiver which lacks this flag, or at the next progress.
+ */
+#define FERRY_SEND_MORE 1
+
+/**
  * For ferry_datatype_from_runs: bytes that match any type of their size, and cannot be reduced.
  */
 #define FERRY_UNTYPED 4294967295
@@ -112,6 +118,10 @@ typedef enum ferry_status_t {
      * Anything else, a bug in ferry included.
      */
     FERRY_ERROR_OTHER = 19,
+    /**
+     * A message failed its checksum.
+     */
+    FERRY_ERROR_CORRUPT = 20,
 } ferry_status_t;
 
 /**
@@ -207,6 +217,24 @@ typedef enum ferry_lock_t {
 } ferry_lock_t;
 
 /**
+ * Where the caller's memory lives.
+ */
+typedef enum ferry_memory_t {
+    /**
+     * Anything that the CPU can load and store.
+     */
+    FERRY_MEMORY_HOST = 0,
+    /**
+     * An NVIDIA GPU's.
+     */
+    FERRY_MEMORY_CUDA = 1,
+    /**
+     * An AMD GPU's.
+     */
+    FERRY_MEMORY_ROCM = 2,
+} ferry_memory_t;
+
+/**
  * How an accumulate combines a source element into a target element.
  */
 typedef enum ferry_op_t {
@@ -267,6 +295,28 @@ typedef enum ferry_op_t {
      */
     FERRY_OP_NO_OP = 13,
 } ferry_op_t;
+
+/**
+ * Which messages leave, and are handled, first. Order holds within a priority.
+ */
+typedef enum ferry_priority_t {
+    /**
+     * Normal, or bulk from `bulk_threshold` bytes on.
+     */
+    FERRY_PRIORITY_DEFAULT = 0,
+    /**
+     * Overtakes the others.
+     */
+    FERRY_PRIORITY_URGENT = 1,
+    /**
+     * That of ferry_send.
+     */
+    FERRY_PRIORITY_NORMAL = 2,
+    /**
+     * Gives way to the others, even between its fragments.
+     */
+    FERRY_PRIORITY_BULK = 3,
+} ferry_priority_t;
 
 /**
  * A predefined element. The pairs are structs of a value and an index, for minloc and maxloc.
@@ -385,6 +435,30 @@ typedef enum ferry_spread_t {
 } ferry_spread_t;
 
 /**
+ * How far a message has come.
+ */
+typedef enum ferry_stage_t {
+    /**
+     * The payload's memory is free again.
+     */
+    FERRY_STAGE_LOCAL = 0,
+    /**
+     * Every receiver's handler has run, or its ferry_recv has returned the message.
+     */
+    FERRY_STAGE_REMOTE = 1,
+} ferry_stage_t;
+
+/**
+ * Work of the embedder's own, such as a queued task. No rank is quiescent while one lives.
+ */
+typedef struct ferry_activity_t ferry_activity_t;
+
+/**
+ * A buffer of the engine, to write a payload into on any thread.
+ */
+typedef struct ferry_buffer_t ferry_buffer_t;
+
+/**
  * Counts the operations that were started with it and still use their buffers, and keeps their
  * first error. It is reusable.
  */
@@ -422,6 +496,11 @@ typedef struct ferry_job_t ferry_job_t;
  * A message that has arrived.
  */
 typedef struct ferry_message_t ferry_message_t;
+
+/**
+ * Threads that make progress, and run handlers, on some shared contexts.
+ */
+typedef struct ferry_pollers_t ferry_pollers_t;
 
 /**
  * Memory that every rank which has its key may read and write.
@@ -539,6 +618,120 @@ typedef struct ferry_key_t {
 } ferry_key_t;
 
 /**
+ * Names a byte of a region to any rank. It is plain bytes: send it any way you like.
+ */
+typedef struct ferry_address_t {
+    /**
+     * From ferry_region_key.
+     */
+    struct ferry_key_t key;
+    /**
+     * The place in that region. Bounds are checked when it is used.
+     */
+    uint64_t offset;
+} ferry_address_t;
+
+/**
+ * Somebody who is told, exactly once, when a message reaches a stage or fails before it.
+ */
+typedef struct ferry_listener_t {
+    /**
+     * A ferry_stage_t.
+     */
+    uint32_t stage;
+    /**
+     * Counts the message until then. It may be NULL.
+     */
+    const struct ferry_completion_t *counter;
+    /**
+     * Runs then, in the progress of the sending context and with the rights of a handler. After a
+     * failure, ferry_last_error has the cause. It may be NULL.
+     */
+    void (*callback)(void *data, const struct ferry_context_t *context, enum ferry_status_t status);
+    /**
+     * For the callback.
+     */
+    void *data;
+} ferry_listener_t;
+
+/**
+ * All of a message but its payload. Zero it, and set `size` and what you need. Nothing that it
+ * points to is needed after the call.
+ */
+typedef struct ferry_envelope_t {
+    /**
+     * sizeof(ferry_envelope_t).
+     */
+    size_t size;
+    /**
+     * The receivers. Several share one copy of the payload, and a stage is reached when it is for
+     * all of them.
+     */
+    const struct ferry_port_t *to;
+    /**
+     * How many there are.
+     */
+    size_t to_count;
+    /**
+     * Chooses the handler.
+     */
+    uint16_t tag;
+    /**
+     * A ferry_priority_t.
+     */
+    uint16_t priority;
+    /**
+     * FERRY_SEND_MORE, or 0.
+     */
+    uint32_t flags;
+    /**
+     * At most 256 bytes.
+     */
+    const void *header;
+    /**
+     * Its length.
+     */
+    size_t header_length;
+    /**
+     * Unless NULL, the payload lands there, in a region of the receiver, before the handler runs.
+     */
+    const struct ferry_address_t *address;
+    /**
+     * With any, a call fails only if it refuses its arguments, and then none is told.
+     */
+    const struct ferry_listener_t *listeners;
+    /**
+     * How many there are.
+     */
+    size_t listener_count;
+} ferry_envelope_t;
+
+/**
+ * A part of a payload.
+ */
+typedef struct ferry_piece_t {
+    /**
+     * Its first byte.
+     */
+    const void *start;
+    /**
+     * Its length.
+     */
+    size_t length;
+} ferry_piece_t;
+
+/**
+ * Returns where the `length` bytes of a payload land, or NULL for a buffer of the engine. The
+ * memory is in use until the message ends, or until the engine closes if the message fails. It
+ * runs inside UCT's progress, on any thread: it must not block or call ferry.
+ */
+typedef void *(*ferry_placer_t)(void *data,
+                                struct ferry_port_t source,
+                                const void *header,
+                                size_t header_length,
+                                size_t length);
+
+/**
  * `count` items, or bytes, from `offset`.
  */
 typedef struct ferry_block_t {
@@ -626,6 +819,14 @@ enum ferry_status_t ferry_engine_counter(const struct ferry_engine_t *engine,
                                          const char *transport,
                                          const char *counter,
                                          uint64_t *value);
+
+/**
+ * As ferry_engine_counter, for one context.
+ */
+enum ferry_status_t ferry_context_counter(const struct ferry_context_t *context,
+                                          const char *transport,
+                                          const char *counter,
+                                          uint64_t *value);
 
 /**
  * A handle that stands for the context bound to whichever thread uses it. It belongs to the
@@ -854,7 +1055,8 @@ struct ferry_port_t ferry_message_source(const struct ferry_message_t *message);
 const void *ferry_message_header(const struct ferry_message_t *message, size_t *length);
 
 /**
- * Its payload, aligned to 64 bytes. `length` may be NULL. A NULL message gives NULL.
+ * Its payload, aligned to 64 bytes unless a placer chose where it lies. `length` may be NULL. A
+ * NULL message gives NULL.
  */
 const void *ferry_message_payload(const struct ferry_message_t *message, size_t *length);
 
@@ -976,6 +1178,211 @@ enum ferry_status_t ferry_start_flush(const struct ferry_context_t *context,
  * those that it started toward that rank before.
  */
 enum ferry_status_t ferry_fence(const struct ferry_context_t *context);
+
+/**
+ * The address of the byte at `offset`.
+ */
+enum ferry_status_t ferry_region_address(const struct ferry_region_t *region,
+                                         size_t offset,
+                                         struct ferry_address_t *address);
+
+/**
+ * As ferry_region_register, for a ferry_memory_t. A kind that no lane moves is refused, and the
+ * memory is not touched.
+ */
+enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engine,
+                                               void *address,
+                                               size_t length,
+                                               uint32_t kind,
+                                               struct ferry_region_t **region);
+
+/**
+ * As ferry_send. Like each call below that sends, it first waits while the way is congested,
+ * unless it is inside a handler.
+ */
+enum ferry_status_t ferry_send_message(const struct ferry_context_t *context,
+                                       const struct ferry_envelope_t *envelope,
+                                       const void *payload,
+                                       size_t length);
+
+/**
+ * Sends the payload from where it lies, without waiting for the transport. It stays unchanged
+ * until FERRY_STAGE_LOCAL.
+ */
+enum ferry_status_t ferry_send_in_place(const struct ferry_context_t *context,
+                                        const struct ferry_envelope_t *envelope,
+                                        const void *payload,
+                                        size_t length);
+
+/**
+ * Sends a copy of the pieces, joined.
+ */
+enum ferry_status_t ferry_send_pieces(const struct ferry_context_t *context,
+                                      const struct ferry_envelope_t *envelope,
+                                      const struct ferry_piece_t *pieces,
+                                      size_t count);
+
+/**
+ * Sends a copy of `count` lines of `length` bytes, joined. Each starts `stride` bytes after the
+ * one before.
+ */
+enum ferry_status_t ferry_send_lines(const struct ferry_context_t *context,
+                                     const struct ferry_envelope_t *envelope,
+                                     const void *first,
+                                     size_t length,
+                                     size_t stride,
+                                     size_t count);
+
+/**
+ * Lends `length` zeroed bytes, aligned to 64.
+ */
+enum ferry_status_t ferry_buffer_new(const struct ferry_context_t *context,
+                                     size_t length,
+                                     struct ferry_buffer_t **buffer);
+
+/**
+ * Its first byte. NULL gives NULL.
+ */
+void *ferry_buffer_base(struct ferry_buffer_t *buffer);
+
+/**
+ * Cancels it. It ignores NULL.
+ */
+void ferry_buffer_free(struct ferry_buffer_t *buffer);
+
+/**
+ * Sends the first `length` bytes of the buffer, and frees the handle even if that fails.
+ */
+enum ferry_status_t ferry_send_buffer(const struct ferry_context_t *context,
+                                      const struct ferry_envelope_t *envelope,
+                                      struct ferry_buffer_t *buffer,
+                                      size_t length);
+
+/**
+ * Waits until all that was started on the context has left this process, batches included.
+ */
+enum ferry_status_t ferry_send_queued(const struct ferry_context_t *context);
+
+/**
+ * Whether sending this message would first wait for room. No listener is told.
+ */
+enum ferry_status_t ferry_is_congested(const struct ferry_context_t *context,
+                                       const struct ferry_envelope_t *envelope,
+                                       bool *congested);
+
+/**
+ * The longest payload that is worth sending as this one message: `in_place`, or else copied from a
+ * buffer, pieces or lines. With `mind_congestion` it is no more than could leave now, which may be
+ * 0. No listener is told.
+ */
+enum ferry_status_t ferry_recommended_payload(const struct ferry_context_t *context,
+                                              const struct ferry_envelope_t *envelope,
+                                              bool in_place,
+                                              bool mind_congestion,
+                                              size_t *length);
+
+/**
+ * Lets `placer` say where each payload of 4 KiB or more with this tag lands. It replaces an
+ * earlier one, and goes with the tag's handler.
+ */
+enum ferry_status_t ferry_set_placer(const struct ferry_engine_t *engine,
+                                     uint16_t tag,
+                                     ferry_placer_t placer,
+                                     void *data);
+
+/**
+ * Whether it was sent to an address. If so, its payload is empty, and this gives the address and
+ * how many bytes have landed there. Either result may be NULL.
+ */
+bool ferry_message_address(const struct ferry_message_t *message,
+                           struct ferry_address_t *address,
+                           size_t *length);
+
+/**
+ * The ferry_priority_t that it travelled with. NULL gives 0.
+ */
+uint16_t ferry_message_priority(const struct ferry_message_t *message);
+
+/**
+ * How a context uses its pool of buffers: the bytes that it keeps for reuse, how often it had no
+ * buffer to give, and how many messages and buffers the embedder holds. Each may be NULL.
+ */
+enum ferry_status_t ferry_context_pool(const struct ferry_context_t *context,
+                                       size_t *spare_bytes,
+                                       uint64_t *misses,
+                                       size_t *lent);
+
+/**
+ * Fails if a message or a buffer has not been freed, and says how many of which context.
+ */
+enum ferry_status_t ferry_check_leaks(const struct ferry_engine_t *engine);
+
+/**
+ * Makes progress until nothing is left to do or the time is spent. No handler starts after that,
+ * except that each call makes some progress. `events` may be NULL.
+ */
+enum ferry_status_t ferry_progress_for(const struct ferry_context_t *context,
+                                       uint64_t nanoseconds,
+                                       size_t *events);
+
+/**
+ * A descriptor that becomes readable, after ferry_prepare_to_sleep, when the context needs
+ * progress. Only poll it, and close it.
+ */
+enum ferry_status_t ferry_context_descriptor(const struct ferry_context_t *context,
+                                             int *descriptor);
+
+/**
+ * How long the caller may sleep on the descriptor before it makes progress again; 0 means now.
+ * Call it before each sleep.
+ */
+enum ferry_status_t ferry_prepare_to_sleep(const struct ferry_context_t *context,
+                                           uint64_t *nanoseconds);
+
+/**
+ * Starts `threads` threads that take turns on the shared contexts with these `count` ids. They
+ * spin briefly when idle, and then sleep.
+ */
+enum ferry_status_t ferry_pollers_start(const struct ferry_engine_t *engine,
+                                        size_t threads,
+                                        const uint32_t *ids,
+                                        size_t count,
+                                        struct ferry_pollers_t **pollers);
+
+/**
+ * Fails with the first error that their progress has met since the last call. They go on.
+ */
+enum ferry_status_t ferry_pollers_check(const struct ferry_pollers_t *pollers);
+
+/**
+ * Waits for the handlers that are running, frees the handle, and fails as ferry_pollers_check.
+ */
+enum ferry_status_t ferry_pollers_stop(struct ferry_pollers_t *pollers);
+
+/**
+ * Begin it in the handler that brings the work, and end it after sending what the work causes.
+ */
+enum ferry_status_t ferry_activity_begin(const struct ferry_engine_t *engine,
+                                         struct ferry_activity_t **activity);
+
+/**
+ * It frees the handle, and ignores NULL.
+ */
+void ferry_activity_end(struct ferry_activity_t *activity);
+
+/**
+ * Collective. Whether no message, completion, callback or activity is left on any rank. It runs
+ * the handlers of `context`; other contexts are up to their users.
+ */
+enum ferry_status_t ferry_job_is_quiescent(const struct ferry_job_t *job,
+                                           const struct ferry_context_t *context,
+                                           bool *quiescent);
+
+/**
+ * Collective. Makes progress until the job is quiescent.
+ */
+enum ferry_status_t ferry_job_quiesce(const struct ferry_job_t *job,
+                                      const struct ferry_context_t *context);
 
 /**
  * The type of one ferry_scalar_t, which lives for ever; NULL if there is no such scalar.
