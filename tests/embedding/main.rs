@@ -1,0 +1,7 @@
+//! C and MPI programs against what `make install` leaves.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod library;
+mod open_mpi;

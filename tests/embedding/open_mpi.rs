@@ -1,0 +1,153 @@
+//! Unmodified MPI programs on an unmodified Open MPI, with the components forced.
+
+use crate::common::installed::{STRICT, in_tree, installed, scratch, succeeds};
+use crate::common::{Output, run, skip};
+use std::path::PathBuf;
+use std::process::Command;
+
+const LANES: [(&str, &str); 2] = [("posix", "self,posix,cma"), ("tcp", "self,tcp")];
+
+/// mpirun listens on every interface that it sees.
+fn isolated() -> Command {
+    let mut command = Command::new("unshare");
+    let script = r#"PATH=$PATH:/usr/sbin ip link set lo up && exec "$@""#;
+    command.args(["--map-root-user", "--net", "sh", "-c", script, "sh", "env"]);
+    command.args(["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]);
+    command
+}
+
+/// `None`, and says why, where the test cannot run.
+fn build(name: &str) -> Option<PathBuf> {
+    let lack = if !installed("lib/openmpi/mca_osc_ferry.so").exists() {
+        "Open MPI's internal headers are not installed"
+    } else if run(isolated().arg("true")).code != Some(0) {
+        "this user may not make a network namespace"
+    } else {
+        let test = std::thread::current().name().unwrap().replace(':', "-");
+        let (mut shell, program) = (Command::new("sh"), scratch(&test));
+        shell.args(["-c", r#"cc "$@" $(pkg-config --cflags --libs ompi-c)"#, "sh"]).args(STRICT);
+        succeeds(
+            shell
+                .arg(in_tree(&format!("tests/embedding/programs/{name}.c")))
+                .arg("-o")
+                .arg(&program),
+        );
+        return Some(program);
+    };
+    skip(lack);
+    None
+}
+
+fn mpirun(transports: &str, options: &[&str]) -> Command {
+    let mut command = isolated();
+    command.arg(format!("FERRY_CONFIG=transports={transports}; devices=lo; stats=on"));
+    command.arg(installed("bin/ferry")).args([
+        "mpirun",
+        "--oversubscribe",
+        "--bind-to",
+        "none",
+        "-n",
+        "3",
+    ]);
+    command.args(options);
+    command
+}
+
+/// Every rank came to its end, and counted each of these on the lane.
+#[track_caller]
+fn assert_carried(output: &Output, lane: &str, counters: &[&str]) {
+    assert_eq!(output.text.matches("is content").count(), 3, "{output}");
+    let reports = output.text.lines().filter(|line| line.contains(&format!(": {lane}/")));
+    let complete =
+        reports.filter(|line| counters.iter().all(|name| line.contains(&format!(" {name}="))));
+    assert_eq!(complete.count(), 3, "{output}");
+}
+
+#[test]
+fn one_sided_calls_run_on_the_osc_beside_either_btl() {
+    let Some(program) = build("one_sided") else { return };
+    for ((lane, transports), btl) in LANES.into_iter().zip(["self,ferry", "self,vader"]) {
+        let output = succeeds(mpirun(transports, &["--mca", "btl", btl]).arg(&program));
+        assert_carried(&output, lane, &["puts", "atomics", "calls"]);
+    }
+}
+
+#[test]
+fn messages_and_collectives_run_on_the_btl() {
+    let Some(program) = build("two_sided") else { return };
+    for (lane, transports) in LANES {
+        let output = succeeds(mpirun(transports, &[]).arg(&program));
+        assert_carried(&output, lane, &["messages"]);
+        assert_carried(&output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
+    }
+}
+
+#[test]
+fn open_mpis_own_osc_runs_over_the_btl() {
+    let Some(program) = build("one_sided") else { return };
+    for (lane, transports) in [("posix", "self,posix"), LANES[1]] {
+        let output =
+            succeeds(mpirun(transports, &["--mca", "osc", "rdma"]).arg(&program).arg("basics"));
+        assert_carried(&output, lane, &["puts", "gets"]);
+    }
+}
+
+#[test]
+fn the_osc_starts_late_and_steps_aside_with_a_reason() {
+    let (Some(no_window), beside_vader) = (build("two_sided"), ["--mca", "btl", "self,vader"])
+    else {
+        return;
+    };
+    let output = succeeds(mpirun("self,posix", &beside_vader).arg(no_window));
+    assert!(!output.text.contains("ferry:"), "{output}");
+
+    let Some(program) = build("one_sided") else { return };
+    let unforced = ["--mca", "osc", "ferry,pt2pt"];
+    let output = succeeds(mpirun("cma", &beside_vader).args(unforced).arg(&program).arg("basics"));
+    output.assert_says(
+        "osc/ferry steps aside: the config selects no transport that carries messages",
+    );
+    let mut outranked = mpirun("self,posix", &beside_vader);
+    let output = succeeds(
+        outranked
+            .args(unforced)
+            .args(["--mca", "osc_ferry_priority", "-1"])
+            .arg(&program)
+            .arg("basics"),
+    );
+    assert!(!output.text.contains("ferry:"), "{output}");
+}
+
+#[test]
+fn plain_mca_parameters_do_the_same_and_a_lock_at_the_end_is_reported() {
+    let Some(program) = build("one_sided") else { return };
+    let (mut command, path) =
+        (isolated(), format!("{}:SYSTEM_DEFAULT", installed("lib/openmpi").display()));
+    command.args([
+        "mpirun.openmpi",
+        "--oversubscribe",
+        "-n",
+        "3",
+        "--mca",
+        "mca_base_component_path",
+        &path,
+    ]);
+    command.args([
+        "--mca",
+        "osc",
+        "ferry",
+        "--mca",
+        "ferry_config",
+        "transports=self,sysv;stats=on",
+    ]);
+    let output = succeeds(command.arg(program).arg("leave-locked"));
+    assert_carried(&output, "sysv", &["puts"]);
+    output.assert_says(
+        "finds a window in use at MPI_Finalize: free cannot be called while a rank is locked",
+    );
+}
+
+#[test]
+fn a_command_that_is_not_installed_says_what_to_do() {
+    run(Command::new(crate::common::FERRY).args(["mpirun", "true"])).assert_says("make install");
+}
