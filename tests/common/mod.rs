@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod allocator;
+pub mod installed;
 mod lanes;
 mod process;
 mod random;

@@ -1,51 +1,11 @@
-//! The build that the tests belong to, installed once, and C programs built against it.
+//! OpenSHMEM programs, built against the installed files.
 
-use crate::common::{FERRY, Output, run};
+pub use crate::common::installed::*;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
-
-pub const STRICT: [&str; 5] = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-pthread"];
-
-pub fn succeeds(command: &mut Command) -> Output {
-    let output = run(command.env_remove("LD_LIBRARY_PATH"));
-    assert_eq!(output.code, Some(0), "{command:?}: {output}");
-    output
-}
-
-pub fn scratch(name: &str) -> PathBuf {
-    static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
-    let directory = DIRECTORY.get_or_init(|| {
-        // Some runners give each test a process.
-        let test = std::env::var("NEXTEST_TEST_NAME").unwrap_or_default().replace(':', "-");
-        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("shmem{test}"));
-        let _ = std::fs::remove_dir_all(&directory);
-        std::fs::create_dir_all(&directory).unwrap();
-        directory
-    });
-    directory.join(name)
-}
-
-pub fn installer(prefix: &Path) -> Command {
-    let built = Path::new(FERRY).parent().unwrap();
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/install"));
-    command.env("PREFIX", prefix).env("BUILD", "no").env_remove("DESTDIR");
-    command.env("PROFILE", built.file_name().unwrap());
-    command.env("CARGO_TARGET_DIR", built.parent().unwrap());
-    command
-}
-
-pub fn installed(path: &str) -> PathBuf {
-    static PREFIX: OnceLock<PathBuf> = OnceLock::new();
-    let prefix = PREFIX.get_or_init(|| {
-        succeeds(&mut installer(&scratch("prefix")));
-        scratch("prefix")
-    });
-    prefix.join(path)
-}
 
 pub fn source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/shmem/programs").join(name)
+    in_tree("tests/shmem/programs").join(name)
 }
 
 /// Builds `programs/NAME.c` for the calling test.
