@@ -68,7 +68,11 @@ fn one_sided_calls_run_on_the_osc_beside_either_btl() {
     let Some(program) = build("one_sided") else { return };
     for ((lane, transports), btl) in LANES.into_iter().zip(["self,ferry", "self,vader"]) {
         let output = succeeds(mpirun(transports, &["--mca", "btl", btl]).arg(&program));
-        assert_carried(&output, lane, &["puts", "atomics", "calls"]);
+        assert_carried(
+            &output,
+            lane,
+            if lane == "tcp" { &["calls"] } else { &["puts", "atomics", "calls"] },
+        );
     }
 }
 

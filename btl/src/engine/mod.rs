@@ -127,7 +127,9 @@ impl Drop for OwnedEngine {
         self.thread.stop();
         self.send_what_is_queued();
         if self.config.stats {
-            self.stats().iter().for_each(|lane| eprintln!("ferry: rank {}: {lane}", self.rank));
+            // In one write, which the other ranks' lines cannot split.
+            let line = |lane| format!("ferry: rank {}: {lane}\n", self.rank);
+            eprint!("{}", self.stats().iter().map(line).collect::<String>());
         }
         self.closed.store(true, Ordering::SeqCst);
         self.regions.control.close();
