@@ -190,7 +190,7 @@ impl Core {
     }
 
     /// Hands a frame to UCT if nothing is before it and it can be copied. False: queue it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_now(
         &mut self,
         id: LinkId,

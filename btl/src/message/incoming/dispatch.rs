@@ -34,6 +34,7 @@ impl Tags {
         self.handling
     }
 
+    #[inline]
     fn is_late(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -50,8 +51,8 @@ impl Tags {
 }
 
 /// Returns the credit of the newest messages, back to the last one that has none.
-fn forgive(messages: &mut VecDeque<Message>, inbox: &mut Inbox) {
-    for message in messages.iter_mut().rev().take_while(|message| message.dues.credit > 0) {
+fn forgive<'a>(messages: impl DoubleEndedIterator<Item = &'a mut Message>, inbox: &mut Inbox) {
+    for message in messages.rev().take_while(|message| message.dues.credit > 0) {
         inbox.return_credit(message.dues);
         message.dues.credit = 0;
     }
@@ -78,7 +79,7 @@ impl Core {
         for (held, handler) in self.tags.held.iter_mut().zip(&self.tags.handlers) {
             while let Some(message) = handler.as_ref().and_then(|_| held.pop_back()) {
                 let ready = &mut self.worker.receiver().inbox.ready;
-                ready[message.priority() as usize].push_front(message);
+                ready[message.priority() as usize].push_front(Box::new(message));
                 self.tags.held_count -= 1;
                 // It was counted as delivered, and will be again.
                 self.card.counters.sent.add(1);
@@ -87,7 +88,9 @@ impl Core {
         }
     }
 
-    fn hold(&mut self, message: Message) {
+    #[inline(never)]
+    fn hold(&mut self, shell: Box<Message>) {
+        let message = self.inbox().unbox(shell);
         let (tags, tag) = (&mut self.tags, usize::from(message.tag));
         if tags.held.len() <= tag {
             tags.held.resize_with(tag + 1, VecDeque::new);
@@ -102,7 +105,7 @@ impl Core {
     pub(crate) fn forgive_held(&mut self) {
         if std::mem::take(&mut self.tags.holds_credit) {
             let inbox = &mut self.worker.receiver().inbox;
-            self.tags.held.iter_mut().for_each(|held| forgive(held, inbox));
+            self.tags.held.iter_mut().for_each(|held| forgive(held.iter_mut(), inbox));
             self.send_reports();
         }
     }
@@ -127,10 +130,12 @@ impl Core {
                 self.consume(message.dues, Fate::HANDLED);
                 self.card.counters.delivered.add(1);
             }
-            None => ready.iter_mut().for_each(|queue| forgive(queue, self.inbox())),
+            None => ready
+                .iter_mut()
+                .for_each(|queue| forgive(queue.iter_mut().map(|it| &mut **it), self.inbox())),
         }
         self.inbox().ready = ready;
-        found
+        found.map(|shell| self.inbox().unbox(shell))
     }
 }
 
@@ -142,12 +147,13 @@ impl Context {
         let mut count = if self.core.sender.watches.has_due() { self.run_callbacks() } else { 0 };
         let handlers = std::mem::take(&mut self.core.tags.handlers);
         self.core.tags.handling = true;
-        while let Some(mut message) = self.core.inbox().pop() {
+        while let Some(mut message) = self.core.inbox().next_ready() {
             match handlers.get(usize::from(message.tag)) {
                 Some(Some(handler)) => {
                     let dues = message.dues;
                     let ended = self.run(|context| handler(context, &mut message));
-                    self.core.buffers().give(message.into_buffer());
+                    let arrivals = self.core.worker.receiver();
+                    arrivals.inbox.recycle(message, &mut arrivals.buffers);
                     self.core.consume(dues, if ended { Fate::HANDLED } else { Fate::PANICKED });
                 }
                 _ => self.core.hold(message),

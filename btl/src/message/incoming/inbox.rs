@@ -13,10 +13,16 @@ use crate::wire::{self, Kind, Malformed, Word};
 use crate::{Engine, MAX_HEADER, Port, Priority, Rank, Tag};
 use std::collections::VecDeque;
 
+const SHELL_BYTES: usize = 512;
+const MOST_SHELLS: usize = 8192;
+
 #[derive(Default)]
 pub(crate) struct Inbox {
-    /// By priority.
-    pub(super) ready: [VecDeque<Message>; PRIORITIES],
+    /// By priority. Boxed, because moving a message costs as much as filling it.
+    pub(super) ready: [VecDeque<Box<Message>>; PRIORITIES],
+    /// Boxes to fill again, each with a small buffer or none.
+    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
+    shells: Vec<Box<Message>>,
     pub(super) origins: Vec<Origin>,
     /// By rank, then by context.
     origins_by_port: Vec<Vec<Option<u32>>>,
@@ -51,8 +57,41 @@ impl Inbox {
     }
 
     #[inline]
-    pub(crate) fn pop(&mut self) -> Option<Message> {
+    pub(super) fn next_ready(&mut self) -> Option<Box<Message>> {
         self.ready.iter_mut().find(|queue| !queue.is_empty())?.pop_front()
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Message> {
+        self.next_ready().map(|shell| self.unbox(shell))
+    }
+
+    pub(super) fn unbox(&mut self, mut shell: Box<Message>) -> Message {
+        let message = std::mem::take(&mut *shell);
+        self.keep_shell(shell);
+        message
+    }
+
+    pub(super) fn rebox(&mut self, message: Message, buffers: &mut BufferPool) -> Box<Message> {
+        let mut shell = self.shells.pop().unwrap_or_default();
+        buffers.give(std::mem::replace(&mut *shell, message).into_buffer());
+        shell
+    }
+
+    /// For a message that has been handled.
+    #[inline]
+    pub(super) fn recycle(&mut self, mut shell: Box<Message>, buffers: &mut BufferPool) {
+        if shell.bytes.capacity() > SHELL_BYTES || shell.elsewhere.is_some() || shell.loan.is_some()
+        {
+            buffers.give(std::mem::take(&mut *shell).into_buffer());
+        }
+        self.keep_shell(shell);
+    }
+
+    #[inline]
+    fn keep_shell(&mut self, shell: Box<Message>) {
+        if self.shells.len() < MOST_SHELLS {
+            self.shells.push(shell);
+        }
     }
 
     /// Whether payloads are to be read or reports to be sent.
@@ -90,7 +129,7 @@ impl Inbox {
     }
 
     /// Returns whether the context has to attend to something.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accept(
         &mut self,
         word: Word,
@@ -111,7 +150,7 @@ impl Inbox {
     }
 
     /// Lets the finished messages at the front go on.
-    pub(super) fn release(&mut self, channel: Channel, engine: &Engine) {
+    pub(super) fn release(&mut self, channel: Channel, engine: &Engine, buffers: &mut BufferPool) {
         while self.unfinished(channel).front().is_some_and(Assembly::is_over) {
             let Some(mut assembly) = self.unfinished(channel).pop_front() else { break };
             assembly.verify(engine);
@@ -120,7 +159,10 @@ impl Inbox {
                 message.dues.token = preface.token;
             }
             match failure {
-                None => self.ready[channel.priority as usize].push_back(message),
+                None => {
+                    let message = self.rebox(message, buffers);
+                    self.ready[channel.priority as usize].push_back(message);
+                }
                 Some(fate) => self.rejected.push((message, fate)),
             }
         }
@@ -155,25 +197,34 @@ struct Frames<'a> {
 }
 
 impl Frames<'_> {
-    /// A message of `len` bytes in all, which starts with `bytes`.
+    /// Makes it one of `len` bytes in all, which starts with `bytes`.
     #[inline(always)]
-    fn message(&mut self, word: Word, bytes: &[u8], len: usize) -> Result<Message, Malformed> {
+    fn fill(
+        &mut self,
+        message: &mut Message,
+        word: Word,
+        bytes: &[u8],
+        len: usize,
+    ) -> Result<(), Malformed> {
         let (header_len, Channel { origin, priority }) = (word.header_len(), self.channel);
         if header_len > bytes.len().min(MAX_HEADER) {
             return Err(Malformed);
         }
-        let mut buffer = self.buffers.take();
-        buffer.clear_aligning(header_len);
-        buffer.push(bytes);
-        Ok(Message {
-            source: self.source,
-            tag: word.tag() as Tag,
-            header_len: header_len as u16,
-            bytes: buffer,
-            elsewhere: None,
-            dues: Dues { credit: format::cost(len), origin, token: 0, priority },
-            loan: None,
-        })
+        if message.bytes.capacity() < bytes.len() + 64 {
+            self.change_buffer(message);
+        }
+        message.bytes.clear_aligning(header_len);
+        message.bytes.push(bytes);
+        (message.source, message.tag) = (self.source, word.tag() as Tag);
+        message.header_len = header_len as u16;
+        message.dues = Dues { credit: format::cost(len), origin, token: 0, priority };
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn change_buffer(&mut self, message: &mut Message) {
+        let other = self.buffers.take();
+        self.buffers.give(std::mem::replace(&mut message.bytes, other));
     }
 
     #[inline(always)]
@@ -182,9 +233,8 @@ impl Frames<'_> {
             let len = bytes.len().checked_sub(word.header_len()).ok_or(Malformed)?;
             return self.begin(word, Preface { len: len as u64, ..Preface::default() }, bytes);
         }
-        // With the room made first, the message is built where it will lie.
-        self.inbox.ready[self.channel.priority as usize].reserve(1);
-        let message = self.message(word, bytes, bytes.len())?;
+        let mut message = self.inbox.shells.pop().unwrap_or_default();
+        self.fill(&mut message, word, bytes, bytes.len())?;
         self.inbox.ready[self.channel.priority as usize].push_back(message);
         Ok(())
     }
@@ -216,7 +266,9 @@ impl Frames<'_> {
         let offer = read_if(preface.has(Preface::OFFERED), &mut bytes)?;
         let (header, bytes) = wire::split(bytes, word.header_len())?;
         let len = header.len().checked_add(preface.len as usize).ok_or(Malformed)?;
-        let mut assembly = Assembly::new(self.message(word, header, len)?, preface);
+        let mut message = Message::default();
+        self.fill(&mut message, word, header, len)?;
+        let mut assembly = Assembly::new(message, preface);
         match address {
             Some(address) => assembly.land_at(address, self.engine),
             None if preface.has(Preface::PUT) => return Err(Malformed),
@@ -237,7 +289,7 @@ impl Frames<'_> {
         let assembly = self.inbox.unfinished(self.channel).back_mut().ok_or(Malformed)?;
         assembly.add(bytes, self.engine)?;
         if assembly.missing == 0 {
-            self.inbox.release(self.channel, self.engine);
+            self.inbox.release(self.channel, self.engine, self.buffers);
         }
         Ok(())
     }

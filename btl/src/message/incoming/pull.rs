@@ -74,9 +74,10 @@ impl Context {
                 Err(fate) => self.offer(channel).fail(fate),
             }
             self.offer(channel).pull = None;
-            let engine = self.engine().clone();
-            self.core.inbox().pulling.retain(|&other| other != channel);
-            self.core.inbox().release(channel, &engine);
+            let core = &mut *self.core;
+            let arrivals = core.worker.receiver();
+            arrivals.inbox.pulling.retain(|&other| other != channel);
+            arrivals.inbox.release(channel, &core.engine, &mut arrivals.buffers);
             events += 1;
             // Its handler runs before more is read.
             break;
