@@ -29,18 +29,26 @@ fn job(ranks: &str, config: &str) -> Command {
 
 const BY_PKG_CONFIG: &str = "$(pkg-config --cflags --libs ferry)";
 
-#[test]
-fn every_part_of_the_library_works_from_c() {
-    let program = build(&in_tree("tests/embedding/programs/library.c"), "library", BY_PKG_CONFIG);
+/// Runs a program on two ranks and each lane, and expects its last words from both.
+fn run_on_each_lane(name: &str, last_words: &str) {
+    let source = in_tree(&format!("tests/embedding/programs/{name}.c"));
+    let program = build(&source, name, BY_PKG_CONFIG);
     for (transports, lane) in [("posix,cma", "posix"), ("sysv", "sysv"), ("tcp", "tcp")] {
         let output = succeeds(
             job("2", &format!("transports=self,{transports}; devices=lo")).arg(&program).arg(lane),
         );
-        assert_eq!(
-            output.text.matches(concat!("content with ferry ", env!("CARGO_PKG_VERSION"))).count(),
-            2
-        );
+        assert_eq!(output.text.matches(last_words).count(), 2);
     }
+}
+
+#[test]
+fn every_part_of_the_library_works_from_c() {
+    run_on_each_lane("library", concat!("content with ferry ", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn messaging_works_from_c() {
+    run_on_each_lane("messaging", "every message has arrived");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::Count;
 use crate::common::{Launch, Memory, Traffic, bytes_of, pattern};
-use ferry::{Completion, Counter, Error, RemoteAddress, Stage};
+use ferry::{Completion, Counter, Error, MemoryKind, RemoteAddress, Stage};
 use std::sync::Arc;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -59,6 +59,17 @@ fn the_payload_is_there_when_the_handler_runs() {
             }
         });
     }
+}
+
+#[test]
+fn device_memory_is_refused_by_name_and_never_touched() {
+    Launch::new(1).on(&["self"]).run(|job, _, _| {
+        for (kind, name) in [(MemoryKind::Cuda, "cuda"), (MemoryKind::Rocm, "rocm")] {
+            // SAFETY: it is refused; any access to this address would be a fault.
+            let refused = unsafe { job.engine().register_kind(std::ptr::dangling_mut(), 64, kind) };
+            assert!(refused.unwrap_err().to_string().contains(name));
+        }
+    });
 }
 
 #[test]

@@ -173,3 +173,31 @@ fn a_payload_that_changes_on_its_way_fails_its_checksum() {
         assert!(error.to_string().contains("from rank 0"));
     });
 }
+
+#[test]
+fn a_sender_that_waits_copies_a_part_unless_it_is_kept_busy() {
+    Launch::new(2).on(&["self,posix,cma"]).run(|job, ctx, _| {
+        let (data, traffic) = (pattern(1, 5 << 20), Traffic::from_now(job.engine()));
+        Count::handling(job, 1, |_, _, _| std::thread::sleep(std::time::Duration::from_millis(5)));
+        // Whether it is quick enough is up to the scheduler, so this goes on until it has been.
+        for round in 0.. {
+            if job.rank() == 0 {
+                if round % 2 == 0 {
+                    ctx.send(0, 1, &[], &[]).unwrap();
+                }
+                let is_last = round > 4 && traffic.total(Counter::Puts) > 0;
+                ctx.send(1, 0, &[is_last.into()], &data[round..]).unwrap();
+                if is_last {
+                    traffic.assert_on(&["cma"], Counter::Puts);
+                    return;
+                }
+            } else {
+                let message = ctx.recv(0).unwrap();
+                assert!(message.payload() == &data[round..]);
+                if message.header() == [1] {
+                    return;
+                }
+            }
+        }
+    });
+}

@@ -54,8 +54,9 @@ pub struct PoolStats {
 impl Context {
     /// How it uses its pool of buffers.
     pub fn pool_stats(&mut self) -> PoolStats {
-        let (lent, pool) = (self.core.card.loans(), self.core.buffers());
-        PoolStats { spare_bytes: pool.bytes, misses: pool.misses, lent }
+        let (lent, in_inbox) = (self.core.card.loans(), self.core.inbox().spare_bytes());
+        let pool = self.core.buffers();
+        PoolStats { spare_bytes: pool.bytes + in_inbox, misses: pool.misses, lent }
     }
 }
 

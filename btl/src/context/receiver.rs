@@ -30,9 +30,11 @@ pub(crate) struct Sending {
 
 impl Arrivals {
     pub(super) fn new(engine: Engine) -> Self {
+        let (initial, limit) = (engine.config.pool_initial, engine.config.pool_limit);
+        let for_inbox = (limit / 3).min(limit.saturating_sub(initial));
         Self {
-            buffers: BufferPool::new(engine.config.pool_initial, engine.config.pool_limit),
-            inbox: Inbox::default(),
+            buffers: BufferPool::new(initial, limit - for_inbox),
+            inbox: Inbox::new(for_inbox),
             server: Server::default(),
             awaited: Awaited::default(),
             handshakes: VecDeque::new(),

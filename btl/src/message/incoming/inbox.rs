@@ -14,7 +14,6 @@ use crate::{Engine, MAX_HEADER, Port, Priority, Rank, Tag};
 use std::collections::VecDeque;
 
 const SHELL_BYTES: usize = 512;
-const MOST_SHELLS: usize = 8192;
 
 #[derive(Default)]
 pub(crate) struct Inbox {
@@ -23,6 +22,7 @@ pub(crate) struct Inbox {
     /// Boxes to fill again, each with a small buffer or none.
     #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
     shells: Vec<Box<Message>>,
+    most_shells: usize,
     pub(super) origins: Vec<Origin>,
     /// By rank, then by context.
     origins_by_port: Vec<Vec<Option<u32>>>,
@@ -51,6 +51,15 @@ pub(super) struct Channel {
 }
 
 impl Inbox {
+    /// One that keeps at most `spare_bytes` for small messages.
+    pub(crate) fn new(spare_bytes: usize) -> Self {
+        Self { most_shells: spare_bytes / (size_of::<Message>() + SHELL_BYTES), ..Self::default() }
+    }
+
+    pub(crate) fn spare_bytes(&self) -> usize {
+        self.shells.iter().map(|shell| size_of::<Message>() + shell.bytes.capacity()).sum()
+    }
+
     #[inline]
     pub(crate) fn has_ready(&self) -> bool {
         self.ready.iter().any(|queue| !queue.is_empty())
@@ -89,7 +98,7 @@ impl Inbox {
 
     #[inline]
     fn keep_shell(&mut self, shell: Box<Message>) {
-        if self.shells.len() < MOST_SHELLS {
+        if self.shells.len() < self.most_shells {
             self.shells.push(shell);
         }
     }
