@@ -51,7 +51,7 @@ enum { MOST_PREDEFINED = 256 };
 extern const ferry_datatype_t *predefined_types[MOST_PREDEFINED][USES];
 int datatypes_start(void);
 void datatypes_stop(void);
-const ferry_datatype_t *datatype_look_up(ompi_datatype_t *datatype, use_t use);
+__attribute__((cold)) const ferry_datatype_t *datatype_look_up(ompi_datatype_t *datatype, use_t use);
 
 /* NULL, which ferry refuses, if it cannot be translated. */
 static inline const ferry_datatype_t *datatype_for(ompi_datatype_t *datatype, use_t use)

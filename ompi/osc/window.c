@@ -119,7 +119,7 @@ static int shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void
 
     *size = part.size;
     *unit = (int)part.unit;
-    *(void **)base = part.size > 0 || rank != MPI_PROC_NULL ? part.base : NULL;
+    *(void **)base = part.size > 0 ? part.base : NULL;
     return outcome(win, status);
 }
 

@@ -4,7 +4,7 @@ use crate::common::Traffic;
 use crate::fixture::{assert_fails, everywhere};
 use ferry::Counter;
 use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
-use ferry::window::{Datatype, Error, Hints, Lock, Memory, Result, Via, Window};
+use ferry::window::{Datatype, Error, Hints, Layout, Lock, Memory, Op, Result, Via, Window};
 
 /// Reads words of rank 0 in an epoch of their own.
 fn read(window: &RawWindow, address: usize, datatype: &Datatype) -> Result<Vec<u64>> {
@@ -82,5 +82,21 @@ fn a_hundred_thousand_pieces_work_and_one_is_looked_up_once() {
         job.world().barrier(ctx)?;
         assert_eq!(window.detach(indices[997])?, [5]);
         window.free(ctx).map(drop)
+    });
+}
+
+#[test]
+fn an_access_to_two_pieces_of_ones_own_keeps_its_place_in_the_order() {
+    everywhere(2, |job, _, _| {
+        let window =
+            Window::new(Via::Bound, job.world(), Memory::Dynamic, &Hints::new(job.engine()))?;
+        let (first, second) = (window.attach(vec![0u64])?, window.attach(vec![0])?);
+        let both = Datatype::vector(2, 1, (second - first) as isize, Datatype::of::<u64>())?;
+        window.fence(Via::Bound, |epoch| {
+            epoch.accumulate(job.rank(), Layout::new(first, 1, &both), &[1, 1], Op::Replace)?;
+            epoch.accumulate(job.rank(), first, &[2], Op::Replace)
+        })?;
+        assert_eq!([window.detach(first)?, window.detach(second)?], [[2], [1]]);
+        Ok(())
     });
 }

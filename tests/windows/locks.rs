@@ -188,3 +188,23 @@ fn a_lock_whose_holder_died_says_so() {
         }
     }
 }
+
+#[test]
+fn readers_that_overtake_do_not_starve_the_writer() {
+    Launch::new(3).on(&["self,posix", "self,tcp"]).run(|job, ctx, _| {
+        let (it, mut seen) = (Fixture::<u8>::new(job, ctx, Flavor::Allocate, 1, "").unwrap(), [0]);
+        std::thread::sleep(Duration::from_millis([100, 0, 600][job.rank()]));
+        if job.rank() == 0 {
+            it.window.lock(&mut *ctx, 0, Lock::Exclusive, |epoch| epoch.put(0, 0, &[1])).unwrap();
+        }
+        while seen == [0] {
+            let read = it.window.lock(&mut *ctx, 0, Lock::Shared, |epoch| {
+                epoch.get(0, 0, &mut seen)?;
+                std::thread::sleep(Duration::from_millis(if seen == [0] { 1300 } else { 0 }));
+                Ok(())
+            });
+            read.unwrap();
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}

@@ -130,3 +130,35 @@ fn a_signal_is_never_seen_before_its_data() {
         Ok(())
     });
 }
+
+/// A result that is still on its way into this rank's part must not be read, or overwritten, there.
+#[test]
+fn a_fence_completes_gets_into_the_window_before_peers_go_on() {
+    everywhere(2, |job, _, _| {
+        let (mut own, word, other) = (vec![0usize; 2], Datatype::of::<usize>(), 1 - job.rank());
+        let (base, mut seen) = (own.as_mut_ptr(), 0usize);
+        // SAFETY: `own` outlives the window, and each word has one user in an epoch.
+        unsafe {
+            let part = Part::create(base.cast(), 16, 8);
+            let window = RawWindow::new(Via::Bound, job.world(), part, &Hints::new(job.engine()))?;
+            let get = |into: *mut usize, at| {
+                window.get(
+                    Via::Bound,
+                    Items::new(into.cast(), 1, word),
+                    Place::new(other, at, 1, word),
+                    None,
+                )
+            };
+            for round in 1..scaled(500) {
+                base.write_volatile(round);
+                for (into, at, origin) in [(base.add(1), 0, 1), (&raw mut seen, 1, 0)] {
+                    window.fence(Via::Bound, Assertions::empty())?;
+                    (job.rank() == origin).then(|| get(into, at)).transpose()?;
+                }
+                window.fence(Via::Bound, Assertions::empty())?;
+                assert!(job.rank() == 1 || seen == round, "{seen} in round {round}");
+            }
+            window.free(Via::Bound)
+        }
+    });
+}

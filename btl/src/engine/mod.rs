@@ -213,6 +213,12 @@ impl Engine {
         self.rank
     }
 
+    /// Whether any peer is known to be lost. It reads one word.
+    #[inline]
+    pub fn has_lost_peers(&self) -> bool {
+        self.peers.losses() > 0
+    }
+
     /// The config that it was opened with.
     pub fn config(&self) -> &Config {
         &self.config

@@ -4,6 +4,7 @@ use super::{ferry_window_t, on_window, with_via};
 use crate::arguments::{give, given, slice};
 use crate::context::ferry_context_t;
 use crate::rdma::one_or_all;
+use crate::status::ferry_status_t::FERRY_OK;
 use crate::status::{Outcome, ferry_status_t, guard, invalid};
 use ferry_rma::Lock;
 use ferry_rma::raw::Assertions;
@@ -180,6 +181,19 @@ pub extern "C" fn ferry_window_flush(
     context: Option<&ferry_context_t>,
     rank: i64,
 ) -> ferry_status_t {
+    if window.is_some_and(|window| window.0.try_flush(rank as usize)) {
+        FERRY_OK
+    } else {
+        flush(window, context, rank)
+    }
+}
+
+#[inline(never)]
+extern "C" fn flush(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    rank: i64,
+) -> ferry_status_t {
     on_window(
         window,
         context,
@@ -191,6 +205,19 @@ pub extern "C" fn ferry_window_flush(
 /// As ferry_window_flush, but only until the operations no longer use the caller's buffers.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_flush_local(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    rank: i64,
+) -> ferry_status_t {
+    if window.is_some_and(|window| window.0.try_flush(rank as usize)) {
+        FERRY_OK
+    } else {
+        flush_local(window, context, rank)
+    }
+}
+
+#[inline(never)]
+extern "C" fn flush_local(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     rank: i64,

@@ -9,8 +9,8 @@ use crate::context::ferry_context_t;
 use crate::group::ferry_group_t;
 use crate::status::{Outcome, ferry_status_t, guard, invalid};
 use ferry_rma::raw::{Extent, Part, RawWindow};
-use ferry_rma::{Hints, Via};
-use std::ffi::{c_char, c_void};
+use ferry_rma::{Error, Hints, Via};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
 
 /// Memory that the ranks of a group expose to each other, with the semantics of MPI-3. Ranks are
@@ -117,12 +117,18 @@ pub unsafe extern "C" fn ferry_window_new(
                     Part::shared(size, unit),
                     Part::dynamic(),
                 ];
-                let part = *parts
+                let (defaults, no_flavor) = (Hints::new(group.engine()), || {
+                    Error::Invalid("`flavor` is no ferry_flavor_t".into())
+                });
+                let text =
+                    if hints.is_null() { c"" } else { CStr::from_ptr(hints) }.to_string_lossy();
+                let asked = &parts
                     .get(flavor as usize)
-                    .ok_or_else(|| invalid("`flavor` is no ferry_flavor_t"))?;
-                let hints = &Hints::new(group.engine()).with(text(hints, "hints")?)?;
-                boxed(ferry_window_t(with_via(context, |via| {
-                    Ok(RawWindow::new(via, group, part, hints)?)
+                    .ok_or_else(no_flavor)
+                    .and_then(|&part| Ok((part, defaults.with(&text)?)));
+                boxed(ferry_window_t(with_via(context, |via| match asked {
+                    Ok((part, hints)) => Ok(RawWindow::new(via, group, *part, hints)?),
+                    Err(error) => Err(RawWindow::decline(via, group, error.clone()).into()),
                 })?))
             })
         })

@@ -1,11 +1,13 @@
-//! Operations on windows.
+//! Operations on windows. Each first tries the short path, and else jumps to a function of the same
+//! signature, so that the first needs no frame of its own.
 
 use super::{ferry_window_t, on_window};
 use crate::arguments::{check_buffer, given};
 use crate::context::{completion_of, ferry_completion_t, ferry_context_t};
 use crate::datatype::{datatype_of, ferry_datatype_t};
+use crate::status::ferry_status_t::FERRY_OK;
 use crate::status::{Outcome, ferry_status_t, invalid};
-use ferry_rma::raw::{Items, Place};
+use ferry_rma::raw::{Items, Place, RawWindow};
 use ferry_rma::{Datatype, Op};
 use std::ffi::c_void;
 
@@ -29,12 +31,67 @@ fn items<'a>(
     Ok(Items::new(base.cast(), count, datatype))
 }
 
+/// The window and the place of a call whose two sides are alike, and which may need no context.
+#[inline(always)]
+fn short_path<'a>(
+    window: Option<&'a ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    base: *const c_void,
+    own: (usize, Option<&ferry_datatype_t>),
+    (rank, displacement): (usize, usize),
+    theirs: (usize, Option<&'a ferry_datatype_t>),
+) -> Option<(&'a RawWindow, Place<'a>)> {
+    let is_alike = own.0 == theirs.0 && std::ptr::eq(own.1?, theirs.1?);
+    let place = Place::new(rank, displacement, theirs.0, &theirs.1?.0);
+    (is_alike && context.is_none() && !base.is_null()).then_some((&window?.0, place))
+}
+
 /// Copies `count` items of `datatype` to `target_count` items of `target_type`, at `displacement`
 /// in the units of `rank`. The two sides hold the same elements; the receiving one may have room for
 /// more. The source is in use until `done`, which may be NULL, or until a flush, local or not, or the
 /// end of the epoch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_put(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    source: *const c_void,
+    count: usize,
+    datatype: Option<&ferry_datatype_t>,
+    rank: usize,
+    displacement: usize,
+    target_count: usize,
+    target_type: Option<&ferry_datatype_t>,
+    done: Option<&ferry_completion_t>,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match short_path(
+            window,
+            context,
+            source,
+            (count, datatype),
+            (rank, displacement),
+            (target_count, target_type),
+        ) {
+            Some((window, place)) if window.try_put(source.cast(), place) => FERRY_OK,
+            _ => put(
+                window,
+                context,
+                source,
+                count,
+                datatype,
+                rank,
+                displacement,
+                target_count,
+                target_type,
+                done,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn put(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
@@ -84,6 +141,46 @@ pub unsafe extern "C" fn ferry_window_get(
     target_type: Option<&ferry_datatype_t>,
     done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match short_path(
+            window,
+            context,
+            result,
+            (count, datatype),
+            (rank, displacement),
+            (target_count, target_type),
+        ) {
+            Some((window, place)) if window.try_get(result.cast(), place) => FERRY_OK,
+            _ => get(
+                window,
+                context,
+                result,
+                count,
+                datatype,
+                rank,
+                displacement,
+                target_count,
+                target_type,
+                done,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn get(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    result: *mut c_void,
+    count: usize,
+    datatype: Option<&ferry_datatype_t>,
+    rank: usize,
+    displacement: usize,
+    target_count: usize,
+    target_type: Option<&ferry_datatype_t>,
+    done: Option<&ferry_completion_t>,
+) -> ferry_status_t {
     on_window(
         window,
         context,
@@ -109,14 +206,66 @@ pub unsafe extern "C" fn ferry_window_get(
 }
 
 #[inline(always)]
+fn known_op(op: u32) -> Option<Op> {
+    u8::try_from(op).ok().and_then(Op::from_code)
+}
+
+#[inline(always)]
 fn op_of(op: u32) -> Outcome<Op> {
-    u8::try_from(op).ok().and_then(Op::from_code).ok_or_else(|| invalid("`op` is no ferry_op_t"))
+    known_op(op).ok_or_else(|| invalid("`op` is no ferry_op_t"))
 }
 
 /// As ferry_window_put, but combines the elements with a ferry_op_t, each atomically. Accumulates
 /// of one origin to one element keep their order. The source is free on return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_accumulate(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    source: *const c_void,
+    count: usize,
+    datatype: Option<&ferry_datatype_t>,
+    rank: usize,
+    displacement: usize,
+    target_count: usize,
+    target_type: Option<&ferry_datatype_t>,
+    op: u32,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match short_path(
+            window,
+            context,
+            source,
+            (count, datatype),
+            (rank, displacement),
+            (target_count, target_type),
+        ) {
+            Some((window, place))
+                if known_op(op).is_some_and(
+                    #[inline(always)]
+                    |op| window.try_accumulate(op, source.cast(), None, place),
+                ) =>
+            {
+                FERRY_OK
+            }
+            _ => accumulate(
+                window,
+                context,
+                source,
+                count,
+                datatype,
+                rank,
+                displacement,
+                target_count,
+                target_type,
+                op,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn accumulate(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
@@ -158,6 +307,64 @@ pub unsafe extern "C" fn ferry_window_accumulate(
 /// FERRY_OP_NO_OP ignores the source, its count and its type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_get_accumulate(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    source: *const c_void,
+    count: usize,
+    datatype: Option<&ferry_datatype_t>,
+    result: *mut c_void,
+    result_count: usize,
+    result_type: Option<&ferry_datatype_t>,
+    rank: usize,
+    displacement: usize,
+    target_count: usize,
+    target_type: Option<&ferry_datatype_t>,
+    op: u32,
+    done: Option<&ferry_completion_t>,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match short_path(
+            window,
+            context,
+            source,
+            (count, datatype),
+            (rank, displacement),
+            (target_count, target_type),
+        ) {
+            Some((window, place))
+                if !result.is_null()
+                    && result_count == count
+                    && result_type.map(std::ptr::from_ref) == datatype.map(std::ptr::from_ref)
+                    && known_op(op).is_some_and(
+                        #[inline(always)]
+                        |op| window.try_accumulate(op, source.cast(), Some(result.cast()), place),
+                    ) =>
+            {
+                FERRY_OK
+            }
+            _ => get_accumulate(
+                window,
+                context,
+                source,
+                count,
+                datatype,
+                result,
+                result_count,
+                result_type,
+                rank,
+                displacement,
+                target_count,
+                target_type,
+                op,
+                done,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn get_accumulate(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,

@@ -88,6 +88,10 @@ impl WindowLock {
         }
     }
 
+    pub(crate) fn last_ticket(&self) -> u64 {
+        self.tickets.load(Relaxed)
+    }
+
     pub(crate) fn writer(&self) -> Option<usize> {
         ((self.holders.load(Relaxed) >> WRITER_SHIFT) as usize).checked_sub(1)
     }

@@ -17,7 +17,7 @@ use stripes::Stripes;
 pub const SIGNALS: usize = 64;
 
 /// A reader that has waited this long behind a writer joins the readers that hold the lock: they
-/// may be waiting for it.
+/// may be waiting for it. Those that come later wait twice as long, so the writer's turn comes.
 const OVERTAKE_AFTER: Duration = Duration::from_millis(500);
 
 /// A word that peers only add to.
@@ -43,6 +43,8 @@ impl Counter {
 struct Page {
     lock: WindowLock,
     stripes: Stripes,
+    /// The last ticket at the last overtaking, above how often the waiting writer has had that.
+    overtakings: AtomicU64,
     counters: [AtomicU64; Counter::COUNT],
 }
 
@@ -119,14 +121,36 @@ impl Control {
         posted.load(Relaxed) != 0 && posted.swap(0, Acquire) != 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_lock(&self, locker: &mut Locker, waited: Duration) -> bool {
-        let overtake = !locker.exclusive && waited > OVERTAKE_AFTER;
+        let overtake =
+            !locker.exclusive && waited > OVERTAKE_AFTER && self.may_overtake(locker, waited);
         let reads = (!locker.exclusive).then(|| &self.members()[locker.place].reads);
         reads.inspect(|reads| _ = reads.fetch_add(1, Relaxed));
         let locked = self.page().lock.try_lock(locker, overtake);
         reads.filter(|_| !locked).inspect(|reads| _ = reads.fetch_sub(1, Relaxed));
+        if locked && locker.ticket != 0 && (overtake || locker.exclusive) {
+            self.note_turn(locker);
+        }
         locked
+    }
+
+    /// How often readers had overtaken when this one began to wait.
+    fn overtakings_before(&self, reader: &Locker) -> u64 {
+        let word = self.page().overtakings.load(Relaxed);
+        (word & 0xff).saturating_sub(u64::from(reader.ticket <= word >> 8))
+    }
+
+    #[cold]
+    fn may_overtake(&self, reader: &Locker, waited: Duration) -> bool {
+        waited > OVERTAKE_AFTER * (1 << self.overtakings_before(reader).min(12))
+    }
+
+    #[cold]
+    fn note_turn(&self, locker: &Locker) {
+        let (page, times) = (self.page(), (self.overtakings_before(locker) + 1).min(0xff));
+        let word = if locker.exclusive { 0 } else { page.lock.last_ticket() << 8 | times };
+        page.overtakings.store(word, Relaxed);
     }
 
     pub(crate) fn withdraw(&self, locker: &Locker) {

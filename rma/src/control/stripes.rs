@@ -25,7 +25,7 @@ pub(crate) struct Stripes([Stripe; Mask::BITS as usize]);
 pub(crate) struct Held<'a>(&'a Stripes, Mask);
 
 /// The stripes of a span that is not empty.
-#[inline]
+#[inline(always)]
 pub(crate) fn covering(span: Range<isize>) -> Mask {
     let (first, last) = (span.start >> GRANULE_BITS, (span.end - 1) >> GRANULE_BITS);
     let further = (last - first).clamp(0, Mask::BITS as isize - 1) as u32;
@@ -34,7 +34,7 @@ pub(crate) fn covering(span: Range<isize>) -> Mask {
 
 impl Stripes {
     /// Takes all of them, or none and names the holder that is in the way.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_lock(&self, mask: Mask, place: usize) -> Result<Held<'_>, usize> {
         let mut held = Held(self, 0);
         held.try_adding(mask, place).map(|()| held)
@@ -56,7 +56,7 @@ impl Stripes {
 }
 
 impl Held<'_> {
-    #[inline]
+    #[inline(always)]
     fn try_adding(&mut self, mask: Mask, place: usize) -> Result<(), usize> {
         while let missing @ 1.. = mask & !self.1 {
             let index = missing.trailing_zeros();
@@ -70,7 +70,7 @@ impl Held<'_> {
 }
 
 impl Drop for Held<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         while self.1 != 0 {
             self.0.0[self.1.trailing_zeros() as usize].holder.store(0, Release);

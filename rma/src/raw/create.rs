@@ -213,6 +213,15 @@ impl RawWindow {
         via.with(&engine, |context| Self::agree_on(context, group, part, hints.clone()))
     }
 
+    /// Takes the place of [`Self::new`] on a rank that cannot call it, so that it fails on the others
+    /// too, with `cause` as the reason. Returns that.
+    pub fn decline(mut via: Via<'_>, group: &Group, cause: Error) -> Error {
+        let group = &group.duplicate();
+        let tell =
+            |context: &mut Context| Exchange { group, context }.all::<Offer>(Err(cause.clone()));
+        via.with(group.engine(), tell).err().unwrap_or(cause)
+    }
+
     fn agree_on(context: &mut Context, group: Group, part: Part, hints: Hints) -> Result<Self> {
         let (mut own, mut exchange) = (Own::default(), Exchange { group: &group, context });
         let offers = exchange.all(own.prepare(&group, part, &hints).map(|facts| Offer {

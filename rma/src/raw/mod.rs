@@ -170,6 +170,12 @@ impl RawWindow {
         self.group.members()[place]
     }
 
+    /// Whether every part is mapped, as far as the transports allow.
+    #[inline]
+    fn is_mostly_mapped(&self) -> bool {
+        self.is_on_one_host && matches!(self.flavor, Flavor::Allocate | Flavor::Shared)
+    }
+
     fn is_lost(&self, place: usize) -> bool {
         is_lost(self.engine(), self.group.members(), place)
     }

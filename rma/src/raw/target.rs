@@ -38,6 +38,8 @@ pub(super) struct Target {
     /// Null unless this process can load and store the data.
     pub(super) base: *mut u8,
     pub(super) size: usize,
+    /// The size, or 0 if no access may do without a context.
+    pub(super) size_at_once: usize,
     pub(super) unit: usize,
     pub(super) access: Access,
     /// `None` unless this process maps it.
@@ -109,6 +111,7 @@ impl RawWindow {
         let target = Arc::new(Target {
             base,
             size: facts.size,
+            size_at_once: if base.is_null() || !self.skips_context { 0 } else { facts.size },
             unit: facts.unit,
             access: Access::default(),
             // SAFETY: the owner made a control page there, and this target keeps the mapping.

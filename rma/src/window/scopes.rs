@@ -57,8 +57,7 @@ impl<T: Item> Window<T> {
             return Err(Error::WrongEpoch { call: "fence", state: "a fence's scope is open" });
         }
         let fenced = |via: &mut Via<'_>| {
-            self.settles(self.raw.fence(via.again(), Assertions::NO_PRECEDE))?;
-            self.raw.begin_fence_epoch();
+            self.settles(self.raw.open_fence(via.again()))?;
             SharedEpoch::new(self, None).run(via.again(), work, |via| {
                 let closed = self.raw.fence(via, Assertions::NO_SUCCEED);
                 closed.inspect_err(|_| self.is_unsettled.store(true, Relaxed))

@@ -32,8 +32,6 @@ fn open_mpi() -> Result<Command> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    // Every rank would say the same, and then Open MPI would bury it.
-    ferry::Config::default().apply_env()?;
     let program = env::current_exe()?;
     let components = program.ancestors().nth(2).unwrap_or(&program).join("lib/openmpi");
     if !["mca_osc_ferry.so", "mca_btl_ferry.so"].iter().all(|name| components.join(name).exists()) {
@@ -55,10 +53,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ("OMPI_MCA_btl", "self,ferry"),
     ]);
     // Only variables of this form reach other hosts by themselves.
-    if let Some(config) =
-        env::var_os("FERRY_CONFIG").filter(|_| env::var_os("OMPI_MCA_ferry_config").is_none())
-    {
-        mpirun.env("OMPI_MCA_ferry_config", config);
-    }
+    let configs = ["OMPI_MCA_ferry_config", "FERRY_CONFIG"].map(env::var);
+    let mut config = ferry::Config::default();
+    configs.iter().flatten().try_for_each(|text| config.apply(text))?;
+    mpirun.env("OMPI_MCA_ferry_config", config.to_string());
     Err(format!("could not start mpirun: {}", mpirun.args(&args.arguments).exec()).into())
 }

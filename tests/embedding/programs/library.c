@@ -103,6 +103,8 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     uint64_t seen;
     char hint[8];
 
+    FAILS(ferry_window_new(world, via, flavor, own, sizeof own, 8, rank ? "no_lox=1" : NULL, &window),
+          rank ? FERRY_ERROR_CONFIG : FERRY_ERROR_REMOTE, "no_lox");
     OK(ferry_window_new(world, via, flavor, own, sizeof own, 8, "no_locks=yes", &window));
     if (flavor == FERRY_FLAVOR_DYNAMIC) {
         OK(ferry_window_attach(window, own, sizeof own));

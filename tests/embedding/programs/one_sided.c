@@ -230,6 +230,19 @@ static void hints(void)
     close_window();
 }
 
+static void empty_parts_have_no_address(void)
+{
+    MPI_Aint length;
+    char *first, *empty;
+    int unit;
+
+    MPI_Win_allocate_shared(rank == 1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    MPI_Win_shared_query(win, 2, &length, &unit, &empty);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &length, &unit, &first);
+    CHECK(!empty && first && length == 1);
+    MPI_Win_free(&win);
+}
+
 int main(int argc, char **argv)
 {
     void (*const parts[])(void) = {layouts, neighbours, threads, predefined, mistakes};
@@ -253,6 +266,8 @@ int main(int argc, char **argv)
         if (!basics)
             hints();
     }
+    if (!basics)
+        empty_parts_have_no_address();
     if (argc > 1 && strcmp(argv[1], "leave-locked") == 0) {
         open_window(MPI_COMM_WORLD, MPI_INFO_NULL);
         if (rank == 1)

@@ -25,10 +25,15 @@ pub(crate) struct Update {
 }
 
 impl Update {
+    #[inline(always)]
+    pub(super) fn new(op: Op, scalar: Scalar, fetches: bool) -> Option<Self> {
+        Some(Self { scalar, op, kernel: kernel(op, scalar)?, fetches, compares: false })
+    }
+
     #[inline]
     pub(super) fn reduce(op: Op, scalar: Scalar, fetches: bool) -> Result<Self> {
-        match kernel(op, scalar) {
-            Some(kernel) => Ok(Self { scalar, op, kernel, fetches, compares: false }),
+        match Self::new(op, scalar, fetches) {
+            Some(update) => Ok(update),
             None => Err(Error::Unsupported { op, scalar }),
         }
     }
@@ -66,20 +71,37 @@ impl Update {
         source: *const u8,
         result: *mut u8,
     ) {
-        let count = len >> self.scalar.size().trailing_zeros();
         // SAFETY: the caller's promise.
         unsafe {
-            if len == 8 && self.fetches {
-                let (old, word) = (target.cast::<u64>().read_unaligned(), source.cast::<u64>());
-                if !self.compares || old == word.add(1).read_unaligned() {
-                    (self.kernel)(target, source, count);
-                }
-                return result.cast::<u64>().write_unaligned(old);
+            if len == 8 && self.scalar.size() == 8 {
+                return self.apply_to_word(target.cast(), source.cast(), result.cast());
             }
             if self.fetches {
                 return self.fetch_and_apply(target, len, source, result);
             }
-            (self.kernel)(target, source, count);
+            (self.kernel)(target, source, len >> self.scalar.size().trailing_zeros());
+        }
+    }
+
+    /// The commonest updates cost less than the call of a kernel.
+    #[inline(always)]
+    unsafe fn apply_to_word(&self, target: *mut u64, source: *const u64, result: *mut u64) {
+        // SAFETY: as for `apply`.
+        unsafe {
+            let (old, operand) = (target.read_unaligned(), || source.read_unaligned());
+            match (self.op, self.scalar) {
+                (Op::Sum, Scalar::I64 | Scalar::U64) => {
+                    target.write_unaligned(old.wrapping_add(operand()))
+                }
+                (Op::Sum, Scalar::F64) => target
+                    .write_unaligned((f64::from_bits(old) + f64::from_bits(operand())).to_bits()),
+                _ if !self.compares => (self.kernel)(target.cast(), source.cast(), 1),
+                _ if old == source.add(1).read_unaligned() => target.write_unaligned(operand()),
+                _ => {}
+            }
+            if self.fetches {
+                result.write_unaligned(old);
+            }
         }
     }
 

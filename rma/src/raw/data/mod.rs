@@ -1,7 +1,8 @@
-//! Operations. Adjacent bytes in mapped memory are dealt with here and now; [`route`] finds the way
+//! Operations. Adjacent bytes in mapped memory are dealt with [`at_once`]; [`route`] finds the way
 //! for everything else.
 
 mod action;
+mod at_once;
 mod calls;
 mod direct;
 mod operation;
@@ -12,8 +13,6 @@ pub(super) use operation::Operation;
 pub(super) use work::Work;
 
 use super::RawWindow;
-use super::target::Target;
-use crate::control::covering;
 use crate::datatype::Datatype;
 use crate::reduce::{Op, Scalar};
 use crate::{Result, Via};
@@ -96,52 +95,18 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Adjacent bytes that this process may load and store right now.
-struct Spot<'a> {
-    target: &'a Target,
-    /// In the window.
-    offset: usize,
-    /// From the base of the items.
-    shift: isize,
-    len: usize,
-}
-
-impl Spot<'_> {
-    #[inline(always)]
-    fn address(&self) -> *mut u8 {
-        self.target.base.wrapping_add(self.offset)
-    }
-
-    #[inline(always)]
-    fn count(&self, via: Via<'_>, counter: Counter) -> Result<()> {
-        if let (Via::Context(context), Some(data)) = (via, &self.target.data) {
-            context.count_access(&data.remote, counter, self.len);
-        }
-        Ok(())
-    }
-}
-
 /// Each operation uses the caller's memory until `done` is, or until a flush, local or not, or the
 /// end of its epoch. Its effect at the target is there after a flush or the end of the epoch.
 ///
 /// Their common safety contract: the source is readable and the result writable for that long, and
-/// is not used meanwhile; an accumulate's source is copied at once. Neither overlaps the target's items, nor each other.
+/// is not used meanwhile; an accumulate's source is copied at once. Neither overlaps the target's
+/// items, nor each other.
 impl RawWindow {
-    #[inline(always)]
-    fn spot(&self, via: &Via<'_>, place: &Place<'_>) -> Option<Spot<'_>> {
-        let target = self.opened(place.rank)?;
-        let (shift, len) = place.datatype.dense(place.count)?;
-        let offset = place.displacement.checked_mul(target.unit)?.checked_add_signed(shift)?;
-        let fits = len.wrapping_sub(1) < target.size.checked_sub(offset)?;
-        let may = self.gives_access(target) && (self.skips_context || !via.is_bound());
-        (fits && may && !target.base.is_null()).then_some(Spot { target, offset, shift, len })
-    }
-
     /// Copies `source` to `place`.
     ///
     /// # Safety
     /// The common contract above.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn put(
         &self,
         via: Via<'_>,
@@ -149,17 +114,12 @@ impl RawWindow {
         place: Place<'_>,
         done: Option<&Completion>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise, and the spot is in the window.
+        // SAFETY: the caller's promise.
         unsafe {
-            match self.spot(&via, &place).filter(|_| source.is_like(&place)) {
-                Some(spot) => {
-                    copy(source.base.wrapping_offset(spot.shift), spot.address(), spot.len);
-                    spot.count(via, Counter::Puts)
-                }
-                None => {
-                    self.route(via, Action::Put, source, Items::none(place.datatype), place, done)
-                }
+            if source.is_like(&place) && self.try_put(source.base, place) {
+                return self.count(via, Counter::Puts, &place);
             }
+            self.route(via, Action::Put, source, Items::none(place.datatype), place, done)
         }
     }
 
@@ -167,7 +127,7 @@ impl RawWindow {
     ///
     /// # Safety
     /// The common contract above.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn get(
         &self,
         via: Via<'_>,
@@ -175,17 +135,12 @@ impl RawWindow {
         place: Place<'_>,
         done: Option<&Completion>,
     ) -> Result<()> {
-        // SAFETY: the caller's promise, and the spot is in the window.
+        // SAFETY: the caller's promise.
         unsafe {
-            match self.spot(&via, &place).filter(|_| result.is_like(&place)) {
-                Some(spot) => {
-                    copy(spot.address(), result.base.wrapping_offset(spot.shift), spot.len);
-                    spot.count(via, Counter::Gets)
-                }
-                None => {
-                    self.route(via, Action::Get, Items::none(place.datatype), result, place, done)
-                }
+            if result.is_like(&place) && self.try_get(result.base, place) {
+                return self.count(via, Counter::Gets, &place);
             }
+            self.route(via, Action::Get, Items::none(place.datatype), result, place, done)
         }
     }
 
@@ -194,7 +149,7 @@ impl RawWindow {
     ///
     /// # Safety
     /// The common contract above.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn accumulate(
         &self,
         via: Via<'_>,
@@ -204,10 +159,16 @@ impl RawWindow {
         place: Place<'_>,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let scalar = place.datatype.element().map_or_else(|| element_of(&place), Ok)?;
-        let update = Update::reduce(op, scalar, result.is_some())?;
+        let alike = source.is_like(&place) && result.is_none_or(|it| it.is_like(&place));
         // SAFETY: the caller's promise.
-        unsafe { self.update(via, update, source, result, place, done) }
+        unsafe {
+            if alike && self.try_accumulate(op, source.base, result.map(|it| it.base), place) {
+                return self.count(via, Counter::Atomics, &place);
+            }
+            let update = Update::reduce(op, element_of(&place)?, result.is_some())?;
+            let result = result.unwrap_or(Items::none(place.datatype));
+            self.route(via, Action::Update(update), source, result, place, done)
+        }
     }
 
     /// Stores `new` in one integer if that equals `expected`; `result` gets what was there before.
@@ -225,22 +186,26 @@ impl RawWindow {
         place: Place<'_>,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let size = place.datatype.element().map_or(0, Scalar::size);
-        if place.datatype.dense(place.count) != Some((0, size)) {
+        let is_one =
+            |scalar: &Scalar| place.datatype.dense(place.count) == Some((0, scalar.size()));
+        let Some(scalar) = place.datatype.element().filter(is_one) else {
             return Err(crate::Error::TypeMismatch("a compare-and-swap works on one element"));
-        }
-        let (update, mut both) = (Update::compare_and_swap(element_of(&place)?)?, [0u8; 16]);
+        };
+        let (update, mut both) = (Update::compare_and_swap(scalar)?, [0u8; 16]);
         let like_place = |base| Items::new(base, place.count, place.datatype);
         // SAFETY: the caller's promise. An integer has at most 8 bytes, and the source of an
         // update is always copied before it returns.
         unsafe {
-            copy(new, both.as_mut_ptr(), size);
-            copy(expected, both.as_mut_ptr().add(size), size);
-            self.update(
+            copy(new, both.as_mut_ptr(), scalar.size());
+            copy(expected, both.as_mut_ptr().add(scalar.size()), scalar.size());
+            if self.try_update(update, both.as_ptr(), result, place) {
+                return self.count(via, Counter::Atomics, &place);
+            }
+            self.route(
                 via,
-                update,
+                Action::Update(update),
                 like_place(both.as_ptr()),
-                Some(like_place(result)),
+                like_place(result),
                 place,
                 done,
             )
@@ -248,38 +213,12 @@ impl RawWindow {
     }
 
     #[inline(always)]
-    unsafe fn update(
-        &self,
-        via: Via<'_>,
-        update: Update,
-        source: Items<'_>,
-        result: Option<Items<'_>>,
-        place: Place<'_>,
-        done: Option<&Completion>,
-    ) -> Result<()> {
-        let alike = (source.is_like(&place) || !update.writes())
-            && result.is_none_or(|it| it.is_like(&place));
-        let result = result.unwrap_or(Items::none(place.datatype));
-        if let Some(spot) =
-            self.spot(&via, &place).filter(|spot| alike && spot.len <= MOST_UNDER_STRIPES)
-            && let Some(control) = &spot.target.control
+    fn count(&self, via: Via<'_>, counter: Counter, place: &Place<'_>) -> Result<()> {
+        if let Via::Context(context) = via
+            && let Some(data) = self.opened(place.rank).and_then(|target| target.data.as_ref())
         {
-            let (at, len) = (spot.address(), spot.len);
-            let [from, into] = [source, result].map(|items| items.base.wrapping_offset(spot.shift));
-            if !self.is_lock_free {
-                let mask = covering(spot.offset as isize..(spot.offset + len) as isize);
-                let _held = self.hold_stripes(control, mask)?;
-                // SAFETY: the caller's promise, and the spot is in the window.
-                unsafe { update.apply(at, len, from, into) };
-                return spot.count(via, Counter::Atomics);
-            }
-            if len == update.scalar.size() && update.is_intrinsic(at) {
-                // SAFETY: as above.
-                unsafe { update.apply_atomically(at, from, into) };
-                return spot.count(via, Counter::Atomics);
-            }
+            context.count_access(&data.remote, counter, place.count * place.datatype.size());
         }
-        // SAFETY: the caller's promise.
-        unsafe { self.route(via, Action::Update(update), source, result, place, done) }
+        Ok(())
     }
 }

@@ -23,7 +23,15 @@ pub(crate) struct Operation<'a> {
 }
 
 /// As in a message, the receiving side may have room for more.
+#[inline]
 fn check_match(from: (&Datatype, usize), to: (&Datatype, usize)) -> Result<usize> {
+    match from.0.dense(from.1).filter(|_| std::ptr::eq(from.0, to.0) && from.1 == to.1) {
+        Some((_, len)) => Ok(len),
+        None => check_unlike(from, to),
+    }
+}
+
+fn check_unlike(from: (&Datatype, usize), to: (&Datatype, usize)) -> Result<usize> {
     let len = |(datatype, count): (&Datatype, usize)| {
         datatype.span(count).map(|_| datatype.size() * count).ok_or(Error::Overflow)
     };
@@ -43,11 +51,14 @@ fn check_match(from: (&Datatype, usize), to: (&Datatype, usize)) -> Result<usize
 /// The scalar that an accumulate works on.
 pub(super) fn element_of(place: &Place<'_>) -> Result<Scalar> {
     let empty = (place.datatype.size() == 0 || place.count == 0).then_some(Scalar::U8);
-    let mixed = Error::TypeMismatch("the target of an accumulate holds one kind of element");
-    place.datatype.element().or(empty).ok_or(mixed)
+    match place.datatype.element().or(empty) {
+        Some(scalar) => Ok(scalar),
+        None => Err(Error::TypeMismatch("the target of an accumulate holds one kind of element")),
+    }
 }
 
 impl<'a> Operation<'a> {
+    #[inline(always)]
     pub(super) fn new(
         action: Action,
         source: Items<'a>,
@@ -78,14 +89,19 @@ impl<'a> Operation<'a> {
     }
 
     /// Finds its bytes in the target's window. Those of a dynamic window are checked later.
+    #[inline(always)]
     pub(super) fn locate(&mut self, target: &Target) -> Result<()> {
         let place = &self.place;
         let located = || {
             let start = isize::try_from(place.displacement.checked_mul(target.unit)?).ok()?;
-            let span = place.datatype.span(place.count)?;
+            let span = match place.datatype.dense(place.count) {
+                Some((offset, len)) => offset..offset + len as isize,
+                None => place.datatype.span(place.count)?,
+            };
             Some((start, start.checked_add(span.start)?..start.checked_add(span.end)?))
         };
-        (self.start, self.span) = located().ok_or(Error::Overflow)?;
+        let Some(located) = located() else { return Err(Error::Overflow) };
+        (self.start, self.span) = located;
         match &target.data {
             None if self.span.start < 0 => Err(Error::NotAttached),
             Some(_) if self.span.start < 0 || self.span.end as usize > target.size => {

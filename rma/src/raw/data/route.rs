@@ -78,6 +78,10 @@ impl RawWindow {
         unsafe {
             match piece {
                 Some(piece) if self.start_on(context, target, piece, operation)? => Ok(()),
+                // Everything else toward this rank itself is done at once, and nothing waits for it.
+                _ if target.place == self.rank() => operation
+                    .send_calls(context, target)
+                    .and(context.flush(target.peer).map_err(Error::from)),
                 _ => operation.send_calls(context, target),
             }
         }

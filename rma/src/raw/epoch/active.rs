@@ -11,7 +11,7 @@ use crate::raw::target::Target;
 use crate::{Error, Result, Via};
 use ferry_btl::Rank;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 bitflags::bitflags! {
     /// What a program knows about an epoch, as in MPI. A call ignores those that are not for it.
@@ -50,11 +50,25 @@ impl RawWindow {
     }
 
     /// Completes the epoch since the last fence on every rank, and begins the next. Collective.
-    pub fn fence(&self, mut via: Via<'_>, assertions: Assertions) -> Result<()> {
+    pub fn fence(&self, via: Via<'_>, assertions: Assertions) -> Result<()> {
+        let is_last = assertions.contains(Assertions::NO_SUCCEED);
+        self.fence_into(via, assertions, if is_last { mode::IDLE } else { mode::FENCED })
+    }
+
+    /// A fence that is known to begin an epoch, so that no lock can come between.
+    pub(crate) fn open_fence(&self, via: Via<'_>) -> Result<()> {
+        self.fence_into(via, Assertions::NO_PRECEDE, mode::IN_FENCE)
+    }
+
+    fn fence_into(&self, mut via: Via<'_>, assertions: Assertions, next: usize) -> Result<()> {
         self.check_not_exposed("fence")?;
-        if !matches!(self.mode(), mode::IDLE | mode::FENCED | mode::IN_FENCE) {
-            return Err(wrong_epoch("fence", self.mode()));
-        }
+        let enter = |mode| {
+            matches!(mode, mode::IDLE | mode::FENCED | mode::IN_FENCE).then_some(mode::FENCING)
+        };
+        self.epoch
+            .mode
+            .fetch_update(AcqRel, Acquire, enter)
+            .map_err(|mode| wrong_epoch("fence", mode))?;
         let is_needless = assertions.contains(Assertions::NO_PRECEDE | Assertions::NO_SUCCEED);
         let outcome = if self.size() == 2 && !is_needless && self.is_sole_user(&via) {
             self.fence_pair(&mut via)
@@ -62,26 +76,24 @@ impl RawWindow {
             let flushed = via.flush(self.engine(), None);
             flushed.and(if is_needless { Ok(()) } else { self.barrier(&mut via) })
         };
-        self.leave(if assertions.contains(Assertions::NO_SUCCEED) {
-            mode::IDLE
-        } else {
-            mode::FENCED
-        });
+        self.leave(if outcome.is_ok() { next } else { next.min(mode::FENCED) });
         outcome
     }
 
     /// With a third rank, its next operation could overtake those that are not acknowledged.
     fn fence_pair(&self, via: &mut Via<'_>) -> Result<()> {
         let (other, arrivals) = (self.target(1 - self.rank())?, Counter::round(0));
+        let mut settled = Ok(());
         if other.base.is_null() {
             self.note_user(via)?;
+            // A result may lie in this rank's part, which is the other's to use after the fence.
+            settled = via.flush_local(self.engine(), Some(other.peer));
         }
         let count = self.epoch.fences.fetch_add(1, Relaxed) + 1;
         let is_trailing = self.notify(via, other, Note::Add(arrivals, 1), true)?;
-        let mut settled = Ok(());
         if other.base.is_null() {
             other.has_trailing_requests.store(is_trailing && via.is_bound(), Relaxed);
-            settled = self.settle(via, other);
+            settled = settled.and(self.settle(via, other));
         }
         settled.and(self.wait_for(via, &[other.peer], || self.control.count(arrivals) >= count))
     }
@@ -122,8 +134,8 @@ impl RawWindow {
     /// Exposes this rank's part to `origins`, each of which calls [`Self::start`].
     pub fn post(&self, mut via: Via<'_>, origins: &[usize], assertions: Assertions) -> Result<()> {
         let origins = self.targets_of(origins)?;
-        if self.mode() == mode::IN_FENCE {
-            return Err(wrong_epoch("post", mode::IN_FENCE));
+        if let mode @ (mode::IN_FENCE | mode::FENCING) = self.mode() {
+            return Err(wrong_epoch("post", mode));
         }
         let mut exposure = self.epoch.exposure.lock();
         if exposure.origins.is_some() {

@@ -2,6 +2,7 @@
 
 use super::{mode, stage, wrong_epoch};
 use crate::raw::RawWindow;
+use crate::raw::target::Target;
 use crate::{Error, Result, Via};
 use std::cell::Cell;
 
@@ -14,16 +15,34 @@ impl RawWindow {
     /// of those that had no completion. [`Via`] says whose operations.
     #[inline]
     pub fn flush(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
-        match rank.and_then(|rank| self.opened(rank)) {
-            Some(target)
-                if self.gives_access(target) && self.is_passive() && !target.polls_on_flush =>
-            {
-                via.flush(self.engine(), Some(target.peer))
-            }
-            _ => {
+        match rank.and_then(|rank| self.flushable(rank)) {
+            Some(target) => via.flush(self.engine(), Some(target.peer)),
+            None => {
                 self.check_passive("flush", rank).and_then(|()| self.complete_operations(via, rank))
             }
         }
+    }
+
+    /// Does a flush, local or not, if that needs no context. False if it has done nothing.
+    #[inline(always)]
+    pub fn try_flush(&self, rank: usize) -> bool {
+        let is_done = self.flushable(rank).is_some_and(|target| self.has_nothing_to_flush(target));
+        if is_done {
+            ferry_btl::full_fence();
+        }
+        is_done
+    }
+
+    #[inline(always)]
+    fn flushable(&self, rank: usize) -> Option<&Target> {
+        let target = self.opened(rank)?;
+        (self.gives_access(target) && self.is_passive() && !target.polls_on_flush).then_some(target)
+    }
+
+    /// What reaches mapped memory is done at once, and can fail only by a loss.
+    #[inline(always)]
+    pub(super) fn has_nothing_to_flush(&self, target: &Target) -> bool {
+        !target.base.is_null() && !self.engine().has_lost_peers()
     }
 
     /// Waits until the operations toward `rank` no longer use the caller's memory.

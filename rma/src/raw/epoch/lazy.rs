@@ -8,7 +8,8 @@ use crate::raw::target::Target;
 use crate::{Error, Result, Via};
 use ferry_btl::{Context, Engine, Question};
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -134,15 +135,17 @@ impl Target {
     }
 
     /// Gets the lock if it is still wanted. With `then_unlock` it is let go in the same trip, and
-    /// the access is left open with no lock.
+    /// the access is left open with no lock. What `add` adds is over on return, whatever happens.
     pub(super) fn request_lock(
         &self,
         context: &mut Context,
         origin: usize,
         then_unlock: bool,
+        add: impl FnOnce(&mut Deferred),
     ) -> Result<()> {
         let Some(kind) = self.claim_acquiring(context)? else { return Ok(()) };
-        let deferred = std::mem::take(&mut *self.access.deferred.lock());
+        let mut deferred = std::mem::take(&mut *self.access.deferred.lock());
+        add(&mut deferred);
         let exclusive = if kind == stage::EXCLUSIVE { code::EXCLUSIVE } else { 0 };
         let code = code::LOCK | exclusive | if then_unlock { code::THEN_UNLOCK } else { 0 };
         let (question, mut reply) = (Question::new(code, origin as u64).aside(), [0; ROOM]);
@@ -176,7 +179,11 @@ struct Pending {
 
 thread_local!(static PENDING: Cell<Option<Box<Pending>>> = const { Cell::new(None) });
 
+/// Spares a job on one host the thread-local, which costs a call in a shared library.
+static ANY_PUT_OFF: AtomicBool = AtomicBool::new(false);
+
 pub(super) fn put_off(target: &Arc<Target>, origin: usize, engine: &Engine) {
+    ANY_PUT_OFF.store(true, Relaxed);
     let pending = Pending { target: Arc::downgrade(target), origin, engine: engine.clone() };
     let _ = PENDING.try_with(|slot| slot.set(Some(Box::new(pending))));
 }
@@ -185,6 +192,9 @@ pub(super) fn put_off(target: &Arc<Target>, origin: usize, engine: &Engine) {
 /// first gets the lock that was put off.
 #[inline]
 pub(super) fn take_pending(via: &mut Via<'_>, engine: &Engine) -> Result<()> {
+    if !ANY_PUT_OFF.load(Relaxed) {
+        return Ok(());
+    }
     match PENDING.try_with(Cell::take) {
         Ok(Some(pending)) => pending.request(via, engine),
         _ => Ok(()),
@@ -199,6 +209,6 @@ impl Pending {
             return Ok(());
         };
         let mut via = if *engine == self.engine { via.again() } else { Via::Bound };
-        via.with(&self.engine, |context| target.request_lock(context, self.origin, false))
+        via.with(&self.engine, |context| target.request_lock(context, self.origin, false, |_| ()))
     }
 }

@@ -26,12 +26,14 @@ mod mode {
     pub(super) const FENCED: usize = 1;
     pub(super) const LOCKED_ALL: usize = 2;
     pub(super) const STARTED: usize = 3;
+    /// Inside the call.
+    pub(super) const FENCING: usize = 4;
     /// Set in the modes that give access to every rank with no further ado.
-    pub(super) const OPEN: usize = 4;
+    pub(super) const OPEN: usize = 8;
     pub(super) const IN_FENCE: usize = OPEN;
     pub(super) const UNCHECKED_ALL: usize = OPEN + 1;
     /// Times the number of ranks that are locked one by one.
-    pub(super) const LOCK: usize = 8;
+    pub(super) const LOCK: usize = 16;
 }
 
 /// The access to one rank: a stage, and which lock it holds or wants, if any.
@@ -83,6 +85,7 @@ fn wrong_epoch(call: &'static str, mode: usize) -> Error {
         mode::IDLE | mode::FENCED => "no such epoch is open",
         mode::LOCKED_ALL | mode::UNCHECKED_ALL => "all ranks are locked; call unlock_all first",
         mode::STARTED => "an access epoch is open; call complete first",
+        mode::FENCING => "another thread is in a fence",
         mode::IN_FENCE => "operations wait for a fence; call fence first",
         _ => "a rank is locked; call unlock first",
     };
@@ -126,7 +129,7 @@ impl RawWindow {
     }
 
     /// Settles that the last fence began an epoch.
-    pub(crate) fn begin_fence_epoch(&self) {
+    fn begin_fence_epoch(&self) {
         if self.mode() == mode::FENCED {
             let _ = self.epoch.mode.compare_exchange(mode::FENCED, mode::IN_FENCE, AcqRel, Acquire);
         }
@@ -139,7 +142,7 @@ impl RawWindow {
     #[cold]
     pub(super) unsafe fn open_access(
         &self,
-        via: Via<'_>,
+        mut via: Via<'_>,
         target: &Arc<Target>,
         operation: Option<&Operation<'_>>,
     ) -> Result<bool> {
@@ -148,16 +151,22 @@ impl RawWindow {
         if is_all {
             self.want_shared(target);
         }
-        let is_deferred = operation.filter(|_| target.control.is_none()).is_some_and(|operation| {
+        let Some(operation) = operation.filter(|_| target.control.is_none()) else {
+            return self.acquire(via, target, false).map(|()| false);
+        };
+        // Programs keep a lock_all for long, and some count on operations to leave by themselves.
+        if !is_all && !operation.is_awaited() {
             let mut deferred = target.access.deferred.lock();
             // SAFETY: the caller's promise.
-            target.access.stage() == stage::WANTED && unsafe { operation.defer(&mut deferred) }
-        });
-        // Programs keep a lock_all for long, and some count on operations to leave by themselves.
-        if !is_deferred || is_all || operation.is_some_and(Operation::is_awaited) {
-            self.acquire(via, target, false)?;
+            if target.access.stage() == stage::WANTED && unsafe { operation.defer(&mut deferred) } {
+                return Ok(true);
+            }
         }
-        Ok(is_deferred)
+        let mut has_travelled = false;
+        // SAFETY: the caller's promise.
+        let add = |deferred: &mut Deferred| has_travelled = unsafe { operation.defer(deferred) };
+        via.with(self.engine(), |context| target.request_lock(context, self.rank(), false, add))?;
+        Ok(has_travelled)
     }
 
     pub(super) fn check_nothing_is_open(&self, call: &'static str) -> Result<()> {

@@ -9,6 +9,8 @@ use crate::{Error, Result, Via};
 use ferry_btl::{Answer, Question, Rank};
 use std::sync::atomic::Ordering::Relaxed;
 
+const SPINS: usize = 32;
+
 #[derive(Clone, Copy)]
 pub(super) enum Note {
     Add(Counter, u64),
@@ -97,8 +99,13 @@ impl RawWindow {
         ranks: &[Rank],
         mut done: impl FnMut() -> bool,
     ) -> Result<()> {
-        if done() {
-            return Ok(());
+        // Where nothing but a store can end the wait, a round of progress only delays seeing it.
+        let spins = if self.is_mostly_mapped() { SPINS } else { 1 };
+        for _ in 0..spins {
+            if done() {
+                return Ok(());
+            }
+            std::hint::spin_loop();
         }
         lazy::take_pending(via, self.engine())?;
         via.with(self.engine(), |context| Ok(context.wait_for(ranks, done)?))

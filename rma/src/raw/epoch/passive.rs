@@ -3,12 +3,12 @@
 use super::notify::Note;
 use super::{Assertions, lazy, mode, stage, wrong_epoch};
 use crate::control::{Control, Locker};
+use crate::raw::RawWindow;
 use crate::raw::target::Target;
-use crate::raw::{Flavor, RawWindow};
 use crate::{Error, Result, Via};
 use ferry_btl::Context;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 /// A wait this long is for the ranks that are in the way, so that their loss ends it.
@@ -31,7 +31,7 @@ impl RawWindow {
 
     /// Opens an epoch on `rank`. The lock is taken at once if the rank shares memory with this one,
     /// and else before the epoch's first operation takes effect.
-    #[inline]
+    #[inline(always)]
     pub fn lock(
         &self,
         mut via: Via<'_>,
@@ -55,7 +55,7 @@ impl RawWindow {
         locked.inspect_err(|_| _ = self.epoch.mode.fetch_sub(mode::LOCK, AcqRel))
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_lock(
         &self,
         mut via: Via<'_>,
@@ -145,7 +145,7 @@ impl RawWindow {
         }
         via.with(self.engine(), |context| {
             let Some(control) = &target.control else {
-                return target.request_lock(context, self.rank(), then_unlock);
+                return target.request_lock(context, self.rank(), then_unlock, |_| ());
             };
             let Some(kind) = target.claim_acquiring(context)? else { return Ok(()) };
             let (mut locker, mut locked) =
@@ -173,7 +173,7 @@ impl RawWindow {
 
     /// Completes the operations toward `rank`, and ends its epoch, even if that fails.
     #[inline]
-    pub fn unlock(&self, mut via: Via<'_>, rank: usize) -> Result<()> {
+    pub fn unlock(&self, via: Via<'_>, rank: usize) -> Result<()> {
         self.check_rank(rank)?;
         let target = self.opened(rank).filter(|it| it.access.stage() != stage::CLOSED);
         let Some(target) = target.filter(|_| self.mode() >= mode::LOCK) else {
@@ -182,6 +182,20 @@ impl RawWindow {
                 state: "lock has not locked that rank",
             });
         };
+        let state = target.access.state.load(Acquire);
+        if let Some(control) = target.control.filter(|_| self.has_nothing_to_flush(target))
+            && let stage::SHARED | stage::EXCLUSIVE = state ^ stage::OPEN
+        {
+            target.access.set(stage::CLOSED);
+            control.unlock(self.rank(), state & stage::EXCLUSIVE != 0);
+            self.epoch.mode.fetch_sub(mode::LOCK, SeqCst);
+            return Ok(());
+        }
+        self.flush_and_unlock(via, target)
+    }
+
+    #[inline(never)]
+    fn flush_and_unlock(&self, mut via: Via<'_>, target: &Arc<Target>) -> Result<()> {
         let (engine, peer) = (self.engine(), Some(target.peer));
         let mut outcome = self.acquire(via.again(), target, true);
         if target.control.is_none() {
@@ -208,9 +222,8 @@ impl RawWindow {
         }
         lazy::take_pending(&mut via, self.engine())?;
         self.enter("lock_all", mode::LOCKED_ALL)?;
-        let may_be_mapped =
-            self.is_on_one_host && matches!(self.flavor, Flavor::Allocate | Flavor::Shared);
-        let mut ranks = if may_be_mapped { 0..self.size() } else { self.rank()..self.rank() + 1 };
+        let mut ranks =
+            if self.is_mostly_mapped() { 0..self.size() } else { self.rank()..self.rank() + 1 };
         let locked = ranks.try_for_each(|rank| match self.target(rank)? {
             target if target.control.is_some() => {
                 self.want_shared(target);
