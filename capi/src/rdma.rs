@@ -1,11 +1,12 @@
 //! Put, get and atomics on regions.
 
-use crate::arguments::{check_buffer, given};
+use crate::arguments::{check_buffer, give, given};
 use crate::context::{completion_of, ferry_completion_t, ferry_context_t, on};
 use crate::memory::ferry_remote_t;
 use crate::status::{Outcome, ferry_status_t, guard, invalid};
 use ferry_btl::{AtomicOp, AtomicWord, Completion, Context, Remote};
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
 /// In place of a rank: all of them.
 pub const FERRY_ALL_RANKS: i64 = -1;
@@ -82,6 +83,17 @@ pub unsafe extern "C" fn ferry_get(
             )
         }?)
     })
+}
+
+/// How many bytes one put or get, or any atomic, could move now. Beyond that, the call waits for the
+/// target to catch up.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_room(
+    context: Option<&ferry_context_t>,
+    remote: Option<&ferry_remote_t>,
+    bytes: Option<&mut MaybeUninit<usize>>,
+) -> ferry_status_t {
+    on(context, |context| give(bytes, "bytes", || Ok(context.room(&given(remote, "remote")?.0)?)))
 }
 
 struct Atomic<'a> {

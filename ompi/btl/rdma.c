@@ -1,27 +1,48 @@
-/* Registration, put, get and atomics. Callbacks run from progress, at remote completion. */
+/* Registration, put, get and atomics. None waits for its target: what finds no room is started from
+ * progress. Callbacks run from there too, at remote completion. */
 #include "btl_ferry.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
+#include "opal/runtime/opal_progress.h"
+
 #define COMPLETION mca_btl_base_rdma_completion_fn_t callback, void *callback_context, void *data
+#define TRANSFER(what, bytes)                                                                     \
+    .kind = what, .size = bytes, .endpoint = endpoint, .offset = address - handle->base,          \
+    .callback = callback, .callback_context = callback_context, .data = data
+
+typedef struct {
+    enum { PUT, GET, ATOMIC, COMPARE_SWAP } kind;
+    endpoint_t *endpoint;
+    size_t offset, size;
+    char *local;
+    handle_t *local_handle;
+    uint32_t op;
+    uint64_t operand, expected;
+    mca_btl_base_rdma_completion_fn_t callback;
+    void *callback_context, *data;
+} order_t;
 
 typedef struct {
     opal_list_item_t super;
+    order_t order;
+    size_t started;
+    int code;
+    ferry_remote_t *remote;
     ferry_completion_t *done;
-    endpoint_t *endpoint;
-    void *local;
-    handle_t *local_handle;
-    mca_btl_base_rdma_completion_fn_t callback;
-    void *callback_context, *data;
 } transfer_t;
 
 OBJ_CLASS_INSTANCE(transfer_t, opal_list_item_t, NULL, NULL);
 
-enum { TESTS_AT_ONCE = 64 };
+enum { LOOKS_AT_ONCE = 64 };
 
-static opal_list_t under_way;
+static opal_list_t unstarted, under_way;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
+/* Also counts those that some thread has taken off the list to start. */
+static size_t unstarted_count;
+/* Should a start wait after all, the host's progress must not start more inside it. */
+static _Thread_local bool is_starting;
 
 static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *base,
                                  size_t size, uint32_t flags)
@@ -46,74 +67,102 @@ static int deregister_memory(mca_btl_base_module_t *btl, handle_t *handle)
     return OPAL_SUCCESS;
 }
 
-static void queue(transfer_t *transfer)
+static void append(opal_list_t *list, transfer_t *it)
 {
     OPAL_THREAD_LOCK(&lock);
-    opal_list_append(&under_way, &transfer->super);
+    opal_list_append(list, &it->super);
     OPAL_THREAD_UNLOCK(&lock);
 }
 
-/* What is left open here is NULL, which the operation refuses. */
-static transfer_t *begin(endpoint_t *endpoint, void *local, handle_t *local_handle,
-                         handle_t *remote_handle, ferry_remote_t **remote, COMPLETION)
+static transfer_t *take_first(opal_list_t *list)
 {
-    transfer_t *transfer = OBJ_NEW(transfer_t);
+    transfer_t *it;
 
-    *remote = NULL;
-    if (!transfer)
-        return NULL;
-    *transfer = (transfer_t){transfer->super, NULL, endpoint, local, local_handle, callback,
-                             callback_context, data};
-    ferry_completion_new(&transfer->done);
-    if (ferry_remote_open(engine, &remote_handle->key, remote) != FERRY_OK)
-        host_report(COMPONENT, "cannot reach a peer's memory");
-    return transfer;
+    OPAL_THREAD_LOCK(&lock);
+    it = (transfer_t *)opal_list_remove_first(list);
+    OPAL_THREAD_UNLOCK(&lock);
+    return it;
 }
 
-/* An operation with no answer is known to be done only after a flush. */
-static int end(transfer_t *transfer, ferry_remote_t *remote, ferry_status_t status, bool is_answered)
+static ferry_status_t start_piece(transfer_t *it, size_t room)
 {
-    ferry_remote_free(remote);
-    if (status == FERRY_OK && transfer->callback) {
-        if (!is_answered)
-            ferry_start_flush(context, rank_of(transfer->endpoint), transfer->done);
-        queue(transfer);
-        return OPAL_SUCCESS;
+    const order_t *order = &it->order;
+    size_t from = it->started, left = order->size - from, at = order->offset + from;
+    size_t size = order->kind > GET || left < room ? left : room;
+
+    it->started += size;
+    switch (order->kind) {
+    case PUT: return ferry_put(context, it->remote, at, order->local + from, size, NULL);
+    case GET: return ferry_get(context, it->remote, at, order->local + from, size, it->done);
+    case ATOMIC:
+        return ferry_atomic(context, it->remote, at, size, order->op, order->operand, order->local,
+                            it->done);
+    default:
+        return ferry_compare_swap(context, it->remote, at, size, order->expected, order->operand,
+                                  order->local, it->done);
     }
-    ferry_completion_free(transfer->done);
-    OBJ_RELEASE(transfer);
-    return status == FERRY_OK ? OPAL_SUCCESS : fail("cannot start a transfer");
 }
 
-static int transfer(bool is_put, endpoint_t *endpoint, void *local, uint64_t address,
-                    handle_t *local_handle, handle_t *handle, size_t size, COMPLETION)
+/* Starts as much as there is room for, and files the transfer. */
+static void advance(transfer_t *it)
 {
-    ferry_remote_t *remote;
-    transfer_t *it = begin(endpoint, local, local_handle, handle, &remote, callback, callback_context, data);
-    size_t offset = address - handle->base;
+    const order_t *order = &it->order;
+    ferry_status_t status = FERRY_OK;
+    size_t room = 0;
+
+    if (!is_starting) {
+        is_starting = true;
+        while (status == FERRY_OK && it->started < order->size
+               && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
+            status = start_piece(it, room);
+        is_starting = false;
+    }
+    if (status == FERRY_OK && it->started < order->size) {
+        append(&unstarted, it);
+        return;
+    }
+    /* An operation with no answer is known to be done only after a flush. */
+    if (status == FERRY_OK && order->callback && (order->kind == PUT || !order->local))
+        status = ferry_start_flush(context, rank_of(order->endpoint), it->done);
+    it->code = status == FERRY_OK ? OPAL_SUCCESS : fail("cannot start a transfer");
+    append(&under_way, it);
+    __atomic_fetch_sub(&unstarted_count, 1, __ATOMIC_RELEASE);
+}
+
+static int begin(const handle_t *handle, order_t order)
+{
+    transfer_t *it = OBJ_NEW(transfer_t);
 
     if (!it)
         return OPAL_ERR_OUT_OF_RESOURCE;
-    return end(it, remote,
-               is_put ? ferry_put(context, remote, offset, local, size, NULL)
-                      : ferry_get(context, remote, offset, local, size, callback ? it->done : NULL),
-               !is_put);
+    if (ferry_remote_open(engine, &handle->key, &it->remote) != FERRY_OK) {
+        OBJ_RELEASE(it);
+        return fail("cannot reach a peer's memory");
+    }
+    it->order = order;
+    it->started = 0;
+    ferry_completion_new(&it->done);
+    __atomic_fetch_add(&unstarted_count, 1, __ATOMIC_RELAXED);
+    advance(it);
+    return OPAL_SUCCESS;
 }
 
 static int put(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, uint64_t address,
-               handle_t *local_handle, handle_t *handle, size_t size, int flags, int order, COMPLETION)
+               handle_t *local_handle, handle_t *handle, size_t size, int flags, int order,
+               COMPLETION)
 {
     (void)btl, (void)flags, (void)order;
-    return transfer(true, endpoint, local, address, local_handle, handle, size, callback,
-                    callback_context, data);
+    return begin(handle, (order_t){TRANSFER(PUT, size), .local = local,
+                                   .local_handle = local_handle});
 }
 
 static int get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, uint64_t address,
-               handle_t *local_handle, handle_t *handle, size_t size, int flags, int order, COMPLETION)
+               handle_t *local_handle, handle_t *handle, size_t size, int flags, int order,
+               COMPLETION)
 {
     (void)btl, (void)flags, (void)order;
-    return transfer(false, endpoint, local, address, local_handle, handle, size, callback,
-                    callback_context, data);
+    return begin(handle, (order_t){TRANSFER(GET, size), .local = local,
+                                   .local_handle = local_handle});
 }
 
 static size_t width(int flags)
@@ -121,12 +170,11 @@ static size_t width(int flags)
     return flags & MCA_BTL_ATOMIC_FLAG_32BIT ? 4 : 8;
 }
 
-static int fetch_atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *old, uint64_t address,
-                        handle_t *local_handle, handle_t *handle, mca_btl_base_atomic_op_t op,
-                        uint64_t operand, int flags, int order, COMPLETION)
+static int fetch_atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *old,
+                        uint64_t address, handle_t *local_handle, handle_t *handle,
+                        mca_btl_base_atomic_op_t op, uint64_t operand, int flags, int order,
+                        COMPLETION)
 {
-    ferry_remote_t *remote;
-    transfer_t *it;
     uint32_t ours;
 
     (void)btl, (void)order;
@@ -138,56 +186,49 @@ static int fetch_atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *
     case MCA_BTL_ATOMIC_SWAP: ours = FERRY_ATOMIC_SWAP; break;
     default: return OPAL_ERR_NOT_SUPPORTED;
     }
-    if (!(it = begin(endpoint, old, local_handle, handle, &remote, callback, callback_context, data)))
-        return OPAL_ERR_OUT_OF_RESOURCE;
-    return end(it, remote, ferry_atomic(context, remote, address - handle->base, width(flags), ours,
-                                        operand, old, it->done), old != NULL);
+    return begin(handle, (order_t){TRANSFER(ATOMIC, width(flags)), .op = ours, .operand = operand,
+                                   .local = old, .local_handle = local_handle});
 }
 
-static int atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, uint64_t address, handle_t *handle,
-                  mca_btl_base_atomic_op_t op, uint64_t operand, int flags, int order, COMPLETION)
+static int atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, uint64_t address,
+                  handle_t *handle, mca_btl_base_atomic_op_t op, uint64_t operand, int flags,
+                  int order, COMPLETION)
 {
     return fetch_atomic(btl, endpoint, NULL, address, NULL, handle, op, operand, flags, order,
                         callback, callback_context, data);
 }
 
-static int compare_swap(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *old, uint64_t address,
-                        handle_t *local_handle, handle_t *handle, uint64_t expected, uint64_t value,
-                        int flags, int order, COMPLETION)
+static int compare_swap(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *old,
+                        uint64_t address, handle_t *local_handle, handle_t *handle,
+                        uint64_t expected, uint64_t value, int flags, int order, COMPLETION)
 {
-    ferry_remote_t *remote;
-    transfer_t *it = begin(endpoint, old, local_handle, handle, &remote, callback, callback_context, data);
-
     (void)btl, (void)order;
-    if (!it)
-        return OPAL_ERR_OUT_OF_RESOURCE;
-    return end(it, remote, ferry_compare_swap(context, remote, address - handle->base, width(flags),
-                                              expected, value, old, it->done), true);
+    return begin(handle, (order_t){TRANSFER(COMPARE_SWAP, width(flags)), .expected = expected,
+                                   .operand = value, .local = old, .local_handle = local_handle});
 }
 
 /* Looks at up to `most` transfers, and puts those that go on behind the others. */
 static int call_back(size_t most)
 {
+    size_t left = opal_list_get_size(&under_way);
     int finished = 0;
+    transfer_t *it;
 
-    for (size_t left = opal_list_get_size(&under_way); left > 0 && most > 0; left--, most--) {
+    for (; left > 0 && most > 0 && (it = take_first(&under_way)) != NULL; left--, most--) {
+        const order_t *order = &it->order;
         bool is_done = false;
-        transfer_t *it;
-        int code;
 
-        OPAL_THREAD_LOCK(&lock);
-        it = (transfer_t *)opal_list_remove_first(&under_way);
-        OPAL_THREAD_UNLOCK(&lock);
-        if (!it)
-            break;
-        code = ferry_completion_test(it->done, &is_done) ? fail("lost a transfer") : OPAL_SUCCESS;
+        if (ferry_completion_test(it->done, &is_done) != FERRY_OK)
+            it->code = fail("lost a transfer");
         if (!is_done) {
-            queue(it);
+            append(&under_way, it);
             continue;
         }
-        it->callback(&module, it->endpoint, it->local, it->local_handle, it->callback_context,
-                     it->data, code);
+        if (order->callback)
+            order->callback(&module, order->endpoint, order->local, order->local_handle,
+                            order->callback_context, order->data, it->code);
         ferry_completion_free(it->done);
+        ferry_remote_free(it->remote);
         OBJ_RELEASE(it);
         finished++;
     }
@@ -196,12 +237,20 @@ static int call_back(size_t most)
 
 int rdma_progress(void)
 {
-    return call_back(TESTS_AT_ONCE);
+    size_t left = opal_list_get_size(&unstarted);
+    transfer_t *it;
+
+    for (size_t looks = 0; looks < left && looks < LOOKS_AT_ONCE; looks++)
+        if ((it = take_first(&unstarted)) != NULL)
+            advance(it);
+    return call_back(LOOKS_AT_ONCE);
 }
 
 static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
 {
     (void)btl;
+    while (__atomic_load_n(&unstarted_count, __ATOMIC_ACQUIRE) > 0)
+        opal_progress();
     if (ferry_flush(context, endpoint ? (int64_t)rank_of(endpoint) : FERRY_ALL_RANKS) != FERRY_OK)
         return fail("cannot flush");
     call_back(SIZE_MAX);
@@ -210,6 +259,7 @@ static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
 
 void rdma_install(void)
 {
+    OBJ_CONSTRUCT(&unstarted, opal_list_t);
     OBJ_CONSTRUCT(&under_way, opal_list_t);
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_RDMA_FLUSH | MCA_BTL_FLAGS_ATOMIC_OPS
                         | MCA_BTL_FLAGS_ATOMIC_FOPS;

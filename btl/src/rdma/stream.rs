@@ -45,6 +45,17 @@ impl Request {
 }
 
 impl Context {
+    /// How many bytes one put or get, or any atomic, could move now without waiting for the target
+    /// to catch up. At 0, make progress.
+    pub fn room(&mut self, remote: &Remote) -> Result<usize> {
+        let id = self.stream_to(remote)?;
+        self.core.links[id].check()?;
+        let (last, limit) = (self.core.links[id].stream.last(), self.core.body_limit(id));
+        let standing = self.core.standing(id);
+        let frames = (WINDOW - 1).saturating_sub(last.saturating_sub(standing.done));
+        Ok((frames as usize * limit).min(REPLY_CREDIT.saturating_sub(standing.reply_bytes)))
+    }
+
     /// The link that carries requests for `remote`.
     #[inline]
     pub(super) fn stream_to(&mut self, remote: &Remote) -> Result<LinkId> {

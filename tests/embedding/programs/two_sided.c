@@ -46,6 +46,25 @@ static void flood(MPI_Comm comm)
     free(items);
 }
 
+/* Each arrival starts a get, and none may wait inside the one before. */
+static void many_large(void)
+{
+    enum { MESSAGES = 20000, BYTES = 20 << 10 };
+    static MPI_Request requests[MESSAGES];
+    char *bytes = calloc(rank == 1 ? MESSAGES : 1, BYTES);
+
+    bytes[BYTES - 1] = rank == 0;
+    for (size_t i = 0; rank == 1 && i < MESSAGES; i++)
+        MPI_Irecv(bytes + i * BYTES, BYTES, MPI_BYTE, 0, 2, MPI_COMM_WORLD, &requests[i]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; rank == 0 && i < MESSAGES; i++)
+        MPI_Isend(bytes, BYTES, MPI_BYTE, 1, 2, MPI_COMM_WORLD, &requests[i]);
+    MPI_Waitall(rank < 2 ? MESSAGES : 0, requests, MPI_STATUSES_IGNORE);
+    for (size_t i = 1; rank == 1 && i <= MESSAGES; i++)
+        CHECK(bytes[i * BYTES - 1] == 1);
+    free(bytes);
+}
+
 static void *traffic(void *communicator)
 {
     const int counts[] = {0, 1, 60, 2060, 4090, 4096, 16384, 100001, LONGEST};
@@ -74,6 +93,7 @@ int main(int argc, char **argv)
     pthread_create(&thread, NULL, traffic, &comms[1]);
     traffic(&comms[0]);
     pthread_join(thread, NULL);
+    many_large();
     MPI_Finalize();
     printf("rank %d is content\n", rank);
     return 0;
