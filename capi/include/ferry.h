@@ -1130,6 +1130,14 @@ enum ferry_status_t ferry_get(const struct ferry_context_t *context,
                               const struct ferry_completion_t *done);
 
 /**
+ * How many bytes one put or get, or any atomic, could move now. Beyond that, the call waits for the
+ * target to catch up.
+ */
+enum ferry_status_t ferry_room(const struct ferry_context_t *context,
+                               const struct ferry_remote_t *remote,
+                               size_t *bytes);
+
+/**
  * Starts a ferry_atomic_t on the aligned word of `width` bytes, 4 or 8, at `offset`. Unless `old`
  * is NULL, it gets the word's old value as the result of ferry_get does.
  */

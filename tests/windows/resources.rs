@@ -17,7 +17,8 @@ fn descriptors() -> u64 {
 
 #[test]
 fn ten_thousand_windows_and_contexts_leave_nothing() {
-    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).run(|job, _, _| {
+    // A link takes a ring, and a descriptor for it, whenever it first gets busy.
+    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).config("rings=off").run(|job, _, _| {
         let churn = |windows: usize| {
             for flavor in FLAVORS.into_iter().cycle().take(windows) {
                 let (mut ctx, other) = (job.context().unwrap(), 1 - job.rank());
