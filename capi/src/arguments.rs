@@ -49,10 +49,10 @@ pub(crate) unsafe fn bytes_mut<'a>(
     name: &'static str,
 ) -> Outcome<&'a mut [u8]> {
     check_buffer(bytes, len, name)?;
-    // SAFETY: the caller's promise.
     Ok(if len == 0 {
         &mut []
     } else {
+        // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts_mut(bytes.cast(), len) }
     })
 }

@@ -103,9 +103,9 @@ pub unsafe extern "C" fn ferry_engine_add_peer(
     length: usize,
     rank: Option<&mut MaybeUninit<usize>>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     guard(|| {
         give(rank, "rank", || {
+            // SAFETY: the caller's promise.
             Ok(engine_of(engine)?.add_peer(unsafe { slice(address.cast(), length, "address")? })?)
         })
     })
@@ -120,8 +120,8 @@ pub unsafe extern "C" fn ferry_engine_counter(
     counter: *const c_char,
     value: Option<&mut MaybeUninit<u64>>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     guard(|| {
+        // SAFETY: the caller's promise.
         give(value, "value", || unsafe { sum(&engine_of(engine)?.stats(), transport, counter) })
     })
 }
@@ -134,8 +134,8 @@ pub unsafe extern "C" fn ferry_context_counter(
     counter: *const c_char,
     value: Option<&mut MaybeUninit<u64>>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     on(context, |context| {
+        // SAFETY: the caller's promise.
         give(value, "value", || unsafe { sum(&context.stats(), transport, counter) })
     })
 }

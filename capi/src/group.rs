@@ -137,8 +137,8 @@ pub unsafe extern "C" fn ferry_allgather(
     length: usize,
     all: *mut c_void,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise, and `mine` is read before `all` is written.
     on(context, |context| {
+        // SAFETY: the caller's promise, and `mine` is read before `all` is written.
         ferry_group_t::with(group, |group| unsafe {
             let parts = group.allgather(context, slice(mine.cast(), length, "mine")?)?;
             if parts.iter().any(|part| part.len() != length) {

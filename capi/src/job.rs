@@ -25,8 +25,8 @@ pub unsafe extern "C" fn ferry_job_init(
     bootstrap: *const ferry_bootstrap_t,
     job: Option<&mut MaybeUninit<*mut ferry_job_t>>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     guard(|| {
+        // SAFETY: the caller's promise.
         give(job, "job", || unsafe {
             let (options, _) = read_options(options)?;
             let job = Arc::new(match bootstrap.is_null() {

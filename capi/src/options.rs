@@ -64,8 +64,8 @@ pub struct ferry_bootstrap_t {
 /// Fails if `config` could not be read as a config string, or as hints.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_config_check(config: *const c_char) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     guard(|| {
+        // SAFETY: the caller's promise.
         Ok(Config::parse(unsafe { text(config, "config")? })
             .map(drop)
             .map_err(ferry_btl::Error::from)?)

@@ -59,8 +59,8 @@ pub unsafe extern "C" fn ferry_window_post(
     count: usize,
     assertions: u32,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     on_window(window, context, |window, via| {
+        // SAFETY: the caller's promise.
         Ok(window.post(via, unsafe { slice(origins, count, "origins")? }, asserted(assertions)?)?)
     })
 }
@@ -74,10 +74,10 @@ pub unsafe extern "C" fn ferry_window_start(
     count: usize,
     assertions: u32,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     on_window(window, context, |window, via| {
         Ok(window.start(
             via,
+            // SAFETY: the caller's promise.
             unsafe { slice(targets, count, "targets")? },
             asserted(assertions)?,
         )?)

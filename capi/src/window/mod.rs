@@ -107,9 +107,9 @@ pub unsafe extern "C" fn ferry_window_new(
     hints: *const c_char,
     window: Option<&mut MaybeUninit<*mut ferry_window_t>>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
     guard(|| {
         give(window, "window", || {
+            // SAFETY: the caller's promise.
             ferry_group_t::with(group, |group| unsafe {
                 let parts = [
                     Part::allocate(size, unit),

@@ -176,11 +176,11 @@ impl<T: Item> Window<T> {
             ));
         }
         self.lock(via, self.rank(), Lock::Exclusive, |_| {
-            // SAFETY: `&mut self` keeps this process out, and the lock keeps out peers with locks.
-            // Other epochs need this rank inside a scope of its own.
             Ok(work(if len == 0 {
                 &mut []
             } else {
+                // SAFETY: `&mut self` keeps this process out, and the lock keeps out peers with locks.
+                // Other epochs need this rank inside a scope of its own.
                 unsafe { std::slice::from_raw_parts_mut(base, len) }
             }))
         })

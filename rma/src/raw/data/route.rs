@@ -45,8 +45,8 @@ impl RawWindow {
             }
         }
         let must_keep_order = self.is_ordered && via.is_bound() && target.base.is_null();
-        // SAFETY: the caller's promise.
         let mut start = || {
+            // SAFETY: the caller's promise.
             via.with(self.engine(), |context| unsafe {
                 self.start_operation(context, target, &operation)
             })

@@ -53,10 +53,12 @@ impl<'a> Work<'a> {
     /// Visits its blocks with what their offsets count from. `None` at one that is not exposed.
     #[inline(always)]
     fn visit(&self, view: &View<'_>, mut visit: impl FnMut(&Stride, *mut u8)) -> Option<()> {
-        let mut whole = |stride: &Stride| match stride.span()? {
+        let mut whole = |stride: &Stride| {
+            let span = stride.span()?;
             // A piece of a pair that is all padding touches nothing.
-            span if span.is_empty() => Some(visit(stride, std::ptr::null_mut())),
-            span => view.base_of(span).map(|base| visit(stride, base)),
+            let base =
+                if span.is_empty() { Some(std::ptr::null_mut()) } else { view.base_of(span) };
+            base.map(|base| visit(stride, base))
         };
         if let Some(run) = &self.run {
             return whole(run);
