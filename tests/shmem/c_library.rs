@@ -53,6 +53,15 @@ fn waits_locks_and_order_hold_while_peers_compute() {
 }
 
 #[test]
+fn a_loop_of_calls_does_not_hold_up_what_it_waits_for() {
+    let program = build("polling", &[]);
+    passes(2, "self,tcp", &program, &["fence"]);
+    for call in ["signal_fetch", "test"] {
+        passes(2, "self,tcp; progress_thread=off", &program, &[call]);
+    }
+}
+
+#[test]
 fn threads_share_contexts_or_have_their_own() {
     passes_everywhere(2, "threads");
 }

@@ -23,7 +23,7 @@ pub fn job(pes: usize, transports: &str, program: &Path) -> Command {
     let odd = if transports == "mixed" { "self,tcp" } else { transports };
     let even = if transports == "mixed" { "self,posix,cma,tcp" } else { transports };
     let script = format!(
-        r#"[ $((PMI_RANK % 2)) = 0 ] && t={even} || t={odd}
+        r#"[ $((PMI_RANK % 2)) = 0 ] && t='{even}' || t='{odd}'
         FERRY_CONFIG="transports=$t; devices=lo; stats=on" exec "$@""#
     );
     let mut command = Command::new(installed("bin/ferry"));

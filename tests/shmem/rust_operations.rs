@@ -200,14 +200,29 @@ fn bad_arguments_are_errors_and_change_nothing() {
 }
 
 #[test]
-fn a_wait_ends_when_its_peer_is_lost() {
+fn every_wait_ends_once_a_peer_is_lost() {
     let outputs = Launch::new(2).on(&["self,posix", "self,tcp"]).keep_going().fails(|set| {
         let shmem = Shmem::init(&set.config).unwrap();
+        let flag = shmem.allocate::<u32>(1).unwrap();
         if shmem.pe() == 1 {
+            // Once PE 0 needs nothing more of this one.
+            flag.wait_until(0, |value| value == 1).unwrap();
             std::process::exit(3);
         }
-        let error = shmem.world().sync().unwrap_err();
-        assert!(matches!(error, Error::Engine(ferry::Error::PeerLost { rank: 1, .. })), "{error}");
+        // Its target may be gone before it acknowledges.
+        let _ = shmem.context().unwrap().put(&flag, 0, &[1], 1);
+        let is_lost = |error| {
+            assert!(
+                matches!(error, Error::Engine(ferry::Error::PeerLost { rank: 1, .. })),
+                "{error}"
+            );
+        };
+        for _ in 0..2 {
+            is_lost(shmem.world().sync().unwrap_err());
+            is_lost(flag.wait_until(0, |value| value == 1).unwrap_err());
+        }
+        drop(flag);
+        is_lost(shmem.finalize().unwrap_err());
     });
     outputs.iter().for_each(|output| assert_eq!(output.finished(), [0], "{output}"));
 }

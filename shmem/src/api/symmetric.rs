@@ -13,7 +13,8 @@ impl<T: FromBytes + IntoBytes + Immutable + Copy + Send + Sync> Plain for T {}
 /// [`Context`](super::Context) reaches any PE's.
 ///
 /// Dropping it is a local act, which every PE does before the same later allocation. Peers may go
-/// on using this PE's copy until then.
+/// on using this PE's copy until then. That allocation completes no context's operations, so
+/// [quiet](super::Context::quiet) those that wrote to the array, or they may land in the next one.
 pub struct Symmetric<'a, T> {
     pub(super) runtime: &'a Runtime,
     start: *mut T,

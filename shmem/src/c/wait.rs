@@ -205,7 +205,10 @@ pub(super) extern "C" fn test<T: Copy + Ord>(
 
 pub(super) extern "C" fn signal_fetch(signal: *const u64, call: Call) -> u64 {
     call.run(|| {
-        runtime()?.base.check_words(signal, 1)?;
+        let base = &runtime()?.base;
+        base.check_words(signal, 1)?;
+        // Programs call it in a loop, as they do a test.
+        base.poll()?;
         // SAFETY: it was just checked.
         Ok(unsafe { load(signal) })
     })

@@ -17,6 +17,8 @@ pub(crate) struct Channel {
     started: AtomicU64,
     /// What `started` was before a flush that has ended.
     completed: AtomicU64,
+    /// What `started` was before a fence or a flush that has ended.
+    ordered: AtomicU64,
     carrier: Carrier,
     pub(crate) team: Arc<Team>,
 }
@@ -72,8 +74,8 @@ impl Channel {
     }
 
     fn carried_by(team: &Arc<Team>, carrier: Carrier) -> Self {
-        let (started, completed) = Default::default();
-        Self { heaps: team.heaps.clone(), started, completed, carrier, team: team.clone() }
+        let (started, completed, ordered) = Default::default();
+        Self { heaps: team.heaps.clone(), started, completed, ordered, carrier, team: team.clone() }
     }
 
     #[inline]
@@ -142,6 +144,7 @@ impl Channel {
         self.with_context(|context| {
             let started = self.started.load(Relaxed);
             context.flush_all()?;
+            self.ordered.fetch_max(started, Release);
             self.completed.fetch_max(started, Release);
             Ok(())
         })
@@ -153,16 +156,22 @@ impl Channel {
         if self.try_fence() { Ok(()) } else { self.fence_requests() }
     }
 
-    /// A [fence](Self::fence), if only loads and stores need one.
+    /// A [fence](Self::fence), if only loads and stores need one. It leaves the engine's context
+    /// alone, since the progress thread does not send for one that is in use.
     #[inline(always)]
     pub(crate) fn try_fence(&self) -> bool {
         fence(AcqRel);
-        self.is_quiet()
+        self.ordered.load(Acquire) == self.started.load(Relaxed)
     }
 
     #[inline(never)]
     fn fence_requests(&self) -> Result<()> {
-        self.with_context(Context::fence)
+        self.with_context(|context| {
+            let started = self.started.load(Relaxed);
+            context.fence()?;
+            self.ordered.fetch_max(started, Release);
+            Ok(())
+        })
     }
 
     /// Sends what waits for company, because a peer is about to wait for it.

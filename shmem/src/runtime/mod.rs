@@ -27,7 +27,7 @@ use allocator::Allocator;
 use ferry_btl::{Engine, Job, SharedContext};
 use memory::Memory;
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// One PE.
 pub(crate) struct Runtime {
@@ -51,6 +51,8 @@ pub(crate) struct Base {
     /// The engine's context behind the default one.
     context: SharedContext,
     slots: barrier::Slots,
+    /// The first loss of a PE that a wait saw. The engine reports each only once.
+    loss: OnceLock<ferry_btl::Error>,
 }
 
 impl Runtime {
@@ -65,8 +67,8 @@ impl Runtime {
         let context = channel::new_shared_context(&engine)?;
         let memory = Memory::exchange(job.world(), &mut *context.lock()?, heap_size, program)?;
         let default = engine.shared_context(context.id())?;
-        let base =
-            Arc::new(Base { engine, memory, is_threaded, context, slots: Default::default() });
+        let (slots, loss) = Default::default();
+        let base = Arc::new(Base { engine, memory, is_threaded, context, slots, loss });
         let world = Team::world(&base, job.world())?;
         Ok(Self {
             default: Channel::on(&world, default),

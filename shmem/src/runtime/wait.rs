@@ -39,10 +39,14 @@ impl Base {
         &self,
         work: impl FnOnce(&mut Context) -> ferry_btl::Result<T>,
     ) -> Result<T> {
-        Ok(match self.is_threaded {
+        let outcome = match self.is_threaded {
             true => self.engine.with_bound(work)?,
             false => work(&mut *self.context.lock()?),
-        }?)
+        };
+        if let Err(loss @ ferry_btl::Error::PeerLost { .. }) = &outcome {
+            self.loss.get_or_init(|| loss.clone());
+        }
+        Ok(outcome?)
     }
 
     /// Serves peers and sends what is queued until `is_ready`, which watches `address`, says so.
@@ -74,9 +78,10 @@ impl Base {
             context.wait_until(|| {
                 self.engine.drive_shared();
                 was_ready = was_ready || is_ready();
-                was_ready
+                was_ready || self.loss.get().is_some()
             })
-        })
+        })?;
+        self.loss.get().filter(|_| !was_ready).map_or(Ok(()), |loss| Err(loss.clone().into()))
     }
 
     /// One round of what a wait does, for a test that failed.
