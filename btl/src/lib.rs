@@ -26,7 +26,7 @@ pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedCont
 pub use engine::{Engine, EngineOptions, OwnedEngine, Pollers, Spread};
 pub use error::{Error, Result};
 pub use job::{Activity, Job};
-pub use memory::{MemoryKind, Region, Remote, RemoteKey};
+pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};
 pub use message::{
     Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
     Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,
@@ -34,6 +34,7 @@ pub use message::{
 pub use os::full_fence;
 pub use pending::Pending;
 pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
+pub use uct::report_freed;
 
 /// A process, by its place among an engine's peers. In a [`Job`] it is the launcher's rank.
 pub type Rank = usize;

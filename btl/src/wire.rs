@@ -142,6 +142,8 @@ pub(crate) mod verb {
     pub(crate) const CALL: u16 = 3;
     /// A call that later requests may overtake.
     pub(crate) const CALL_ASIDE: u16 = 4;
+    /// The reply has the region's `LaneKeys` for each lane of its owner.
+    pub(crate) const KEYS: u16 = 5;
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

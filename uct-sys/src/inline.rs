@@ -36,6 +36,19 @@ through_the_table! {
     uct_ep_get_zcopy = ep_get_zcopy(ep: uct_ep_h => (*ep).iface,
         iov: *const uct_iov_t, count: usize, address: u64, key: uct_rkey_t,
         done: *mut uct_completion_t) -> ucs_status_t;
+    uct_ep_put_bcopy = ep_put_bcopy(ep: uct_ep_h => (*ep).iface,
+        pack: uct_pack_callback_t, arg: *mut c_void, address: u64, key: uct_rkey_t) -> isize;
+    uct_ep_get_bcopy = ep_get_bcopy(ep: uct_ep_h => (*ep).iface,
+        unpack: uct_unpack_callback_t, arg: *mut c_void, length: usize, address: u64,
+        key: uct_rkey_t, done: *mut uct_completion_t) -> ucs_status_t;
+    uct_ep_atomic64_fetch = ep_atomic64_fetch(ep: uct_ep_h => (*ep).iface,
+        op: uct_atomic_op_t, value: u64, old: *mut u64, address: u64, key: uct_rkey_t,
+        done: *mut uct_completion_t) -> ucs_status_t;
+    uct_ep_atomic_cswap64 = ep_atomic_cswap64(ep: uct_ep_h => (*ep).iface,
+        expected: u64, new: u64, address: u64, key: uct_rkey_t, old: *mut u64,
+        done: *mut uct_completion_t) -> ucs_status_t;
+    uct_ep_flush = ep_flush(ep: uct_ep_h => (*ep).iface,
+        flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
     uct_iface_flush = iface_flush(iface: uct_iface_h => iface,
         flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
     uct_iface_progress_enable = iface_progress_enable(iface: uct_iface_h => iface, flags: c_uint);

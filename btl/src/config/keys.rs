@@ -6,7 +6,7 @@ use super::ConfigError;
 use super::selector::{Names, Selector};
 use super::syntax::Value;
 use super::values::{
-    Choice, Count, CountOrAuto, Directory, Kind, Size, SizeOrAuto, Subset, Switch,
+    Address, Choice, Count, CountOrAuto, Directory, Kind, Size, SizeOrAuto, Subset, Switch,
 };
 
 /// One row of the table, with the field's type erased.
@@ -98,6 +98,24 @@ keys! {
     rings: bool = "on", Switch,
         "Give a busy pair of contexts on one host a ring of its own, of 273 KiB, in place of the \
          queue that all senders share.";
+    rdma_threshold: usize = "0", Size { min: 0 },
+        "Puts and gets from this size on are carried out by a NIC that can. Smaller ones travel \
+         together as messages, which raises their rate but needs the target's CPU.";
+    stripe_threshold: usize = "256k", Size { min: 0 },
+        "Puts and gets from this size on are spread over all the devices that `devices` names.";
+    memory_hooks: &'static str = "ucm", Choice(&["ucm", "external", "none"]),
+        "How the registration cache learns of freed memory: UCX patches the C library (ucm), or \
+         the host reports every release (external). With none, nothing is cached.";
+    rcache_bytes: usize = "inf", Size { min: 0 },
+        "The most bytes that the registration cache of one NIC keeps pinned.";
+    rcache_entries: usize = "128k", Size { min: 0 },
+        "The most registrations that it keeps.";
+    bootstrap: &'static str = "auto", Choice(&["auto", "single", "pmi1", "pmix", "rendezvous"]),
+        "How the ranks of a job find each other. With auto, the environment decides.";
+    bootstrap_address: String = "''", Address,
+        "Where rank 0 of a rendezvous listens. When empty, FERRY_RENDEZVOUS says.";
+    bootstrap_timeout: Option<u32> = "auto", CountOrAuto { max: 86_400 },
+        "Seconds that a rendezvous waits for all ranks to arrive. With auto, 60.";
     stats: bool = "off", Switch,
         "Print what each lane carried to standard error at shutdown.";
 

@@ -246,6 +246,36 @@ impl Kind for Subset {
     }
 }
 
+/// `host:port`; `""` is none.
+pub(super) struct Address;
+
+impl Kind for Address {
+    type Field = String;
+
+    fn syntax(&self) -> String {
+        "host:port, or \"\" for none".into()
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<String, ConfigError> {
+        let text = value.quoted().map_or_else(|| value.word(key, &self.syntax()), Ok)?;
+        let has_port = text
+            .rsplit_once(':')
+            .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
+        if text.is_empty() || has_port && text.chars().all(syntax::is_plain) {
+            return Ok(text.into());
+        }
+        Err(ConfigError::bad_value(key, text, format!("it takes {}", self.syntax())))
+    }
+
+    fn show(&self, address: &String) -> String {
+        address.clone()
+    }
+
+    fn write(&self, address: &String) -> String {
+        syntax::quote(address)
+    }
+}
+
 /// A path, kept as typed; `""` is none.
 pub(super) struct Directory;
 

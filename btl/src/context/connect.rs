@@ -5,9 +5,10 @@ use super::link::{Route, State};
 use super::{Core, LinkId, SERVICE};
 use crate::discover::Role;
 use crate::engine::Peer;
-use crate::uct::{Address, DeviceKind, EndpointId};
+use crate::rdma::Rail;
+use crate::uct::{Address, EndpointId, InterfaceId};
 use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
-use crate::{Error, Port, Result};
+use crate::{Error, Port, Rank, Result};
 use ferry_modex::{LaneAddress, Record};
 use std::fmt::Write;
 use std::sync::Arc;
@@ -19,12 +20,18 @@ pub(crate) fn address_of(lane: &LaneAddress) -> Address {
 
 impl Core {
     /// The pairs of our lane and the peer's that should carry messages, best first.
-    pub(crate) fn routes(&self, peer: &Peer) -> Result<Vec<(usize, usize)>> {
+    pub(crate) fn routes(&self, rank: Rank, peer: &Record) -> Result<Vec<(usize, usize)>> {
         let (mut routes, mut report) = (Vec::new(), String::new());
         for (ours, lane) in self.engine.lanes.iter().enumerate() {
             let same =
                 |(_, theirs): &(usize, &LaneAddress)| theirs.transport == lane.device.transport;
-            let mut offered: Vec<_> = peer.record.lanes.iter().enumerate().filter(same).collect();
+            let mut offered: Vec<_> = peer.lanes.iter().enumerate().filter(same).collect();
+            // Devices face each other by name, or else in the order that each side has them.
+            let earlier = self.engine.lanes[..ours]
+                .iter()
+                .filter(|it| it.device.transport == lane.device.transport);
+            let place = earlier.count().checked_rem(offered.len()).unwrap_or(0);
+            offered.rotate_left(place);
             offered.sort_by_key(|(_, theirs)| theirs.device != lane.device.name);
             let why_not = match (lane.role, self.interfaces[ours]) {
                 (Role::Loopback, _) => "it carries only a context's messages to itself",
@@ -39,7 +46,11 @@ impl Core {
             };
             let _ = write!(report, "\n  {}: {why_not}", lane.label());
         }
-        if routes.is_empty() { Err(self.engine.unreachable(peer, report)) } else { Ok(routes) }
+        if routes.is_empty() {
+            Err(self.engine.unreachable(rank, peer, report))
+        } else {
+            Ok(routes)
+        }
     }
 
     #[cold]
@@ -58,18 +69,36 @@ impl Core {
         }
     }
 
-    fn endpoint(&mut self, lane: usize, address: &Address) -> Result<EndpointId, String> {
+    fn polled_interface(&mut self, lane: usize) -> Result<InterfaceId, String> {
         let interface = self.interfaces.get(lane).copied().flatten().ok_or("it is closed")?;
         self.card.wanted_lanes.fetch_or(1 << lane, Release);
         self.poll_wanted_lanes();
+        Ok(interface)
+    }
+
+    fn endpoint(&mut self, lane: usize, address: &Address) -> Result<EndpointId, String> {
+        let interface = self.polled_interface(lane)?;
         self.worker.connect(interface, address).map_err(|cause| cause.to_string())
+    }
+
+    pub(crate) fn rdma_endpoint(
+        &mut self,
+        lane: usize,
+        address: &Address,
+    ) -> Result<EndpointId, String> {
+        let interface = self.polled_interface(lane)?;
+        self.worker.connect_apart(interface, address).map_err(|cause| cause.to_string())
     }
 
     fn add_connected(&mut self, route: Route, address: &Address) -> Result<LinkId, String> {
         let endpoint = self.endpoint(route.lane, address)?;
+        Ok(self.add_link_over(route, endpoint))
+    }
+
+    fn add_link_over(&mut self, route: Route, endpoint: EndpointId) -> LinkId {
         let id = self.add_link(route, endpoint);
         self.links[id].endpoint = Some(endpoint);
-        Ok(id)
+        id
     }
 
     fn own_address(&self, lane: usize) -> Address {
@@ -88,25 +117,12 @@ impl Core {
 
     fn greet(&mut self, peer: Arc<Peer>) -> Result<LinkId> {
         peer.directory(&self.engine);
-        let mut report = String::new();
-        for (lane, peers_lane) in self.routes(&peer)? {
-            let route = Route { peer: peer.clone(), context: SERVICE, lane, peers_lane };
-            match self.add_connected(route, &address_of(&peer.record.lanes[peers_lane])) {
-                Ok(id) => {
-                    let address = self.own_address(lane);
-                    let hello = wire::encode(&Hello {
-                        record: self.engine.address(),
-                        context: self.card.id,
-                        device: &address.device,
-                        interface: &address.interface,
-                        my_lane: lane,
-                        your_lane: peers_lane,
-                        my_link: id,
-                        your_rank: peer.rank,
-                    });
-                    self.send_encoded(id, Kind::Hello, &hello);
-                    return Ok(id);
-                }
+        let (mut routes, mut report) = (self.routes(peer.rank, &peer.record)?, String::new());
+        let preferred = self.rails_among(&routes).first().map(|rail| (rail.lane, rail.peers_lane));
+        routes.sort_by_key(|&route| Some(route) != preferred);
+        for (lane, peers_lane) in routes {
+            match self.greet_on(peer.clone(), Rail { lane, peers_lane }) {
+                Ok(id) => return Ok(id),
                 Err(cause) => {
                     report += &format!("\n  {}: {cause}", self.engine.lanes[lane].label())
                 }
@@ -114,7 +130,53 @@ impl Core {
         }
         self.engine.peers.look_after(&peer);
         peer.check()?;
-        Err(self.engine.unreachable(&peer, report))
+        Err(self.engine.unreachable(peer.rank, &peer.record, report))
+    }
+
+    fn greet_on(
+        &mut self,
+        peer: Arc<Peer>,
+        Rail { lane, peers_lane }: Rail,
+    ) -> Result<LinkId, String> {
+        let (your_rank, theirs) = (peer.rank, address_of(&peer.record.lanes[peers_lane]));
+        let id = self.add_connected(Route { peer, context: SERVICE, lane, peers_lane }, &theirs)?;
+        let address = self.own_address(lane);
+        let hello = wire::encode(&Hello {
+            record: self.engine.address(),
+            context: self.card.id,
+            device: &address.device,
+            interface: &address.interface,
+            my_lane: lane,
+            your_lane: peers_lane,
+            my_link: id,
+            your_rank,
+        });
+        self.send_encoded(id, Kind::Hello, &hello);
+        Ok(id)
+    }
+
+    /// A further link to a service context that has one already. One for RDMA carries no frames,
+    /// so it greets nobody and never opens.
+    #[cold]
+    pub(crate) fn connect_side(
+        &mut self,
+        peer: Arc<Peer>,
+        rail: Rail,
+        for_rdma: bool,
+    ) -> Result<LinkId> {
+        peer.check()?;
+        let Rail { lane, peers_lane } = rail;
+        let action =
+            format!("connect to rank {} by {}", peer.rank, self.engine.lanes[lane].label());
+        let linked = if for_rdma {
+            let endpoint = self.rdma_endpoint(lane, &address_of(&peer.record.lanes[peers_lane]));
+            endpoint.map(|endpoint| {
+                self.add_link_over(Route { peer, context: SERVICE, lane, peers_lane }, endpoint)
+            })
+        } else {
+            self.greet_on(peer, rail)
+        };
+        linked.map_err(|cause| Error::system(action, cause))
     }
 
     fn find(&mut self, port: Port) -> Result<LinkId> {
@@ -160,8 +222,7 @@ impl Core {
         for (lane, interface) in self.interfaces.iter().enumerate() {
             if let Some(interface) = interface.filter(|_| lanes & 1 << lane != 0) {
                 self.worker.poll_interface(interface);
-                self.pace.polls_network |=
-                    self.engine.lanes[lane].device.kind == DeviceKind::Network;
+                self.pace.polls_network |= self.engine.lanes[lane].is_network();
             }
         }
     }
@@ -237,7 +298,7 @@ impl Core {
         if self.card.id != SERVICE || hello.context >= SERVICE || !lane_exists {
             return Err(Malformed);
         }
-        let linked = self.engine.admit(record).and_then(|peer| {
+        let linked = self.engine.admit(&record).and_then(|peer| {
             let (rank, context) = (peer.rank, hello.context);
             let route = Route { peer, context, lane: hello.your_lane, peers_lane: hello.my_lane };
             let id = self.add_connected(route, &Address::new(hello.device, hello.interface));

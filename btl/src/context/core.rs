@@ -8,7 +8,7 @@ use crate::bytes::BufferPool;
 use crate::discover::{Lane, Role};
 use crate::engine::Slot;
 use crate::message::{Sender, Tags};
-use crate::rdma::Copier;
+use crate::rdma::{Copier, Rails};
 use crate::uct::{self, InterfaceId, Worker};
 use crate::{Engine, Error, Result};
 use std::sync::Arc;
@@ -32,6 +32,7 @@ pub(crate) struct Core {
     pub(crate) tags: Tags,
     pub(crate) sender: Sender,
     pub(crate) copier: Copier,
+    pub(crate) rails: Rails,
     /// For blocking calls; several can be waiting at once on a shared context.
     pub(crate) spare_completions: Vec<Completion>,
     /// `None` in the service context itself.
@@ -65,6 +66,13 @@ impl Core {
                 .map_err(|cause| Error::system(format!("open {} for {name}", lane.label()), cause))
         };
         let interfaces = engine.lanes.iter().map(open).collect::<Result<Vec<_>>>()?;
+        for (lane, &interface) in engine.lanes.iter().zip(&interfaces) {
+            if let Some((interface, helper)) =
+                interface.zip(lane.helper.and_then(|lane| interfaces[lane]))
+            {
+                worker.wire_up_over(interface, helper);
+            }
+        }
         let addresses = interfaces.iter().map(|id| id.map(|id| worker.address(id).clone()));
         let wanted_lanes = if id == SERVICE { u32::MAX } else { 0 };
         let mut core = Self {
@@ -79,6 +87,7 @@ impl Core {
             tags: Tags::default(),
             sender: Sender::new(&engine.config),
             copier: Copier::default(),
+            rails: Rails::default(),
             spare_completions: Vec::new(),
             service: engine.contexts.service(),
             pace: Default::default(),
@@ -134,6 +143,8 @@ impl Core {
         !self.sending.is_empty()
             || self.worker.receiver().server.has_parked()
             || self.inbox().has_work()
+            || self.worker.is_stalled()
+            || self.waits_for_nic()
     }
 
     /// Wakes the progress threads of neighbours that say they poll, but do not answer.

@@ -41,11 +41,13 @@ counters! {
     Bytes = "bytes",
     /// Puts, gets and atomics that the target's CPU carried out because no lane could.
     Emulated = "emulated",
+    /// Pieces of puts, gets and atomics that a NIC carried out.
+    Rdma = "rdma",
     /// Frames sent on UCT's short path.
     Short = "short",
     /// Frames sent on UCT's buffered path.
     Bcopy = "bcopy",
-    /// Frames sent on UCT's zero-copy path.
+    /// Frames, and pieces of RDMA, on UCT's zero-copy path.
     Zcopy = "zcopy",
     /// Frames sent through the ring that a busy pair on one host has to itself.
     Ring = "ring",
@@ -94,6 +96,11 @@ impl Counters {
     #[inline]
     pub(crate) fn note(&self, lane: usize, counter: Counter) {
         self.lanes[lane][counter as usize].add(1);
+    }
+
+    #[inline]
+    pub(crate) fn add_bytes(&self, lane: usize, bytes: usize) {
+        self.lanes[lane][Counter::Bytes as usize].add(bytes);
     }
 
     #[inline]

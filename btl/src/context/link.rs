@@ -29,10 +29,10 @@ pub(crate) struct Link {
     pub(crate) copy_limit: usize,
     pub(crate) peer: Arc<Peer>,
     pub(super) context: usize,
-    pub(super) peers_lane: usize,
+    pub(crate) peers_lane: usize,
     /// The receiver's link to us. Only links to or from a service context have one.
     pub(super) twin: LinkId,
-    pub(super) endpoint: Option<EndpointId>,
+    pub(crate) endpoint: Option<EndpointId>,
     pub(super) state: State,
     queue: VecDeque<Frame>,
     pub(crate) queued_bytes: usize,
@@ -122,7 +122,7 @@ impl Link {
     }
 
     pub(crate) fn is_backed_up(&self) -> bool {
-        !self.queue.is_empty()
+        !self.queue.is_empty() || self.stream.is_backed_up()
     }
 }
 
@@ -153,7 +153,8 @@ impl Core {
         }
         let row = &mut self.links_by_port[rank];
         row.resize(row.len().max(column + 1), None);
-        row[column] = Some(id);
+        // Later ones are side links.
+        row[column].get_or_insert(id);
         let frame_limit = match self.worker.frame_limit(like) {
             limit if (LONGEST_PACKET..=64 << 10).contains(&limit) => LONGEST_PACKET,
             limit => limit,
@@ -336,7 +337,7 @@ impl Core {
 
     /// The transport has given up on the link, so its peer is lost to every context.
     #[cold]
-    pub(super) fn lose_link(&mut self, id: LinkId, status: Status) {
+    pub(crate) fn lose_link(&mut self, id: LinkId, status: Status) {
         let link = &self.links[id];
         let cause = format!("{} reports: {status}", self.engine.lanes[link.lane].label());
         self.engine.peers.look_after(&link.peer);

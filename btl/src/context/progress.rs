@@ -54,7 +54,7 @@ impl Core {
         self.poll_wanted_lanes();
         let mut events = if self.sending.is_empty() { 0 } else { self.send_all() };
         events += self.worker.progress();
-        if self.worker.receiver().needs_attention || self.worker.has_broken() {
+        if self.worker.receiver().needs_attention || self.worker.has_news() {
             events += self.attend();
         }
         self.send_reports();
@@ -80,9 +80,12 @@ impl Core {
             self.buffers().give(bytes);
             events += 1;
         }
+        events += self.collect_from_nics();
         while let Some((endpoint, status)) = self.worker.take_broken() {
-            if let Some(id) = self.links.iter().position(|link| link.endpoint == Some(endpoint)) {
-                self.lose_link(id, status);
+            match self.links.iter().position(|link| link.endpoint == Some(endpoint)) {
+                Some(id) if self.links[id].stream.is_to_nic() => self.recover_or_lose(id, status),
+                Some(id) => self.lose_link(id, status),
+                None => {}
             }
             events += 1;
         }
@@ -132,6 +135,8 @@ impl Core {
         }
         self.forget_flushed();
         self.sender.forget_stale_regions();
+        self.worker.check_on_peers();
+        self.engine.regions.nics.reap();
         let waiting = self.has_work();
         if waiting && self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
             self.pace.last_look = Some(Instant::now());
@@ -181,8 +186,11 @@ impl Core {
                 break;
             }
         }
-        let links = self.links_by_port.get(rank).cloned().unwrap_or_default();
-        links.into_iter().flatten().for_each(|id| self.fail_link(id, error.clone()));
+        for id in 0..self.links.len() {
+            if self.links[id].peer.rank == rank {
+                self.fail_link(id, error.clone());
+            }
+        }
         self.inbox().forget(rank);
         1
     }

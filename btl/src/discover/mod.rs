@@ -1,10 +1,13 @@
 //! What UCX offers on this host, and what a config selects of it.
 
+mod lane;
+mod locality;
 mod quirks;
 mod select;
 
 pub use crate::uct::{Capabilities, Limits};
-pub(crate) use select::{Lane, MAX_LANES, Role, Selection};
+pub(crate) use lane::{Lane, MAX_LANES, Role};
+pub(crate) use select::Selection;
 
 use crate::config::Verdict;
 use crate::uct::{self, Device, DomainName, Worker};
@@ -135,7 +138,9 @@ impl Found {
                 info.key_size = domain.key_size;
                 info.maps = domain.maps();
                 info.needs_registration = domain.needs_registration();
-                self.devices.extend(devices);
+                let tuned =
+                    |device: Device| Device { tuning: quirks::tuning(&device.transport), ..device };
+                self.devices.extend(devices.into_iter().map(tuned));
             }
         }
         self.domains.push(info);

@@ -1,5 +1,6 @@
 //! What UCT has no flag for. This is the only place that knows transports by name.
 
+use crate::uct::Tuning;
 use std::ffi::CStr;
 
 /// The order that `any` stands for. A name here is valid in a config even where it is absent.
@@ -52,6 +53,17 @@ pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
         "tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
         "self" | "cma" => &[],
         _ => &[c"SEG_SIZE"],
+    }
+}
+
+/// Where ferry differs from UCX's defaults, unless the user sets the key.
+pub(super) fn tuning(transport: &str) -> Tuning {
+    match transport {
+        // Else the last sends report their end only on request, and the peer may have left by then.
+        "rc_verbs" | "rc_mlx5" => &[(c"TX_CQ_MODERATION", c"0")],
+        // It mostly serves the wire-up, and resends what finds no buffer.
+        "ud_verbs" | "ud_mlx5" => &[(c"RX_QUEUE_LEN", c"512")],
+        _ => &[],
     }
 }
 

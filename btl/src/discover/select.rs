@@ -1,31 +1,12 @@
 //! Turns a config into lanes, and keeps the reason for every choice.
 
-use super::{Found, probe, quirks};
+use super::lane::{Lane, MAX_LANES, Role, label};
+use super::locality::Placement;
+use super::{Found, quirks};
 use crate::config::{ConfigError, Selector, Verdict};
 use crate::uct::{Device, DeviceKind, DomainName};
 use crate::{Config, Error, Result, Spread};
 use std::fmt::Write;
-
-pub(crate) const MAX_LANES: usize = 16;
-/// Below this a handshake or a message header would not fit a frame.
-const SHORTEST_FRAME: usize = 900;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// Carries a context's messages to itself.
-    Loopback,
-    Messages,
-    /// Copies to and from any address of a process on this host.
-    Copies,
-}
-
-/// A transport on a device that the engine uses.
-pub(crate) struct Lane {
-    pub(crate) device: Device,
-    pub(crate) role: Role,
-    /// What must be equal on both ends.
-    pub(crate) settings: String,
-}
 
 pub(super) struct Choice {
     pub(super) device: Device,
@@ -60,16 +41,18 @@ impl Selection {
     pub(super) fn among(found: &Found, config: &Config, spread: Spread) -> Result<Self> {
         check_names(found, config)?;
         let mut devices = found.devices.clone();
-        devices.sort_by_key(|device| {
+        let cpus = ferry_modex::topology::cores().concat();
+        devices.sort_by_cached_key(|device| {
             let transport = position(config.transports.judge(&[&device.transport]));
             let loopback = device.name == quirks::LOOPBACK_DEVICE;
             let by_default = quirks::preference(&device.transport);
-            (transport, by_default, position(judge_device(config, device)), loopback)
+            let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus);
+            (transport, by_default, position(judge_device(config, device)), loopback, placement)
         });
         let mut selection =
             Self { lanes: Vec::new(), choices: Vec::new(), passed_over: String::new() };
         for device in devices {
-            let lane = selection.wanted(&device, config, spread).and_then(|()| Lane::new(&device));
+            let lane = selection.lane_for(&device, config, spread);
             let reason = match &lane {
                 Ok(lane) => lane.purpose().to_owned(),
                 Err(reason) => {
@@ -81,6 +64,7 @@ impl Selection {
             selection.lanes.extend(lane);
             selection.choices.push(Choice { device, selected, reason });
         }
+        selection.find_helpers();
         for domain in &found.domains {
             if let Some(error) = &domain.error {
                 selection.pass_over(&format!("memory domain {}", domain.name), error);
@@ -97,6 +81,62 @@ impl Selection {
 
     fn pass_over(&mut self, what: &str, reason: &str) {
         let _ = write!(self.passed_over, "\n  {what}: {reason}");
+    }
+
+    fn lane_for(&self, device: &Device, config: &Config, spread: Spread) -> Result<Lane, String> {
+        self.wanted(device, config, spread)?;
+        let is_named = matches!(judge_device(config, device), Verdict::Named(_));
+        let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
+        // Every lane on a NIC costs each context megabytes of pinned buffers.
+        let is_nic = device.kind == DeviceKind::Network && device.domain.needs_registration();
+        let mut nics = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.is_network() && lane.device.domain.needs_registration());
+        let first = nics.clone().next().filter(|_| device.kind == DeviceKind::Network);
+        if let Some(first) =
+            first.filter(|first| is_nic && !is_named && first.device.name != device.name)
+        {
+            return Err(format!(
+                "{} is faster or nearer; name both in `devices` to use both",
+                first.device.name
+            ));
+        }
+        let is_beside =
+            |lane: &&Lane| first.is_some() && (!is_nic || lane.device.name == device.name);
+        let served = |by: &Lane| Err(format!("{} already serves the network", by.label()));
+        let beside = nics.clone().find(is_beside).filter(|_| unasked);
+        if let Some(complete) =
+            nics.find(|lane| unasked && is_beside(lane) && !lane.capabilities.needs_wire_up)
+        {
+            return served(complete);
+        }
+        let lane = Lane::new(device, is_named)?;
+        beside.filter(|_| lane.capabilities.needs_wire_up).map_or(Ok(lane), served)
+    }
+
+    /// Gives each lane that needs wire-up one that does not, on its own device if possible.
+    fn find_helpers(&mut self) {
+        let can_help = |lane: &Lane| lane.is_network() && !lane.capabilities.needs_wire_up;
+        if !self.lanes.iter().any(can_help) {
+            let reason = "it connects over ud or tcp; select one of those too";
+            for lane in
+                Vec::from_iter(self.lanes.extract_if(.., |lane| lane.capabilities.needs_wire_up))
+            {
+                self.pass_over(&lane.label(), reason);
+                for choice in self.choices.iter_mut().filter(|it| label(&it.device) == lane.label())
+                {
+                    (choice.selected, choice.reason) = (false, reason.into());
+                }
+            }
+        }
+        for index in 0..self.lanes.len() {
+            let (lane, helpers) =
+                (&self.lanes[index], self.lanes.iter().enumerate().filter(|it| can_help(it.1)));
+            let helper = helpers.min_by_key(|(_, helper)| helper.device.name != lane.device.name);
+            self.lanes[index].helper =
+                helper.filter(|_| lane.capabilities.needs_wire_up).map(|it| it.0);
+        }
     }
 
     /// Everything that can be decided without opening the device, which for tcp opens a port.
@@ -138,62 +178,6 @@ impl Selection {
             }
             _ => Ok(()),
         }
-    }
-}
-
-impl Lane {
-    /// Whether its allocations are files that it writes from end to end.
-    pub(crate) fn fills_its_files(&self) -> bool {
-        quirks::fills_its_files(&self.device.transport)
-    }
-
-    fn new(device: &Device) -> Result<Self, String> {
-        let failed = |cause| format!("it does not open: {cause}");
-        let capabilities = probe(device).map_err(failed)?;
-        let frame = capabilities.messages.bcopy;
-        let role = if quirks::copies_between_processes(&device.transport) {
-            Role::Copies
-        } else if frame == 0 {
-            return Err("it carries no messages".into());
-        } else if !(SHORTEST_FRAME..=quirks::longest_frame(&device.transport)).contains(&frame) {
-            return Err(format!(
-                "its segments of {frame} bytes are unusable; unset UCX's SEG_SIZE"
-            ));
-        } else if capabilities.needs_wire_up {
-            return Err("it needs a wire-up that ferry does not do".into());
-        } else if device.kind == DeviceKind::Loopback {
-            Role::Loopback
-        } else {
-            Role::Messages
-        };
-        let keys = quirks::shared_settings(&device.transport);
-        Ok(Self {
-            device: device.clone(),
-            role,
-            settings: device.describe_settings(keys).map_err(failed)?,
-        })
-    }
-
-    pub(crate) fn label(&self) -> String {
-        label(&self.device)
-    }
-
-    fn purpose(&self) -> &'static str {
-        match self.role {
-            Role::Loopback => "a context's messages to itself",
-            Role::Copies => "put and get on the caller's memory, on this host",
-            Role::Messages if self.device.domain.maps() => {
-                "messages and mapped memory, on this host"
-            }
-            Role::Messages => "messages, and put, get and atomics by message",
-        }
-    }
-}
-
-fn label(device: &Device) -> String {
-    match device.kind {
-        DeviceKind::Network => format!("{} on {}", device.transport, device.name),
-        _ => device.transport.clone(),
     }
 }
 

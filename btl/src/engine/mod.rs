@@ -45,7 +45,7 @@ type Hook = Arc<dyn Fn() -> bool + Send + Sync>;
 /// How to open an engine.
 #[derive(Clone)]
 pub struct EngineOptions {
-    config: Config,
+    pub(crate) config: Config,
     spread: Spread,
     ranks_on_host: usize,
     hook: Option<Hook>,
@@ -161,7 +161,7 @@ impl Engine {
         let engine = OwnedEngine(Self(Arc::new(Shared {
             id,
             rank,
-            regions: RegionTable::new(&lanes, id)?,
+            regions: RegionTable::new(&lanes, id, &config)?,
             config,
             lanes,
             passed_over,

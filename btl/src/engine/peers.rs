@@ -10,13 +10,30 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Peer {
     pub(crate) rank: Rank,
-    pub(crate) record: Record,
+    pub(crate) record: CompactRecord,
     /// Whether it could share memory with us, and its pid means something here.
     pub(crate) is_neighbour: bool,
     directory: OnceLock<Option<PeerDirectory>>,
     /// Whether the kernel lets us copy to and from it; unset until that was tried.
     pub(crate) allows_copies: OnceLock<bool>,
     lost: OnceLock<String>,
+}
+
+/// A decoded record is several times as large, so the bytes are kept until the lanes are needed.
+pub(crate) struct CompactRecord {
+    pub(crate) engine_id: u64,
+    pub(crate) pid: u32,
+    bytes: Box<[u8]>,
+    decoded: OnceLock<Box<Record>>,
+}
+
+impl std::ops::Deref for CompactRecord {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        self.decoded
+            .get_or_init(|| Record::decode(&self.bytes).expect("it was encoded here").into())
+    }
 }
 
 impl Peer {
@@ -131,12 +148,16 @@ impl Engine {
     /// Nothing is connected before first use. Adding a peer again returns the same rank; one that
     /// contacts us first is added then.
     pub fn add_peer(&self, address: &[u8]) -> Result<Rank> {
-        let peer = self.admit(Record::decode(address)?)?;
-        self.check_reachable(&peer)?;
+        let record = Record::decode(address)?;
+        let peer = self.admit(&record)?;
+        if peer.rank != self.rank {
+            let service = self.contexts.service().ok_or(Error::Closed)?;
+            service.lock().routes(peer.rank, &record)?;
+        }
         Ok(peer.rank)
     }
 
-    pub(crate) fn admit(&self, record: Record) -> Result<Arc<Peer>> {
+    pub(crate) fn admit(&self, record: &Record) -> Result<Arc<Peer>> {
         self.check_open()?;
         let mut table = self.peers.table.write();
         if let Some(&rank) = table.by_engine.get(&record.engine_id) {
@@ -145,16 +166,18 @@ impl Engine {
         let rank = table.by_rank.len();
         let refuse = |cause: String| Error::Incompatible { rank, cause };
         if let Some((own, _)) = self.record.get() {
-            own.check_compatible(&record).map_err(|cause| refuse(cause.to_string()))?;
+            own.check_compatible(record).map_err(|cause| refuse(cause.to_string()))?;
         }
         if rank == wire::MOST_SENDERS {
             return Err(refuse(format!("an engine has at most {rank} peers")));
         }
+        let (engine_id, pid, bytes) =
+            (record.engine_id, record.pid, record.encode()?.as_slice().into());
         table.by_engine.insert(record.engine_id, rank);
         let peer = Arc::new(Peer {
             rank,
             is_neighbour: self.host.shares_memory_with(&record.host),
-            record,
+            record: CompactRecord { engine_id, pid, bytes, decoded: OnceLock::new() },
             directory: OnceLock::new(),
             allows_copies: OnceLock::new(),
             lost: OnceLock::new(),
@@ -166,18 +189,11 @@ impl Engine {
         Ok(peer)
     }
 
-    fn check_reachable(&self, peer: &Peer) -> Result<()> {
-        let service = self.contexts.service().ok_or(Error::Closed)?;
-        if peer.rank == self.rank { Ok(()) } else { service.lock().routes(peer).map(drop) }
-    }
-
-    pub(crate) fn unreachable(&self, peer: &Peer, mut report: String) -> Error {
-        let theirs =
-            peer.record.lanes.iter().map(|lane| format!("{} ({})", lane.transport, lane.device));
+    pub(crate) fn unreachable(&self, rank: Rank, peer: &Record, mut report: String) -> Error {
+        let theirs = peer.lanes.iter().map(|lane| format!("{} ({})", lane.transport, lane.device));
         report += &self.passed_over;
-        report +=
-            &format!("\n  rank {} offers: {}", peer.rank, theirs.collect::<Vec<_>>().join(", "));
-        Error::Unreachable { rank: peer.rank, report }
+        report += &format!("\n  rank {rank} offers: {}", theirs.collect::<Vec<_>>().join(", "));
+        Error::Unreachable { rank, report }
     }
 
     pub(crate) fn peer(&self, rank: Rank) -> Result<Arc<Peer>> {

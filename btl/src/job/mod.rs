@@ -27,12 +27,20 @@ impl Job {
     pub fn init(config: &str) -> Result<Self> {
         let config =
             Config::parse(config).and_then(|mut config| config.apply_env().map(|()| config));
-        Self::start(ferry_modex::detect()?, config.map(EngineOptions::new).map_err(Into::into))
+        let bootstrap = start::bootstrap(config.as_ref().unwrap_or(&Config::default()));
+        match (bootstrap, config) {
+            (Ok(bootstrap), config) => {
+                Self::start(bootstrap, config.map(EngineOptions::new).map_err(Into::into))
+            }
+            // The config may have been about to name another.
+            (Err(_), Err(error)) => Err(error.into()),
+            (Err(error), Ok(_)) => Err(error),
+        }
     }
 
     /// As [`Self::init`], with options that are taken as they are.
     pub fn with_options(options: EngineOptions) -> Result<Self> {
-        Self::start(ferry_modex::detect()?, Ok(options))
+        Self::start(start::bootstrap(&options.config)?, Ok(options))
     }
 
     /// As [`Self::with_options`], among the ranks of the embedder's own bootstrap.

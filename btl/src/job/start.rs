@@ -2,8 +2,9 @@
 //! on taking part and says why, so that nobody waits for it.
 
 use super::Job;
-use crate::{Engine, EngineOptions, Error, Group, Result, Spread};
-use ferry_modex::{Bootstrap, Host};
+use crate::{Config, Engine, EngineOptions, Error, Group, Result, Spread};
+use ferry_modex::{Bootstrap, Choice, Host, Options};
+use std::time::Duration;
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
@@ -23,6 +24,20 @@ impl Job {
         let (world, _) = exchange(&mut *bootstrap, world, |_| Vec::new())?;
         Ok(Self { world, engine, bootstrap: bootstrap.into() })
     }
+}
+
+pub(super) fn bootstrap(config: &Config) -> Result<Box<dyn Bootstrap>> {
+    let choice = match config.bootstrap {
+        "single" => Choice::Single,
+        "pmi1" => Choice::Pmi1,
+        "pmix" => Choice::Pmix,
+        "rendezvous" => Choice::Rendezvous,
+        _ => Choice::Auto,
+    };
+    let mut options = Options::default();
+    options.address = Some(config.bootstrap_address.clone()).filter(|address| !address.is_empty());
+    options.timeout = config.bootstrap_timeout.map(|seconds| Duration::from_secs(seconds.into()));
+    Ok(ferry_modex::open(choice, &options)?)
 }
 
 /// Every rank's bytes if all have succeeded so far, else our own error or the first rank's.

@@ -64,6 +64,8 @@ pub(super) struct Backing {
     pub(super) address: *mut u8,
     pub(super) len: usize,
     pub(super) key: MapKey,
+    /// Whether it is exposed for one transfer, by a peer that will not outstay it.
+    pub(super) is_brief: bool,
     _owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -128,6 +130,6 @@ impl Backing {
     }
 
     pub(super) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
-        Self { address, len, key: MapKey::default(), _owner: Box::new(owner) }
+        Self { address, len, key: MapKey::default(), is_brief: false, _owner: Box::new(owner) }
     }
 }

@@ -3,6 +3,7 @@
 mod backing;
 mod directory;
 mod kind;
+mod nics;
 mod region;
 mod remote;
 mod sparse;
@@ -10,6 +11,8 @@ mod table;
 
 pub(crate) use directory::PeerDirectory;
 pub use kind::MemoryKind;
+pub use nics::RegistrationStats;
+pub(crate) use nics::{Front, LaneKeys, Registration, or_copied};
 pub use region::Region;
 pub use remote::{Remote, RemoteKey};
 pub(crate) use table::{RegionTable, Regions};

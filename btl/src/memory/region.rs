@@ -49,6 +49,14 @@ impl Engine {
         self.region(Backing::kept_by(address, len, ()))
     }
 
+    /// As [`Self::register`], for a payload. A NIC's registration of it comes from the cache, and so
+    /// a peer that came late would still get in.
+    pub(crate) unsafe fn register_briefly(&self, address: *mut u8, len: usize) -> Result<Region> {
+        let mut memory = Backing::kept_by(address, len, ());
+        memory.is_brief = true;
+        self.region(memory)
+    }
+
     fn region(&self, memory: Backing) -> Result<Region> {
         self.check_open()?;
         let memory = Arc::new(memory);

@@ -3,6 +3,7 @@
 use super::check_bounds;
 use super::directory::{self, Page, Pin};
 use crate::engine::{OWN_MEMORY, Peer};
+use crate::rdma::{Rail, RemoteKeys};
 use crate::{Engine, Error, Rank, Result};
 use std::any::Any;
 use std::ptr::{null, null_mut};
@@ -48,6 +49,10 @@ pub struct Remote {
     pub(crate) peer: Arc<Peer>,
     /// The engine that `peer` belongs to.
     pub(crate) opened_by: u64,
+    /// `None` in an engine that has no NIC.
+    pub(crate) nic_keys: Option<Arc<RemoteKeys>>,
+    /// The NIC that applies its 64-bit atomics, in place of a CPU.
+    pub(crate) atomics_on: Option<Rail>,
     page: Option<Arc<Page>>,
     _memory: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -71,6 +76,8 @@ impl Engine {
             lane: OWN_MEMORY,
             peer: peer.clone(),
             opened_by: self.id,
+            nic_keys: self.regions.nics.exist().then(Arc::default),
+            atomics_on: None,
             page: None,
             _memory: None,
         };
@@ -154,6 +161,10 @@ impl Remote {
             return Err(self.stale());
         }
         Ok(self.as_ptr().map(|start| start.wrapping_add(offset)))
+    }
+
+    pub(crate) fn with_atomics_on(&self, rail: Rail) -> Self {
+        Self { atomics_on: Some(rail), ..self.clone() }
     }
 
     /// Whether [`Self::pin`] can succeed at all.

@@ -2,13 +2,16 @@
 
 use super::backing::Backing;
 use super::directory::{Facts, Page, SLOTS};
+use super::nics::{LaneKeys, Nics, Registered};
 use crate::discover::Lane;
-use crate::{Result, Service};
+use crate::{Config, Result, Service};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Exposed {
     generation: u32,
+    /// Before the memory, so that it is dropped first.
+    registered: OnceLock<Box<Registered>>,
     pub(super) memory: Arc<Backing>,
     pub(crate) service: Option<Arc<dyn Service>>,
 }
@@ -29,6 +32,7 @@ pub(crate) struct RegionTable {
     slots: Mutex<Slots>,
     /// Read-locked while requests are carried out, so that no region goes in the middle of one.
     exposed: RwLock<Vec<Option<Exposed>>>,
+    pub(crate) nics: Nics,
 }
 
 struct Slots {
@@ -37,7 +41,7 @@ struct Slots {
     used: usize,
 }
 
-pub(crate) struct Regions<'a>(RwLockReadGuard<'a, Vec<Option<Exposed>>>);
+pub(crate) struct Regions<'a>(RwLockReadGuard<'a, Vec<Option<Exposed>>>, &'a Nics);
 
 impl Regions<'_> {
     #[inline]
@@ -45,18 +49,32 @@ impl Regions<'_> {
         let exposed = self.0.get(slot as usize)?.as_ref();
         exposed.filter(|exposed| exposed.generation == generation)
     }
+
+    /// By lane. The first call registers the region with the NICs.
+    #[cold]
+    pub(crate) fn keys<'r>(&self, region: &'r Exposed) -> &'r [LaneKeys] {
+        let (start, is_brief) = (region.address().addr(), region.memory.is_brief);
+        let register = || Box::new(self.1.register(start..start + region.len(), is_brief));
+        &region.registered.get_or_init(register).by_lane
+    }
 }
 
 impl RegionTable {
-    pub(crate) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
+    pub(crate) fn new(lanes: &[Lane], engine: u64, config: &Config) -> Result<Self> {
         let control = Arc::new(Page::new(lanes, engine)?);
         let slots = Slots { pages: vec![control.clone()], free: Vec::new(), used: 0 };
-        Ok(Self { engine, control, slots: Mutex::new(slots), exposed: RwLock::default() })
+        Ok(Self {
+            engine,
+            control,
+            slots: Mutex::new(slots),
+            exposed: RwLock::default(),
+            nics: Nics::open(lanes, config)?,
+        })
     }
 
     #[inline]
     pub(crate) fn read(&self) -> Regions<'_> {
-        Regions(self.exposed.read())
+        Regions(self.exposed.read(), &self.nics)
     }
 
     pub(super) fn page(&self, slot: usize) -> Arc<Page> {
@@ -74,7 +92,8 @@ impl RegionTable {
         if exposed.len() <= slot {
             exposed.resize_with(slot + 1, || None);
         }
-        exposed[slot] = Some(Exposed { generation, memory, service: None });
+        exposed[slot] =
+            Some(Exposed { generation, registered: OnceLock::new(), memory, service: None });
         Ok((slot, generation))
     }
 

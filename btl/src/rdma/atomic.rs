@@ -1,5 +1,6 @@
 //! Atomics on 32 and 64 bits. A CPU on the target's host applies every one, so they are atomic
-//! against each other on every lane, and against the target's own.
+//! against each other on every lane, and against the target's own. A handle may
+//! [choose a NIC](Context::with_nic_atomics) instead.
 
 use super::Answer;
 use crate::context::Counter;
@@ -178,7 +179,7 @@ impl Context {
         let result = Some(&raw mut old);
         // SAFETY: a mapped atomic is done at once, and another is waited for.
         unsafe {
-            match to.as_ptr() {
+            match to.as_ptr().filter(|_| to.atomics_on.is_none()) {
                 Some(_) => self.start_any(to, offset, code, operands, result, None)?,
                 None => self.blocking(|context, done| {
                     context.start_any(to, offset, code, operands, result, Some(done))
@@ -202,6 +203,13 @@ impl Context {
         let address = to.locate(offset, width)?;
         if !to.key.address().wrapping_add(offset).is_multiple_of(width) {
             return Err(Error::Misaligned { offset, width });
+        }
+        if let Some(rail) = to.atomics_on
+            && let Ok(operands) = <[u64; 2]>::read_from_bytes(operands.as_bytes())
+        {
+            let (op, old) = (OPS.get(usize::from(code)).copied(), old.map(<*mut W>::cast));
+            // SAFETY: the caller's promise, and the word was just checked.
+            return unsafe { self.atomic_by_nic((to, rail), offset, op, operands, old, done) };
         }
         let Some(address) = address else {
             let request = Request { detail: code, ..Request::to(to, verb::ATOMIC, offset) };

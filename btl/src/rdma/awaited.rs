@@ -42,7 +42,7 @@ pub(super) struct Standing {
 }
 
 impl Standing {
-    fn advance(&mut self, done: u64) {
+    pub(super) fn advance(&mut self, done: u64) {
         self.done = self.done.max(done);
         while self.marks.front().is_some_and(|mark| mark.0 <= self.done) {
             if let (Some((_, ticket)), Some(error)) = (self.marks.pop_front(), &self.error) {
@@ -54,7 +54,7 @@ impl Standing {
         }
     }
 
-    fn fail(&mut self, ticket: Option<Ticket>, error: Error) {
+    pub(super) fn fail(&mut self, ticket: Option<Ticket>, error: Error) {
         match ticket {
             Some(ticket) => ticket.fail(error),
             None => drop(self.error.get_or_insert(error)),

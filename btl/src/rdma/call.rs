@@ -164,7 +164,10 @@ impl Context {
             return Ok(());
         };
         self.core.send_batch(id, false);
-        self.wait_for_operations(|context| !context.core.links[id].is_backed_up());
+        self.wait_for_operations(|context| {
+            let mut links = context.core.rails.side_links(rank).chain([id]);
+            !links.any(|id| context.core.links[id].is_backed_up())
+        });
         self.core.links[id].check()
     }
 }

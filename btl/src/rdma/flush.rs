@@ -1,5 +1,5 @@
 //! Completion and order. Stores and kernel copies are done when they return, and requests when the
-//! target says so: UCT's own flush proves nothing about the target.
+//! target says so, and a NIC's puts when a read has followed them: UCT's own flush proves nothing about the target.
 
 use crate::context::{Core, LinkId};
 use crate::{Completion, Context, Port, Rank, Result, os};
@@ -41,11 +41,13 @@ impl Context {
         self.core.mark_flush(rank, false, done);
     }
 
-    /// Whether no request of this context toward `rank` is under way.
+    /// Whether no operation of this context toward `rank` is under way.
     #[inline]
     pub fn is_flushed(&mut self, rank: Rank) -> bool {
-        let link = self.core.existing_link(Port::service(rank));
-        link.is_none_or(|id| self.core.standing(id).done >= self.core.links[id].stream.last())
+        let core = &mut *self.core;
+        let (main, sides) = (core.existing_link(Port::service(rank)), core.rails.side_links(rank));
+        let standings = &core.worker.receiver().awaited.by_link;
+        main.into_iter().chain(sides).all(|id| standings[id].done >= core.links[id].stream.last())
     }
 
     /// Puts, gets, atomics and calls that this context starts toward a rank after this take effect
@@ -57,13 +59,13 @@ impl Context {
             return Ok(());
         }
         // Requests keep their order, so only where another way could overtake them is there a wait.
-        let core = &*self.core;
-        let mut peers = core.unflushed.iter().map(|&id| &core.links[id].peer);
-        if peers.any(|peer| peer.has_direct_access(&core.engine)) {
-            self.flush_all()
-        } else {
-            Ok(())
+        let (core, mut must_wait) = (&mut *self.core, false);
+        for &id in &core.unflushed {
+            let link = &mut core.links[id];
+            link.stream.fenced = link.stream.last();
+            must_wait |= link.stream.is_side || link.peer.has_direct_access(&core.engine);
         }
+        if must_wait { self.flush_all() } else { Ok(()) }
     }
 
     #[inline]
@@ -87,7 +89,8 @@ impl Context {
     }
 
     fn flush_requests(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
-        let outcome = match rank.map(|rank| self.core.existing_link(Port::service(rank))) {
+        let with_one_link = rank.filter(|&rank| self.core.rails.side_links(rank).next().is_none());
+        let outcome = match with_one_link.map(|rank| self.core.existing_link(Port::service(rank))) {
             Some(None) => Ok(()),
             Some(Some(id)) => {
                 let frame = self.core.ask_for_acknowledgement(id, local);
@@ -95,7 +98,7 @@ impl Context {
                 self.core.standing(id).error.take().map_or(Ok(()), Err)
             }
             None => self.blocking(|context, done| {
-                context.core.mark_flush(None, local, done);
+                context.core.mark_flush(rank, local, done);
                 Ok(())
             }),
         };
@@ -112,7 +115,7 @@ impl Context {
 impl Core {
     /// Returns the frame that ends the flush.
     #[inline]
-    fn ask_for_acknowledgement(&mut self, id: LinkId, local: bool) -> u64 {
+    pub(super) fn ask_for_acknowledgement(&mut self, id: LinkId, local: bool) -> u64 {
         let stream = &self.links[id].stream;
         let (frame, asked) = (if local { stream.borrowing } else { stream.last() }, stream.asked);
         if frame > asked && frame > self.standing(id).done {

@@ -1,5 +1,5 @@
 //! One-sided operations. Each takes the best way to its region: a load or store where that is
-//! mapped, a kernel copy on the same host, or else a request that the target's service context
+//! mapped, a kernel copy on the same host, a NIC, or else a request that the target's service context
 //! carries out.
 
 mod atomic;
@@ -7,6 +7,8 @@ mod awaited;
 mod call;
 mod copier;
 mod flush;
+mod nic;
+mod rails;
 mod server;
 mod stream;
 mod transfer;
@@ -16,6 +18,8 @@ pub use awaited::Answer;
 pub(crate) use awaited::Awaited;
 pub use call::{Call, Outcome, Question, Service};
 pub(crate) use copier::Copier;
+pub(crate) use nic::RemoteKeys;
+pub(crate) use rails::{Rail, Rails};
 pub(crate) use server::Server;
 pub(crate) use stream::Stream;
 pub use transfer::Way;

@@ -238,6 +238,10 @@ impl Visit<'_> {
                 };
                 return self.call(request.token, reply_len, serve);
             }
+            (verb::KEYS, _) if fits => {
+                let keys = self.regions.keys(region).as_bytes();
+                self.begin_reply(request.token, status::DONE, keys.len()).push(keys);
+            }
             _ => self.reply(request.token, status::INVALID),
         }
         true

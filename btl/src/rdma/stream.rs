@@ -2,6 +2,7 @@
 //! the target's memory bounded.
 
 use super::awaited::{Answer, Standing};
+use super::nic;
 use crate::bytes::{Buffer, Span};
 use crate::context::{Core, Frame, LinkId};
 use crate::wire::{self, Kind, Request, Word};
@@ -14,21 +15,35 @@ const ACKNOWLEDGE_EVERY: u64 = WINDOW / 4;
 /// The most bytes of replies that are asked for and have not come.
 const REPLY_CREDIT: usize = 2 << 20;
 
-/// Frames are numbered from 1.
+/// Frames are numbered from 1. On a link to a NIC, each operation counts as one.
 #[derive(Default)]
 pub(crate) struct Stream {
     /// The frame after `sent`, while it fills.
     batch: Buffer,
     batch_expects_replies: bool,
-    sent: u64,
+    pub(super) sent: u64,
     /// The last frame that asked for an acknowledgement.
     pub(super) asked: u64,
     /// The last frame that uses a buffer of the caller's.
     pub(super) borrowing: u64,
+    /// The last frame that a fence puts before whatever follows on a side link.
+    pub(super) fenced: u64,
     pub(super) is_listed: bool,
+    pub(super) is_side: bool,
+    pub(super) nic: Option<Box<nic::Queue>>,
 }
 
 impl Stream {
+    /// Whether operations wait for room in a NIC.
+    #[inline]
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.nic.as_ref().is_some_and(|queue| queue.has_unstarted())
+    }
+
+    pub(crate) fn is_to_nic(&self) -> bool {
+        self.nic.is_some()
+    }
+
     /// The frame of the last request.
     #[inline]
     pub(super) fn last(&self) -> u64 {
@@ -100,7 +115,7 @@ impl Core {
     }
 
     #[inline]
-    fn list_as_unflushed(&mut self, id: LinkId) {
+    pub(super) fn list_as_unflushed(&mut self, id: LinkId) {
         if !std::mem::replace(&mut self.links[id].stream.is_listed, true) {
             self.unflushed.push(id);
         }
@@ -183,6 +198,9 @@ impl Core {
     /// Sends the batch; with `acknowledge`, even an empty one. Returns whether it did.
     #[inline]
     pub(crate) fn send_batch(&mut self, id: LinkId, acknowledge: bool) -> bool {
+        if self.links[id].stream.is_to_nic() {
+            return self.feed_nic(id, acknowledge);
+        }
         if self.links[id].stream.batch.len() == 0 && !acknowledge {
             return false;
         }
@@ -192,9 +210,18 @@ impl Core {
         true
     }
 
+    /// No descriptor announces that a NIC has finished.
+    pub(crate) fn waits_for_nic(&self) -> bool {
+        let mut queues = self.unflushed.iter().filter_map(|&id| self.links[id].stream.nic.as_ref());
+        queues.any(|queue| !queue.is_empty())
+    }
+
     pub(crate) fn fail_stream(&mut self, id: LinkId, error: &Error) {
         let unfinished = self.links[id].stream.last() > self.standing(id).done;
         self.links[id].stream.batch.truncate(0);
+        if let Some(queue) = &mut self.links[id].stream.nic {
+            queue.fail_all(error);
+        }
         self.worker.receiver().awaited.fail_link(id, error, unfinished);
     }
 }

@@ -8,7 +8,7 @@ use crate::wire::{Request, verb};
 use crate::{Completion, Context, Remote, Result};
 
 /// Up to here a copy into the batch is cheaper than a frame of its own.
-const LONGEST_BATCHED: usize = 16 << 10;
+pub(super) const LONGEST_BATCHED: usize = 16 << 10;
 
 /// How a context would reach a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,11 @@ pub enum Way {
     Copy,
     /// By requests, which are done only after a flush.
     Requests,
+    /// By a NIC, without the target's CPU. It is done only after a flush, and only a flush or a
+    /// fence orders it against other operations.
+    Rdma,
+    /// By requests on several devices at once; done and ordered as [`Self::Rdma`].
+    Striped,
 }
 
 impl Context {
@@ -110,7 +115,14 @@ impl Context {
         }
         let core = &mut *self.core;
         let Some(directory) = to.peer.mapped_directory().filter(|_| to.is_listed()) else {
-            return Way::Requests;
+            let may_have_rails =
+                to.nic_keys.is_some() || len >= core.engine.config.stripe_threshold;
+            let ours = to.opened_by == core.engine.id && !core.closed;
+            return if may_have_rails && ours {
+                core.way_over_rails(to, len)
+            } else {
+                Way::Requests
+            };
         };
         let worthwhile = len >= core.engine.config.cma_threshold || !directory.control.is_polling();
         let ours = to.opened_by == core.engine.id && !core.closed;
@@ -191,18 +203,22 @@ impl Context {
         mut data: Span,
         done: Option<&Completion>,
     ) -> Result<()> {
-        if self.way(to, data.len) == Way::Copy {
-            // SAFETY: the caller's promise.
-            return unsafe { self.copy_to(to, offset, data.ptr, data.len) };
+        let way = self.way(to, data.len);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if way == Way::Copy {
+                return self.copy_to(to, offset, data.ptr, data.len);
+            }
+            if way == Way::Rdma && self.transfer_by_nic(to, Direction::Put, offset, data, done)? {
+                return Ok(());
+            }
         }
-        let id = self.stream_to(to)?;
-        self.count_emulated(id, Counter::Puts, data.len);
-        let (batched, limit) = (data.len <= LONGEST_BATCHED, self.core.body_limit(id));
+        let mut deal = self.deal(to, way, Counter::Puts, data.len)?;
+        let batched = data.len <= LONGEST_BATCHED;
         while data.len > 0 {
-            self.make_room(id)?;
-            let piece = data.take(limit);
-            let request =
-                Request { body_len: piece.len as u32, ..Request::to(to, verb::PUT, offset) };
+            let (id, len) = self.next_piece(&mut deal, data.len)?;
+            let piece = data.take(len);
+            let request = Request { body_len: len as u32, ..Request::to(to, verb::PUT, offset) };
             // SAFETY: the caller's promise; the whole body is written.
             unsafe {
                 if batched {
@@ -211,7 +227,7 @@ impl Context {
                     self.core.send_borrowing(id, request, piece, data.len == 0, done);
                 }
             }
-            offset += piece.len;
+            offset += len;
         }
         Ok(())
     }
@@ -225,24 +241,62 @@ impl Context {
         len: usize,
         done: Option<&Completion>,
     ) -> Result<()> {
-        if self.way(from, len) == Way::Copy {
-            // SAFETY: the caller's promise.
-            return unsafe { self.copy_from(from, offset, to, len) };
+        let (way, local) = (self.way(from, len), Span { ptr: to, len });
+        // SAFETY: the caller's promise.
+        unsafe {
+            if way == Way::Copy {
+                return self.copy_from(from, offset, to, len);
+            }
+            if way == Way::Rdma
+                && self.transfer_by_nic(from, Direction::Get, offset, local, done)?
+            {
+                return Ok(());
+            }
         }
-        let id = self.stream_to(from)?;
-        self.count_emulated(id, Counter::Gets, len);
-        let limit = self.core.body_limit(id);
-        for start in (0..len).step_by(limit) {
-            self.make_room(id)?;
-            let reply_len = limit.min(len - start) as u32;
-            let request = Request { reply_len, ..Request::to(from, verb::GET, offset + start) };
+        let (mut deal, mut start) = (self.deal(from, way, Counter::Gets, len)?, 0);
+        while start < len {
+            let (id, piece) = self.next_piece(&mut deal, len - start)?;
+            let request =
+                Request { reply_len: piece as u32, ..Request::to(from, verb::GET, offset + start) };
             // SAFETY: the caller's promise; there is no body.
             unsafe { self.core.append(id, request, Answer::Into(to.add(start)), done)? };
-            if len > limit {
+            if piece < len {
                 // One request a frame lets the target send a piece while it reads the next.
                 self.core.send_batch(id, false);
             }
+            start += piece;
         }
         Ok(())
     }
+
+    #[inline]
+    fn deal(&mut self, remote: &Remote, way: Way, counter: Counter, len: usize) -> Result<Deal> {
+        let main = self.stream_to(remote)?;
+        self.count_emulated(main, counter, 0);
+        let stripes =
+            if way == Way::Striped { self.stripes(remote, main, len)? } else { Vec::new() };
+        Ok(Deal { main, stripes, pieces: 0 })
+    }
+
+    /// The link of the next request, which has room for it, and its length.
+    #[inline]
+    fn next_piece(&mut self, deal: &mut Deal, left: usize) -> Result<(LinkId, usize)> {
+        let id = deal
+            .pieces
+            .checked_rem(deal.stripes.len())
+            .map_or(deal.main, |turn| deal.stripes[turn]);
+        deal.pieces += 1;
+        self.make_room(id)?;
+        let len = left.min(self.core.body_limit(id));
+        self.core.card.counters.add_bytes(self.core.links[id].lane, len);
+        Ok((id, len))
+    }
+}
+
+/// The links that the requests of one transfer take in turn.
+struct Deal {
+    main: LinkId,
+    /// Empty unless it is striped.
+    stripes: Vec<LinkId>,
+    pieces: usize,
 }

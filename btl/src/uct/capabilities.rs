@@ -12,6 +12,8 @@ pub struct Limits {
     pub bcopy: usize,
     /// Sent from where it lies.
     pub zcopy: usize,
+    /// The shortest that may be sent from where it lies.
+    pub min_zcopy: usize,
 }
 
 /// What a transport can do on one device, as UCT reports it.
@@ -50,16 +52,19 @@ impl Capabilities {
                 short: limit(sys::UCT_CAN_AM_SHORT, cap.am.max_short),
                 bcopy: limit(sys::UCT_CAN_AM_BCOPY, cap.am.max_bcopy),
                 zcopy: limit(sys::UCT_CAN_AM_ZCOPY, cap.am.max_zcopy),
+                min_zcopy: cap.am.min_zcopy,
             },
             put: Limits {
                 short: limit(sys::UCT_CAN_PUT_SHORT, cap.put.max_short),
                 bcopy: limit(sys::UCT_CAN_PUT_BCOPY, cap.put.max_bcopy),
                 zcopy: limit(sys::UCT_CAN_PUT_ZCOPY, cap.put.max_zcopy),
+                min_zcopy: cap.put.min_zcopy,
             },
             get: Limits {
                 short: limit(sys::UCT_CAN_GET_SHORT, cap.get.max_short),
                 bcopy: limit(sys::UCT_CAN_GET_BCOPY, cap.get.max_bcopy),
                 zcopy: limit(sys::UCT_CAN_GET_ZCOPY, cap.get.max_zcopy),
+                min_zcopy: cap.get.min_zcopy,
             },
             atomics32: atomic_names(cap.atomic32.fop_flags),
             atomics64: atomic_names(cap.atomic64.fop_flags),

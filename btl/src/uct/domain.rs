@@ -37,6 +37,9 @@ pub(crate) enum DeviceKind {
     Accelerator,
 }
 
+/// Keys of UCX, without their prefix, and their values.
+pub(crate) type Tuning = &'static [(&'static CStr, &'static CStr)];
+
 /// One transport on one device.
 #[derive(Clone)]
 pub(crate) struct Device {
@@ -44,6 +47,8 @@ pub(crate) struct Device {
     pub(crate) transport: String,
     pub(crate) name: String,
     pub(crate) kind: DeviceKind,
+    /// Settings of the transport that differ from UCX's defaults.
+    pub(crate) tuning: Tuning,
 }
 
 /// A component's name, with its domains or the reason why it will not list them.
@@ -93,7 +98,10 @@ impl DomainName {
         // SAFETY: each handle is used only after the call that makes it has succeeded.
         unsafe {
             attempt(|| sys::uct_md_config_read(self.handle, null(), null(), &mut config))?;
-            let settings = Settings(config.cast());
+            let mut settings = Settings(config.cast());
+            // Up to UCX 1.15 a NIC's domain has a cache of its own, which would keep a dropped
+            // region open to peers, and install memory hooks unasked.
+            settings.set(c"REG_METHODS", c"direct");
             attempt(|| sys::uct_md_open(self.handle, name.as_ptr(), config, &mut handle))?;
             drop(settings);
             attempt(|| sys::uct_md_query(handle, &mut attr))
@@ -133,6 +141,7 @@ impl Domain {
                 domain: self.clone(),
                 transport: name_in(&found.tl_name),
                 name: name_in(&found.dev_name),
+                tuning: &[],
                 kind: match found.dev_type {
                     sys::UCT_DEVICE_TYPE_SELF => DeviceKind::Loopback,
                     sys::UCT_DEVICE_TYPE_SHM => DeviceKind::SharedMemory,
@@ -172,14 +181,29 @@ impl Device {
             let domain = self.domain.handle;
             sys::uct_md_iface_config_read(domain, transport.as_ptr(), null(), null(), &mut config)
         })?;
-        Ok(Settings(config.cast()))
+        let mut settings = Settings(config.cast());
+        for &(key, value) in self.tuning.iter().filter(|(key, _)| !is_set_by_user(key)) {
+            settings.set(key, value);
+        }
+        Ok(settings)
     }
 }
 
 /// A configuration bundle of UCT.
 pub(super) struct Settings(pub(super) *mut c_void);
 
+fn is_set_by_user(key: &CStr) -> bool {
+    let mut names = std::env::vars_os().map(|(name, _)| name.into_encoded_bytes());
+    names.any(|name| name.starts_with(b"UCX_") && name.ends_with(key.to_bytes()))
+}
+
 impl Settings {
+    /// A key that this version of UCX lacks is ignored.
+    fn set(&mut self, key: &CStr, value: &CStr) {
+        // SAFETY: the bundle is live, and UCT copies the value.
+        unsafe { sys::uct_config_modify(self.0, key.as_ptr(), value.as_ptr()) };
+    }
+
     fn get(&self, key: &CStr) -> Option<String> {
         let mut value = [0; 64];
         // SAFETY: the bundle is live, and UCT writes no more than it is told to.

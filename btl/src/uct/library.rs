@@ -51,7 +51,7 @@ static ON_LOAD: extern "C" fn() = return_signals;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static ON_UNLOAD: extern "C" fn() = restore_log;
+static ON_UNLOAD: extern "C" fn() = leave_ucx;
 
 extern "C" fn return_signals() {
     use libc::{SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGSEGV};
@@ -68,7 +68,8 @@ extern "C" fn return_signals() {
     }
 }
 
-extern "C" fn restore_log() {
+extern "C" fn leave_ucx() {
+    super::hook::remove_all();
     // SAFETY: removes our handler, if there is one.
     unsafe { sys::ferry_uct_redirect_log(None) };
 }

@@ -2,19 +2,27 @@
 
 mod capabilities;
 mod domain;
+mod hook;
 mod library;
 mod memory;
+mod pinned;
 mod ring;
 mod status;
 mod worker;
 
 pub use capabilities::{Capabilities, Limits};
-pub(crate) use domain::{Device, DeviceKind, Domain, DomainName};
+pub(crate) use domain::{Device, DeviceKind, Domain, DomainName, Tuning};
 pub(crate) use ferry_uct_sys::VERSION as VERSION_TEXT;
+pub(crate) use hook::FreeHook;
+pub use hook::report_freed;
 pub(crate) use library::{VERSION, prepare};
 pub(crate) use memory::{Allocation, Mapping};
+pub(crate) use pinned::{NicKey, PackedKey, Pinned};
 pub(crate) use status::{Failure, Status};
-pub(crate) use worker::{Address, Direction, EndpointId, InterfaceId, Path, Receiver, Worker};
+pub(crate) use worker::{
+    Address, Direction, EndpointId, Fetch, Finished, InterfaceId, Path, Place, Receiver, Token,
+    Work, Worker,
+};
 
 /// The text in one of UCT's fixed-size name fields.
 fn name_in(field: &[std::ffi::c_char]) -> String {

@@ -11,6 +11,11 @@ pub(crate) struct Status(pub(super) sys::ucs_status_t);
 impl Status {
     /// Nothing was sent; retry after progress.
     pub(crate) const BUSY: Self = Self(sys::UCS_ERR_NO_RESOURCE);
+    /// What UCT makes of a NIC's refusal of a key.
+    pub(crate) const ACCESS_DENIED: Self = Self(sys::UCS_ERR_CONNECTION_RESET);
+    pub(crate) const IO_ERROR: Self = Self(sys::UCS_ERR_IO_ERROR);
+    pub(super) const UNREACHABLE: Self = Self(sys::UCS_ERR_UNREACHABLE);
+    pub(super) const REJECTED: Self = Self(sys::UCS_ERR_REJECTED);
     pub(super) const TOO_LONG: Self = Self(sys::UCS_ERR_EXCEEDS_LIMIT);
     pub(super) const DISCONNECTED: Self = Self(sys::UCS_ERR_NOT_CONNECTED);
 
@@ -32,6 +37,15 @@ impl fmt::Display for Status {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Failure(pub(super) String);
+
+impl Failure {
+    /// Whether the kernel refused to pin more. UCT has one status for every cause.
+    pub(crate) fn is_for_lack_of_room(&self) -> bool {
+        ["ulimit -l", "Cannot allocate memory", "not permitted"]
+            .iter()
+            .any(|sign| self.0.contains(sign))
+    }
+}
 
 /// Makes a set-up call.
 pub(super) fn attempt(call: impl FnOnce() -> sys::ucs_status_t) -> Result<(), Failure> {

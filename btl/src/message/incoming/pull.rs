@@ -176,11 +176,20 @@ impl Context {
         }
         let (from, start) = (&reading.from, reading.started);
         let way = self.way(from, usize::MAX);
-        if start == from.len() || way == Way::Requests && !self.is_flushed(from.rank()) {
+        let is_ready = match way {
+            Way::Requests | Way::Striped => self.is_flushed(from.rank()),
+            Way::Rdma => self.ask_for_keys(from),
+            _ => true,
+        };
+        if start == from.len() || !is_ready {
             return false;
         }
         let longest = match way {
-            Way::Requests => self.call_limit(from).map_or(PIECE, |limit| REQUESTS * limit),
+            Way::Requests | Way::Striped => {
+                self.call_limit(from).map_or(PIECE, |limit| REQUESTS * limit)
+            }
+            // The NIC keeps no other message waiting, and one registration serves the whole.
+            Way::Rdma => from.len(),
             _ => PIECE,
         };
         let mut piece = start..from.len().min(start + longest);

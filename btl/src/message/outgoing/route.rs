@@ -35,7 +35,9 @@ impl Core {
         match self.engine.config.rendezvous_threshold {
             _ if link.is_to_service() => usize::MAX,
             Some(threshold) => threshold,
-            None if self.copier.reaches(&self.engine, &link.peer) => {
+            None if self.engine.lanes[link.lane].does_rdma()
+                || self.copier.reaches(&self.engine, &link.peer) =>
+            {
                 FRAMES_OF_A_RENDEZVOUS * link.frame_limit
             }
             None => usize::MAX,

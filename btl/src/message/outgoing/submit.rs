@@ -286,7 +286,7 @@ impl Context {
     unsafe fn expose_payload(&mut self, message: &mut Submission<'_>) -> Option<RemoteKey> {
         let Span { ptr, len } = message.payload;
         // SAFETY: only receivers learn the key, they only read, and the region ends with the lease.
-        let region = unsafe { self.engine().register(ptr.cast_mut(), len) };
+        let region = unsafe { self.engine().register_briefly(ptr.cast_mut(), len) };
         let region = region.inspect_err(|error| log::debug!("a payload goes in frames: {error}"));
         let watch = self.local_watch(message);
         Some(self.core.slot(watch).region.insert(region.ok()?).key())

@@ -1,9 +1,11 @@
 //! Where UCT calls back. These are `extern "C"`, so a panic in one aborts and never crosses C.
 
+use super::rdma::{Finished, Transfer};
 use super::{Receiver, Status};
 use crate::bytes::Span;
 use crate::uct::{Domain, ring};
 use ferry_uct_sys as sys;
+use std::collections::VecDeque;
 use std::ffi::{c_uint, c_void};
 use std::sync::Arc;
 
@@ -14,11 +16,26 @@ pub(super) struct Shared<R: Receiver> {
     pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
     /// Boxed, because UCT keeps the address of one that is in use.
     pub(super) spare: Vec<Box<InFlight<R>>>,
+    pub(super) spare_transfers: Vec<Box<Transfer<R>>>,
+    pub(super) finished: VecDeque<Finished>,
+    /// Of the wire-up.
+    pub(super) notices: VecDeque<Vec<u8>>,
+    /// Whether the next progress has more to do than poll.
+    pub(super) has_chores: bool,
 }
 
 impl<R: Receiver> Shared<R> {
     pub(super) fn new(receiver: R) -> Self {
-        Self { receiver, rings: ring::Incoming::default(), broken: Vec::new(), spare: Vec::new() }
+        Self {
+            receiver,
+            rings: ring::Incoming::default(),
+            broken: Vec::new(),
+            spare: Vec::new(),
+            spare_transfers: Vec::new(),
+            finished: VecDeque::new(),
+            notices: VecDeque::new(),
+            has_chores: false,
+        }
     }
 }
 
@@ -41,6 +58,20 @@ pub(super) unsafe extern "C" fn on_frame<R: Receiver>(
         let frame = std::slice::from_raw_parts(data.cast(), len);
         (*shared.cast::<Shared<R>>()).receiver.frame(frame);
     }
+    sys::UCS_OK
+}
+
+pub(super) unsafe extern "C" fn on_wire_up<R: Receiver>(
+    shared: *mut c_void,
+    data: *mut c_void,
+    len: usize,
+    _flags: c_uint,
+) -> sys::ucs_status_t {
+    // SAFETY: as for `on_frame`.
+    let (shared, notice) =
+        unsafe { (&mut *shared.cast::<Shared<R>>(), std::slice::from_raw_parts(data.cast(), len)) };
+    shared.notices.push_back(notice.to_vec());
+    shared.has_chores = true;
     sys::UCS_OK
 }
 

@@ -5,15 +5,21 @@
 //! checker keeps the two apart and progress cannot be re-entered.
 
 mod callbacks;
+mod endpoint;
+mod rdma;
 mod transfer;
+mod wire_up;
 
+pub(crate) use rdma::{Fetch, Finished, Place, Token, Work};
 pub(crate) use transfer::{Direction, Path};
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};
-use super::{Capabilities, Device, Domain, Status, ring};
+use super::{Capabilities, Device, Status, ring};
 use callbacks::{Listener, Shared};
+use endpoint::{Endpoint, RingState};
 use ferry_uct_sys as sys;
+use serde::{Deserialize, Serialize};
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
@@ -37,13 +43,13 @@ impl Receiver for () {
     fn sent(&mut self, (): (), _: Result<(), Status>) {}
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct InterfaceId(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct EndpointId(usize);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub(crate) device: Vec<u8>,
     pub(crate) interface: Vec<u8>,
@@ -57,33 +63,21 @@ impl Address {
 
 struct Interface<R: Receiver> {
     handle: sys::uct_iface_h,
+    transport: String,
     capabilities: Capabilities,
+    /// What its wire-up goes over, if it needs one.
+    helper: Option<InterfaceId>,
+    endpoint_address_len: usize,
+    /// Whether it learns of a peer's death only by sending.
+    needs_checks: bool,
+    /// Whether it is more than a helper.
+    carries_data: bool,
     address: Address,
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
     descriptor: Option<RawFd>,
     /// Keeps the domain open. UCT has its address.
     listener: Arc<Listener<R>>,
-}
-
-/// The limits count the bytes after the first word. All are 0 once `handle` is null.
-#[derive(Default)]
-struct Endpoint {
-    handle: sys::uct_ep_h,
-    short: usize,
-    bcopy: usize,
-    zcopy: usize,
-    ring: RingState,
-}
-
-#[derive(Default)]
-enum RingState {
-    #[default]
-    Never,
-    /// It offers one after this many more frames.
-    Later(u32, Arc<Domain>),
-    Offered(ring::Outgoing),
-    InUse(ring::Outgoing),
 }
 
 pub(crate) struct Worker<R: Receiver> {
@@ -95,6 +89,10 @@ pub(crate) struct Worker<R: Receiver> {
     rings_left: usize,
     /// The next slot of the ring that it last sent on, or 0.
     likely_slot: usize,
+    wire_up: wire_up::WireUp,
+    watched: endpoint::Watched,
+    /// Events that arming has found, for the next progress to report.
+    unreported: usize,
     /// From a `Box`; raw because UCT keeps a copy.
     shared: NonNull<Shared<R>>,
 }
@@ -111,6 +109,9 @@ impl<R: Receiver> Worker<R> {
             endpoints: Vec::new(),
             rings_left: 0,
             likely_slot: 0,
+            wire_up: Default::default(),
+            watched: Default::default(),
+            unreported: 0,
             shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
         };
         let (locking, threads) =
@@ -190,26 +191,19 @@ impl<R: Receiver> Worker<R> {
                 (address.device.as_mut_ptr(), address.interface.as_mut_ptr());
             attempt(|| sys::uct_iface_get_device_address(handle, at_device.cast()))?;
             attempt(|| sys::uct_iface_get_address(handle, at_interface.cast()))?;
-            if capabilities.messages.bcopy > 0 {
-                let (on_frame, shared) = (callbacks::on_frame::<R>, self.shared.as_ptr().cast());
-                attempt(|| {
-                    sys::uct_iface_set_am_handler(handle, MESSAGE_ID, Some(on_frame), shared, 0)
-                })?;
-            }
             let listener =
                 Arc::new(Listener { shared: self.shared.as_ptr(), domain: device.domain.clone() });
-            if device.domain.maps() {
-                let (on_notice, at) =
-                    (callbacks::on_notice::<R>, Arc::as_ptr(&listener).cast_mut());
-                attempt(|| {
-                    sys::uct_iface_set_am_handler(
-                        handle,
-                        ring::NOTICE_ID,
-                        Some(on_notice),
-                        at.cast(),
-                        0,
-                    )
-                })?;
+            let (shared, to_listener) =
+                (self.shared.as_ptr().cast(), Arc::as_ptr(&listener).cast_mut().cast());
+            let handlers: [(_, sys::uct_am_callback_t, _); 3] = [
+                (MESSAGE_ID, Some(callbacks::on_frame::<R>), shared),
+                (ring::NOTICE_ID, Some(callbacks::on_notice::<R>), to_listener),
+                (wire_up::NOTICE_ID, Some(callbacks::on_wire_up::<R>), shared),
+            ];
+            for (id, handler, argument) in
+                handlers.into_iter().filter(|_| capabilities.messages.bcopy > 0)
+            {
+                attempt(|| sys::uct_iface_set_am_handler(handle, id, handler, argument, 0))?;
             }
             let mut descriptor = -1;
             if capabilities.wakes {
@@ -217,7 +211,13 @@ impl<R: Receiver> Worker<R> {
             }
             Ok(Interface {
                 handle,
+                transport: device.transport.clone(),
                 address,
+                helper: None,
+                endpoint_address_len: attr.ep_addr_len,
+                needs_checks: device.domain.needs_registration()
+                    && attr.cap.flags & sys::UCT_CAN_EP_CHECK != 0,
+                carries_data: false,
                 gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
                 descriptor: capabilities.wakes.then_some(descriptor),
                 capabilities,
@@ -235,60 +235,11 @@ impl<R: Receiver> Worker<R> {
     }
 
     pub(crate) fn poll_interface(&mut self, id: InterfaceId) {
+        if let Some(helper) = self.interfaces[id.0].helper {
+            self.poll_interface(helper);
+        }
         // SAFETY: the interface is open.
         unsafe { sys::uct_iface_progress_enable(self.interfaces[id.0].handle, BOTH_WAYS) }
-    }
-
-    pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
-        let (handle, peer) = (self.interfaces[id.0].handle, Padded::new(peer));
-        // SAFETY: the interface is open, and the padding covers whatever it reads.
-        unsafe { sys::uct_iface_is_reachable(handle, peer.device(), peer.interface()) != 0 }
-    }
-
-    pub(crate) fn connect(
-        &mut self,
-        id: InterfaceId,
-        peer: &Address,
-    ) -> Result<EndpointId, Failure> {
-        let (interface, peer) = (&self.interfaces[id.0], Padded::new(peer));
-        let fields = sys::UCT_EP_PARAM_FIELD_IFACE
-            | sys::UCT_EP_PARAM_FIELD_DEV_ADDR
-            | sys::UCT_EP_PARAM_FIELD_IFACE_ADDR;
-        let params = sys::uct_ep_params_t {
-            field_mask: fields.into(),
-            iface: interface.handle,
-            dev_addr: peer.device(),
-            iface_addr: peer.interface(),
-            ..Default::default()
-        };
-        let mut handle = null_mut();
-        // SAFETY: the interface is open, and the padding covers whatever it reads.
-        attempt(|| unsafe { sys::uct_ep_create(&params, &mut handle) })?;
-        let limits = interface.capabilities.messages;
-        let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
-        let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
-        let domain = &interface.listener.domain;
-        self.endpoints.push(Endpoint {
-            handle,
-            short,
-            bcopy,
-            ring: match limits.zcopy == 0 && ring::Outgoing::suits(domain, short, bcopy) {
-                true => RingState::Later(ring::BUSY_AFTER, domain.clone()),
-                false => RingState::Never,
-            },
-            zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
-        });
-        Ok(EndpointId(self.endpoints.len() - 1))
-    }
-
-    /// Ends what is under way on the endpoint with an error. Later sends fail.
-    pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let handle = std::mem::take(&mut self.endpoints[id.0]).handle;
-        if !handle.is_null() {
-            // SAFETY: no callback is running, and we never use UCT's pending queue.
-            unsafe { sys::uct_ep_destroy(handle) };
-            self.shared().broken.retain(|broken| broken.0 != handle);
-        }
     }
 
     #[inline(always)]
@@ -296,8 +247,16 @@ impl<R: Receiver> Worker<R> {
         // SAFETY: the worker is live, and `&mut self` rules out re-entry.
         let events = unsafe { sys::ferry_uct_worker_progress(self.handle) as usize };
         // SAFETY: UCT has returned, so no callback is running.
-        let Shared { receiver, rings, .. } = unsafe { self.shared.as_mut() };
-        events + rings.poll(&mut self.likely_slot, |frame| receiver.frame(frame))
+        let Shared { receiver, rings, has_chores, .. } = unsafe { self.shared.as_mut() };
+        let events = events + rings.poll(&mut self.likely_slot, |frame| receiver.frame(frame));
+        if *has_chores { events + self.do_chores() } else { events }
+    }
+
+    #[cold]
+    fn do_chores(&mut self) -> usize {
+        let events = self.advance_wire_up() + std::mem::take(&mut self.unreported);
+        self.shared().has_chores = self.wire_up.has_unsent();
+        events
     }
 
     #[inline]
@@ -305,16 +264,20 @@ impl<R: Receiver> Worker<R> {
         !self.shared().broken.is_empty()
     }
 
-    /// An endpoint that UCT has declared dead since the last call.
-    pub(crate) fn take_broken(&mut self) -> Option<(EndpointId, Status)> {
-        let (handle, status) = self.shared().broken.pop()?;
-        let index = self.endpoints.iter().position(|ep| ep.handle == handle)?;
-        Some((EndpointId(index), status))
+    /// Whether an endpoint has broken or a NIC has finished something.
+    #[inline]
+    pub(crate) fn has_news(&mut self) -> bool {
+        self.has_broken() || !self.shared().finished.is_empty()
+    }
+
+    /// Whether it needs progress that no descriptor announces.
+    pub(crate) fn is_stalled(&self) -> bool {
+        self.wire_up.has_unsent()
     }
 
     /// Whether the transports still hold bytes that need progress to leave.
     pub(crate) fn is_sending(&mut self) -> bool {
-        self.interfaces.iter().any(|interface| {
+        self.interfaces.iter().filter(|interface| interface.carries_data).any(|interface| {
             // SAFETY: the interface is open; without a completion this only asks.
             unsafe { sys::uct_iface_flush(interface.handle, 0, null_mut()) == sys::UCS_INPROGRESS }
         })
@@ -322,23 +285,31 @@ impl<R: Receiver> Worker<R> {
 
     /// Adds the descriptors that the next arrival makes readable. False: progress first.
     pub(crate) fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> bool {
+        let mut has_nic = false;
+        for interface in &self.interfaces {
+            let Some(descriptor) = interface.descriptor else { continue };
+            descriptors.push(descriptor);
+            has_nic |= interface.listener.domain.needs_registration();
+            // SAFETY: the interface is open and has receive events.
+            if unsafe { sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) }
+                != sys::UCS_OK
+            {
+                return false;
+            }
+        }
+        // A NIC need not announce what arrived just before it was armed.
+        if has_nic && let events @ 1.. = self.progress() {
+            (self.unreported, self.shared().has_chores) = (events, true);
+            return false;
+        }
         self.shared().rings.ask_to_be_woken()
-            && self.interfaces.iter().all(|interface| {
-                let Some(descriptor) = interface.descriptor else {
-                    return true;
-                };
-                descriptors.push(descriptor);
-                // SAFETY: the interface is open and has receive events.
-                unsafe {
-                    sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) == sys::UCS_OK
-                }
-            })
     }
 
     /// Destroys every endpoint and interface; the worker stays, with nothing to do.
     pub(crate) fn close(&mut self) {
         (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
         self.shared().rings = ring::Incoming::default();
+        self.wire_up = Default::default();
         for interface in self.interfaces.drain(..) {
             // SAFETY: its endpoints are gone, and no callback is running.
             unsafe {
@@ -362,6 +333,17 @@ impl<R: Receiver> Drop for Worker<R> {
             }
             drop(Box::from_raw(self.shared.as_ptr()));
         }
+    }
+}
+
+/// Boxes `value`, without allocating if there is a spare box.
+fn reuse<T>(spare: &mut Vec<Box<T>>, value: T) -> Box<T> {
+    match spare.pop() {
+        Some(mut used) => {
+            *used = value;
+            used
+        }
+        None => Box::new(value),
     }
 }
 

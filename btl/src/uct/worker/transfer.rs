@@ -106,10 +106,7 @@ impl<R: Receiver> Worker<R> {
         tail: Span,
     ) -> Result<Path, Status> {
         let endpoint = &self.endpoints[id.0];
-        let (handle, len) = (endpoint.handle, head.len + tail.len);
-        if handle.is_null() {
-            return Err(Status::DISCONNECTED);
-        }
+        let (handle, len) = (endpoint.usable()?, head.len + tail.len);
         let whole = head.len == 0 || tail.len == 0;
         if len <= endpoint.short && endpoint.short > 0 && (whole || len <= JOINED) {
             let mut joined = MaybeUninit::<[u8; JOINED]>::uninit();
@@ -129,15 +126,31 @@ impl<R: Receiver> Worker<R> {
             };
             return Status::check(status).map(|()| Path::Short);
         }
-        if len > endpoint.bcopy {
+        // SAFETY: the caller's promise.
+        unsafe { self.send_buffered(id, MESSAGE_ID, word, head, tail) }.map(|()| Path::Bcopy)
+    }
+
+    /// # Safety
+    /// Both pieces are readable.
+    pub(super) unsafe fn send_buffered(
+        &mut self,
+        id: EndpointId,
+        message_id: u8,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<(), Status> {
+        let endpoint = &self.endpoints[id.0];
+        let handle = endpoint.usable()?;
+        if head.len + tail.len > endpoint.bcopy {
             return Err(Status::TOO_LONG);
         }
         let mut pieces = Pieces { word, head, tail };
         let pieces = (&raw mut pieces).cast();
-        // SAFETY: as above; UCT packs before it returns.
+        // SAFETY: the caller's promise, and they fit; UCT packs before it returns.
         let sent =
-            unsafe { sys::uct_ep_am_bcopy(handle, MESSAGE_ID, Some(callbacks::pack), pieces, 0) };
-        if sent < 0 { Err(Status(sent as i8)) } else { Ok(Path::Bcopy) }
+            unsafe { sys::uct_ep_am_bcopy(handle, message_id, Some(callbacks::pack), pieces, 0) };
+        Status::check(sent.min(0) as i8)
     }
 
     /// Sends a frame from where its pieces lie. On success `sending` goes to [`Receiver::sent`],
@@ -153,10 +166,10 @@ impl<R: Receiver> Worker<R> {
         sending: R::Sending,
     ) -> Result<(), (Status, R::Sending)> {
         let endpoint = &self.endpoints[id.0];
-        let handle = endpoint.handle;
-        if handle.is_null() {
-            return Err((Status::DISCONNECTED, sending));
-        }
+        let handle = match endpoint.usable() {
+            Ok(handle) => handle,
+            Err(status) => return Err((status, sending)),
+        };
         if endpoint.zcopy == 0 || pieces[0].len + pieces[1].len > endpoint.zcopy {
             return Err((Status::TOO_LONG, sending));
         }
@@ -166,13 +179,7 @@ impl<R: Receiver> Worker<R> {
             shared,
             sending: None,
         };
-        let flight = Box::into_raw(match self.shared().spare.pop() {
-            Some(mut spare) => {
-                *spare = flight;
-                spare
-            }
-            None => Box::new(flight),
-        });
+        let flight = Box::into_raw(super::reuse(&mut self.shared().spare, flight));
         let (iov, header) = (pieces.map(|piece| iov(piece.ptr, piece.len)), &raw const word);
         // SAFETY: the caller vouches for the pieces; UCT copies the header and the iov. It keeps
         // the box only if it answers "in progress", and cannot complete before the next call.
@@ -207,10 +214,7 @@ impl Worker<()> {
         remote: u64,
         len: usize,
     ) -> Result<(), Status> {
-        let handle = self.endpoints[id.0].handle;
-        if handle.is_null() {
-            return Err(Status::DISCONNECTED);
-        }
+        let handle = self.endpoints[id.0].usable()?;
         let (iov, mut done) = (iov(local, len), completion(Some(callbacks::ignore)));
         let done = &raw mut done;
         // SAFETY: the caller vouches for the ranges, and `done` outlives the operation.
@@ -232,11 +236,11 @@ impl Worker<()> {
     }
 }
 
-fn completion(func: sys::uct_completion_callback_t) -> sys::uct_completion_t {
+pub(super) fn completion(func: sys::uct_completion_callback_t) -> sys::uct_completion_t {
     sys::uct_completion_t { func, count: 1, status: sys::UCS_OK }
 }
 
-fn iov(buffer: *const u8, length: usize) -> sys::uct_iov_t {
+pub(super) fn iov(buffer: *const u8, length: usize) -> sys::uct_iov_t {
     sys::uct_iov_t {
         buffer: buffer.cast_mut().cast(),
         length,

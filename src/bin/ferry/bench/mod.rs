@@ -109,7 +109,8 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = args.config.read()?;
-    if modex::launched() {
+    let is_default = |key| config.get(key) == Config::default().get(key);
+    if modex::launched() || !is_default("bootstrap") || !is_default("bootstrap_address") {
         return be_a_rank(args, config);
     }
     let program = std::env::current_exe()?.into();

@@ -104,7 +104,14 @@ impl Panel {
                 .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], pen));
         }
         let mut legend = chart.configure_series_labels();
-        legend.position(SeriesLabelPosition::UpperLeft).label_font(("sans-serif", 15));
+        let has_room_above = self.figures.contains(&Figure::Latency);
+        legend
+            .position(if has_room_above {
+                SeriesLabelPosition::UpperLeft
+            } else {
+                SeriesLabelPosition::LowerRight
+            })
+            .label_font(("sans-serif", 15));
         Ok(legend.background_style(WHITE.mix(0.8)).draw()?)
     }
 }

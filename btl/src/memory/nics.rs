@@ -1,0 +1,189 @@
+//! The memory domains that need memory registered, each with its cache.
+
+use crate::discover::Lane;
+use crate::uct::{Domain, Failure, FreeHook, PackedKey, Pinned};
+use crate::{Config, Engine, Error, Result};
+use ferry_rcache::{self as rcache, Access, Cache};
+use std::ops::Range;
+use std::sync::{Arc, Once};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+pub use ferry_rcache::Counters as RegistrationStats;
+
+pub(crate) type Front = rcache::Front<Registrar>;
+pub(crate) type Registration = rcache::Registration<Registrar>;
+
+pub(crate) struct Registrar(Arc<Domain>);
+
+impl rcache::Registrar for Registrar {
+    type Key = Pinned;
+    type Error = Failure;
+
+    fn register(&self, pages: Range<usize>, _: Access) -> Result<Pinned, rcache::Failure<Failure>> {
+        Pinned::new(&self.0, pages, false).map_err(|cause| match cause.is_for_lack_of_room() {
+            true => rcache::Failure::Refused(cause),
+            false => rcache::Failure::Other(cause),
+        })
+    }
+
+    /// The key does it, when it is dropped.
+    fn deregister(&self, _: &Pinned) {}
+}
+
+/// What a peer needs to reach one region through one lane.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct LaneKeys {
+    /// A word that stays registered, for a peer to read. 0 if the lane does not reach the region.
+    pub(crate) witness: u64,
+    pub(crate) witness_key: PackedKey,
+    pub(crate) key: PackedKey,
+}
+
+struct Nic {
+    cache: Cache<Registrar>,
+    _hook: Option<FreeHook>,
+    witness: (Pinned, Box<u64>),
+}
+
+/// By lane; `None` where a lane does no RDMA.
+pub(crate) struct Nics(Vec<Option<Arc<Nic>>>);
+
+/// A region's registrations, which last as long as this does.
+pub(super) struct Registered {
+    pub(super) by_lane: Vec<LaneKeys>,
+    _holds: Vec<Hold>,
+}
+
+enum Hold {
+    Own(Pinned),
+    Cached(Registration),
+}
+
+/// Memory that cannot be registered is copied, so only a limit that the user can raise is told.
+pub(crate) fn or_copied<T>(registered: Result<T, rcache::Error<Failure>>) -> Option<T> {
+    static TOLD: Once = Once::new();
+    let report = |error: &rcache::Error<Failure>| match error {
+        rcache::Error::Refused { .. } => {
+            TOLD.call_once(|| eprintln!("ferry: transfers are slowed by copies, because {error}"));
+        }
+        _ => log::debug!("a transfer is copied: {error}"),
+    };
+    registered.inspect_err(report).ok()
+}
+
+impl Nic {
+    fn open(domain: &Arc<Domain>, config: &Config) -> Result<Self> {
+        let mut limits = rcache::Config::default();
+        (limits.max_bytes, limits.max_entries) = (config.rcache_bytes, config.rcache_entries);
+        let mut cache = Cache::new(Registrar(domain.clone()), limits);
+        let hook = match config.memory_hooks {
+            "ucm" => Some(FreeHook::patching(cache.free_log())),
+            "external" => Some(FreeHook::external(cache.free_log())),
+            _ => None,
+        };
+        let deaf = |cause: &Failure| {
+            log::warn!("no registration is cached, for lack of memory hooks: {cause}")
+        };
+        let hook = hook.and_then(|hook| hook.inspect_err(deaf).ok());
+        if hook.is_none() {
+            cache = Cache::new(Registrar(domain.clone()), rcache::Config::uncached());
+        }
+        let word = Box::new(0u64);
+        let address = (&raw const *word).addr();
+        let pinned =
+            Pinned::new(domain, address..address + size_of::<u64>(), false).map_err(|cause| {
+                Error::system(format!("register memory with {}", domain.id.name), cause)
+            })?;
+        Ok(Self { cache, _hook: hook, witness: (pinned, word) })
+    }
+
+    fn hold(&self, range: Range<usize>, is_brief: bool) -> Option<Hold> {
+        let cached = || or_copied(self.cache.lookup(range.start, range.len(), Access::all()));
+        if is_brief {
+            return cached().map(Hold::Cached);
+        }
+        // Not the cache's own, which would let peers in after the region has gone.
+        let own = || Pinned::new(&self.cache.registrar().0, range.clone(), true);
+        let pinned = own().ok().or_else(|| {
+            // The cache makes room for these pages, or says why it cannot.
+            drop(cached()?);
+            self.cache.invalidate(range.start, range.len());
+            own().ok()
+        });
+        pinned.map(Hold::Own)
+    }
+}
+
+impl Nics {
+    pub(crate) fn open(lanes: &[Lane], config: &Config) -> Result<Self> {
+        let mut nics = Self(Vec::new());
+        for lane in lanes {
+            let domain = &lane.device.domain;
+            let opened = nics.each().find(|nic| Arc::ptr_eq(&nic.cache.registrar().0, domain));
+            let nic = lane.does_rdma().then(|| match opened {
+                Some(nic) => Ok(nic.clone()),
+                None => Nic::open(domain, config).map(Arc::new),
+            });
+            nics.0.push(nic.transpose()?);
+        }
+        Ok(nics)
+    }
+
+    /// Each once, though several lanes may share it.
+    fn each(&self) -> impl Iterator<Item = &Arc<Nic>> {
+        let all = self.0.iter().flatten();
+        let is_first = move |nic: &&Arc<Nic>| {
+            self.0
+                .iter()
+                .flatten()
+                .find(|first| Arc::ptr_eq(first, nic))
+                .is_some_and(|first| std::ptr::eq(first, *nic))
+        };
+        all.filter(is_first)
+    }
+
+    pub(crate) fn exist(&self) -> bool {
+        self.0.iter().any(Option::is_some)
+    }
+
+    pub(crate) fn front(&self, lane: usize) -> Option<Front> {
+        Some(self.0[lane].as_ref()?.cache.front())
+    }
+
+    /// Unpins what has been freed.
+    pub(crate) fn reap(&self) {
+        self.0.iter().flatten().for_each(|nic| nic.cache.reap());
+    }
+
+    pub(super) fn register(&self, range: Range<usize>, is_brief: bool) -> Registered {
+        let (mut by_lane, mut holds) = (vec![LaneKeys::default(); self.0.len()], Vec::new());
+        for nic in self.each().filter(|_| !range.is_empty()) {
+            let Some(hold) = nic.hold(range.clone(), is_brief) else { continue };
+            let key = match &hold {
+                Hold::Own(pinned) => pinned.key(),
+                Hold::Cached(registration) => registration.key().key(),
+            };
+            let Some((key, witness_key)) = key.zip(nic.witness.0.key()) else { continue };
+            let witness = (&raw const *nic.witness.1).addr() as u64;
+            for (keys, of_lane) in by_lane.iter_mut().zip(&self.0) {
+                if of_lane.as_ref().is_some_and(|of_lane| Arc::ptr_eq(of_lane, nic)) {
+                    *keys = LaneKeys { witness, witness_key, key };
+                }
+            }
+            holds.push(hold);
+        }
+        Registered { by_lane, _holds: holds }
+    }
+}
+
+impl Engine {
+    /// What the registration cache of each NIC has done, by the name of its memory domain. It is
+    /// empty where no lane does RDMA; no memory hook is installed then.
+    pub fn registration_stats(&self) -> Vec<(String, RegistrationStats)> {
+        self.regions.nics.reap();
+        let named =
+            |nic: &Arc<Nic>| (nic.cache.registrar().0.id.name.clone(), nic.cache.counters());
+        self.regions.nics.each().map(named).collect()
+    }
+}

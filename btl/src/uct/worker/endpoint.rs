@@ -1,0 +1,179 @@
+//! Making, watching and ending the endpoints of a worker.
+
+use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
+use crate::uct::status::{Failure, attempt};
+use crate::uct::{Domain, ring};
+use ferry_uct_sys as sys;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECKS_AT_ONCE: usize = 128;
+
+/// The limits of frames count the bytes after the first word. All are 0 once `handle` is null.
+#[derive(Default)]
+pub(super) struct Endpoint {
+    pub(super) handle: sys::uct_ep_h,
+    /// False while it waits for its wire-up.
+    pub(super) is_connected: bool,
+    pub(super) short: usize,
+    pub(super) bcopy: usize,
+    pub(super) zcopy: usize,
+    pub(super) put_short: usize,
+    pub(super) ring: RingState,
+}
+
+#[derive(Default)]
+pub(super) enum RingState {
+    #[default]
+    Never,
+    /// It offers one after this many more frames.
+    Later(u32, Arc<Domain>),
+    Offered(ring::Outgoing),
+    InUse(ring::Outgoing),
+}
+
+/// The endpoints on a NIC, which finds out that a peer is dead only by sending to it.
+#[derive(Default)]
+pub(super) struct Watched {
+    endpoints: Vec<EndpointId>,
+    next: usize,
+    last_check: Option<Instant>,
+}
+
+impl Endpoint {
+    #[inline]
+    pub(super) fn usable(&self) -> Result<sys::uct_ep_h, Status> {
+        match self.is_connected {
+            true => Ok(self.handle),
+            false if self.handle.is_null() => Err(Status::DISCONNECTED),
+            false => Err(Status::BUSY),
+        }
+    }
+}
+
+impl<R: Receiver> Worker<R> {
+    pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
+        match self.interfaces[id.0].helper {
+            Some(helper) => self.reaches_over(id, helper, peer),
+            None => self.reaches_directly(id, peer),
+        }
+    }
+
+    pub(super) fn reaches_directly(&self, id: InterfaceId, peer: &Address) -> bool {
+        let (handle, peer) = (self.interfaces[id.0].handle, Padded::new(peer));
+        // SAFETY: the interface is open, and the padding covers whatever it reads.
+        unsafe { sys::uct_iface_is_reachable(handle, peer.device(), peer.interface()) != 0 }
+    }
+
+    /// The endpoint may answer busy until the peer has made progress.
+    pub(crate) fn connect(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+    ) -> Result<EndpointId, Failure> {
+        let endpoint = self.connect_as(id, peer, true)?;
+        self.watched.endpoints.extend(self.interfaces[id.0].needs_checks.then_some(endpoint));
+        Ok(endpoint)
+    }
+
+    /// For RDMA, where one bad key breaks all that shares the connection.
+    pub(crate) fn connect_apart(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+    ) -> Result<EndpointId, Failure> {
+        self.connect_as(id, peer, false)
+    }
+
+    fn connect_as(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+        is_shared: bool,
+    ) -> Result<EndpointId, Failure> {
+        self.interfaces[id.0].carries_data = true;
+        match self.interfaces[id.0].helper {
+            Some(_) => self.call(id, peer, is_shared),
+            None => self.create_endpoint(id, Some(peer)),
+        }
+    }
+
+    pub(super) fn create_endpoint(
+        &mut self,
+        id: InterfaceId,
+        peer: Option<&Address>,
+    ) -> Result<EndpointId, Failure> {
+        let (interface, peer) = (&self.interfaces[id.0], peer.map(Padded::new));
+        let mut params = sys::uct_ep_params_t {
+            field_mask: sys::UCT_EP_PARAM_FIELD_IFACE.into(),
+            iface: interface.handle,
+            ..Default::default()
+        };
+        if let Some(peer) = &peer {
+            params.field_mask |=
+                u64::from(sys::UCT_EP_PARAM_FIELD_DEV_ADDR | sys::UCT_EP_PARAM_FIELD_IFACE_ADDR);
+            (params.dev_addr, params.iface_addr) = (peer.device(), peer.interface());
+        }
+        let mut handle = null_mut();
+        // SAFETY: the interface is open, and the padding covers whatever it reads.
+        attempt(|| unsafe { sys::uct_ep_create(&params, &mut handle) })?;
+        let (limits, domain) = (interface.capabilities.messages, &interface.listener.domain);
+        let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
+        let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
+        self.endpoints.push(Endpoint {
+            handle,
+            is_connected: peer.is_some(),
+            short,
+            bcopy,
+            zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
+            put_short: interface.capabilities.put.short,
+            ring: match limits.zcopy == 0 && ring::Outgoing::suits(domain, short, bcopy) {
+                true => RingState::Later(ring::BUSY_AFTER, domain.clone()),
+                false => RingState::Never,
+            },
+        });
+        Ok(EndpointId(self.endpoints.len() - 1))
+    }
+
+    /// Ends what is under way on the endpoint with an error. Later sends fail.
+    pub(crate) fn disconnect(&mut self, id: EndpointId) {
+        let handle = std::mem::take(&mut self.endpoints[id.0]).handle;
+        if !handle.is_null() {
+            // SAFETY: no callback is running, and we never use UCT's pending queue.
+            unsafe { sys::uct_ep_destroy(handle) };
+            self.shared().broken.retain(|broken| broken.0 != handle);
+            self.hang_up(id);
+        }
+    }
+
+    /// Now and then, sends something to the peers on NICs. A dead one's endpoint breaks later.
+    pub(crate) fn check_on_peers(&mut self) {
+        let Watched { endpoints, next, last_check } = &mut self.watched;
+        if endpoints.is_empty()
+            || last_check.get_or_insert_with(Instant::now).elapsed() < CHECK_EVERY
+        {
+            return;
+        }
+        *last_check = None;
+        for _ in 0..CHECKS_AT_ONCE.min(endpoints.len()) {
+            *next = (*next + 1) % endpoints.len();
+            if let Ok(handle) = self.endpoints[endpoints[*next].0].usable() {
+                // SAFETY: the endpoint is connected, and its interface has this call.
+                unsafe { sys::uct_ep_check(handle, 0, null_mut()) };
+            }
+        }
+    }
+
+    /// An endpoint that UCT has declared dead since the last call.
+    pub(crate) fn take_broken(&mut self) -> Option<(EndpointId, Status)> {
+        while let Some((handle, status)) = self.shared().broken.pop() {
+            let id = self.endpoints.iter().position(|ep| ep.handle == handle).map(EndpointId);
+            if let Some(id) = id.filter(|&id| !self.forget_if_wiring(id, status)) {
+                return Some((id, status));
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,197 @@
+//! What a NIC does to a peer's memory by itself. Each operation reports its end by a token.
+
+use super::callbacks::Shared;
+use super::transfer::{completion, iov};
+use super::{Direction, EndpointId, Receiver, Status, Worker};
+use crate::bytes::Span;
+use crate::uct::{NicKey, Pinned};
+use ferry_uct_sys as sys;
+use std::ffi::c_void;
+
+/// The caller's name for an operation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Token {
+    pub(crate) endpoint: Option<EndpointId>,
+    pub(crate) owner: usize,
+    pub(crate) number: u64,
+}
+
+pub(crate) struct Finished {
+    pub(crate) token: Token,
+    /// With the old value of an atomic.
+    pub(crate) outcome: Result<u64, Status>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) address: u64,
+    pub(crate) key: NicKey,
+}
+
+/// A fetching atomic on 64 bits.
+#[derive(Clone, Copy)]
+pub(crate) enum Fetch {
+    Add(u64),
+    And(u64),
+    Or(u64),
+    Xor(u64),
+    Swap(u64),
+    CompareSwap { expected: u64, new: u64 },
+}
+
+/// Every length is within the interface's limit for that path.
+#[derive(Clone, Copy)]
+pub(crate) enum Work<'a> {
+    /// Ends when all before it has. UCT's copying puts report no end of their own.
+    Mark,
+    InPlace(Direction, Place, *mut u8, usize, &'a Pinned),
+    CopyingGet(Place, *mut u8, usize),
+    /// Reads a byte and drops it.
+    Probe(Place),
+    Atomic(Place, Fetch),
+}
+
+#[repr(C)]
+pub(super) struct Transfer<R: Receiver> {
+    /// First, so that UCT's pointer to it is a pointer to the whole.
+    completion: sys::uct_completion_t,
+    shared: *mut Shared<R>,
+    token: Token,
+    old: u64,
+}
+
+impl Fetch {
+    /// As in [`Capabilities::atomics64`](crate::discover::Capabilities::atomics64).
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Add(_) => "add",
+            Self::And(_) => "and",
+            Self::Or(_) => "or",
+            Self::Xor(_) => "xor",
+            Self::Swap(_) => "swap",
+            Self::CompareSwap { .. } => "compare_swap",
+        }
+    }
+}
+
+unsafe extern "C" fn on_finished<R: Receiver>(completion: *mut sys::uct_completion_t) {
+    // SAFETY: `start` leaked this box for one completion, and the worker is borrowed by the call
+    // we are in.
+    let (transfer, shared) = unsafe {
+        let transfer = Box::from_raw(completion.cast::<Transfer<R>>());
+        let shared = &mut *transfer.shared;
+        (transfer, shared)
+    };
+    let outcome = Status::check(transfer.completion.status).map(|()| transfer.old);
+    shared.finished.push_back(Finished { token: transfer.token, outcome });
+    shared.spare_transfers.push(transfer);
+}
+
+unsafe extern "C" fn pack(to: *mut c_void, from: *mut c_void) -> usize {
+    // SAFETY: `put_copy` passes a readable span that fits.
+    unsafe {
+        let from = from.cast::<Span>().read();
+        from.copy_to(to.cast());
+        from.len
+    }
+}
+
+unsafe extern "C" fn unpack(to: *mut c_void, from: *const c_void, len: usize) {
+    // SAFETY: whoever started the get vouched for this many bytes.
+    unsafe { to.copy_from_nonoverlapping(from, len) }
+}
+
+impl<R: Receiver> Worker<R> {
+    /// # Safety
+    /// The endpoint's interface can put this many bytes through a buffer, and they are readable.
+    pub(crate) unsafe fn put_copy(
+        &mut self,
+        id: EndpointId,
+        to: Place,
+        mut from: Span,
+    ) -> Result<(), Status> {
+        let endpoint = &self.endpoints[id.0];
+        let (handle, Place { address, key }) = (endpoint.usable()?, to);
+        // SAFETY: the caller's promise; UCT copies before it returns.
+        unsafe {
+            Status::check(if from.len <= endpoint.put_short {
+                sys::uct_ep_put_short(handle, from.ptr.cast(), from.len as u32, address, key.0)
+            } else {
+                sys::uct_ep_put_bcopy(handle, Some(pack), (&raw mut from).cast(), address, key.0)
+                    .min(0) as i8
+            })
+        }
+    }
+
+    /// On success, [`Self::take_finished`] gives the token back sooner or later.
+    ///
+    /// # Safety
+    /// The endpoint's interface can do the work. Its memory and registration stay until it has
+    /// finished, or until the endpoint is disconnected.
+    pub(crate) unsafe fn start(
+        &mut self,
+        id: EndpointId,
+        work: Work<'_>,
+        token: Token,
+    ) -> Result<(), Status> {
+        let handle = self.endpoints[id.0].usable()?;
+        let (completion, shared) = (completion(Some(on_finished::<R>)), self.shared.as_ptr());
+        let transfer = Transfer { completion, shared, token, old: 0 };
+        let transfer = Box::into_raw(super::reuse(&mut self.shared().spare_transfers, transfer));
+        // SAFETY: the caller's promise. UCT keeps the box only if it answers "in progress".
+        unsafe {
+            let (done, old) = (transfer.cast(), &raw mut (*transfer).old);
+            let status = match work {
+                Work::Mark => sys::uct_ep_flush(handle, 0, done),
+                Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
+                    let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
+                    match direction {
+                        Direction::Put => {
+                            sys::uct_ep_put_zcopy(handle, &iov, 1, address, key.0, done)
+                        }
+                        Direction::Get => {
+                            sys::uct_ep_get_zcopy(handle, &iov, 1, address, key.0, done)
+                        }
+                    }
+                }
+                Work::CopyingGet(Place { address, key }, to, len) => sys::uct_ep_get_bcopy(
+                    handle,
+                    Some(unpack),
+                    to.cast(),
+                    len,
+                    address,
+                    key.0,
+                    done,
+                ),
+                Work::Probe(Place { address, key }) => {
+                    sys::uct_ep_get_bcopy(handle, Some(unpack), old.cast(), 1, address, key.0, done)
+                }
+                Work::Atomic(Place { address, key }, fetch) => {
+                    let apply = |op, value| {
+                        sys::uct_ep_atomic64_fetch(handle, op, value, old, address, key.0, done)
+                    };
+                    match fetch {
+                        Fetch::Add(value) => apply(sys::UCT_ATOMIC_OP_ADD, value),
+                        Fetch::And(value) => apply(sys::UCT_ATOMIC_OP_AND, value),
+                        Fetch::Or(value) => apply(sys::UCT_ATOMIC_OP_OR, value),
+                        Fetch::Xor(value) => apply(sys::UCT_ATOMIC_OP_XOR, value),
+                        Fetch::Swap(value) => apply(sys::UCT_ATOMIC_OP_SWAP, value),
+                        Fetch::CompareSwap { expected, new } => sys::uct_ep_atomic_cswap64(
+                            handle, expected, new, address, key.0, old, done,
+                        ),
+                    }
+                }
+            };
+            match status {
+                sys::UCS_INPROGRESS => {}
+                sys::UCS_OK => on_finished::<R>(done),
+                _ => self.shared().spare_transfers.push(Box::from_raw(transfer)),
+            }
+            Status::check(status)
+        }
+    }
+
+    pub(crate) fn take_finished(&mut self) -> Option<Finished> {
+        self.shared().finished.pop_front()
+    }
+}

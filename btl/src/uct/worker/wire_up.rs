@@ -1,0 +1,258 @@
+//! Connecting where both ends need an endpoint, as on rc.
+//!
+//! Such an interface has a *helper* that needs no wire-up, whose address is part of its own. The
+//! caller makes its endpoint and asks over the helper; the callee makes one to match, and accepts.
+//! Until then the caller's is busy. Two that call each other at once just get a pair each, so there
+//! is no tie to break. Otherwise the callee sends over the caller's pair, once that says it is ready.
+
+use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
+use crate::bytes::Span;
+use crate::uct::status::{Failure, attempt};
+use crate::wire::{self, Malformed};
+use ferry_uct_sys as sys;
+use serde::{Deserialize, Serialize};
+use std::collections::{HashMap, VecDeque};
+
+/// UCT's message id for a [`Notice`].
+pub(super) const NOTICE_ID: u8 = 2;
+
+/// What stands for the interface in the address of one that needs wire-up.
+#[derive(Serialize, Deserialize)]
+struct Dial {
+    id: usize,
+    interface: Vec<u8>,
+    helper_transport: String,
+    helper: Address,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Notice {
+    Ask {
+        to: usize,
+        from: Address,
+        caller: usize,
+        endpoint: Vec<u8>,
+        is_shared: bool,
+    },
+    Accept {
+        caller: usize,
+        callee: usize,
+        endpoint: Vec<u8>,
+    },
+    Refuse {
+        caller: usize,
+    },
+    /// Goes over the new pair itself.
+    Ready {
+        callee: usize,
+    },
+}
+
+struct Call {
+    helper: EndpointId,
+    device: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct WireUp {
+    helpers: HashMap<(InterfaceId, Address), EndpointId>,
+    /// Notices that their helper has had no room for yet.
+    unsent: VecDeque<(EndpointId, Vec<u8>)>,
+    calls: HashMap<EndpointId, Call>,
+    /// Pairs that a caller will share once it is ready.
+    accepted: HashMap<EndpointId, (InterfaceId, Address)>,
+    ready: HashMap<(InterfaceId, Address), EndpointId>,
+}
+
+impl WireUp {
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+}
+
+fn dial(address: &Address) -> Result<Dial, Failure> {
+    wire::decode(&address.interface).map_err(|_| Failure("its address is malformed".into()))
+}
+
+impl<R: Receiver> Worker<R> {
+    /// Completes the address of an interface that needs wire-up.
+    pub(crate) fn wire_up_over(&mut self, id: InterfaceId, helper: InterfaceId) {
+        let (transport, address) =
+            (self.interfaces[helper.0].transport.clone(), self.address(helper).clone());
+        let own = &mut self.interfaces[id.0];
+        let interface = std::mem::take(&mut own.address.interface);
+        let dial = Dial { id: id.0, interface, helper_transport: transport, helper: address };
+        (own.address.interface, own.helper) = (wire::encode(&dial), Some(helper));
+    }
+
+    pub(super) fn reaches_over(
+        &self,
+        id: InterfaceId,
+        helper: InterfaceId,
+        peer: &Address,
+    ) -> bool {
+        dial(peer).is_ok_and(|dial| {
+            dial.helper_transport == self.interfaces[helper.0].transport
+                && self.reaches_directly(helper, &dial.helper)
+                && self.reaches_directly(id, &Address::new(&peer.device, &dial.interface))
+        })
+    }
+
+    /// A pair that is not shared may break without harm to anything else.
+    pub(super) fn call(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+        is_shared: bool,
+    ) -> Result<EndpointId, Failure> {
+        if is_shared && let Some(pair) = self.wire_up.ready.remove(&(id, peer.clone())) {
+            return Ok(pair);
+        }
+        let Dial { id: to, helper, .. } = dial(peer)?;
+        let helper = self.helper_to(id, helper)?;
+        let (caller, endpoint) = self.half_of_pair(id)?;
+        self.wire_up.calls.insert(caller, Call { helper, device: peer.device.clone() });
+        let from = self.address(id).clone();
+        self.notify(helper, &Notice::Ask { to, from, caller: caller.0, endpoint, is_shared });
+        Ok(caller)
+    }
+
+    fn helper_to(&mut self, id: InterfaceId, peer: Address) -> Result<EndpointId, Failure> {
+        let helper = self.interfaces.get(id.0).and_then(|interface| interface.helper);
+        let key = (helper.ok_or_else(|| Failure("it takes no wire-up".into()))?, peer);
+        if let Some(&endpoint) = self.wire_up.helpers.get(&key) {
+            return Ok(endpoint);
+        }
+        let endpoint = self.create_endpoint(key.0, Some(&key.1))?;
+        self.wire_up.helpers.insert(key, endpoint);
+        Ok(endpoint)
+    }
+
+    /// An endpoint that is not connected yet, and its address.
+    fn half_of_pair(&mut self, interface: InterfaceId) -> Result<(EndpointId, Vec<u8>), Failure> {
+        let id = self.create_endpoint(interface, None)?;
+        let mut address = vec![0; self.interfaces[interface.0].endpoint_address_len];
+        let (handle, to) = (self.endpoints[id.0].handle, address.as_mut_ptr().cast());
+        // SAFETY: the endpoint is live, and the buffer has the length that its interface asks for.
+        attempt(|| unsafe { sys::uct_ep_get_address(handle, to) })
+            .inspect_err(|_| self.disconnect(id))?;
+        Ok((id, address))
+    }
+
+    fn join(&mut self, id: EndpointId, device: &[u8], endpoint: &[u8]) -> Result<(), Failure> {
+        let (own, peer) = (&mut self.endpoints[id.0], Padded::new(&Address::new(device, endpoint)));
+        // SAFETY: the endpoint is live, and the padding covers whatever it reads.
+        attempt(|| unsafe {
+            sys::uct_ep_connect_to_ep(own.handle, peer.device(), peer.interface().cast())
+        })?;
+        own.is_connected = true;
+        Ok(())
+    }
+
+    fn notify(&mut self, helper: EndpointId, notice: &Notice) {
+        self.wire_up.unsent.push_back((helper, wire::encode(notice)));
+        self.shared().has_chores = true;
+    }
+
+    fn send_notice(&mut self, id: EndpointId, bytes: &[u8]) -> Result<(), Status> {
+        // SAFETY: a slice is readable.
+        unsafe { self.send_buffered(id, NOTICE_ID, 0, Span::of(bytes), Span::EMPTY) }
+    }
+
+    /// Returns how many things happened.
+    pub(super) fn advance_wire_up(&mut self) -> usize {
+        let mut events = 0;
+        while let Some(bytes) = self.shared().notices.pop_front() {
+            let notice = wire::read::<u64>(&bytes).and_then(|(_, notice)| wire::decode(notice));
+            notice.map_or_else(Malformed::report, |notice| self.hear(notice));
+            events += 1;
+        }
+        for (helper, bytes) in std::mem::take(&mut self.wire_up.unsent) {
+            match self.send_notice(helper, &bytes) {
+                Ok(()) => events += 1,
+                Err(Status::BUSY) => self.wire_up.unsent.push_back((helper, bytes)),
+                Err(status) => _ = self.forget_if_wiring(helper, status),
+            }
+        }
+        events
+    }
+
+    fn hear(&mut self, notice: Notice) {
+        match notice {
+            Notice::Ask { to, from, caller, endpoint, is_shared } => {
+                let answered = self.answer(InterfaceId(to), from, caller, &endpoint, is_shared);
+                answered.unwrap_or_else(|cause| log::error!("a peer's connection fails: {cause}"));
+            }
+            Notice::Accept { caller, callee, endpoint } => {
+                let caller = EndpointId(caller);
+                let Some(call) = self.wire_up.calls.remove(&caller) else { return };
+                match self.join(caller, &call.device, &endpoint) {
+                    // Should this find no room, the callee only makes a pair of its own.
+                    Ok(()) => {
+                        _ = self.send_notice(caller, &wire::encode(&Notice::Ready { callee }))
+                    }
+                    Err(cause) => {
+                        log::error!("a connection to a peer fails: {cause}");
+                        self.declare_broken(caller, Status::UNREACHABLE);
+                    }
+                }
+            }
+            Notice::Refuse { caller } => {
+                if self.wire_up.calls.remove(&EndpointId(caller)).is_some() {
+                    self.declare_broken(EndpointId(caller), Status::REJECTED);
+                }
+            }
+            Notice::Ready { callee } => {
+                let pair = self.wire_up.accepted.remove(&EndpointId(callee));
+                self.wire_up.ready.extend(pair.map(|peer| (peer, EndpointId(callee))));
+            }
+        }
+    }
+
+    fn answer(
+        &mut self,
+        id: InterfaceId,
+        from: Address,
+        caller: usize,
+        theirs: &[u8],
+        is_shared: bool,
+    ) -> Result<(), Failure> {
+        let helper = self.helper_to(id, dial(&from)?.helper)?;
+        self.poll_interface(id);
+        let joined = self.half_of_pair(id).and_then(|(callee, endpoint)| {
+            self.join(callee, &from.device, theirs).inspect_err(|_| self.disconnect(callee))?;
+            Ok((callee, endpoint))
+        });
+        let (callee, endpoint) =
+            joined.inspect_err(|_| self.notify(helper, &Notice::Refuse { caller }))?;
+        self.wire_up.accepted.extend(is_shared.then_some((callee, (id, from))));
+        self.notify(helper, &Notice::Accept { caller, callee: callee.0, endpoint });
+        Ok(())
+    }
+
+    fn declare_broken(&mut self, id: EndpointId, status: Status) {
+        let handle = self.endpoints[id.0].handle;
+        self.shared().broken.push((handle, status));
+    }
+
+    pub(super) fn hang_up(&mut self, id: EndpointId) {
+        self.wire_up.calls.remove(&id);
+    }
+
+    /// If the endpoint, which has failed, is one that only the wire-up knows of, it is dropped
+    /// along with the calls that depend on it.
+    pub(super) fn forget_if_wiring(&mut self, id: EndpointId, status: Status) -> bool {
+        let WireUp { helpers, unsent, calls, accepted, ready } = &mut self.wire_up;
+        let known = helpers.extract_if(|_, helper| *helper == id).count()
+            + ready.extract_if(|_, pair| *pair == id).count()
+            + usize::from(accepted.remove(&id).is_some());
+        unsent.retain(|notice| notice.0 != id);
+        for (caller, _) in Vec::from_iter(calls.extract_if(|_, call| call.helper == id)) {
+            self.declare_broken(caller, status);
+        }
+        if known > 0 {
+            self.disconnect(id);
+        }
+        known > 0
+    }
+}
