@@ -2,7 +2,17 @@
 
 use ferry::{Context, Counter, Engine, Job, LaneStats, Rank};
 
+pub const VERBS: &str = "self,rc_verbs,ud_verbs";
+
+/// Whether this is the guest of `make test-verbs`, where only the sets with a NIC are run.
+pub fn has_verbs() -> bool {
+    std::env::var_os("FERRY_TEST_VERBS").is_some()
+}
+
 pub(super) fn every_set() -> Vec<String> {
+    if has_verbs() {
+        return vec![VERBS.into()];
+    }
     let sets = std::env::var("FERRY_TEST_SETS");
     let sets = sets.as_deref().unwrap_or("self,posix self,sysv self,posix,cma self,tcp");
     let sets: Vec<_> = sets.split([' ', ';']).filter(|set| !set.is_empty()).collect();

@@ -14,7 +14,7 @@ mod random;
 mod regions;
 
 pub use allocator::Counting;
-pub use lanes::{Set, Traffic};
+pub use lanes::{Set, Traffic, VERBS, has_verbs};
 pub use process::{FERRY, Output, patience, run, skip};
 pub use random::Random;
 pub use regions::{Memory, bytes_of, open_all, word_of};
@@ -108,6 +108,12 @@ impl Launch {
         thread_local!(static LAUNCHES: Cell<usize> = const { Cell::new(0) });
         let (wanted, mut outputs) = (std::env::var(LAUNCH).ok(), Vec::new());
         for transports in &self.sets {
+            if has_verbs() && !transports.contains("verbs") && transports != "self" {
+                if wanted.is_none() {
+                    skip(&format!("on {transports}, which `make test` covers"));
+                }
+                continue;
+            }
             let number = LAUNCHES.replace(LAUNCHES.get() + 1).to_string();
             match &wanted {
                 Some(wanted) if *wanted == number => self.be_a_rank(transports, body),

@@ -1,6 +1,6 @@
 //! Ending a job, in order and not.
 
-use crate::common::{Launch, Memory, Random, Traffic};
+use crate::common::{Launch, Memory, Random, Traffic, scaled};
 use ferry::{AtomicOp, Counter, Error, Job, Port};
 use nix::sys::signal::{Signal, raise};
 use std::sync::Arc;
@@ -35,8 +35,8 @@ fn ranks_fill_each_others_queues_and_end_at_different_times() {
     Launch::new(4).config("send_queue=inf").run_bare(|set| {
         let (outer, mut random) =
             (Arc::new(Job::init(&set.config).unwrap()), Random::new(set.rank));
-        let mut settled = None;
-        for run in 0..50 {
+        let (mut settled, runs) = (None, scaled(50).max(2));
+        for run in 0..runs {
             let (job, seen) = (inner_job(&outer, &set.config), Arc::new(AtomicUsize::new(0)));
             let (mut ctx, count) = (job.context().unwrap(), seen.clone());
             job.engine().on(0, move |_, _| _ = count.fetch_add(1, Relaxed)).unwrap();
@@ -50,7 +50,7 @@ fn ranks_fill_each_others_queues_and_end_at_different_times() {
             std::thread::sleep(Duration::from_micros(random.below(3000) as u64));
             job.finalize(ctx).unwrap();
             assert_eq!(seen.load(Relaxed), 900, "run {run}");
-            if run == 9 {
+            if run == runs / 5 {
                 settled = Some(belongings());
             }
         }

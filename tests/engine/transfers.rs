@@ -1,6 +1,8 @@
 //! Put and get.
 
-use crate::common::{Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, word_of};
+use crate::common::{
+    Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, scaled, word_of,
+};
 use ferry::{AtomicOp, Completion, Counter, Error};
 use std::time::{Duration, Instant};
 
@@ -23,7 +25,7 @@ fn every_size_lands_exactly() {
                 if len >= 4096 {
                     assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts), 2);
                     assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Gets), 1);
-                    let direct = memory.is_mapped(set) || set.has("cma");
+                    let direct = memory.is_mapped(set) || set.has("cma") || set.has("rc_verbs");
                     assert_eq!(traffic.total(Counter::Emulated), if direct { 0 } else { 3 });
                 }
             }
@@ -51,11 +53,11 @@ fn a_rank_reaches_its_own_regions_directly() {
 #[test]
 fn one_completion_covers_seventy_thousand_operations() {
     on_every_set(2, |job, ctx, set| {
-        const COUNT: usize = 70_000;
+        let count = scaled(70_000);
         for memory in Memory::BOTH {
-            let (_region, remotes) = memory.share(job, ctx, 8 * COUNT);
+            let (_region, remotes) = memory.share(job, ctx, 8 * count);
             let (to, done) = (&remotes[1 - job.rank()], Completion::new());
-            let (data, mut back) = (pattern(job.rank(), 8 * COUNT), vec![0; 8 * COUNT]);
+            let (data, mut back) = (pattern(job.rank(), 8 * count), vec![0; 8 * count]);
             let traffic = Traffic::from_now(job.engine());
             for at in (0..data.len()).step_by(8) {
                 // SAFETY: `data` outlives the wait.
@@ -72,7 +74,7 @@ fn one_completion_covers_seventy_thousand_operations() {
             ctx.wait(&done).unwrap();
             assert!(back == data);
             if memory.bulk_lane(set) != "cma" {
-                assert_eq!(traffic.assert_on(&[set.lane()], Counter::Puts), COUNT as u64);
+                assert_eq!(traffic.assert_on(&[set.lane()], Counter::Puts), count as u64);
             }
             job.world().barrier(ctx).unwrap();
         }

@@ -79,10 +79,11 @@ impl Stage<'_> {
                 team.push((self.job.engine().context_at(thread + 1)?, cast(role, thread)?));
             }
         }
-        // The first round connects. Later ones grow until one says how long the real one must be.
-        self.round(&mut team, 1)?;
+        // The first rounds connect, a NIC's only once the keys have come. Later ones grow until one
+        // says how long the real one must be.
+        (0..2).try_for_each(|_| self.round(&mut team, 1).map(drop))?;
         let before = bytes_by_lane(&team);
-        let (mut count, mut total) = (1, 1);
+        let (mut count, mut total) = (1, 2);
         let elapsed = loop {
             let elapsed = self.round(&mut team, count)?;
             total += count;
