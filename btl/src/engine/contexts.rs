@@ -275,7 +275,8 @@ impl Engine {
                     if context.core.turn() + context.core.housekeep() > 0 {
                         advanced = Instant::now();
                     }
-                    sending |= context.core.is_sending();
+                    sending |=
+                        context.core.is_sending() || context.core.worker.awaits_acknowledgement();
                 },
             );
             if !sending {

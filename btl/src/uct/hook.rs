@@ -46,7 +46,7 @@ fn stop(log: &Arc<FreeLog>) {
 }
 
 impl FreeHook {
-    /// Has UCM patch the C library, and checks that events come.
+    /// Relies on UCM's patches of the C library, and checks that events come.
     pub(crate) fn patching(log: Arc<FreeLog>) -> Result<Self, Failure> {
         let hook = Self::listen(log, UNMAPPED)?;
         // SAFETY: it only maps and unmaps memory of its own.

@@ -2,7 +2,7 @@
 //! has the region.
 
 use super::with_nics;
-use crate::common::{Launch, Memory, Output, Traffic, pattern};
+use crate::common::{FERRY, Launch, Memory, Output, Traffic, pattern};
 use ferry::{Context, Counter, Job, RegistrationStats, Remote};
 use nix::sys::resource::{Resource::RLIMIT_MEMLOCK, setrlimit};
 use std::sync::atomic::AtomicBool;
@@ -62,27 +62,40 @@ impl Drop for Pages {
     }
 }
 
+/// By a bare system call, which no hook sees.
+fn unmap_unseen(pages: Pages) {
+    let pages = std::mem::ManuallyDrop::new(pages);
+    // SAFETY: the pages are not used again.
+    assert_eq!(unsafe { libc::syscall(libc::SYS_munmap, pages.0.as_ptr(), pages.0.len()) }, 0);
+}
+
+fn report_and_unmap(pages: Pages) {
+    ferry::report_freed(pages.0.as_ptr().addr(), pages.0.len());
+    unmap_unseen(pages);
+}
+
 /// Maps, transfers, unmaps, maps at the same address and transfers. Says if the new bytes came.
-fn remap(ctx: &mut Context, to: &Remote, len: usize, on_free: fn(usize, usize)) -> bool {
-    // Far from where the kernel would put another thread's mapping meanwhile.
-    let address = (1 << 44) + 16 * len;
-    assert!(Pages::new(address, len, len).arrive(ctx, to));
-    on_free(address, len);
-    let arrived = Pages::new(address, len, len + 1).arrive(ctx, to);
-    on_free(address, len);
-    arrived
+fn remap(ctx: &mut Context, to: &Remote, len: usize, unmap: fn(Pages)) -> bool {
+    let mut transfer = |seed| {
+        // Far from where the kernel would put another thread's mapping meanwhile.
+        let pages = Pages::new((1 << 44) + 16 * len, len, seed);
+        let arrived = pages.arrive(ctx, to);
+        unmap(pages);
+        arrived
+    };
+    assert!(transfer(len));
+    transfer(len + 1)
 }
 
 #[test]
 fn memory_that_is_mapped_anew_is_registered_anew() {
-    let unreported = |_, _| ();
-    let modes: [(_, fn(usize, usize)); 3] =
-        [("ucm", unreported), ("external", ferry::report_freed), ("none", unreported)];
-    for (hooks, on_free) in modes {
+    let modes: [(_, fn(Pages)); 3] =
+        [("ucm", drop), ("external", report_and_unmap), ("none", unmap_unseen)];
+    for (hooks, unmap) in modes {
         from_rank_0(with_nics(2).config(&format!("memory_hooks={hooks}")), |job, ctx, to| {
             let traffic = Traffic::from_now(job.engine());
             assert!(
-                [256 << 10, 1 << 20, LONGEST].into_iter().all(|len| remap(ctx, to, len, on_free))
+                [256 << 10, 1 << 20, LONGEST].into_iter().all(|len| remap(ctx, to, len, unmap))
             );
             let kept = Pages::new(0, 64 << 10, 1);
             assert!(kept.arrive(ctx, to) && kept.arrive(ctx, to));
@@ -98,7 +111,7 @@ fn memory_that_is_mapped_anew_is_registered_anew() {
 #[test]
 fn without_invalidation_the_old_bytes_are_sent() {
     from_rank_0(with_nics(2).config("memory_hooks=external"), |job, ctx, to| {
-        assert!(!remap(ctx, to, 256 << 10, |_, _| ()));
+        assert!(!remap(ctx, to, 256 << 10, unmap_unseen));
         assert_eq!((stats(job).hits, stats(job).invalidations), (1, 0));
     });
 }
@@ -153,14 +166,14 @@ fn registering_goes_on_while_other_threads_allocate_and_free() {
 
 #[test]
 fn a_low_limit_on_locked_memory_evicts_and_then_is_named() {
-    let outputs = from_rank_0(with_nics(2), |job, ctx, to| {
+    // With this capability, as root has it, no limit binds.
+    let launcher = ["setpriv", "--bounding-set=-ipc_lock", FERRY, "run"];
+    let outputs = from_rank_0(with_nics(2).launcher(&launcher), |job, ctx, to| {
         assert!(Pages::new(0, 32 << 10, 0).arrive(ctx, to));
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let pinned = status.split_once("VmPin:").unwrap().1.split_whitespace().next().unwrap();
         let limit = (pinned.parse::<u64>().unwrap() << 10) + (3 << 20);
         setrlimit(RLIMIT_MEMLOCK, limit, limit).unwrap();
-        // SAFETY: it takes a number. The limit does not bind root.
-        assert_eq!(unsafe { libc::setuid(65534) }, 0);
 
         let (traffic, fitting) =
             (Traffic::from_now(job.engine()), [1, 2, 3].map(|seed| Pages::new(0, 2 << 20, seed)));

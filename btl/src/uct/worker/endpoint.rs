@@ -17,6 +17,9 @@ pub(super) struct Endpoint {
     pub(super) handle: sys::uct_ep_h,
     /// False while it waits for its wire-up.
     pub(super) is_connected: bool,
+    /// Whether a frame has been sent since the peer's NIC was last known to have them all.
+    pub(super) has_sent: bool,
+    can_check: bool,
     pub(super) short: usize,
     pub(super) bcopy: usize,
     pub(super) zcopy: usize,
@@ -51,6 +54,13 @@ impl Endpoint {
             false => Err(Status::BUSY),
         }
     }
+
+    fn is_acknowledged(&mut self) -> bool {
+        // SAFETY: an endpoint that has sent is live; without a completion this only asks.
+        self.has_sent = self.has_sent
+            && unsafe { sys::uct_ep_flush(self.handle, 0, null_mut()) } != sys::UCS_OK;
+        !self.has_sent
+    }
 }
 
 impl<R: Receiver> Worker<R> {
@@ -74,7 +84,7 @@ impl<R: Receiver> Worker<R> {
         peer: &Address,
     ) -> Result<EndpointId, Failure> {
         let endpoint = self.connect_as(id, peer, true)?;
-        self.watched.endpoints.extend(self.interfaces[id.0].needs_checks.then_some(endpoint));
+        self.watched.endpoints.extend(self.interfaces[id.0].is_nic().then_some(endpoint));
         Ok(endpoint)
     }
 
@@ -93,7 +103,6 @@ impl<R: Receiver> Worker<R> {
         peer: &Address,
         is_shared: bool,
     ) -> Result<EndpointId, Failure> {
-        self.interfaces[id.0].carries_data = true;
         match self.interfaces[id.0].helper {
             Some(_) => self.call(id, peer, is_shared),
             None => self.create_endpoint(id, Some(peer)),
@@ -125,6 +134,8 @@ impl<R: Receiver> Worker<R> {
         self.endpoints.push(Endpoint {
             handle,
             is_connected: peer.is_some(),
+            has_sent: false,
+            can_check: interface.can_check,
             short,
             bcopy,
             zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
@@ -159,11 +170,19 @@ impl<R: Receiver> Worker<R> {
         *last_check = None;
         for _ in 0..CHECKS_AT_ONCE.min(endpoints.len()) {
             *next = (*next + 1) % endpoints.len();
-            if let Ok(handle) = self.endpoints[endpoints[*next].0].usable() {
+            let endpoint = &mut self.endpoints[endpoints[*next].0];
+            if endpoint.is_connected && endpoint.is_acknowledged() && endpoint.can_check {
                 // SAFETY: the endpoint is connected, and its interface has this call.
-                unsafe { sys::uct_ep_check(handle, 0, null_mut()) };
+                unsafe { sys::uct_ep_check(endpoint.handle, 0, null_mut()) };
             }
         }
+    }
+
+    /// Whether closing now could lose a frame on a NIC. A check that a peer who has left does not
+    /// answer is no such frame.
+    pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
+        let endpoints = self.watched.endpoints.iter();
+        endpoints.filter(|id| !self.endpoints[id.0].is_acknowledged()).count() > 0
     }
 
     /// An endpoint that UCT has declared dead since the last call.

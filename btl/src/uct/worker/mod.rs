@@ -68,16 +68,19 @@ struct Interface<R: Receiver> {
     /// What its wire-up goes over, if it needs one.
     helper: Option<InterfaceId>,
     endpoint_address_len: usize,
-    /// Whether it learns of a peer's death only by sending.
-    needs_checks: bool,
-    /// Whether it is more than a helper.
-    carries_data: bool,
+    can_check: bool,
     address: Address,
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
     descriptor: Option<RawFd>,
     /// Keeps the domain open. UCT has its address.
     listener: Arc<Listener<R>>,
+}
+
+impl<R: Receiver> Interface<R> {
+    fn is_nic(&self) -> bool {
+        self.listener.domain.needs_registration()
+    }
 }
 
 pub(crate) struct Worker<R: Receiver> {
@@ -215,9 +218,7 @@ impl<R: Receiver> Worker<R> {
                 address,
                 helper: None,
                 endpoint_address_len: attr.ep_addr_len,
-                needs_checks: device.domain.needs_registration()
-                    && attr.cap.flags & sys::UCT_CAN_EP_CHECK != 0,
-                carries_data: false,
+                can_check: attr.cap.flags & sys::UCT_CAN_EP_CHECK != 0,
                 gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
                 descriptor: capabilities.wakes.then_some(descriptor),
                 capabilities,
@@ -277,7 +278,7 @@ impl<R: Receiver> Worker<R> {
 
     /// Whether the transports still hold bytes that need progress to leave.
     pub(crate) fn is_sending(&mut self) -> bool {
-        self.interfaces.iter().filter(|interface| interface.carries_data).any(|interface| {
+        self.interfaces.iter().filter(|interface| !interface.is_nic()).any(|interface| {
             // SAFETY: the interface is open; without a completion this only asks.
             unsafe { sys::uct_iface_flush(interface.handle, 0, null_mut()) == sys::UCS_INPROGRESS }
         })
@@ -289,7 +290,7 @@ impl<R: Receiver> Worker<R> {
         for interface in &self.interfaces {
             let Some(descriptor) = interface.descriptor else { continue };
             descriptors.push(descriptor);
-            has_nic |= interface.listener.domain.needs_registration();
+            has_nic |= interface.is_nic();
             // SAFETY: the interface is open and has receive events.
             if unsafe { sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) }
                 != sys::UCS_OK

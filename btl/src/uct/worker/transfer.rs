@@ -105,8 +105,9 @@ impl<R: Receiver> Worker<R> {
         head: Span,
         tail: Span,
     ) -> Result<Path, Status> {
-        let endpoint = &self.endpoints[id.0];
+        let endpoint = &mut self.endpoints[id.0];
         let (handle, len) = (endpoint.usable()?, head.len + tail.len);
+        endpoint.has_sent = true;
         let whole = head.len == 0 || tail.len == 0;
         if len <= endpoint.short && endpoint.short > 0 && (whole || len <= JOINED) {
             let mut joined = MaybeUninit::<[u8; JOINED]>::uninit();
