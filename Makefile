@@ -3,7 +3,7 @@ CARGO_DIR := $(shell scripts/find-cargo 2>/dev/null)
 export PATH := $(if $(CARGO_DIR),$(CARGO_DIR):)$(PATH)
 CARGO := $(if $(CARGO_DIR),"$(CARGO_DIR)/cargo",cargo)
 
-.PHONY: install demo test lint rust
+.PHONY: install demo test test-verbs test-newest-ucx lint rust
 
 demo: rust
 	@scripts/install-packages build
@@ -15,6 +15,14 @@ test: rust
 	@scripts/install-packages build test
 	$(CARGO) test --workspace --locked
 
+test-verbs: rust
+	@scripts/install-packages build test
+	scripts/test-verbs
+
+test-newest-ucx: rust
+	@scripts/install-packages build test
+	scripts/test-newest-ucx
+
 lint: rust
 	@scripts/install-packages build lint
 	$(CARGO) fmt --all --check
@@ -22,7 +30,7 @@ lint: rust
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 	$(MAKE) -C ompi check
-	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/shmem/compare .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/shmem/compare tests/cluster/two-hosts .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.
 install: rust

@@ -11,7 +11,7 @@ use crate::harness::{FERRY, run, scratch};
 use crate::ranks::{ISOLATED, as_rank, assert_passes, can_run, ranks_of, this_test};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Launcher {
+pub enum Launcher {
     FerryRun,
     Mpich,
     OpenMpi,
@@ -24,7 +24,7 @@ const MEET: &str = r#"export FERRY_RENDEZVOUS=127.0.0.1:7000 FERRY_SECRET=sesame
     export FERRY_RANK=$PMI_RANK FERRY_SIZE=$PMI_SIZE; unset PMI_FD PMI_RANK PMI_SIZE; exec "$@""#;
 
 impl Launcher {
-    fn available() -> impl Iterator<Item = Launcher> {
+    pub fn available() -> impl Iterator<Item = Launcher> {
         [FerryRun, Mpich, OpenMpi, Rendezvous].into_iter().filter(|launcher| match launcher {
             FerryRun => true,
             Mpich => can_run("mpiexec.mpich"),
@@ -33,7 +33,7 @@ impl Launcher {
         })
     }
 
-    fn ranks(self, count: usize) -> Command {
+    pub fn ranks(self, count: usize) -> Command {
         let n = &count.to_string();
         let words: &[&str] = match self {
             FerryRun => return ranks_of(&[FERRY, "run", "-n", n]),

@@ -3,6 +3,7 @@
 mod back_ends;
 mod bootstrap;
 mod harness;
+mod jobs;
 mod keep_going;
 mod output;
 mod ranks;

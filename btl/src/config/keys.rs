@@ -104,8 +104,8 @@ keys! {
     stripe_threshold: usize = "256k", Size { min: 0 },
         "Puts and gets from this size on are spread over all the devices that `devices` names.";
     memory_hooks: &'static str = "ucm", Choice(&["ucm", "external", "none"]),
-        "How the registration cache learns of freed memory: UCX patches the C library (ucm), or \
-         the host reports every release (external). With none, nothing is cached.";
+        "How the registration cache learns of freed memory: through UCX's patches of the C library (ucm), or \
+         from the host, which reports every release (external). With none, nothing is cached.";
     rcache_bytes: usize = "inf", Size { min: 0 },
         "The most bytes that the registration cache of one NIC keeps pinned.";
     rcache_entries: usize = "128k", Size { min: 0 },
