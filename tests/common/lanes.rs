@@ -55,6 +55,11 @@ impl Set {
         self.has("posix") || self.has("sysv")
     }
 
+    /// Whether a lane reaches memory of a peer's own without that peer's help.
+    pub fn reaches_own_memory(&self) -> bool {
+        self.has("cma") || self.has("rc_verbs")
+    }
+
     /// The lane for messages to other ranks, and for mapped memory.
     pub fn lane(&self) -> &str {
         self.transports.iter().find(|&name| name != "self" && name != "cma").unwrap()

@@ -25,7 +25,7 @@ fn every_size_lands_exactly() {
                 if len >= 4096 {
                     assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts), 2);
                     assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Gets), 1);
-                    let direct = memory.is_mapped(set) || set.has("cma") || set.has("rc_verbs");
+                    let direct = memory.is_mapped(set) || set.reaches_own_memory();
                     assert_eq!(traffic.total(Counter::Emulated), if direct { 0 } else { 3 });
                 }
             }

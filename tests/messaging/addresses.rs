@@ -46,7 +46,7 @@ fn the_payload_is_there_when_the_handler_runs() {
                     "rendezvous" => {
                         assert_eq!(traffic.assert_on(&[set.lane()], Counter::Rendezvous), 4)
                     }
-                    "auto" if memory.is_mapped(set) || set.has("cma") => {
+                    "auto" if memory.is_mapped(set) || set.reaches_own_memory() => {
                         assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts), 2)
                     }
                     "auto" => assert_eq!(traffic.assert_on(&[set.lane()], Counter::Fragmented), 2),

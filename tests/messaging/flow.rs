@@ -1,7 +1,7 @@
 //! Back-pressure, and the memory that a flood takes.
 
 use crate::Count;
-use crate::common::{Counting, Launch, Traffic, on_every_set};
+use crate::common::{Counting, Launch, Traffic, on_every_set, scaled};
 use ferry::{Completion, Counter, PayloadKind, Port, Posted, Priority, Stage};
 use std::time::{Duration, Instant};
 
@@ -47,7 +47,7 @@ fn a_flood_against_a_slow_receiver_takes_bounded_memory() {
 #[test]
 fn ranks_that_flood_each_other_with_requests_get_every_reply() {
     Launch::new(2).config(TIGHT).run(|job, ctx, _| {
-        const COUNT: usize = 20_000;
+        let count = scaled(20_000);
         Count::handling(job, 0, |ctx, request, _| {
             ctx.send(request.source(), 1, request.header(), &[0; 1500]).unwrap();
         });
@@ -55,11 +55,11 @@ fn ranks_that_flood_each_other_with_requests_get_every_reply() {
             assert_eq!(reply.header(), number.to_ne_bytes());
         });
         let growth = Counting::growth(|| {
-            for number in 0..COUNT {
+            for number in 0..count {
                 let header = number.to_ne_bytes();
                 ctx.message(1 - job.rank(), 0).header(&header).more().send(&[0; 500]).unwrap();
             }
-            replies.wait_for(ctx, COUNT);
+            replies.wait_for(ctx, count);
         });
         assert!(growth < BOUND, "{growth}");
     });
@@ -108,7 +108,7 @@ fn congestion_shows_and_passes() {
         };
         let frame = advice(ctx, PayloadKind::Packed, true);
         let in_place = advice(ctx, PayloadKind::InPlace, true);
-        assert_eq!(in_place, if set.has("cma") { 256 << 10 } else { frame });
+        assert_eq!(in_place, if set.reaches_own_memory() { 256 << 10 } else { frame });
         let (traffic, data, mut count) = (Traffic::from_now(job.engine()), vec![0; frame], 0usize);
         while ctx.post(to, 0, &[0; 32], &data).unwrap() != Posted::Busy {
             count += 1;

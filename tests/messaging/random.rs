@@ -103,7 +103,7 @@ fn everything_arrives_whole_once_and_in_the_order_of_its_priority() {
     Launch::new(RANKS).run(|job, ctx, set| {
         let traffic = exchange(job, ctx);
         traffic.assert_on(&[set.lane()], Counter::Messages);
-        assert_eq!(traffic.total(Counter::Rendezvous) > 0, set.has("cma"));
+        assert_eq!(traffic.total(Counter::Rendezvous) > 0, set.reaches_own_memory());
     });
     let tight = "send_window=512k; send_queue=1; max_outstanding=2; rendezvous_threshold=30k";
     Launch::new(RANKS).mixed().config(tight).config("checksum=on").run(|job, ctx, set| {

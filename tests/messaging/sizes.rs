@@ -33,8 +33,10 @@ fn stream_every_size(config: &str, check: impl Fn(&Traffic, &Set)) {
             assert!(message.payload() == &data[number..][..sizes[number]], "{message:?}");
         });
         handled.wait_for(ctx, total);
-        if set.has("cma") && !config.contains("inf") {
-            assert!(traffic.by_lane(Counter::Gets).iter().any(|lane| lane.0 == "cma"));
+        if set.reaches_own_memory() && !config.contains("inf") {
+            let reader = crate::common::Memory::Callers.bulk_lane(set);
+            assert!(traffic.by_lane(Counter::Gets).iter().any(|lane| lane.0 == reader));
+            assert!(reader == "cma" || traffic.assert_on(&[reader], Counter::Rdma) > 0);
         }
     });
 }
@@ -42,7 +44,7 @@ fn stream_every_size(config: &str, check: impl Fn(&Traffic, &Set)) {
 #[test]
 fn rendezvous_is_chosen_where_a_lane_reads_the_senders_memory() {
     stream_every_size("", |traffic, set| {
-        assert_eq!(traffic.total(Counter::Rendezvous) > 0, set.has("cma"));
+        assert_eq!(traffic.total(Counter::Rendezvous) > 0, set.reaches_own_memory());
         traffic.assert_on(&[set.lane()], Counter::Fragmented);
     });
 }
