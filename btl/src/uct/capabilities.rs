@@ -46,7 +46,7 @@ impl Capabilities {
     pub(super) fn from_uct(attr: &sys::uct_iface_attr_t) -> Self {
         let cap = &attr.cap;
         let limit = |flag: u64, bytes: usize| if cap.flags & flag != 0 { bytes } else { 0 };
-        let events = sys::UCT_CAN_EVENT_RECV | sys::UCT_CAN_EVENT_FD;
+        let has_event = |flags: u64| cap.event_flags & flags != 0;
         Self {
             messages: Limits {
                 short: limit(sys::UCT_CAN_AM_SHORT, cap.am.max_short),
@@ -70,7 +70,8 @@ impl Capabilities {
             atomics64: atomic_names(cap.atomic64.fop_flags),
             atomics_with_cpu: cap.flags & sys::UCT_CAN_ATOMIC_CPU != 0,
             needs_wire_up: cap.flags & sys::UCT_CAN_CONNECT_TO_IFACE == 0,
-            wakes: cap.event_flags & events == events,
+            wakes: has_event(sys::UCT_CAN_EVENT_RECV)
+                && has_event(sys::UCT_CAN_EVENT_FD | sys::UCT_CAN_EVENT_ASYNC_CB),
             latency: attr.latency.c,
             bandwidth: attr.bandwidth.dedicated + attr.bandwidth.shared,
         }

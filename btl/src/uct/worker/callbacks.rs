@@ -3,6 +3,7 @@
 use super::rdma::{Finished, Transfer};
 use super::{Receiver, Status};
 use crate::bytes::Span;
+use crate::os::Event;
 use crate::uct::{Domain, ring};
 use ferry_uct_sys as sys;
 use std::collections::VecDeque;
@@ -73,6 +74,12 @@ pub(super) unsafe extern "C" fn on_wire_up<R: Receiver>(
     shared.notices.push_back(notice.to_vec());
     shared.has_chores = true;
     sys::UCS_OK
+}
+
+/// Runs on UCX's own thread.
+pub(super) unsafe extern "C" fn on_event(alarm: *mut c_void, _flags: c_uint) {
+    // SAFETY: the interface keeps its alarm until it is closed.
+    unsafe { (*alarm.cast::<Event>()).set() }
 }
 
 /// What the notices about rings need to know of the interface that they come over.

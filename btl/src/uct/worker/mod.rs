@@ -16,6 +16,7 @@ pub(crate) use transfer::{Direction, Path};
 use super::domain::c_string;
 use super::status::{Failure, attempt};
 use super::{Capabilities, Device, Status, ring};
+use crate::os::Event;
 use callbacks::{Listener, Shared};
 use endpoint::{Endpoint, RingState};
 use ferry_uct_sys as sys;
@@ -73,6 +74,8 @@ struct Interface<R: Receiver> {
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
     descriptor: Option<RawFd>,
+    /// The descriptor's owner, where UCT calls back in place of having one, as on ud.
+    alarm: Option<Arc<Event>>,
     /// Keeps the domain open. UCT has its address.
     listener: Arc<Listener<R>>,
 }
@@ -162,12 +165,21 @@ impl<R: Receiver> Worker<R> {
         };
         params.mode.device.tl_name = transport.as_ptr();
         params.mode.device.dev_name = name.as_ptr();
+        let alarm = device.domain.needs_registration().then(Event::new).transpose();
+        let alarm = alarm.map_err(|cause| Failure(cause.to_string()))?.map(Arc::new);
+        if let Some(alarm) = &alarm {
+            let fields = sys::UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_CB
+                | sys::UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_ARG;
+            params.field_mask |= u64::from(fields);
+            params.async_event_cb = Some(callbacks::on_event);
+            params.async_event_arg = Arc::as_ptr(alarm).cast_mut().cast();
+        }
         let (domain, mut handle) = (device.domain.handle, null_mut());
         // SAFETY: the parameters outlive the call; `shared` and the domain outlive the interface.
         let interface = unsafe {
             let config = settings.0.cast();
             attempt(|| sys::uct_iface_open(domain, self.handle, &params, config, &mut handle))?;
-            self.describe(handle, device).inspect_err(|_| sys::uct_iface_close(handle))?
+            self.describe(handle, device, &alarm).inspect_err(|_| sys::uct_iface_close(handle))?
         };
         self.interfaces.push(interface);
         Ok(InterfaceId(self.interfaces.len() - 1))
@@ -179,6 +191,7 @@ impl<R: Receiver> Worker<R> {
         &mut self,
         handle: sys::uct_iface_h,
         device: &Device,
+        alarm: &Option<Arc<Event>>,
     ) -> Result<Interface<R>, Failure> {
         let mut attr = sys::uct_iface_attr_t::default();
         // SAFETY: the interface is open, the address buffers have the lengths that it asks for,
@@ -208,9 +221,11 @@ impl<R: Receiver> Worker<R> {
             {
                 attempt(|| sys::uct_iface_set_am_handler(handle, id, handler, argument, 0))?;
             }
-            let mut descriptor = -1;
-            if capabilities.wakes {
-                attempt(|| sys::uct_iface_event_fd_get(handle, &mut descriptor))?;
+            let alarm =
+                alarm.clone().filter(|_| attr.cap.event_flags & sys::UCT_CAN_EVENT_ASYNC_CB != 0);
+            let mut descriptor = alarm.as_deref().map(Event::descriptor);
+            if capabilities.wakes && alarm.is_none() {
+                attempt(|| sys::uct_iface_event_fd_get(handle, descriptor.insert(-1)))?;
             }
             Ok(Interface {
                 handle,
@@ -220,7 +235,8 @@ impl<R: Receiver> Worker<R> {
                 endpoint_address_len: attr.ep_addr_len,
                 can_check: attr.cap.flags & sys::UCT_CAN_EP_CHECK != 0,
                 gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
-                descriptor: capabilities.wakes.then_some(descriptor),
+                descriptor,
+                alarm,
                 capabilities,
                 listener,
             })
@@ -274,6 +290,7 @@ impl<R: Receiver> Worker<R> {
     /// Whether it needs progress that no descriptor announces.
     pub(crate) fn is_stalled(&self) -> bool {
         self.wire_up.has_unsent()
+            || self.interfaces.iter().any(|it| it.is_nic() && it.descriptor.is_none())
     }
 
     /// Whether the transports still hold bytes that need progress to leave.
@@ -290,6 +307,7 @@ impl<R: Receiver> Worker<R> {
         for interface in &self.interfaces {
             let Some(descriptor) = interface.descriptor else { continue };
             descriptors.push(descriptor);
+            interface.alarm.as_deref().inspect(|alarm| alarm.clear());
             has_nic |= interface.is_nic();
             // SAFETY: the interface is open and has receive events.
             if unsafe { sys::uct_iface_event_arm(interface.handle, sys::UCT_EVENT_RECV) }
