@@ -6,7 +6,7 @@ use super::nic;
 use crate::bytes::{Buffer, Span};
 use crate::context::{Core, Frame, LinkId};
 use crate::wire::{self, Kind, Request, Word};
-use crate::{Completion, Context, Error, Port, Remote, Result};
+use crate::{Completion, Context, Error, Port, Remote, Result, Way};
 use zerocopy::IntoBytes;
 
 /// The most frames that are sent and not known to be done.
@@ -63,12 +63,20 @@ impl Context {
     /// How many bytes one put or get, or any atomic, could move now without waiting for the target
     /// to catch up. At 0, make progress.
     pub fn room(&mut self, remote: &Remote) -> Result<usize> {
-        let id = self.stream_to(remote)?;
-        self.core.links[id].check()?;
-        let (last, limit) = (self.core.links[id].stream.last(), self.core.body_limit(id));
-        let standing = self.core.standing(id);
-        let frames = (WINDOW - 1).saturating_sub(last.saturating_sub(standing.done));
-        Ok((frames as usize * limit).min(REPLY_CREDIT.saturating_sub(standing.reply_bytes)))
+        let main = self.stream_to(remote)?;
+        // A long transfer by a NIC would wait for the region's keys.
+        let lacks_keys = self.way(remote, usize::MAX) == Way::Rdma && !self.ask_for_keys(remote);
+        let (core, mut room) = (&mut *self.core, if lacks_keys { 0 } else { usize::MAX });
+        for id in core.rails.side_links(remote.rank()).chain([main]) {
+            core.links[id].check()?;
+            let (last, limit) = (core.links[id].stream.last(), core.body_limit(id));
+            let standing = &core.worker.receiver().awaited.by_link[id];
+            let frames = (WINDOW - 1).saturating_sub(last.saturating_sub(standing.done));
+            room = room
+                .min(frames as usize * limit)
+                .min(REPLY_CREDIT.saturating_sub(standing.reply_bytes));
+        }
+        Ok(room)
     }
 
     /// The link that carries requests for `remote`.

@@ -70,7 +70,8 @@ impl Capabilities {
             atomics64: atomic_names(cap.atomic64.fop_flags),
             atomics_with_cpu: cap.flags & sys::UCT_CAN_ATOMIC_CPU != 0,
             needs_wire_up: cap.flags & sys::UCT_CAN_CONNECT_TO_IFACE == 0,
-            wakes: has_event(sys::UCT_CAN_EVENT_RECV)
+            wakes: cap.flags & sys::UCT_CAN_AM_BCOPY != 0
+                && has_event(sys::UCT_CAN_EVENT_RECV)
                 && has_event(sys::UCT_CAN_EVENT_FD | sys::UCT_CAN_EVENT_ASYNC_CB),
             latency: attr.latency.c,
             bandwidth: attr.bandwidth.dedicated + attr.bandwidth.shared,

@@ -224,7 +224,7 @@ impl<R: Receiver> Worker<R> {
             let alarm =
                 alarm.clone().filter(|_| attr.cap.event_flags & sys::UCT_CAN_EVENT_ASYNC_CB != 0);
             let mut descriptor = alarm.as_deref().map(Event::descriptor);
-            if capabilities.wakes && alarm.is_none() {
+            if capabilities.wakes && attr.cap.event_flags & sys::UCT_CAN_EVENT_FD != 0 {
                 attempt(|| sys::uct_iface_event_fd_get(handle, descriptor.insert(-1)))?;
             }
             Ok(Interface {
