@@ -203,7 +203,14 @@ impl Context {
     /// A callback's panic, and the loss of a peer, are each reported once.
     #[inline]
     pub fn progress(&mut self) -> Result<usize> {
-        let events = self.poll(true);
+        let events = self.core.turn();
+        self.progress_after_turn(events)
+    }
+
+    /// The rest of [`Self::progress`]. It handles only the messages that have come already.
+    #[inline]
+    pub(crate) fn progress_after_turn(&mut self, events: usize) -> Result<usize> {
+        let events = self.finish_round(events, ROUND, true);
         self.take_fault()?;
         if self.core.losses_reported < self.core.losses_seen {
             self.report_loss()?;
@@ -233,7 +240,12 @@ impl Context {
 
     #[inline(always)]
     pub(super) fn poll_weighing(&mut self, weight: u32, claim: bool) -> usize {
-        let mut events = self.core.turn();
+        let events = self.core.turn();
+        self.finish_round(events, weight, claim)
+    }
+
+    #[inline(always)]
+    fn finish_round(&mut self, mut events: usize, weight: u32, claim: bool) -> usize {
         if self.core.has_messages_to_handle() {
             events += self.handle_messages();
         }

@@ -141,11 +141,11 @@ impl Team {
         if hands_over && self.watching.fetch_sub(1, SeqCst) == 1 && *self.parked.lock() > 0 {
             self.unpark.notify_one();
         }
-        let outcome = turn.progress();
+        let outcome = turn.progress_after_turn(events);
         if hands_over {
             self.watching.fetch_add(1, SeqCst);
         }
-        events + self.note(outcome)
+        self.note(outcome)
     }
 
     fn note<T: Default>(&self, outcome: Result<T>) -> T {
