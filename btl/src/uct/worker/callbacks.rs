@@ -17,6 +17,7 @@ pub(super) struct Shared<R: Receiver> {
     pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
     /// Boxed, because UCT keeps the address of one that is in use.
     pub(super) spare: Vec<Box<InFlight<R>>>,
+    #[expect(clippy::vec_box, reason = "UCT keeps the address of one that is in use")]
     pub(super) spare_transfers: Vec<Box<Transfer<R>>>,
     pub(super) finished: VecDeque<Finished>,
     /// Of the wire-up.
