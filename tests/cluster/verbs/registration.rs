@@ -122,10 +122,9 @@ fn advice_limits_and_read_only_pages_are_heeded() {
         let pages = Pages::new(0, 256 << 10, 1);
         assert!(pages.arrive(ctx, to));
         // SAFETY: the page only reads as zero afterwards.
-        assert_eq!(
-            unsafe { libc::madvise(pages.0.as_mut_ptr().cast(), SAMPLE, libc::MADV_DONTNEED) },
-            0
-        );
+        let status =
+            unsafe { libc::madvise(pages.0.as_mut_ptr().cast(), SAMPLE, libc::MADV_DONTNEED) };
+        assert_eq!(status, 0);
         assert_eq!((stats(job).invalidations, stats(job).entries), (1, 0));
         assert!(pages.0[..SAMPLE] == [0; SAMPLE] && pages.arrive(ctx, to));
 
@@ -135,10 +134,9 @@ fn advice_limits_and_read_only_pages_are_heeded() {
 
         let constant = Pages::new(0, 64 << 10, 4);
         // SAFETY: nothing writes to them afterwards.
-        assert_eq!(
-            unsafe { libc::mprotect(constant.0.as_mut_ptr().cast(), 64 << 10, libc::PROT_READ) },
-            0
-        );
+        let status =
+            unsafe { libc::mprotect(constant.0.as_mut_ptr().cast(), 64 << 10, libc::PROT_READ) };
+        assert_eq!(status, 0);
         assert!(constant.arrive(ctx, to));
     });
 }
