@@ -7,7 +7,7 @@ use ferry::window::{Result, Window};
 
 const CELLS: usize = 16;
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let job = ferry::Job::init("")?;
     let mut ctx = job.context()?;
     let (left, right) = ((job.rank() + job.size() - 1) % job.size(), (job.rank() + 1) % job.size());

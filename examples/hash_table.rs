@@ -35,7 +35,7 @@ fn count(table: &mut Epoch<'_, '_, u64>, ranks: usize, key: u64) -> Result<u64> 
     Ok(0)
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let job = ferry::Job::init("")?;
     let (mut ctx, ranks) = (job.context()?, job.size());
     let window = Window::<u64>::allocate(&mut ctx, job.world(), 2 * SLOTS)?;

@@ -2,7 +2,7 @@
 
 use ferry::window::{Op, Result, Via, Window};
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let job = ferry::Job::init("")?;
     let mut bins = Window::<u64>::allocate(Via::Bound, job.world(), 4)?;
     bins.fence(Via::Bound, |epoch| {

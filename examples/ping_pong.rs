@@ -2,7 +2,7 @@
 
 const BALL: ferry::Tag = 0;
 
-fn main() -> ferry::Result<()> {
+pub(crate) fn main() -> ferry::Result<()> {
     let job = ferry::Job::init("")?;
     let mut ctx = job.context()?;
     let other = (job.rank() + 1) % job.size();

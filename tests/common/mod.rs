@@ -31,6 +31,15 @@ pub fn on_every_set(ranks: usize, body: impl Fn(&Job, &mut Context, &Set)) {
     Launch::new(ranks).run(body);
 }
 
+/// Runs a `main` that starts its own job, on every set.
+pub fn run_example(ranks: usize, main: impl Fn()) -> Vec<Output> {
+    Launch::new(ranks).run_bare(|set| {
+        // SAFETY: the test runner's own thread only waits.
+        unsafe { std::env::set_var("FERRY_CONFIG", &set.config) };
+        main();
+    })
+}
+
 /// A number of rounds, divided by `FERRY_TEST_SLOWNESS` for machines that are emulated.
 pub fn scaled(rounds: usize) -> usize {
     let slowness = std::env::var("FERRY_TEST_SLOWNESS");

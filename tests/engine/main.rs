@@ -8,6 +8,7 @@ mod atomics;
 mod calls;
 mod collectives;
 mod contexts;
+mod examples;
 mod harness;
 mod messages;
 mod random;

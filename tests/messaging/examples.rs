@@ -5,15 +5,7 @@ mod under_tokio;
 #[path = "../../examples/work_stealing.rs"]
 mod work_stealing;
 
-use crate::common::{Launch, Output};
-
-fn run(ranks: usize, main: impl Fn()) -> Vec<Output> {
-    Launch::new(ranks).run_bare(|set| {
-        // SAFETY: the test runner's own thread only waits.
-        unsafe { std::env::set_var("FERRY_CONFIG", &set.config) };
-        main();
-    })
-}
+use crate::common::run_example as run;
 
 #[test]
 fn work_stealing_finds_every_solution() {

@@ -5,6 +5,7 @@ mod common;
 
 mod atomics;
 mod dynamic;
+mod examples;
 mod fixture;
 mod flavors;
 mod layouts;
