@@ -107,7 +107,10 @@ fn spans_that_overlap_exclude_each_other_and_never_deadlock() {
             let mask = [covering(0..1 << 20), covering((1 << 19) - 1..(1 << 19) + 1)][place]
                 & (1 << 31 | 1);
             assert_eq!(mask.count_ones(), 2);
-            let _held = stripes.lock(mask, place, |_| Ok::<_, ()>(loom::thread::yield_now()));
+            let _held = stripes.lock(mask, place, |_| {
+                loom::thread::yield_now();
+                Ok::<_, ()>(())
+            });
             increment(cell);
         });
         assert!(read(&shared.1) == 2 && shared.0.try_lock(1 << 31 | 1, 0).is_ok());

@@ -127,7 +127,9 @@ fn a_panic_in_an_epoch_ends_it() {
         }));
         assert!(unwound.is_err());
         job.world().barrier(ctx)?;
-        it.window.lock(ctx, job.rank(), Lock::Exclusive, |_| Ok(assert_eq!(it.own(), [1])))
+        it.window
+            .lock(ctx, job.rank(), Lock::Exclusive, |_| Ok(it.own()))
+            .map(|own| assert_eq!(own, [1]))
     });
 }
 

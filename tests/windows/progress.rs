@@ -102,7 +102,8 @@ fn a_flush_covers_other_threads_and_ends_while_they_go_on() {
                 (0..10).try_for_each(|_| epoch.flush(0))?;
                 job.world().barrier(ctx)?;
                 stop.store(true, Relaxed);
-                Ok(assert!(job.rank() > 0 || it.own()[0] == 1))
+                assert!(job.rank() > 0 || it.own()[0] == 1);
+                Ok(())
             })
         })
     });
