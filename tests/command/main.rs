@@ -1,10 +1,12 @@
-//! `ferry info` and `ferry bench`, as a user runs them. `ferry run` has tests/launcher.
+//! The subcommands, as a user runs them. `ferry run` has tests/launcher.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod bench;
+mod doctor;
 mod info;
+mod stress;
 
 use common::{FERRY, Output};
 use std::process::Command;

@@ -1,14 +1,18 @@
 //! The `ferry` command.
 
 mod bench;
+mod doctor;
 mod info;
 mod mpirun;
 mod run;
+mod stress;
 mod text;
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::io;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use ferry::Config;
@@ -24,6 +28,10 @@ enum Command {
     Run(run::Args),
     /// Measure latency, rate and bandwidth between two ranks
     Bench(bench::Args),
+    /// Run a random mix of operations from many threads, and check every result
+    Stress(stress::Args),
+    /// Check this host, and try each of its lanes
+    Doctor(doctor::Args),
     /// Run Open MPI's mpirun with ferry's components selected
     #[command(disable_help_flag = true)]
     Mpirun(mpirun::Args),
@@ -45,10 +53,22 @@ impl ConfigArg {
     }
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a positive number, such as 0.5")
+}
+
+/// What started this process, for starting ranks that do the same.
+fn own_command() -> io::Result<Vec<OsString>> {
+    Ok([std::env::current_exe()?.into()].into_iter().chain(std::env::args_os().skip(1)).collect())
+}
+
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Info(args) => info::run(&args),
         Command::Mpirun(args) => mpirun::run(&args),
+        Command::Stress(args) => stress::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(&args),
     };

@@ -38,7 +38,7 @@ pub struct Args {
     threads: usize,
 
     /// Time for each line; by default 1, and 0.2 for the sizes that --plot chooses
-    #[arg(long, value_name = "S", value_parser = seconds)]
+    #[arg(long, value_name = "S", value_parser = crate::seconds)]
     seconds: Option<Duration>,
 
     /// Access memory that the target already has, in place of memory that the engine allocates
@@ -82,11 +82,6 @@ fn thread_count() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..ferry::MAX_CONTEXTS as u64)
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or("give a positive number, such as 0.5")
-}
-
 impl Args {
     fn sweeps(&self) -> bool {
         self.plot.is_some() && self.bytes.is_empty()
@@ -113,8 +108,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if modex::launched() || !is_default("bootstrap") || !is_default("bootstrap_address") {
         return be_a_rank(args, config);
     }
-    let program = std::env::current_exe()?.into();
-    let command = [program].into_iter().chain(std::env::args_os().skip(1)).collect();
+    let command = crate::own_command()?;
     run::run(run::Args { ranks: 2, command, ..run::Args::default() })
 }
 

@@ -1,0 +1,188 @@
+//! `ferry doctor`: checks this host, tries each lane with two ranks, and says how to mend what fails.
+
+use std::io::{self, Write};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use ferry::Spread;
+use ferry::discover::{Survey, TransportInfo, survey};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::{ConfigArg, Result, text};
+
+const SELF_TEST_WITHIN: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+enum Finding {
+    Fine(String),
+    /// It works, but not as well as it could. With the cure.
+    Poor(String, &'static str),
+    Broken(String, &'static str),
+}
+
+use Finding::{Broken, Fine, Poor};
+
+fn judged(is_fine: bool, fact: String, cure: &'static str) -> Finding {
+    if is_fine { Fine(fact) } else { Poor(fact, cure) }
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let (config, mut is_broken) = (args.config.read()?, false);
+    let mut report = |subject: &str, finding: Finding| {
+        is_broken |= matches!(finding, Broken(..));
+        match finding {
+            Fine(fact) => writeln!(io::stdout(), "ok      {subject}: {fact}"),
+            Poor(fact, cure) => writeln!(io::stdout(), "warning {subject}: {fact}\n        {cure}"),
+            Broken(fact, cure) => {
+                writeln!(io::stdout(), "FAILED  {subject}: {fact}\n        {cure}")
+            }
+        }
+    };
+    let found = survey(&config, Spread::Network)?;
+    report("UCX", Fine(format!("{}, as built for", found.ucx_version)))?;
+    for (name, error) in found.domains.iter().filter_map(|it| Some((&it.name, it.error.clone()?))) {
+        report(
+            name,
+            Poor(error, "Check its driver and its permissions, or exclude it in `memory_domains`."),
+        )?;
+    }
+    report("cma", cma(&found))?;
+    report("/dev/shm", shared_memory())?;
+    let has_nic = found.domains.iter().any(|domain| domain.needs_registration);
+    report(
+        "open files",
+        limit(
+            Resource::RLIMIT_NOFILE,
+            4096,
+            "Each window and tcp peer takes one. Raise `ulimit -n`.",
+        )?,
+    )?;
+    report(
+        "processes",
+        limit(Resource::RLIMIT_NPROC, 512, "Threads count too. Raise `ulimit -u`.")?,
+    )?;
+    let pinned = if has_nic { RLIM_INFINITY } else { 0 };
+    report(
+        "locked bytes",
+        limit(Resource::RLIMIT_MEMLOCK, pinned, "A NIC pins memory. Set `ulimit -l unlimited`.")?,
+    )?;
+    let selected = found.transports.iter().filter(|it| it.selected);
+    let lanes = Vec::from_iter(selected.map(|it| format!("{} on {}", it.transport, it.device)));
+    report("across hosts", Fine(lanes.join(", ")))?;
+    for lane in &found.transports {
+        if let Some(trial) = trial(&found, lane) {
+            report(
+                &format!("self-test of {} on {}", lane.transport, lane.device),
+                self_test(lane, &trial)?,
+            )?;
+        }
+    }
+    Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn cma(found: &Survey) -> Finding {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let is_offered = found.transports.iter().any(|it| it.transport == "cma");
+    let fact = match (is_offered, scope.trim()) {
+        (true, _) => "offered".into(),
+        (false, "" | "0" | "1") => {
+            "not offered, so the caller's memory is reached by messages".into()
+        }
+        (false, scope) => format!("not offered, since kernel.yama.ptrace_scope is {scope}"),
+    };
+    judged(
+        is_offered,
+        fact,
+        "Install UCX's cma module, and allow process_vm_readv: ptrace_scope 0 or 1, or CAP_SYS_PTRACE.",
+    )
+}
+
+fn shared_memory() -> Finding {
+    const CURE: &str = "Each context takes 4 MiB, and allocated windows their size. Enlarge it (docker: --shm-size).";
+    match nix::sys::statvfs::statvfs("/dev/shm") {
+        Ok(space) => {
+            let free = space.blocks_available() as f64 * space.fragment_size() as f64;
+            judged(
+                free >= 256e6,
+                format!("{} free", text::scaled(free, &["B", "kB", "MB", "GB"])),
+                CURE,
+            )
+        }
+        Err(cause) => Poor(cause.to_string(), "Mount a tmpfs there."),
+    }
+}
+
+fn limit(resource: Resource, enough: u64, cure: &'static str) -> Result<Finding> {
+    let (soft, _) = getrlimit(resource)?;
+    Ok(judged(
+        soft >= enough,
+        if soft == RLIM_INFINITY { "unlimited".into() } else { format!("at most {soft}") },
+        cure,
+    ))
+}
+
+/// The config that makes two ranks use this lane, if they can. tcp is tried on loopback only.
+fn trial(found: &Survey, lane: &TransportInfo) -> Option<String> {
+    let domain = found.domains.iter().find(|domain| domain.name == lane.domain)?;
+    let (transport, device, can) = (&lane.transport, &lane.device, lane.capabilities.as_ref()?);
+    match transport.as_str() {
+        "cma" => Some("transports=self,posix,sysv,cma".into()),
+        "tcp" => (device == "lo").then(|| "transports=self,tcp; devices=lo".into()),
+        _ if domain.maps => Some(format!("transports=self,{transport}")),
+        _ if can.messages.bcopy == 0 || !domain.needs_registration => None,
+        _ => Some(format!("transports=self,{transport},ud_mlx5,ud_verbs; devices={device}")),
+    }
+}
+
+fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
+    let mut bench = Command::new(std::env::current_exe()?);
+    bench.args([
+        "bench",
+        "--json",
+        "--seconds",
+        "0.02",
+        "--config",
+        config,
+        "put_latency",
+        "get_latency",
+    ]);
+    bench.args(match lane.transport.as_str() {
+        "cma" => ["--own-memory", "--bytes=1m"],
+        _ => ["am_latency", "atomic_latency"],
+    });
+    let (child, start) = (
+        bench.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn(),
+        Instant::now(),
+    );
+    let mut child = child?;
+    while child.try_wait()?.is_none() {
+        if start.elapsed() > SELF_TEST_WITHIN {
+            kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM)?;
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let output = child.wait_with_output()?;
+    let [lines, errors] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    Ok(match errors.lines().next() {
+        _ if output.status.success() && lines.contains(&format!("\"{}\"", lane.transport)) => {
+            Fine("the data arrived".into())
+        }
+        _ if output.status.success() => Poor(
+            "another lane had to carry the data".into(),
+            "The kernel refuses it between ranks; see the lines above.",
+        ),
+        cause => Broken(
+            cause.unwrap_or("it did not end in time").into(),
+            "Mend that, or exclude the lane in `transports` with a `^`.",
+        ),
+    })
+}

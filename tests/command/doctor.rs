@@ -1,0 +1,21 @@
+use crate::common::{FERRY, run};
+use crate::succeeds;
+use std::process::Command;
+
+#[test]
+fn each_lane_is_tried() {
+    let text = succeeds(&["doctor", "--config=devices=lo"]);
+    for lane in ["posix on memory", "sysv on memory", "tcp on lo"] {
+        assert!(text.contains(&format!("ok      self-test of {lane}")), "{text}");
+    }
+}
+
+#[test]
+fn what_is_wrong_comes_with_its_cure() {
+    let script = r#"ulimit -n 200; UCX_MM_SEG_SIZE=100k exec "$0" doctor --config devices=lo"#;
+    let output = run(Command::new("sh").args(["-c", script, FERRY]));
+    assert_eq!(output.code, Some(1), "{output}");
+    output.assert_says("warning open files: at most 200\n        Each window");
+    output.assert_says("FAILED  self-test of sysv");
+    output.assert_says("ok      self-test of tcp");
+}
