@@ -556,6 +556,10 @@ typedef struct ferry_options_t {
      * For ferry_engine_open: how many ranks share this host.
      */
     uint32_t ranks_on_host;
+    /**
+     * Not 0 if the host calls ferry_report_freed, which makes `memory_hooks=external` the default.
+     */
+    uint64_t reports_freed;
 } ferry_options_t;
 
 /**
@@ -1106,6 +1110,18 @@ void ferry_remote_free(struct ferry_remote_t *remote);
  * Its first byte if this process can load and store it, else NULL. Valid while the handle lives.
  */
 void *ferry_remote_base(const struct ferry_remote_t *remote);
+
+/**
+ * Whether a lane of this engine caches registrations, and so has to hear of freed memory. NULL
+ * gives false.
+ */
+bool ferry_engine_caches_registrations(const struct ferry_engine_t *engine);
+
+/**
+ * With `memory_hooks=external`, the host calls this before every munmap, heap trim, madvise and the
+ * like. It does not allocate, and any thread may call it, inside malloc too.
+ */
+void ferry_report_freed(const void *address, size_t length);
 
 /**
  * Starts to write `length` bytes at `offset`. They are in use until `done`, which may be NULL, or

@@ -99,3 +99,17 @@ pub extern "C" fn ferry_remote_free(remote: Option<Box<ferry_remote_t>>) {
 pub extern "C" fn ferry_remote_base(remote: Option<&ferry_remote_t>) -> *mut c_void {
     remote.and_then(|remote| remote.0.as_ptr()).unwrap_or_default().cast()
 }
+
+/// Whether a lane of this engine caches registrations, and so has to hear of freed memory. NULL
+/// gives false.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_engine_caches_registrations(engine: Option<&ferry_engine_t>) -> bool {
+    engine.is_some_and(|engine| !engine.bound.engine.registration_stats().is_empty())
+}
+
+/// With `memory_hooks=external`, the host calls this before every munmap, heap trim, madvise and the
+/// like. It does not allocate, and any thread may call it, inside malloc too.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_report_freed(address: *const c_void, length: usize) {
+    ferry_btl::report_freed(address.addr(), length);
+}

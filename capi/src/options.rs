@@ -36,6 +36,8 @@ pub struct ferry_options_t {
     pub spread: u32,
     /// For ferry_engine_open: how many ranks share this host.
     pub ranks_on_host: u32,
+    /// Not 0 if the host calls ferry_report_freed, which makes `memory_hooks=external` the default.
+    pub reports_freed: u64,
 }
 
 /// Ranks that already have an allgather, such as those of an MPI communicator.
@@ -85,7 +87,10 @@ pub(crate) unsafe fn read_options(
         let (config, name) = (text(given.config, "config")?, text(given.name, "name")?);
         (given, config, name)
     };
-    let config = Config::parse(config).and_then(|mut config| config.apply_env().map(|()| config));
+    let defaults =
+        Config::parse(if given.reports_freed != 0 { "memory_hooks=external" } else { "" });
+    let config = defaults
+        .and_then(|mut ours| ours.apply(config).and_then(|()| ours.apply_env()).map(|()| ours));
     let spread = [Spread::Network, Spread::OneHost, Spread::Loopback].get(given.spread as usize);
     let mut options = EngineOptions::new(config.map_err(ferry_btl::Error::from)?)
         .spread(*spread.ok_or_else(|| invalid("`spread` is no ferry_spread_t"))?)

@@ -75,7 +75,7 @@ static int finalize(mca_btl_base_module_t *btl)
     (void)btl;
     ferry_context_free(context);
     if (engine)
-        ferry_engine_close(engine);
+        host_close_engine(engine);
     context = NULL;
     engine = NULL;
     return OPAL_SUCCESS;

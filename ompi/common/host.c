@@ -6,11 +6,14 @@
 #include "mpi.h"
 #include "ompi/proc/proc.h"
 #include "opal/mca/base/mca_base_var.h"
+#include "opal/mca/memory/base/base.h"
+#include "opal/memoryhooks/memory.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 
 static char *config;
+static bool hears_of_frees;
 
 int host_register(const char *component)
 {
@@ -40,6 +43,36 @@ static int progress_host(void *unused)
     return 0;
 }
 
+static void on_release(void *address, size_t length, void *unused, bool from_malloc)
+{
+    (void)unused, (void)from_malloc;
+    ferry_report_freed(address, length);
+}
+
+/* Opening the framework installs Open MPI's hooks, so this is left to engines that need them. */
+static bool listen_for_frees(void)
+{
+    const int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
+
+    if (mca_base_framework_open(&opal_memory_base_framework, 0) != OPAL_SUCCESS)
+        return false;
+    hears_of_frees = (opal_mem_hooks_support_level() & needed) == needed
+                     && opal_mem_hooks_register_release(on_release, NULL) == OPAL_SUCCESS;
+    if (!hears_of_frees)
+        mca_base_framework_close(&opal_memory_base_framework);
+    return hears_of_frees;
+}
+
+void host_close_engine(ferry_engine_t *engine)
+{
+    ferry_engine_close(engine);
+    if (hears_of_frees) {
+        opal_mem_hooks_unregister_release(on_release);
+        mca_base_framework_close(&opal_memory_base_framework);
+    }
+    hears_of_frees = false;
+}
+
 ferry_engine_t *host_open_engine(const char *component)
 {
     uint32_t on_host = opal_process_info.num_local_peers + 1;
@@ -51,10 +84,18 @@ ferry_engine_t *host_open_engine(const char *component)
         .name = "Open MPI",
         .spread = alone ? FERRY_SPREAD_ONE_HOST : FERRY_SPREAD_NETWORK,
         .ranks_on_host = on_host,
+        .reports_freed = true,
     };
     ferry_engine_t *engine = NULL;
+    ferry_status_t status = ferry_engine_open(&options, &engine);
 
-    if (ferry_engine_open(&options, &engine) != FERRY_OK)
+    if (ferry_engine_caches_registrations(engine) && !listen_for_frees()) {
+        ferry_engine_close(engine);
+        engine = NULL;
+        options.reports_freed = false;
+        status = ferry_engine_open(&options, &engine);
+    }
+    if (status != FERRY_OK)
         host_report(component, "steps aside");
     return engine;
 }

@@ -12,6 +12,7 @@ int host_register(const char *component);
 
 /* Opens the process's engine, or takes one more reference to it. NULL after saying why not. */
 ferry_engine_t *host_open_engine(const char *component);
+void host_close_engine(ferry_engine_t *engine);
 
 /* Prints ferry's last error. */
 void host_report(const char *component, const char *what);

@@ -87,7 +87,7 @@ static int finalize(void)
 {
     if (engine) {
         opal_progress_unregister(progress);
-        ferry_engine_close(engine);
+        host_close_engine(engine);
     }
     if (has_tried)
         datatypes_stop();
