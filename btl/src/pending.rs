@@ -10,7 +10,6 @@ use std::task::Poll;
 /// [pollers](crate::Engine::spawn_pollers), or for a shared context to the progress thread. It may be
 /// dropped at any time; the operation goes on, and its buffer is freed afterwards.
 #[must_use = "the operation goes on, but nobody learns how it ended"]
-#[derive(Debug)]
 pub struct Pending<T: Send + 'static> {
     done: Completion,
     /// One item, in a vector so that it stays where it is. Empty once the result is taken.
@@ -41,6 +40,13 @@ impl<T: Send + 'static> Pending<T> {
         let value = self.value.pop();
         self.done.take_error()?;
         value.ok_or_else(|| Error::Invalid("this operation has given its result already".into()))
+    }
+}
+
+/// Without the buffer, which the operation may be writing.
+impl<T: Send + 'static> std::fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pending").field("is_done", &self.is_done()).finish_non_exhaustive()
     }
 }
 

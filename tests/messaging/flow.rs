@@ -2,7 +2,8 @@
 
 use crate::Count;
 use crate::common::{Counting, Launch, Traffic, on_every_set, scaled};
-use ferry::{Completion, Counter, PayloadKind, Port, Posted, Priority, Stage};
+use ferry::{Completion, Counter, Error, Job, PayloadKind, Port, Posted, Priority, Stage};
+use nix::sys::signal::{Signal, raise};
 use std::time::{Duration, Instant};
 
 const TIGHT: &str = "send_window=512k; send_queue=256k; pool_limit=1m";
@@ -144,4 +145,28 @@ fn a_pool_starts_at_its_initial_size() {
         assert_eq!((ctx.pool_stats().spare_bytes, misses(ctx)), (1 << 20, 0));
     });
     on_every_set(1, |_, ctx, _| assert!(ctx.pool_stats().spare_bytes == 0 && misses(ctx) >= 50));
+}
+
+#[test]
+fn a_paused_sender_learns_that_its_receiver_is_lost() {
+    let outputs = Launch::new(2).config(TIGHT).keep_going().fails(|set| {
+        let job = Job::init(&set.config).unwrap();
+        let mut ctx = job.context().unwrap();
+        if set.rank == 1 {
+            Count::handling(&job, 0, |ctx, it, _| {
+                (0..200).for_each(|_| ctx.send(it.source(), 1, &[], &[0; 30_000]).unwrap());
+            });
+            Count::handling(&job, 2, |_, _, _| raise(Signal::SIGKILL).unwrap());
+            ctx.wait_until(|| false).unwrap();
+        }
+        ctx.send(1, 0, &[], &[]).unwrap();
+        // A wait would return the credit of the replies, and so end the pause.
+        while !ctx.message(1, 0).is_congested() {
+            ctx.progress().unwrap();
+            std::thread::yield_now();
+        }
+        ctx.message(1, 2).priority(Priority::Urgent).send(&[]).unwrap();
+        assert!(matches!(ctx.send(1, 3, &[], &[]), Err(Error::PeerLost { rank: 1, .. })));
+    });
+    outputs.iter().for_each(|output| assert_eq!(output.finished(), [0], "{output}"));
 }

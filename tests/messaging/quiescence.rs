@@ -1,7 +1,7 @@
 //! Knowing that nothing is left.
 
 use crate::Count;
-use crate::common::{Random, on_every_set};
+use crate::common::{Launch, Memory, Random, bytes_of, on_every_set};
 use ferry::{Port, Stage};
 
 #[test]
@@ -71,5 +71,29 @@ fn whatever_is_left_on_one_rank_shows_on_all() {
         job.context().unwrap().progress().unwrap();
         job.quiesce(ctx).unwrap();
         assert_eq!(called.get(), 1);
+    });
+}
+
+#[test]
+fn a_put_on_a_context_that_another_thread_holds_is_not_overlooked() {
+    Launch::new(2).on(&["self,tcp"]).run(|job, ctx, _| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8);
+        let (shared, steps) = (job.engine().shared_context(1).unwrap(), std::sync::Barrier::new(2));
+        let was_quiescent = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                // Nothing leaves a new context before it has made progress.
+                drop(shared.lock().unwrap().put_async(&remotes[1 - job.rank()], 0, [7; 8]));
+                let _turn = shared.lock().unwrap();
+                steps.wait();
+                steps.wait();
+            });
+            steps.wait();
+            let is_quiescent = job.is_quiescent(ctx).unwrap();
+            steps.wait();
+            is_quiescent
+        });
+        assert!(!was_quiescent || bytes_of(&region, 0, 8) == [7; 8]);
+        job.quiesce(ctx).unwrap();
+        assert_eq!(bytes_of(&region, 0, 8), [7; 8]);
     });
 }

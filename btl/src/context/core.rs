@@ -181,3 +181,10 @@ impl Core {
         self.tags.close(self.card.id);
     }
 }
+
+/// Its last holder may have let go just as the engine closed. What is unfinished must still fail.
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -60,7 +60,7 @@ impl Core {
 
     /// How long it may be left alone; `None` if there is something to do.
     fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> Option<Duration> {
-        let is_idle = self.turn() + self.housekeep() == 0 && !self.has_messages_to_handle();
+        let is_idle = self.drive() + self.housekeep() == 0 && !self.has_messages_to_handle();
         if !is_idle || self.fault.is_some() || !self.worker.arm(descriptors) {
             return None;
         }

@@ -137,10 +137,10 @@ impl Core {
         self.sender.forget_stale_regions();
         self.worker.check_on_peers();
         self.engine.regions.nics.reap();
-        let waiting = self.has_work();
-        if waiting && self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
+        if self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
             self.pace.last_look = Some(Instant::now());
-            let tracking = (0..self.links.len()).filter(|&id| self.links[id].outbox.tracked > 0);
+            let tracking =
+                (0..self.links.len()).filter(|&id| self.links[id].outbox.awaits_report());
             let awaited = self.worker.receiver().awaited.links().chain(tracking);
             for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
                 self.engine.peers.look_after(&self.links[id].peer);
@@ -186,6 +186,7 @@ impl Core {
                 break;
             }
         }
+        self.attend();
         for id in 0..self.links.len() {
             if self.links[id].peer.rank == rank {
                 self.fail_link(id, error.clone());

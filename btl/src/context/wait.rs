@@ -44,6 +44,16 @@ struct Clock {
     is_dozing: bool,
 }
 
+/// Callbacks' panics are caught, but the embedder's destructors run in progress too.
+struct AbortOnUnwind;
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        eprintln!("ferry: a panic would free a buffer that a transfer still uses");
+        std::process::abort();
+    }
+}
+
 impl Context {
     /// Makes progress until `done` says so. A peer's loss ends it, unless this context has
     /// reported that loss before.
@@ -69,7 +79,9 @@ impl Context {
 
     #[inline]
     pub(crate) fn wait_for_operations(&mut self, done: impl FnMut(&mut Self) -> bool) {
+        let guard = AbortOnUnwind;
         let outcome = self.wait_on(Needs::Operations, done);
+        std::mem::forget(guard);
         debug_assert!(outcome.is_ok());
     }
 
@@ -221,10 +233,14 @@ impl Context {
         let is_calm = service.is_some_and(|mut service| {
             service.serve() == 0 && service.worker.arm(&mut descriptors) && !service.is_stalled()
         });
+        if !is_calm {
+            // Arming halfway may have taken the signal that the progress thread sleeps for.
+            engine.thread.wake();
+        }
         if !is_calm || sleeper.is_none() {
             time = time.map(|time| time.min(LONGEST_BLIND_SLEEP / 10));
         }
-        match time.filter(|_| !done(self)) {
+        match time.filter(|_| !done(self) && !self.core.has_messages_to_handle()) {
             Some(time) => self.stepping_aside(|| os::sleep_on(&descriptors, Some(time))),
             None => self.stepping_aside(std::thread::yield_now),
         }

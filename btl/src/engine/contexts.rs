@@ -118,7 +118,9 @@ impl Engine {
         let mut entries = self.contexts.entries.write();
         let id = choose(&entries);
         let entry = self.entry(&mut entries, id)?;
-        if entry.used != Use::Free {
+        // At shutdown, handlers run on free contexts.
+        let is_held_here = self.contexts.card(id).is_some_and(|card| card.is_held_here());
+        if entry.used != Use::Free || is_held_here {
             return Err(Error::ContextInUse { id });
         }
         entry.used = Use::Private;
@@ -256,13 +258,17 @@ impl Engine {
         events
     }
 
+    /// One that was left with work, and that another thread holds right now, may not be.
     pub(crate) fn idle_contexts_are_flushed(&self) -> bool {
-        let mut flushed = true;
-        self.visit_contexts(
-            |card| card.id != SERVICE,
-            |context| flushed &= context.core.requests_are_done(),
-        );
-        flushed
+        let cards = self.contexts.user_cards();
+        cards.filter(|card| card.has_work() && !card.is_held_here()).all(|card| {
+            let core = self.contexts.engine_owned(card.id).and_then(|slot| slot.try_lock_arc());
+            core.is_some_and(|core| {
+                let mut context = Context::new(core, Hold::Visiting);
+                context.core.forget_flushed();
+                context.core.requests_are_done()
+            })
+        })
     }
 
     pub(super) fn send_what_is_queued(&self) {

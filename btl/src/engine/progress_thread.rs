@@ -131,6 +131,8 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
             os::sleep_on(descriptors, time);
         }
         if !thread.asleep.swap(false, SeqCst) {
+            // The waker may not have set it yet, and one that stayed set would end every sleep.
+            os::sleep_on(&[thread.alarm.descriptor()], None);
             thread.alarm.clear();
         }
     }

@@ -73,16 +73,14 @@ impl Job {
     fn flushed_wave(&self, context: &mut Context) -> Result<Wave> {
         context.progress()?;
         context.flush_all()?;
-        let mut unflushed = false;
         self.engine.visit_contexts(
             |card| card.has_work(),
             |other| {
                 other.core.ask_for_acknowledgements();
                 other.drive();
-                unflushed |= !other.core.requests_are_done();
             },
         );
-        self.wave(context, unflushed)
+        self.wave(context, !self.engine.idle_contexts_are_flushed())
     }
 
     pub(super) fn wave(&self, context: &mut Context, flag: bool) -> Result<Wave> {

@@ -50,7 +50,7 @@ impl Landing {
     ///
     /// # Safety
     /// `len` bytes from `start` are writable from any thread, and are not otherwise used until the
-    /// message is dropped or the engine is closed.
+    /// message is dropped, or else the engine is closed and no context of it is held.
     pub unsafe fn at(start: *mut u8, len: usize) -> Self {
         Self { start, len, owner: None }
     }

@@ -22,7 +22,7 @@ pub(crate) struct Outbox {
     /// The receiver's handlers have queued too much for us.
     pub(super) is_paused: bool,
     /// Messages that wait for a receipt.
-    pub(crate) tracked: usize,
+    pub(super) tracked: usize,
     /// Those of them whose payloads have not been read.
     pub(super) offers: usize,
 }
@@ -52,6 +52,11 @@ impl Outbox {
     #[inline]
     pub(crate) fn is_waiting(&self) -> bool {
         self.parcels + self.offers > 0
+    }
+
+    /// Whether only a report, or the receiver's loss, would end some wait.
+    pub(crate) fn awaits_report(&self) -> bool {
+        self.tracked > 0 || self.is_paused
     }
 
     pub(super) fn accept(&mut self, report: &Report) {

@@ -343,7 +343,9 @@ impl crate::context::Core {
             self.feed(id);
         } else if self.links[id].outbox.parcels > 1 || self.links[id].is_backed_up() {
             // Room and credit show only in a turn, and a stream of such messages makes no other.
-            self.turn();
+            if self.turn() > 0 {
+                self.engine.sleepers.wake(self.card.id);
+            }
         }
         if self.tags.is_handling() && self.is_crowded(id) {
             self.ask_to_pause(id);
