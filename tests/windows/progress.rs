@@ -65,9 +65,9 @@ fn a_target_that_spins_on_its_own_copy_or_sits_in_a_barrier_serves_without_a_thr
 
 #[test]
 fn any_number_of_requests_may_be_open() {
-    every_flavor::<usize>(2, 70_000, |job, ctx, it| {
+    every_flavor::<usize>(2, scaled(70_000), |job, ctx, it| {
         let other = 1 - job.rank();
-        for count in [254, 255, 70_000] {
+        for count in [254, 255, scaled(70_000)] {
             it.window.lock_all(&mut *ctx, |epoch| {
                 let put = |index| epoch.rput(other, it.starts[other] + index, vec![count + index]);
                 let requests = (0..count).map(put).collect::<Result<Vec<_>, _>>()?;
