@@ -52,17 +52,18 @@ pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
         "posix" | "sysv" | "xpmem" => &[c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE", c"MM_SEG_SIZE"],
         "tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
         "self" | "cma" => &[],
-        _ => &[c"SEG_SIZE"],
+        _ => &[c"RC_RC_IB_SEG_SIZE", c"UD_IB_SEG_SIZE", c"DC_RC_IB_SEG_SIZE"],
     }
 }
 
-/// Where ferry differs from UCX's defaults, unless the user sets the key.
+/// Where ferry differs from UCX's defaults, unless the user sets the key. Each key starts with the
+/// prefix of the table that holds it.
 pub(super) fn tuning(transport: &str) -> Tuning {
     match transport {
         // Else the last sends report their end only on request, and the peer may have left by then.
-        "rc_verbs" | "rc_mlx5" => &[(c"TX_CQ_MODERATION", c"0")],
+        "rc_verbs" | "rc_mlx5" => &[(c"RC_TX_CQ_MODERATION", c"0")],
         // It mostly serves the wire-up, and resends what finds no buffer.
-        "ud_verbs" | "ud_mlx5" => &[(c"RX_QUEUE_LEN", c"512")],
+        "ud_verbs" | "ud_mlx5" => &[(c"IB_RX_QUEUE_LEN", c"512")],
         _ => &[],
     }
 }

@@ -193,8 +193,9 @@ impl Device {
 pub(super) struct Settings(pub(super) *mut c_void);
 
 fn is_set_by_user(key: &CStr) -> bool {
+    let bare = key.to_bytes().splitn(2, |&byte| byte == b'_').last().unwrap_or_default();
     let mut names = std::env::vars_os().map(|(name, _)| name.into_encoded_bytes());
-    names.any(|name| name.starts_with(b"UCX_") && name.ends_with(key.to_bytes()))
+    names.any(|name| name.starts_with(b"UCX_") && name.ends_with(bare))
 }
 
 impl Settings {

@@ -177,7 +177,11 @@ impl Context {
         let (from, start) = (&reading.from, reading.started);
         let way = self.way(from, usize::MAX);
         let is_ready = match way {
-            Way::Requests | Way::Striped => self.is_flushed(from.rank()),
+            Way::Requests | Way::Striped => {
+                // A put that nobody flushes would else stay in the way for ever.
+                self.core.ask_for_acknowledgements();
+                self.is_flushed(from.rank())
+            }
             Way::Rdma => self.ask_for_keys(from),
             _ => true,
         };

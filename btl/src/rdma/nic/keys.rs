@@ -13,8 +13,8 @@ use zerocopy::FromBytes;
 pub(crate) struct RemoteKeys {
     /// By the owner's lane.
     known: OnceLock<Vec<Option<Entrance>>>,
-    /// The first request for them, which nobody waits for.
-    asked: OnceLock<Completion>,
+    /// Requests for them that nobody waits for, by context: each advances only with its own.
+    asked: parking_lot::Mutex<Vec<(usize, Completion)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,18 +32,18 @@ impl Remote {
 }
 
 impl Context {
-    /// Asks for the keys unless somebody has. True once a transfer would not wait for them.
+    /// Asks for the keys unless this context has. True once a transfer would not wait for them.
     pub(crate) fn ask_for_keys(&mut self, to: &Remote) -> bool {
         let Some(keys) = to.nic_keys.as_ref().filter(|keys| keys.known.get().is_none()) else {
             return true;
         };
-        if let Some(asked) = keys.asked.get() {
+        if let Some((_, asked)) = keys.asked.lock().iter().find(|it| it.0 == self.id()) {
             return asked.is_done();
         }
         let done = Completion::new();
         // A failure comes again with the operation that needs them.
         let failed = self.request_keys(to, keys, &done).is_err();
-        keys.asked.get_or_init(|| done);
+        keys.asked.lock().push((self.id(), done));
         failed
     }
 

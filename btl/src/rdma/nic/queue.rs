@@ -235,7 +235,12 @@ impl Core {
         let Some(queue) = &mut self.links[id].stream.nic else { return };
         queue.stale.extend((status == Status::ACCESS_DENIED).then_some(region));
         for place in 0..queue.operations.len() {
-            if place == 0 || queue.stale.contains(&queue.operations[place].region) {
+            let it = &queue.operations[place];
+            // After a local fault the target may have gone on, and an atomic must not run twice.
+            let may_be_applied = status == Status::IO_ERROR
+                && it.stage != Stage::Waiting
+                && matches!(it.action, Action::Atomic(..));
+            if place == 0 || may_be_applied || queue.stale.contains(&it.region) {
                 // A flush may be counting on a read here.
                 let proof = queue.proof();
                 let failed = std::mem::replace(&mut queue.operations[place], proof);

@@ -19,6 +19,8 @@ pub(super) struct Endpoint {
     pub(super) is_connected: bool,
     /// Whether a frame has been sent since the peer's NIC was last known to have them all.
     pub(super) has_sent: bool,
+    /// Its queue is shared with other endpoints, and so goes on when it is destroyed.
+    must_cancel: bool,
     can_check: bool,
     pub(super) short: usize,
     pub(super) bcopy: usize,
@@ -40,7 +42,7 @@ pub(super) enum RingState {
 /// The endpoints on a NIC, which finds out that a peer is dead only by sending to it.
 #[derive(Default)]
 pub(super) struct Watched {
-    endpoints: Vec<EndpointId>,
+    pub(super) endpoints: Vec<EndpointId>,
     next: usize,
     last_check: Option<Instant>,
 }
@@ -135,6 +137,9 @@ impl<R: Receiver> Worker<R> {
             handle,
             is_connected: peer.is_some(),
             has_sent: false,
+            must_cancel: peer.is_some()
+                && interface.is_nic()
+                && interface.capabilities.put.zcopy > 0,
             can_check: interface.can_check,
             short,
             bcopy,
@@ -150,8 +155,12 @@ impl<R: Receiver> Worker<R> {
 
     /// Ends what is under way on the endpoint with an error. Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let handle = std::mem::take(&mut self.endpoints[id.0]).handle;
+        let Endpoint { handle, must_cancel, .. } = std::mem::take(&mut self.endpoints[id.0]);
         if !handle.is_null() {
+            if must_cancel {
+                // SAFETY: the endpoint is connected.
+                unsafe { sys::uct_ep_flush(handle, sys::UCT_FLUSH_FLAG_CANCEL, null_mut()) };
+            }
             // SAFETY: no callback is running, and we never use UCT's pending queue.
             unsafe { sys::uct_ep_destroy(handle) };
             self.shared().broken.retain(|broken| broken.0 != handle);

@@ -124,6 +124,8 @@ impl<R: Receiver> Worker<R> {
             return Ok(endpoint);
         }
         let endpoint = self.create_endpoint(key.0, Some(&key.1))?;
+        // Nothing else would notice a peer that dies before it has answered.
+        self.watched.endpoints.extend(self.interfaces[key.0.0].is_nic().then_some(endpoint));
         self.wire_up.helpers.insert(key, endpoint);
         Ok(endpoint)
     }
