@@ -203,3 +203,21 @@ fn a_sender_that_waits_copies_a_part_unless_it_is_kept_busy() {
         }
     });
 }
+
+#[test]
+fn a_rendezvous_does_not_wait_behind_a_put_that_nobody_flushes() {
+    let launch = Launch::new(2).on(&["self,posix", "self,tcp"]).config("rendezvous_threshold=64k");
+    launch.run(|job, ctx, _| {
+        let (_region, remotes) = crate::common::Memory::Callers.share(job, ctx, 8);
+        if job.rank() == 0 {
+            ctx.put(&remotes[1], 0, &[1]).unwrap();
+            assert!(ctx.recv(0).unwrap().payload() == pattern(1, 100_000));
+            ctx.flush(1).unwrap();
+        } else {
+            let traffic = Traffic::from_now(job.engine());
+            ctx.send(0, 0, &[], &pattern(1, 100_000)).unwrap();
+            assert_eq!(traffic.total(Counter::Rendezvous), 1);
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}

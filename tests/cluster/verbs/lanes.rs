@@ -118,3 +118,13 @@ fn one_window_is_exact_across_shared_memory_and_the_nic() {
         job.finalize(ctx).unwrap();
     });
 }
+
+#[test]
+fn ranks_with_different_segment_sizes_are_refused() {
+    with_nics(2).run_bare(|set| {
+        // SAFETY: the test runner's own thread only waits.
+        unsafe { std::env::set_var("UCX_IB_SEG_SIZE", ["8256", "4160"][set.rank]) };
+        let error = Job::init(&set.config).unwrap_err().to_string();
+        assert!(error.contains("SEG_SIZE"), "{error}");
+    });
+}
