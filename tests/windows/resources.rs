@@ -18,7 +18,9 @@ fn descriptors() -> u64 {
 #[test]
 fn ten_thousand_windows_and_contexts_leave_nothing() {
     // A link takes a ring, and a descriptor for it, whenever it first gets busy.
-    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).config("rings=off").run(|job, _, _| {
+    Launch::new(2).on(&["self,posix,cma", "self,tcp"]).config("rings=off").run(|job, first, _| {
+        // Else this context connects when the peer finalizes, which may be while we count.
+        job.world().barrier(first).unwrap();
         let churn = |windows: usize| {
             for flavor in FLAVORS.into_iter().cycle().take(windows) {
                 let (mut ctx, other) = (job.context().unwrap(), 1 - job.rank());
