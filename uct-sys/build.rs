@@ -23,6 +23,7 @@ fn build() -> Result<(), String> {
     let ucx = find_ucx(false)?;
     check_version(&ucx.version)?;
     record_library(&ucx);
+    offer_run_path(&ucx);
 
     let includes = ucx.include_paths.iter();
     let bindings = std::panic::catch_unwind(|| {
@@ -54,7 +55,7 @@ fn build() -> Result<(), String> {
 
 fn find_ucx(link: bool) -> Result<pkg_config::Library, String> {
     let mut search = pkg_config::Config::new();
-    search.cargo_metadata(link).print_system_cflags(false);
+    search.cargo_metadata(link).print_system_cflags(false).print_system_libs(link);
     let found = search.probe("ucx-uct");
     found.map_err(|_| format!("pkg-config finds no UCX (package ucx-uct). {CURE}"))
 }
@@ -80,4 +81,12 @@ fn record_library(ucx: &pkg_config::Library) {
     println!("cargo::rustc-env=UCX_VERSION={}", ucx.version);
     println!("cargo::rustc-env=UCX_LIBDIR={folder}");
     println!("cargo::rustc-env=UCX_STAMP={stamp}");
+}
+
+/// A UCX outside the system's folders needs a run path. Only the package that links can set one, so
+/// its build script gets the linker's argument as `DEP_UCT_RUN_PATH`.
+fn offer_run_path(ucx: &pkg_config::Library) {
+    if let Some(folder) = ucx.link_paths.first() {
+        println!("cargo::metadata=run_path=-Wl,-rpath,{}", folder.display());
+    }
 }

@@ -20,6 +20,9 @@ fn main() -> std::io::Result<()> {
     let soname = concat!("libferry-shmem.so.", env!("CARGO_PKG_VERSION_MAJOR"));
     // It leaves a handler to run at exit, so it must not be unloaded.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");
+    if let Ok(run_path) = std::env::var("DEP_UCT_RUN_PATH") {
+        println!("cargo::rustc-link-arg={run_path}");
+    }
     println!("cargo::rerun-if-changed=interface");
     Ok(())
 }
