@@ -68,6 +68,7 @@ fn the_example_links_either_library_and_valgrind_finds_nothing() {
         job("2", "")
             .args(valgrind)
             .arg("--errors-for-leak-kinds=definite,indirect")
+            .arg(format!("--suppressions={}", in_tree("tests/embedding/loader.supp").display()))
             .arg(&programs[0]),
     );
 }
