@@ -170,7 +170,8 @@ fn a_creation_that_fails_on_one_rank_fails_on_all() {
 
 #[test]
 fn memory_comes_from_the_directory_that_the_config_names() {
-    let folder = env!("CARGO_TARGET_TMPDIR");
+    // Not the build's folder, which the Soft-RoCE guest sees read-only.
+    let folder = std::env::temp_dir().canonicalize().unwrap().display().to_string();
     Launch::new(2).config(&format!("window_dir=\"{folder}\"; no_locks=on")).run(|job, ctx, _| {
         for flavor in [Flavor::Allocate, Flavor::Shared] {
             let it = Fixture::<usize>::new(job, ctx, flavor, 1, "").unwrap();
