@@ -1,10 +1,11 @@
 //! Symmetric memory, and where an address of ours lies on another PE.
 
+use super::keys::{Keys, Store};
 use super::{Program, barrier};
 use crate::{Error, Result};
-use ferry_btl::{Context, Group, Rank, Region, Remote, RemoteKey};
+use ferry_btl::{Context, Engine, Group, Rank, Region, Remote, RemoteKey};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// Every PE's heap starts at a multiple of this, so that equal offsets are equally aligned.
@@ -12,6 +13,7 @@ pub(super) const HEAP_ALIGNMENT: usize = 16 << 20;
 const PAGE: usize = 4096;
 
 pub(crate) struct Memory {
+    engine: Engine,
     /// The heap, then the executable's variables. The flags of barriers lie behind the heap.
     segments: Vec<Segment>,
     constants: Vec<Range<usize>>,
@@ -22,8 +24,9 @@ struct Segment {
     addresses: Range<usize>,
     /// It starts at the first multiple of this in each PE's region.
     alignment: usize,
-    /// By rank. Opened once, for all contexts.
-    remotes: Vec<Remote>,
+    keys: Keys,
+    /// By rank. Each is opened once, on first use, for all contexts.
+    remotes: Box<[OnceLock<Box<Remote>>]>,
     region: Region,
 }
 
@@ -58,21 +61,39 @@ fn covers(range: &Range<usize>, address: usize, len: usize) -> bool {
 impl Segment {
     fn new(region: Region, len: usize, alignment: usize) -> Self {
         let start = (region.as_ptr() as usize).next_multiple_of(alignment);
-        Self { addresses: start..start + len, alignment, remotes: Vec::new(), region }
+        let (keys, remotes) = Default::default();
+        Self { addresses: start..start + len, alignment, keys, remotes, region }
     }
 
-    fn place(&self, rank: Rank, offset: usize) -> Option<Place<'_>> {
-        let remote = self.remotes.get(rank).filter(|remote| remote.len() == self.region.len())?;
+    #[inline]
+    fn place<'a>(&self, remote: &'a Remote, offset: usize) -> Place<'a> {
         let offset = offset + (remote.key().address().wrapping_neg() & (self.alignment - 1));
-        Some(match remote.as_ptr() {
+        match remote.as_ptr() {
             Some(start) => Place::Mapped(start.wrapping_add(offset)),
             None => Place::Remote(remote, offset),
-        })
+        }
+    }
+
+    #[inline]
+    fn opened(&self, rank: Rank) -> Option<&Remote> {
+        self.remotes.get(rank)?.get().map(|remote| &**remote)
+    }
+
+    #[cold]
+    fn open(&self, engine: &Engine, rank: Rank) -> Result<&Remote> {
+        let key = self.keys.get(rank).filter(|key| key.size() == self.region.len());
+        let key = key.ok_or_else(|| {
+            Error::invalid(format!(
+                "the PEs run different programs, so the variables of PE {rank} are not symmetric; use the heap"
+            ))
+        })?;
+        let remote = Box::new(engine.remote(key)?);
+        Ok(self.remotes[rank].get_or_init(|| remote))
     }
 }
 
 impl Memory {
-    /// Collective: allocates the heap, exposes the variables, and opens everybody's.
+    /// Collective: allocates the heap, exposes the variables, and learns everybody's keys.
     pub(super) fn exchange(
         world: &Group,
         context: &mut Context,
@@ -93,22 +114,28 @@ impl Memory {
         }
 
         let keys: Vec<_> = segments.iter().map(|segment| segment.region.key()).collect();
-        for (rank, theirs) in world.allgather(context, keys.as_bytes())?.iter().enumerate() {
-            let theirs = theirs.chunks(size_of::<RemoteKey>()).flat_map(RemoteKey::read_from_bytes);
-            for (segment, key) in segments.iter_mut().zip(theirs) {
-                // After a PE that lacks this segment, nobody's is symmetric.
-                if segment.remotes.len() == rank {
-                    segment.remotes.push(engine.remote(key)?);
-                }
-            }
-            if segments[0].place(rank, 0).is_none() {
+        let (all, mut store) = (world.allgather(context, keys.as_bytes())?, Store::default());
+        for (index, segment) in segments.iter_mut().enumerate() {
+            // After a PE that lacks this segment, nobody's is symmetric.
+            let keys = Vec::from_iter(all.iter().map_while(|theirs| {
+                RemoteKey::read_from_bytes(theirs.chunks(size_of::<RemoteKey>()).nth(index)?).ok()
+            }));
+            segment.remotes = keys.iter().map(|_| OnceLock::new()).collect();
+            segment.keys = store.add(&keys);
+        }
+        let (heap, mut is_all_mapped) = (&segments[0], true);
+        for rank in 0..world.size() {
+            if heap.keys.get(rank).is_none_or(|key| key.size() != heap.region.len()) {
                 return Err(Error::invalid(format!(
                     "the heap of PE {rank} differs in size from this one's; give every PE the same SHMEM_SYMMETRIC_SIZE"
                 )));
             }
+            // Teams and barriers go by which heaps are mapped, so those cannot wait for their use.
+            let is_near = rank == world.rank() || engine.shares_host_with(rank)?;
+            is_all_mapped &= is_near && heap.open(engine, rank)?.as_ptr().is_some();
         }
-        let is_all_mapped = segments[0].remotes.iter().all(|heap| heap.as_ptr().is_some());
-        Ok(Self { segments, constants: program.constants, is_all_mapped })
+        let (engine, constants) = (engine.clone(), program.constants);
+        Ok(Self { engine, segments, constants, is_all_mapped })
     }
 
     pub(super) fn heap(&self) -> *mut u8 {
@@ -132,7 +159,8 @@ impl Memory {
 
     /// The start of a rank's heap, if it is mapped.
     pub(super) fn heap_of(&self, rank: Rank) -> Option<usize> {
-        match self.segments[0].place(rank, 0)? {
+        let heap = &self.segments[0];
+        match heap.place(heap.opened(rank)?, 0) {
             Place::Mapped(start) => Some(start as usize),
             Place::Remote(..) => None,
         }
@@ -170,10 +198,7 @@ impl Memory {
     #[inline]
     pub(super) fn locate(&self, address: *const u8, len: usize, rank: Rank) -> Result<Place<'_>> {
         let segment = self.segment(address as usize, len)?;
-        segment.place(rank, address as usize - segment.addresses.start).ok_or_else(|| {
-            Error::invalid(format!(
-                "the PEs run different programs, so the variables of PE {rank} are not symmetric; use the heap"
-            ))
-        })
+        let remote = segment.opened(rank).map_or_else(|| segment.open(&self.engine, rank), Ok)?;
+        Ok(segment.place(remote, address as usize - segment.addresses.start))
     }
 }

@@ -6,6 +6,7 @@ mod barrier;
 mod channel;
 mod collective;
 mod heap;
+mod keys;
 mod lock;
 mod memory;
 mod program;
