@@ -1211,8 +1211,10 @@ enum ferry_status_t ferry_region_address(const struct ferry_region_t *region,
                                          struct ferry_address_t *address);
 
 /**
- * As ferry_region_register, for a ferry_memory_t. A kind that no lane moves is refused, and the
- * memory is not touched.
+ * As ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
+ * that take its kind, and refused if none does. Only they touch it: as the target or the local
+ * buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails,
+ * and names the kind.
  */
 enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engine,
                                                void *address,

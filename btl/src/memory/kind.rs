@@ -1,6 +1,7 @@
 //! Where memory lives.
 
-use crate::{Engine, Error, Region, Result};
+use crate::Error;
+use std::fmt;
 
 /// Where the caller's memory lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,26 +16,31 @@ pub enum MemoryKind {
     Rocm,
 }
 
-impl Engine {
-    /// As [`Self::register`], for memory of any kind. A kind that no lane moves is refused, and
-    /// the memory is not touched.
-    ///
-    /// # Safety
-    /// As for [`Self::register`].
-    pub unsafe fn register_kind(
-        &self,
-        address: *mut u8,
-        len: usize,
-        kind: MemoryKind,
-    ) -> Result<Region> {
-        let name = match kind {
-            // SAFETY: the caller's promise.
-            MemoryKind::Host => return unsafe { self.register(address, len) },
-            MemoryKind::Cuda => "cuda",
-            MemoryKind::Rocm => "rocm",
-        };
-        Err(Error::Invalid(format!(
-            "{name} memory cannot be exposed, since every lane falls back on copies by the CPU; stage it in host memory"
-        )))
+impl MemoryKind {
+    /// The kind whose `as u32` is `code`. The codes go on the wire.
+    pub(crate) fn from_code(code: u32) -> Option<Self> {
+        [Self::Host, Self::Cuda, Self::Rocm].get(code as usize).copied()
+    }
+
+    /// `what` completes "cuda memory cannot", and names the cure.
+    #[cold]
+    pub(crate) fn cannot(self, what: impl fmt::Display) -> Error {
+        Error::Invalid(format!("{self} memory cannot {what}"))
+    }
+
+    /// Fails for a device's.
+    #[inline]
+    pub(crate) fn allow_cpu(self, what: &str) -> Result<(), Error> {
+        if self == Self::Host { Ok(()) } else { Err(self.cannot(what)) }
+    }
+}
+
+impl fmt::Display for MemoryKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Cuda => "cuda",
+            Self::Rocm => "rocm",
+        })
     }
 }

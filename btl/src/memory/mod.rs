@@ -1,6 +1,7 @@
 //! Memory that peers may access: the owner's [`Region`], and a peer's [`Remote`] handle to it.
 
 mod backing;
+mod device;
 mod directory;
 mod kind;
 mod nics;
@@ -9,6 +10,7 @@ mod remote;
 mod sparse;
 mod table;
 
+pub(crate) use device::DeviceRegion;
 pub(crate) use directory::PeerDirectory;
 pub use kind::MemoryKind;
 pub use nics::RegistrationStats;

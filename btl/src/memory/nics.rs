@@ -2,7 +2,7 @@
 
 use crate::discover::Lane;
 use crate::uct::{Domain, Failure, FreeHook, PackedKey, Pinned};
-use crate::{Config, Engine, Error, Result};
+use crate::{Config, Engine, Error, MemoryKind, Result};
 use ferry_rcache::{self as rcache, Access, Cache};
 use std::ops::Range;
 use std::sync::{Arc, Once};
@@ -52,11 +52,13 @@ pub(crate) struct Nics(Vec<Option<Arc<Nic>>>);
 /// A region's registrations, which last as long as this does.
 pub(super) struct Registered {
     pub(super) by_lane: Vec<LaneKeys>,
-    _holds: Vec<Hold>,
+    /// Each with its lane.
+    holds: Vec<(usize, Hold)>,
 }
 
+#[derive(Clone)]
 enum Hold {
-    Own(Pinned),
+    Own(Arc<Pinned>),
     Cached(Registration),
 }
 
@@ -98,20 +100,24 @@ impl Nic {
         Ok(Self { cache, _hook: hook, witness: (pinned, word) })
     }
 
+    fn domain(&self) -> &Arc<Domain> {
+        &self.cache.registrar().0
+    }
+
     fn hold(&self, range: Range<usize>, is_brief: bool) -> Option<Hold> {
         let cached = || or_copied(self.cache.lookup(range.start, range.len(), Access::all()));
         if is_brief {
             return cached().map(Hold::Cached);
         }
         // Not the cache's own, which would let peers in after the region has gone.
-        let own = || Pinned::new(&self.cache.registrar().0, range.clone(), true);
+        let own = || Pinned::new(self.domain(), range.clone(), true);
         let pinned = own().ok().or_else(|| {
             // The cache makes room for these pages, or says why it cannot.
             drop(cached()?);
             self.cache.invalidate(range.start, range.len());
             own().ok()
         });
-        pinned.map(Hold::Own)
+        pinned.map(Arc::new).map(Hold::Own)
     }
 }
 
@@ -120,7 +126,7 @@ impl Nics {
         let mut nics = Self(Vec::new());
         for lane in lanes {
             let domain = &lane.device.domain;
-            let opened = nics.each().find(|nic| Arc::ptr_eq(&nic.cache.registrar().0, domain));
+            let opened = nics.each().find(|nic| Arc::ptr_eq(nic.domain(), domain));
             let nic = lane.does_rdma().then(|| match opened {
                 Some(nic) => Ok(nic.clone()),
                 None => Nic::open(domain, config).map(Arc::new),
@@ -157,23 +163,61 @@ impl Nics {
     }
 
     pub(super) fn register(&self, range: Range<usize>, is_brief: bool) -> Registered {
+        self.hold_with(|nic| (!range.is_empty()).then(|| nic.hold(range.clone(), is_brief))?)
+    }
+
+    /// With the NICs that take `kind`; it fails unless one has the memory. No cache is involved,
+    /// since no hook hears of a device's frees.
+    pub(super) fn register_device(
+        &self,
+        range: Range<usize>,
+        kind: MemoryKind,
+    ) -> Result<Registered> {
+        let takes = |nic: &Nic| nic.domain().takes(kind);
+        if !self.each().any(|nic| takes(nic)) {
+            return Err(kind.cannot(
+                "be registered, since no selected lane is a NIC that takes it; select one, with its GPUDirect driver loaded, or stage the data in host memory",
+            ));
+        }
+        let mut failure = None;
+        let registered = self.hold_with(|nic| {
+            let pin = || Pinned::new(nic.domain(), range.clone(), true);
+            let pinned = (takes(nic) && !range.is_empty()).then(pin)?;
+            let action = || format!("register {kind} memory with {}", nic.domain().id.name);
+            let pinned = pinned.map_err(|cause| failure = Some(Error::system(action(), cause)));
+            pinned.ok().map(|pinned| Hold::Own(Arc::new(pinned)))
+        });
+        failure.filter(|_| registered.holds.is_empty()).map_or(Ok(registered), Err)
+    }
+
+    fn hold_with(&self, mut hold: impl FnMut(&Nic) -> Option<Hold>) -> Registered {
         let (mut by_lane, mut holds) = (vec![LaneKeys::default(); self.0.len()], Vec::new());
-        for nic in self.each().filter(|_| !range.is_empty()) {
-            let Some(hold) = nic.hold(range.clone(), is_brief) else { continue };
+        for nic in self.each() {
+            let Some(hold) = hold(nic) else { continue };
             let key = match &hold {
                 Hold::Own(pinned) => pinned.key(),
                 Hold::Cached(registration) => registration.key().key(),
             };
             let Some((key, witness_key)) = key.zip(nic.witness.0.key()) else { continue };
             let witness = (&raw const *nic.witness.1).addr() as u64;
-            for (keys, of_lane) in by_lane.iter_mut().zip(&self.0) {
+            for (lane, of_lane) in self.0.iter().enumerate() {
                 if of_lane.as_ref().is_some_and(|of_lane| Arc::ptr_eq(of_lane, nic)) {
-                    *keys = LaneKeys { witness, witness_key, key };
+                    by_lane[lane] = LaneKeys { witness, witness_key, key };
+                    holds.push((lane, hold.clone()));
                 }
             }
-            holds.push(hold);
         }
-        Registered { by_lane, _holds: holds }
+        Registered { by_lane, holds }
+    }
+}
+
+impl Registered {
+    /// The registration with a lane's NIC, unless it is the cache's.
+    pub(super) fn pinned(&self, lane: usize) -> Option<Arc<Pinned>> {
+        match &self.holds.iter().find(|hold| hold.0 == lane)?.1 {
+            Hold::Own(pinned) => Some(pinned.clone()),
+            Hold::Cached(_) => None,
+        }
     }
 }
 
@@ -182,8 +226,7 @@ impl Engine {
     /// empty where no lane does RDMA; no memory hook is installed then.
     pub fn registration_stats(&self) -> Vec<(String, RegistrationStats)> {
         self.regions.nics.reap();
-        let named =
-            |nic: &Arc<Nic>| (nic.cache.registrar().0.id.name.clone(), nic.cache.counters());
+        let named = |nic: &Arc<Nic>| (nic.domain().id.name.clone(), nic.cache.counters());
         self.regions.nics.each().map(named).collect()
     }
 }

@@ -1,8 +1,9 @@
 //! The owner's side of exposed memory.
 
 use super::backing::Backing;
-use super::{RemoteKey, check_bounds};
-use crate::{Engine, Result, Service, bytes};
+use super::{DeviceRegion, RemoteKey, check_bounds};
+use crate::bytes::{self, Span};
+use crate::{Engine, Result, Service};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
@@ -59,6 +60,8 @@ impl Engine {
 
     fn region(&self, memory: Backing) -> Result<Region> {
         self.check_open()?;
+        let bytes = Span { ptr: memory.address, len: memory.len };
+        DeviceRegion::allow_cpu(bytes, "be exposed as host memory; use its own region")?;
         let memory = Arc::new(memory);
         let (slot, generation) = self.regions.insert(&self.lanes, memory.clone())?;
         let key = RemoteKey {
@@ -68,11 +71,15 @@ impl Engine {
             slot: slot as u32,
             generation,
         };
-        Ok(Region { engine: self.clone(), memory, key })
+        Ok(Region::new(self, memory, key))
     }
 }
 
 impl Region {
+    pub(super) fn new(engine: &Engine, memory: Arc<Backing>, key: RemoteKey) -> Self {
+        Self { engine: engine.clone(), memory, key }
+    }
+
     /// What another rank gives to [`Engine::remote`].
     pub fn key(&self) -> RemoteKey {
         self.key
@@ -96,6 +103,7 @@ impl Region {
     /// Copies bytes out.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        self.key.kind().allow_cpu("be read by the CPU; use a get, or its device's runtime")?;
         check_bounds(offset, into.len(), self.len())?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the range was just checked.
@@ -106,20 +114,27 @@ impl Region {
     /// Copies bytes in.
     #[inline]
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
+        self.key.kind().allow_cpu("be written by the CPU; use a put, or its device's runtime")?;
         check_bounds(offset, from.len(), self.len())?;
         // SAFETY: the range was just checked.
         unsafe { bytes::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
         Ok(())
     }
 
-    /// Makes `service` answer the [calls](crate::Context::call) to this region.
+    /// Makes `service` answer the [calls](crate::Context::call) to this region. Calls to a
+    /// device's memory fail all the same.
     pub fn set_service(&self, service: Arc<dyn Service>) {
-        self.engine.regions.set_service(self.key.slot as usize, service);
+        if !self.key.is_device() {
+            self.engine.regions.set_service(self.key.slot as usize, service);
+        }
     }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
+        if self.key.is_device() {
+            return DeviceRegion::remove(self.key);
+        }
         // A pin lasts for one short copy, so a second is long for a living holder.
         let mut since = None;
         self.engine.regions.remove(self.key.slot as usize, || {

@@ -81,6 +81,9 @@ impl Engine {
             page: None,
             _memory: None,
         };
+        if key.is_device() {
+            return Ok(remote);
+        }
         let describes = |address, len| (address, len) == (key.address, key.len);
         if key.engine == self.id {
             let regions = self.regions.read();
@@ -145,7 +148,7 @@ impl Remote {
     }
 
     /// Whether its owner is known to have dropped it. On one host that is known at once; between
-    /// hosts only an operation finds out.
+    /// hosts, and of a device's memory, only an operation finds out.
     #[inline]
     pub fn is_stale(&self) -> bool {
         // SAFETY: `page` keeps the word mapped.

@@ -1,5 +1,6 @@
 //! The regions of this engine, as its service context finds them.
 
+use super::DeviceRegion;
 use super::backing::Backing;
 use super::directory::{Facts, Page, SLOTS};
 use super::nics::{LaneKeys, Nics, Registered};
@@ -41,7 +42,7 @@ struct Slots {
     used: usize,
 }
 
-pub(crate) struct Regions<'a>(RwLockReadGuard<'a, Vec<Option<Exposed>>>, &'a Nics);
+pub(crate) struct Regions<'a>(RwLockReadGuard<'a, Vec<Option<Exposed>>>, &'a RegionTable);
 
 impl Regions<'_> {
     #[inline]
@@ -50,11 +51,16 @@ impl Regions<'_> {
         exposed.filter(|exposed| exposed.generation == generation)
     }
 
+    /// One that [`Self::get`] does not give, because no CPU may touch it.
+    pub(crate) fn device(&self, slot: u32, generation: u32) -> Option<Arc<DeviceRegion>> {
+        DeviceRegion::named(self.1.engine, slot, generation)
+    }
+
     /// By lane. The first call registers the region with the NICs.
     #[cold]
     pub(crate) fn keys<'r>(&self, region: &'r Exposed) -> &'r [LaneKeys] {
         let (start, is_brief) = (region.address().addr(), region.memory.is_brief);
-        let register = || Box::new(self.1.register(start..start + region.len(), is_brief));
+        let register = || Box::new(self.1.nics.register(start..start + region.len(), is_brief));
         &region.registered.get_or_init(register).by_lane
     }
 }
@@ -74,7 +80,7 @@ impl RegionTable {
 
     #[inline]
     pub(crate) fn read(&self) -> Regions<'_> {
-        Regions(self.exposed.read(), &self.nics)
+        Regions(self.exposed.read(), self)
     }
 
     pub(super) fn page(&self, slot: usize) -> Arc<Page> {

@@ -2,7 +2,7 @@
 
 use super::{Port, Priority};
 use crate::wire::{Kind, Malformed, Word};
-use crate::{Error, Rank, RemoteKey};
+use crate::{Error, MemoryKind, Rank, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The credit that a message takes. Empty ones take memory too.
@@ -117,11 +117,20 @@ impl Fate {
     pub(super) const CORRUPT: Self = Self(4);
     pub(super) const NO_ROOM: Self = Self(5);
     pub(super) const UNREADABLE: Self = Self(6);
+    const LANDS_IN: u32 = 16;
+
+    /// The placer chose memory that no CPU may write.
+    pub(super) fn lands_in(kind: MemoryKind) -> Self {
+        Self(Self::LANDS_IN + kind as u32)
+    }
 
     /// What both ends call a failure.
     #[cold]
     pub(super) fn error(self, from: Rank, to: Rank) -> Error {
         let deliver = || format!("deliver a message from rank {from} to rank {to}");
+        if let Some(kind) = self.0.checked_sub(Self::LANDS_IN).and_then(MemoryKind::from_code) {
+            return kind.cannot(format_args!("be rank {to}'s landing; send to its address"));
+        }
         match self {
             Self::PANICKED => Error::Panicked { message: format!("in a handler of rank {to}") },
             Self::STALE => Error::Stale { rank: to },

@@ -3,7 +3,9 @@
 //! [choose a NIC](Context::with_nic_atomics) instead.
 
 use super::Answer;
+use crate::bytes::Span;
 use crate::context::Counter;
+use crate::memory::DeviceRegion;
 use crate::wire::{Request, verb};
 use crate::{Completion, Context, Error, Remote, Result};
 use std::sync::atomic::Ordering::SeqCst;
@@ -93,6 +95,12 @@ pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8
     unsafe { of_width::<u64>(at, code, body).or_else(|| of_width::<u32>(at, code, body)) }
 }
 
+#[inline(always)]
+fn check_result<W>(old: *mut W) -> Result<()> {
+    let bytes = Span { ptr: old.cast(), len: size_of::<W>() };
+    DeviceRegion::allow_cpu(bytes, "take an atomic's result; use host memory")
+}
+
 impl Context {
     /// Applies `op` to the word at `offset`. It is done after a [flush](Self::flush).
     #[inline]
@@ -145,6 +153,7 @@ impl Context {
         old: *mut W,
         done: Option<&Completion>,
     ) -> Result<()> {
+        check_result(old)?;
         // SAFETY: the caller's promise.
         unsafe { self.start_any(to, offset, op as u16, [operand; 2], Some(old), done) }
     }
@@ -163,6 +172,7 @@ impl Context {
         old: *mut W,
         done: Option<&Completion>,
     ) -> Result<()> {
+        check_result(old)?;
         // SAFETY: the caller's promise.
         unsafe { self.start_any(to, offset, COMPARE_SWAP, [new, expected], Some(old), done) }
     }
@@ -236,6 +246,7 @@ impl Context {
         old: Option<*mut u8>,
         done: Option<&Completion>,
     ) -> Result<()> {
+        to.key.kind().allow_cpu("take a CPU's atomics; use 64 bits and `with_nic_atomics`")?;
         let (id, width) = (self.stream_to(to)?, body.len() / 2);
         self.make_room(id)?;
         self.count_emulated(id, Counter::Atomics, width);

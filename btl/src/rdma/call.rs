@@ -129,6 +129,7 @@ impl Context {
             return Err(too_long(longer, limit));
         }
         to.locate(0, 0)?;
+        to.key.kind().allow_cpu("have a service; call a region in host memory")?;
         self.make_room(id)?;
         let request = Request {
             body_len: question.body_len as u32,

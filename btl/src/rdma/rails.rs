@@ -5,6 +5,7 @@
 
 use super::Way;
 use crate::context::{Core, LinkId};
+use crate::engine::Peer;
 use crate::memory::Front;
 use crate::{Context, Port, Rank, Remote, Result};
 
@@ -68,9 +69,19 @@ impl Core {
         rails
     }
 
+    /// Every pair of NICs that does RDMA toward a peer, even if another route is better.
+    pub(super) fn nic_rails(&self, peer: &Peer) -> Vec<Rail> {
+        let routes = self.routes(peer.rank, &peer.record).unwrap_or_default().into_iter();
+        let by_nic = routes.filter(|route| self.engine.lanes[route.0].does_rdma());
+        by_nic.map(|(lane, peers_lane)| Rail { lane, peers_lane }).collect()
+    }
+
     /// For a region that is neither mapped nor copied to.
     #[inline(never)]
     pub(super) fn way_over_rails(&mut self, remote: &Remote, len: usize) -> Way {
+        if remote.key.is_device() {
+            return Way::Rdma;
+        }
         let rails = self.rails_for(remote, len);
         let first = (rails > 0).then(|| self.rail(remote, 0).lane);
         let does_rdma = first.is_some_and(|lane| self.engine.lanes[lane].does_rdma());

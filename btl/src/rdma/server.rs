@@ -202,7 +202,7 @@ impl Visit<'_> {
     #[inline]
     fn request(&mut self, request: &Request, body: &[u8], memo: &mut u64) -> bool {
         let Some(region) = self.regions.get(request.slot, request.generation) else {
-            self.reply(request.token, status::STALE);
+            self.without_region(request);
             return true;
         };
         let (offset, reply_len) = (request.offset as usize, request.reply_len as usize);
@@ -278,6 +278,20 @@ impl Visit<'_> {
             Err(_) => self.reply(token, status::PANICKED),
         }
         true
+    }
+
+    /// Of a device's memory, only the keys can be had.
+    #[cold]
+    fn without_region(&mut self, request: &Request) {
+        let Some(device) = self.regions.device(request.slot, request.generation) else {
+            return self.reply(request.token, status::STALE);
+        };
+        let keys = device.keys().as_bytes();
+        if request.verb == verb::KEYS && request.reply_len as usize == keys.len() {
+            self.begin_reply(request.token, status::DONE, keys.len()).push(keys);
+        } else {
+            self.reply(request.token, status::INVALID);
+        }
     }
 
     #[cold]

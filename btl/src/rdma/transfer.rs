@@ -3,6 +3,7 @@
 use super::Answer;
 use crate::bytes::{self, Span};
 use crate::context::{Counter, LinkId};
+use crate::memory::DeviceRegion;
 use crate::uct::Direction;
 use crate::wire::{Request, verb};
 use crate::{Completion, Context, Remote, Result};
@@ -71,8 +72,12 @@ impl Context {
     ) -> Result<()> {
         // SAFETY: the caller's promise, and `locate` checks the region.
         unsafe {
+            let data = Span { ptr: from, len };
+            if DeviceRegion::is_under(data) {
+                return self.transfer_with_device(to, Direction::Put, offset, data, done);
+            }
             let Some(address) = to.locate(offset, len)? else {
-                return self.put_unmapped(to, offset, Span { ptr: from, len }, done);
+                return self.put_unmapped(to, offset, data, done);
             };
             bytes::copy(from, address, len);
         }
@@ -96,6 +101,10 @@ impl Context {
     ) -> Result<()> {
         // SAFETY: the caller's promise, and `locate` checks the region.
         unsafe {
+            let local = Span { ptr: to, len };
+            if DeviceRegion::is_under(local) {
+                return self.transfer_with_device(from, Direction::Get, offset, local, done);
+            }
             let Some(address) = from.locate(offset, len)? else {
                 return self.get_unmapped(from, offset, to, len, done);
             };
@@ -178,6 +187,9 @@ impl Context {
         offset: usize,
         len: usize,
     ) -> Result<()> {
+        const BY_KERNEL: &str = "be copied by the kernel; use a put or a get";
+        remote.key.kind().allow_cpu(BY_KERNEL)?;
+        DeviceRegion::allow_cpu(Span { ptr: local, len }, BY_KERNEL)?;
         remote.locate(offset, len)?;
         self.check_opener(remote)?;
         let core = &mut *self.core;
@@ -208,6 +220,9 @@ impl Context {
         unsafe {
             if way == Way::Copy {
                 return self.copy_to(to, offset, data.ptr, data.len);
+            }
+            if to.key.is_device() {
+                return self.transfer_with_device(to, Direction::Put, offset, data, done);
             }
             if way == Way::Rdma && self.transfer_by_nic(to, Direction::Put, offset, data, done)? {
                 return Ok(());
@@ -246,6 +261,9 @@ impl Context {
         unsafe {
             if way == Way::Copy {
                 return self.copy_from(from, offset, to, len);
+            }
+            if from.key.is_device() {
+                return self.transfer_with_device(from, Direction::Get, offset, local, done);
             }
             if way == Way::Rdma
                 && self.transfer_by_nic(from, Direction::Get, offset, local, done)?

@@ -2,6 +2,7 @@
 
 use super::name_in;
 use super::status::{Failure, attempt};
+use crate::MemoryKind;
 use ferry_uct_sys as sys;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
@@ -19,6 +20,8 @@ pub(crate) struct Domain {
     pub(crate) id: DomainName,
     pub(super) handle: sys::uct_md_h,
     flags: u64,
+    /// The memory types that it registers, a bit each.
+    memory_types: u64,
     pub(crate) key_size: usize,
     pub(crate) max_allocation: usize,
     pub(crate) max_registration: usize,
@@ -112,6 +115,7 @@ impl DomainName {
             id: self.clone(),
             handle,
             flags: attr.cap.flags,
+            memory_types: attr.cap.reg_mem_types,
             key_size: attr.rkey_packed_size,
             max_allocation: limit(sys::UCT_MD_FLAG_ALLOC, attr.cap.max_alloc as usize),
             max_registration: limit(sys::UCT_MD_FLAG_REG, attr.cap.max_reg),
@@ -128,6 +132,16 @@ impl Domain {
     /// Whether memory must be registered before a zero-copy transfer.
     pub(crate) fn needs_registration(&self) -> bool {
         self.flags & u64::from(sys::UCT_MD_FLAG_NEED_MEMH) != 0
+    }
+
+    /// Whether it registers memory of this kind.
+    pub(crate) fn takes(&self, kind: MemoryKind) -> bool {
+        let memory_type = match kind {
+            MemoryKind::Host => sys::UCS_MEMORY_TYPE_HOST,
+            MemoryKind::Cuda => sys::UCS_MEMORY_TYPE_CUDA,
+            MemoryKind::Rocm => sys::UCS_MEMORY_TYPE_ROCM,
+        };
+        self.memory_types & 1 << memory_type != 0
     }
 
     pub(crate) fn devices(self: &Arc<Self>) -> Result<Vec<Device>, Failure> {

@@ -4,8 +4,9 @@ use super::Message;
 use super::landing::{Announcement, LARGE};
 use super::message::Elsewhere;
 use super::pull::Pull;
-use crate::bytes::BufferPool;
+use crate::bytes::{BufferPool, Span};
 use crate::error::contain;
+use crate::memory::DeviceRegion;
 use crate::message::format::{Fate, Preface};
 use crate::wire::Malformed;
 use crate::{Engine, RemoteAddress, RemoteKey};
@@ -55,7 +56,12 @@ impl Assembly {
 
     pub(super) fn land_at(&mut self, address: RemoteAddress, engine: &Engine) {
         self.message.elsewhere = Some(Box::new(Elsewhere::Region(address, self.len())));
-        self.in_region(address, engine, |_| {});
+        let key = address.key();
+        if !key.is_device() {
+            self.in_region(address, engine, |_| {});
+        } else if DeviceRegion::named(engine.id, key.slot, key.generation).is_none() {
+            self.fail(Fate::STALE);
+        }
     }
 
     /// Lets the tag's placer, if there is one, choose.
@@ -73,6 +79,9 @@ impl Assembly {
         };
         match contain(|| placer(&announcement)) {
             Ok(None) => {}
+            Ok(Some(landing)) if DeviceRegion::is_under(Span { ptr: landing.start, len }) => {
+                self.fail(Fate::lands_in(DeviceRegion::kind_of(Span { ptr: landing.start, len })));
+            }
             Ok(Some(mut landing)) if landing.len >= len && !landing.start.is_null() => {
                 landing.len = len;
                 self.message.elsewhere = Some(Box::new(Elsewhere::Landing(landing)));

@@ -173,6 +173,7 @@ impl<'a> MessageBuilder<'a> {
     ) -> Result<()> {
         let pieces = pieces.into_iter();
         let len = pieces.clone().fold(0usize, |len, piece| len.saturating_add(piece.len()));
+        pieces.clone().try_for_each(|piece| super::submit::check_payload(Span::of(piece)))?;
         let mut joined = self.context.core.buffer_for(len)?;
         pieces.for_each(|piece| joined.push(piece));
         self.send_buffer(joined)

@@ -53,6 +53,9 @@ impl Context {
         let (protocol, checks) = (config.address_protocol, config.checksum);
         let may_be_offered = !is_short || config.rendezvous_threshold.is_some();
         if let Some(address) = letter.address.filter(|_| len > 0) {
+            if address.key().is_device() {
+                return self.region(address.key()).map(Route::Put);
+            }
             if protocol == "rendezvous" {
                 return Ok(Route::Offer);
             }

@@ -2,7 +2,9 @@
 
 use super::outbox::Short;
 use super::submit::{Lease, Letter, Submission};
+use crate::bytes::Span;
 use crate::context::Core;
+use crate::memory::DeviceRegion;
 use crate::wire::Kind;
 use crate::{Context, Port, Priority, Result, Tag};
 
@@ -94,7 +96,8 @@ impl Core {
         let len = letter.header.len() + payload.len();
         let is_plain = len < self.sender.plain_below
             && letter.tag <= crate::MAX_TAG
-            && letter.header.len() <= crate::MAX_HEADER;
+            && letter.header.len() <= crate::MAX_HEADER
+            && !DeviceRegion::is_under(Span::of(payload));
         let Some(id) = self.existing_link(to).filter(|_| is_plain) else {
             return false;
         };

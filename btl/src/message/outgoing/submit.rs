@@ -5,6 +5,7 @@ use super::route::Route;
 use super::watch::{Owner, Watch};
 use crate::bytes::{Buffer, Span};
 use crate::context::{Counter, Frame, LinkId, Ticket};
+use crate::memory::DeviceRegion;
 use crate::message::check_tag;
 use crate::message::format::{self, Preface};
 use crate::wire::{Kind, Word};
@@ -41,6 +42,11 @@ impl<'a> Letter<'a> {
     pub(super) fn word(&self, kind: Kind) -> Word {
         Word::message(kind, self.tag.into(), self.header.len())
     }
+}
+
+#[inline]
+pub(super) fn check_payload(payload: Span) -> Result<()> {
+    DeviceRegion::allow_cpu(payload, "be a message's payload; put it, and send a message after it")
 }
 
 /// How long the payload stays where it is.
@@ -143,6 +149,10 @@ impl Context {
     fn admit(&mut self, to: &[Port], message: &mut Submission<'_>) -> Result<()> {
         let (letter, len) = (&mut message.letter, message.payload.len);
         letter.check()?;
+        check_payload(message.payload)?;
+        if let Some(address) = letter.address.filter(|_| self.engine().config.checksum) {
+            address.key().kind().allow_cpu("be summed by its receiver; set `checksum=off`")?;
+        }
         for &port in to {
             match self.core.link(port) {
                 Ok(_) | Err(Error::PeerLost { .. }) => {}

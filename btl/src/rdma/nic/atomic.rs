@@ -4,9 +4,10 @@
 use super::queue::Action;
 use crate::bytes::Span;
 use crate::context::Counter;
+use crate::engine::Peer;
 use crate::rdma::rails::Rail;
 use crate::uct::{Fetch, Place};
-use crate::{AtomicOp, Completion, Context, Error, Remote, Result};
+use crate::{AtomicOp, Completion, Context, Error, Rank, Remote, Result};
 
 impl Context {
     /// A handle to the same region whose 64-bit atomics are all applied by one NIC of its owner,
@@ -21,14 +22,26 @@ impl Context {
         self.wait_for_keys(remote)?;
         let registered = |&lane: &usize| remote.entrance(lane).is_some();
         let chosen = (0..remote.peer.record.lanes.len()).find(registered);
-        let routes = self.core.routes(remote.rank(), &remote.peer.record).unwrap_or_default();
-        let rail = routes.into_iter().find(|&(ours, theirs)| {
-            let lane = &self.engine().lanes[ours];
-            let atomics = &lane.capabilities.atomics64;
-            let suffices = ["add", "compare_swap"].iter().all(|name| atomics.contains(name));
-            Some(theirs) == chosen && lane.does_rdma() && suffices
-        });
-        Ok(rail.map(|(lane, peers_lane)| remote.with_atomics_on(Rail { lane, peers_lane })))
+        let rail = self.atomic_rails(&remote.peer).find(|rail| Some(rail.peers_lane) == chosen);
+        Ok(rail.map(|rail| remote.with_atomics_on(rail)))
+    }
+
+    /// The NICs of `rank` by which this context could apply atomics, a bit each. This is a local
+    /// act, and connects nothing.
+    ///
+    /// If the owner of a region gets a handle from [`Self::with_nic_atomics`], so does every rank
+    /// that finds here all the bits that the owner finds for itself.
+    pub fn atomic_nics(&self, rank: Rank) -> Result<u64> {
+        let peer = self.engine().peer(rank)?;
+        let bits = self.atomic_rails(&peer).flat_map(|it| 1u64.checked_shl(it.peers_lane as u32));
+        Ok(bits.fold(0, |all, bit| all | bit))
+    }
+
+    fn atomic_rails(&self, peer: &Peer) -> impl Iterator<Item = Rail> {
+        self.core.nic_rails(peer).into_iter().filter(|rail| {
+            let atomics = &self.engine().lanes[rail.lane].capabilities.atomics64;
+            ["add", "compare_swap"].iter().all(|name| atomics.contains(name))
+        })
     }
 
     /// `op` is `None` for a compare-and-swap.

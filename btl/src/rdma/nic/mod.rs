@@ -4,6 +4,7 @@
 //! like frames of requests; so flushes treat both alike.
 
 mod atomic;
+mod device;
 mod keys;
 mod queue;
 mod transfer;

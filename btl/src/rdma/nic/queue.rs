@@ -6,9 +6,9 @@
 //! A NIC answers a stale key by breaking the connection, and drops all that follows. So each
 //! operation is kept until it ends: the one at fault fails, and the rest go on a new connection.
 
+use super::transfer::Local;
 use crate::bytes::{Buffer, Span};
 use crate::context::{Core, Counter, LinkId, Ticket, address_of};
-use crate::memory::Registration;
 use crate::uct::{
     Direction, EndpointId, Fetch, Finished, Place, Receiver, Status, Token, Work, Worker,
 };
@@ -22,7 +22,7 @@ pub(super) enum Action {
     PutOwned(Buffer),
     /// Through the transport's buffers, for want of a registration or of length.
     Copied(Direction, Span),
-    InPlace(Direction, Span, Registration),
+    InPlace(Direction, Span, Local),
     /// With where its old value goes, if anywhere.
     Atomic(Fetch, Span),
     Prove,
@@ -227,7 +227,7 @@ impl Core {
             return self.lose_link(id, status);
         };
         let (lane, address) = (link.lane, address_of(&link.peer.record.lanes[link.peers_lane]));
-        self.worker.disconnect(broken);
+        self.worker.disconnect_both_ends(broken);
         let Ok(endpoint) = self.rdma_endpoint(lane, &address) else {
             return self.lose_link(id, status);
         };
@@ -272,8 +272,8 @@ fn start(
         Action::PutOwned(buffer) => put(Span::of(buffer.bytes()))?,
         Action::Copied(Direction::Put, from) => put(*from)?,
         Action::Copied(Direction::Get, to) => Work::CopyingGet(place, to.ptr.cast_mut(), to.len),
-        Action::InPlace(direction, local, registration) => {
-            Work::InPlace(*direction, place, local.ptr.cast_mut(), local.len, registration.key())
+        Action::InPlace(direction, local, held) => {
+            Work::InPlace(*direction, place, local.ptr.cast_mut(), local.len, held.pinned())
         }
         Action::Atomic(fetch, _) => Work::Atomic(place, *fetch),
         Action::Prove => Work::Probe(place),

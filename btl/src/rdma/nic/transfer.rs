@@ -9,16 +9,33 @@ use crate::discover::MAX_LANES;
 use crate::memory::{Registration, or_copied};
 use crate::rdma::rails::Rail;
 use crate::rdma::transfer::LONGEST_BATCHED;
-use crate::uct::{Direction, Place};
+use crate::uct::{Direction, Pinned, Place};
 use crate::{Completion, Context, Error, Remote, Result};
 use ferry_rcache::Access;
+use std::sync::Arc;
 
 /// One rail's part in a transfer.
-struct Share {
-    link: LinkId,
-    lane: usize,
-    entrance: Entrance,
-    registration: Option<Registration>,
+pub(super) struct Share {
+    pub(super) link: LinkId,
+    pub(super) lane: usize,
+    pub(super) entrance: Entrance,
+    pub(super) held: Option<Local>,
+}
+
+/// The registration of the caller's buffer.
+#[derive(Clone)]
+pub(super) enum Local {
+    Cached(Registration),
+    Device(Arc<Pinned>),
+}
+
+impl Local {
+    pub(super) fn pinned(&self) -> &Pinned {
+        match self {
+            Self::Cached(registration) => registration.key(),
+            Self::Device(pinned) => pinned,
+        }
+    }
 }
 
 impl Context {
@@ -32,7 +49,7 @@ impl Context {
         remote: &Remote,
         direction: Direction,
         offset: usize,
-        mut local: Span,
+        local: Span,
         done: Option<&Completion>,
     ) -> Result<bool> {
         let is_small = local.len <= LONGEST_BATCHED;
@@ -48,28 +65,53 @@ impl Context {
             let rail = self.core.rail(remote, index);
             let Some(entrance) = remote.entrance(rail.peers_lane) else { continue };
             let link = self.nic_link(remote, rail, entrance)?;
-            let registration = if is_small { None } else { self.register_local(rail.lane, local) };
-            shares[count] = Some(Share { link, lane: rail.lane, entrance, registration });
+            let held = self.register_local(rail.lane, local);
+            shares[count] = Some(Share { link, lane: rail.lane, entrance, held });
             count += 1;
         }
-        let Some(first) = &shares[0] else { return Ok(false) };
+        // SAFETY: the caller's promise.
+        unsafe { self.deal_to_nics(&shares[..count], remote, direction, offset, local, done)? };
+        Ok(count > 0)
+    }
+
+    /// Does nothing if there is no share.
+    ///
+    /// # Safety
+    /// As for [`Self::transfer_by_nic`]. A device's buffer is long enough to go in place.
+    #[inline]
+    pub(super) unsafe fn deal_to_nics(
+        &mut self,
+        shares: &[Option<Share>],
+        remote: &Remote,
+        direction: Direction,
+        offset: usize,
+        mut local: Span,
+        done: Option<&Completion>,
+    ) -> Result<()> {
+        let Some(Some(first)) = shares.first() else { return Ok(()) };
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
         self.core.card.counters.note(first.lane, counter);
 
+        let is_small = local.len <= LONGEST_BATCHED;
         let (mut address, even_share) =
-            (remote.key.address + offset as u64, local.len.div_ceil(count));
-        for share in shares[..count].iter().flatten().cycle() {
+            (remote.key.address + offset as u64, local.len.div_ceil(shares.len()));
+        for share in shares.iter().flatten().cycle() {
             if local.len == 0 {
                 break;
             }
             self.make_room(share.link)?;
             let can = &self.engine().lanes[share.lane].capabilities;
             let limits = if direction == Direction::Put { can.put } else { can.get };
-            let in_place = even_share.min(limits.zcopy).min(local.len);
-            let registration = share.registration.as_ref().filter(|_| in_place >= limits.min_zcopy);
-            let piece = local.take(if registration.is_some() { in_place } else { limits.bcopy });
-            let action = match registration {
-                Some(registration) => Action::InPlace(direction, piece, registration.clone()),
+            let mut in_place = even_share.min(limits.zcopy).min(local.len);
+            let is_device = matches!(share.held, Some(Local::Device(_)));
+            if is_device && (1..limits.min_zcopy).contains(&(local.len - in_place)) {
+                // The last piece cannot be copied, so it must be long enough too.
+                in_place = local.len - limits.min_zcopy;
+            }
+            let held = share.held.as_ref().filter(|_| is_device || in_place >= limits.min_zcopy);
+            let piece = local.take(if held.is_some() { in_place } else { limits.bcopy });
+            let action = match held {
+                Some(held) => Action::InPlace(direction, piece, held.clone()),
                 None if is_small && direction == Direction::Put => {
                     let mut copy = self.core.buffers().take();
                     // SAFETY: the caller's promise.
@@ -84,17 +126,22 @@ impl Context {
             unsafe { self.core.enqueue(share.link, remote, place, action, done) };
             address += piece.len as u64;
         }
-        Ok(true)
+        Ok(())
     }
 
-    fn register_local(&mut self, lane: usize, local: Span) -> Option<Registration> {
+    /// `None` for host memory that is to be copied.
+    #[inline]
+    pub(super) fn register_local(&mut self, lane: usize, local: Span) -> Option<Local> {
+        if local.len <= LONGEST_BATCHED {
+            return None;
+        }
         let core = &mut *self.core;
         core.rails.fronts.resize_with(core.engine.lanes.len(), || None);
         let front = match &mut core.rails.fronts[lane] {
             Some(front) => front,
             vacant => vacant.insert(core.engine.regions.nics.front(lane)?),
         };
-        or_copied(front.lookup(local.ptr.addr(), local.len, Access::all()))
+        or_copied(front.lookup(local.ptr.addr(), local.len, Access::all())).map(Local::Cached)
     }
 
     pub(super) fn nic_link(

@@ -11,7 +11,7 @@ use crate::uct::status::{Failure, attempt};
 use crate::wire::{self, Malformed};
 use ferry_uct_sys as sys;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 /// UCT's message id for a [`Notice`].
 pub(super) const NOTICE_ID: u8 = 2;
@@ -46,6 +46,10 @@ enum Notice {
     Ready {
         callee: usize,
     },
+    /// The caller has dropped its end of a pair that is not shared.
+    Dropped {
+        callee: usize,
+    },
 }
 
 struct Call {
@@ -62,6 +66,10 @@ pub(super) struct WireUp {
     /// Pairs that a caller will share once it is ready.
     accepted: HashMap<EndpointId, (InterfaceId, Address)>,
     ready: HashMap<(InterfaceId, Address), EndpointId>,
+    /// Our calls that are not shared: the helper, and once it has accepted, the callee's end.
+    apart: HashMap<EndpointId, (EndpointId, Option<usize>)>,
+    /// Our ends of such calls by peers. Nothing is sent on them, so they never notice a break.
+    passive: HashSet<EndpointId>,
 }
 
 impl WireUp {
@@ -112,6 +120,7 @@ impl<R: Receiver> Worker<R> {
         let helper = self.helper_to(id, helper)?;
         let (caller, endpoint) = self.half_of_pair(id)?;
         self.wire_up.calls.insert(caller, Call { helper, device: peer.device.clone() });
+        self.wire_up.apart.extend((!is_shared).then_some((caller, (helper, None))));
         let from = self.address(id).clone();
         self.notify(helper, &Notice::Ask { to, from, caller: caller.0, endpoint, is_shared });
         Ok(caller)
@@ -188,6 +197,7 @@ impl<R: Receiver> Worker<R> {
             Notice::Accept { caller, callee, endpoint } => {
                 let caller = EndpointId(caller);
                 let Some(call) = self.wire_up.calls.remove(&caller) else { return };
+                self.wire_up.apart.entry(caller).and_modify(|it| it.1 = Some(callee));
                 match self.join(caller, &call.device, &endpoint) {
                     // Should this find no room, the callee only makes a pair of its own.
                     Ok(()) => {
@@ -202,6 +212,11 @@ impl<R: Receiver> Worker<R> {
             Notice::Refuse { caller } => {
                 if self.wire_up.calls.remove(&EndpointId(caller)).is_some() {
                     self.declare_broken(EndpointId(caller), Status::REJECTED);
+                }
+            }
+            Notice::Dropped { callee } => {
+                if self.wire_up.passive.remove(&EndpointId(callee)) {
+                    self.disconnect(EndpointId(callee));
                 }
             }
             Notice::Ready { callee } => {
@@ -227,6 +242,7 @@ impl<R: Receiver> Worker<R> {
         });
         let (callee, endpoint) =
             joined.inspect_err(|_| self.notify(helper, &Notice::Refuse { caller }))?;
+        self.wire_up.passive.extend((!is_shared).then_some(callee));
         self.wire_up.accepted.extend(is_shared.then_some((callee, (id, from))));
         self.notify(helper, &Notice::Accept { caller, callee: callee.0, endpoint });
         Ok(())
@@ -237,14 +253,23 @@ impl<R: Receiver> Worker<R> {
         self.shared().broken.push((handle, status));
     }
 
+    /// Disconnects an endpoint [apart](Self::connect_apart), and has its living peer do the same.
+    pub(crate) fn disconnect_both_ends(&mut self, id: EndpointId) {
+        if let Some((helper, Some(callee))) = self.wire_up.apart.remove(&id) {
+            self.notify(helper, &Notice::Dropped { callee });
+        }
+        self.disconnect(id);
+    }
+
     pub(super) fn hang_up(&mut self, id: EndpointId) {
+        self.wire_up.apart.remove(&id);
         self.wire_up.calls.remove(&id);
     }
 
     /// If the endpoint, which has failed, is one that only the wire-up knows of, it is dropped
     /// along with the calls that depend on it.
     pub(super) fn forget_if_wiring(&mut self, id: EndpointId, status: Status) -> bool {
-        let WireUp { helpers, unsent, calls, accepted, ready } = &mut self.wire_up;
+        let WireUp { helpers, unsent, calls, accepted, ready, .. } = &mut self.wire_up;
         let known = helpers.extract_if(|_, helper| *helper == id).count()
             + ready.extract_if(|_, pair| *pair == id).count()
             + usize::from(accepted.remove(&id).is_some());
