@@ -1,6 +1,6 @@
 //! Accumulates are atomic against each other, in order, and exact, whoever applies them.
 
-use crate::common::scaled;
+use crate::common::{has_verbs, scaled};
 use crate::fixture::{every_flavor, with_hints};
 use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
 use ferry::window::reduce::{DoubleInt, Scalar};
@@ -139,10 +139,15 @@ fn a_fetch_never_sees_half_a_replacement() {
 #[test]
 fn overlapping_accumulates_of_one_origin_keep_their_order() {
     with_hints::<u64>(3, 3 * 20_000, BOTH, |job, ctx, it| {
-        let (at, mut expected) = (20_000 * job.rank(), vec![0u64; 20_000]);
+        // With the hint, each element is a few trips through an emulated NIC.
+        let is_hinted = it.window.hints().get("acc_single_intrinsic").unwrap() == "on";
+        let shorten = |len: usize| len.div_ceil(if has_verbs() && is_hinted { 150 } else { 1 });
+        let (at, mut expected) = (20_000 * job.rank(), vec![0u64; shorten(20_000)]);
         let mut got = expected.clone();
         it.window.lock(&mut *ctx, 0, Lock::Exclusive, |epoch| {
-            for (step, len) in [1, 20_000, 2, 900, 1, 9000, 3, 20_000, 1].into_iter().enumerate() {
+            for (step, len) in
+                [1, 20_000, 2, 900, 1, 9000, 3, 20_000, 1].map(shorten).into_iter().enumerate()
+            {
                 let (op, items) =
                     ([Op::Replace, Op::Product, Op::Sum][step % 3], vec![step as u64 + 2; len]);
                 epoch.accumulate(0, it.starts[0] + at, &items, op)?;

@@ -182,14 +182,17 @@ fn system(action: impl Into<String>, cause: impl ToString) -> Error {
     Error::Engine(ferry_btl::Error::System { action: action.into(), cause: cause.to_string() })
 }
 
-struct Exchange<'a> {
-    group: &'a Group,
-    context: &'a mut Context,
+pub(super) struct Exchange<'a> {
+    pub(super) group: &'a Group,
+    pub(super) context: &'a mut Context,
 }
 
 impl Exchange<'_> {
     /// Every rank's value if all have one, else our own error or the first rank's.
-    fn all<T: FromBytes + IntoBytes + Immutable>(&mut self, mine: Result<T>) -> Result<Vec<T>> {
+    pub(super) fn all<T: FromBytes + IntoBytes + Immutable>(
+        &mut self,
+        mine: Result<T>,
+    ) -> Result<Vec<T>> {
         let bytes = match &mine {
             Ok(value) => [&[0], value.as_bytes()].concat(),
             Err(error) => [&[1], error.to_string().as_bytes()].concat(),
@@ -255,11 +258,12 @@ impl RawWindow {
             // Nobody may call before the service is there.
             group.barrier(context)?;
         }
-        Ok(Self {
+        let mut window = Self {
             targets: facts.iter().map(|_| OnceLock::new()).collect(),
             epoch: Default::default(),
             skips_context: !hints.is("stats", "on"),
             is_lock_free,
+            uses_nics: false,
             is_ordered: !hints.is("accumulate_ordering", "none"),
             is_on_one_host: group.on_this_host().len() == group.size(),
             no_locks: hints.is("no_locks", "on").into(),
@@ -271,6 +275,8 @@ impl RawWindow {
             hints: hints.into(),
             group,
             own,
-        })
+        };
+        window.uses_nics = window.agree_on_nics(context)?;
+        Ok(window)
     }
 }

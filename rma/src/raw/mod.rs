@@ -61,6 +61,8 @@ pub struct RawWindow {
     skips_context: bool,
     /// Single elements are updated by the CPU's atomics, and not under stripes.
     is_lock_free: bool,
+    /// Those that fill an aligned word are updated by NICs instead.
+    uses_nics: bool,
     is_ordered: bool,
     is_on_one_host: bool,
     no_locks: AtomicBool,

@@ -7,8 +7,8 @@ use crate::control::Control;
 use crate::{Error, Result};
 use ferry_btl::{Rank, Remote, RemoteKey};
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// What each rank tells the others when the window is made.
@@ -50,6 +50,8 @@ pub(super) struct Target {
     pub(super) segment: Remote,
     /// `None` in a dynamic window.
     pub(super) data: Option<Piece>,
+    /// The same, for the atomics of its NIC; opened on first use.
+    pub(super) by_nic: OnceLock<Remote>,
     /// The thread that last sent it an accumulate.
     pub(super) last_accumulator: AtomicU64,
     /// An epoch ended with requests unacknowledged, which later operations must not overtake.
@@ -120,6 +122,7 @@ impl RawWindow {
             peer,
             segment,
             data,
+            by_nic: OnceLock::new(),
             last_accumulator: AtomicU64::new(0),
             has_trailing_requests: AtomicBool::new(false),
             has_used_rdma: AtomicBool::new(false),

@@ -3,6 +3,7 @@
 use crate::datatype::Stride;
 use crate::reduce::{Kernel, Op, Scalar, kernel};
 use crate::{Error, Result};
+use ferry_btl::AtomicOp;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -49,6 +50,23 @@ impl Update {
     #[inline]
     pub(super) fn writes(&self) -> bool {
         self.op != Op::NoOp
+    }
+
+    pub(super) fn compares(&self) -> bool {
+        self.compares
+    }
+
+    /// The engine's atomic that does the same to an element of 8 bytes, unless it compares.
+    pub(super) fn as_atomic(&self) -> Option<AtomicOp> {
+        Some(match self.op {
+            Op::Sum if self.scalar.is_integer() => AtomicOp::Add,
+            Op::BitAnd => AtomicOp::And,
+            Op::BitOr => AtomicOp::Or,
+            Op::BitXor => AtomicOp::Xor,
+            Op::Replace => AtomicOp::Swap,
+            Op::NoOp => AtomicOp::Load,
+            _ => return None,
+        })
     }
 
     /// Whether the CPU has an atomic for an element at `at`.

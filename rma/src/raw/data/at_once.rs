@@ -84,7 +84,9 @@ impl RawWindow {
         };
         let (at, offset, len) = (spot.address(), spot.offset, spot.len);
         if self.is_lock_free {
-            let is_intrinsic = len == update.scalar.size() && update.is_intrinsic(at);
+            let is_intrinsic = len == update.scalar.size()
+                && update.is_intrinsic(at)
+                && !(self.uses_nics && len == super::by_nic::WORD);
             // SAFETY: the caller's promise, and the spot is in the window.
             return is_intrinsic
                 .then(|| unsafe { update.apply_atomically(at, source, result) })

@@ -35,7 +35,7 @@ impl Operation<'_> {
     ///
     /// # Safety
     /// The contract of the operations.
-    unsafe fn in_pieces(
+    pub(super) unsafe fn in_pieces(
         &self,
         mut apply: impl FnMut(Range<usize>, *const u8, *mut u8) -> Result<()>,
     ) -> Result<()> {

@@ -3,6 +3,7 @@
 
 mod action;
 mod at_once;
+mod by_nic;
 mod calls;
 mod direct;
 mod operation;

@@ -35,6 +35,11 @@ impl RawWindow {
         }
         // SAFETY: the caller's promise.
         unsafe {
+            if self.uses_nics
+                && let Some(update) = operation.of_words(target)
+            {
+                return self.update_by_nic(via, target, update, &operation);
+            }
             if !self.gives_access(target)
                 && self.open_access(via.again(), target, Some(&operation))?
             {
