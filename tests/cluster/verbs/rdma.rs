@@ -1,8 +1,10 @@
 //! Transfers and atomics that the NIC carries out.
 
 use super::with_nics;
-use crate::common::{Memory, Traffic, bytes_of, patience, pattern, word_of};
+use crate::common::{FERRY, Memory, Traffic, bytes_of, patience, pattern, word_of};
 use ferry::{AtomicOp, Completion, Counter, Error, Way};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 #[test]
@@ -45,9 +47,25 @@ fn the_target_does_nothing_at_any_size() {
     });
 }
 
+/// Counts by UCX's log, since Soft-RoCE lacks the event on which UCX frees a queue pair.
+struct Destroyed(AtomicUsize);
+
+impl log::Log for Destroyed {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        self.0.fetch_add(record.args().to_string().contains("destroy rc ep").into(), Relaxed);
+    }
+
+    fn flush(&self) {}
+}
+
 #[test]
 fn a_stale_key_fails_only_its_own_operations() {
-    with_nics(2).run(|job, ctx, _| {
+    static DESTROYED: Destroyed = Destroyed(AtomicUsize::new(0));
+    with_nics(2).launcher(&["env", "UCX_LOG_LEVEL=debug", FERRY, "run"]).run(|job, ctx, _| {
         let other = 1 - job.rank();
         let (doomed, stale) = Memory::Callers.share(job, ctx, 30_000);
         let (region, remotes) = Memory::Callers.share(job, ctx, 30_000);
@@ -55,6 +73,7 @@ fn a_stale_key_fails_only_its_own_operations() {
         [stale, to].iter().for_each(|remote| ctx.get(remote, 0, &mut [0; 20_000]).unwrap());
         job.world().barrier(ctx).unwrap();
         drop(doomed);
+        log::set_logger(&DESTROYED).map(|()| log::set_max_level(log::LevelFilter::Debug)).unwrap();
         job.world().barrier(ctx).unwrap();
 
         let (traffic, done) = (Traffic::from_now(job.engine()), Completion::new());
@@ -70,6 +89,9 @@ fn a_stale_key_fails_only_its_own_operations() {
         assert_eq!(traffic.total(Counter::Emulated), 0);
         job.world().barrier(ctx).unwrap();
         assert!(bytes_of(&region, 0, 30_000) == data);
+        // Our end of the pair that we broke, and of the one that the other rank broke.
+        assert_eq!(DESTROYED.0.load(Relaxed), 2);
+        job.world().barrier(ctx).unwrap();
     });
 }
 
