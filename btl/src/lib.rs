@@ -11,6 +11,8 @@ mod context;
 pub mod discover;
 mod engine;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod job;
 mod memory;
 mod message;

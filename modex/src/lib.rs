@@ -21,6 +21,8 @@ mod callback;
 mod detect;
 mod error;
 mod exit;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 mod launcher;
 mod message;

@@ -24,6 +24,8 @@
 mod control;
 pub mod datatype;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hints;
 pub mod raw;
 pub mod reduce;

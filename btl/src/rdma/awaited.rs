@@ -95,7 +95,7 @@ impl Awaited {
 
     /// Returns the token.
     #[inline]
-    pub(super) fn expect(
+    pub(crate) fn expect(
         &mut self,
         link: LinkId,
         len: usize,

@@ -1,6 +1,6 @@
 //! Bootstrap under a launcher that speaks PMI-1, over the socket in `PMI_FD`.
 
-mod exchange;
+pub(crate) mod exchange;
 mod inherit;
 mod wire;
 

@@ -5,8 +5,8 @@
 
 mod admit;
 mod dial;
-mod frame;
-mod handshake;
+pub(crate) mod frame;
+pub(crate) mod handshake;
 mod hub;
 mod link;
 mod member;

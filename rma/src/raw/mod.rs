@@ -2,10 +2,10 @@
 //! pointers. For C, and for runtimes.
 
 mod create;
-mod data;
+pub(crate) mod data;
 mod epoch;
 mod memory;
-mod service;
+pub(crate) mod service;
 mod target;
 mod users;
 

@@ -42,7 +42,7 @@ pub(super) enum Exposed {
 }
 
 /// The exposed memory, which stays while this lives.
-pub(super) enum View<'a> {
+pub(crate) enum View<'a> {
     Fixed(*mut u8, usize),
     Attached(RwLockReadGuard<'a, Pieces>),
 }

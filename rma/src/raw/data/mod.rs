@@ -11,7 +11,7 @@ mod route;
 mod work;
 
 pub(super) use operation::Operation;
-pub(super) use work::Work;
+pub(crate) use work::Work;
 
 use super::RawWindow;
 use crate::datatype::Datatype;

@@ -1,0 +1,94 @@
+//! What the targets in `fuzz/` do with an input. Test builds have it too, so that it cannot rot.
+
+use crate::context::{Context, Core, Hold, SERVICE};
+use crate::uct::Receiver;
+use crate::{Answer, Config, Engine, EngineOptions, OwnedEngine, Port, Region};
+use std::sync::{Arc, LazyLock};
+
+/// Whatever is accepted prints as text that reads back the same.
+pub fn config(input: &[u8]) {
+    // No fuzzer guesses long words, so bytes that UTF-8 never has stand for them.
+    static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let settings = Config::default().settings().into_iter();
+        settings.flat_map(|it| [format!("{}=", it.key), it.default]).collect()
+    });
+    let (mut text, mut bytes) = (Vec::new(), input.iter());
+    while let Some(&byte) = bytes.next() {
+        match (byte >= 0xf8).then(|| bytes.next()).flatten() {
+            Some(&word) => text.extend(WORDS[usize::from(word) % WORDS.len()].bytes()),
+            None => text.push(byte),
+        }
+    }
+    let text = String::from_utf8_lossy(&text);
+    let _ = crate::config::parse_size(&text);
+    if let Ok(config) = Config::parse(&text) {
+        assert_eq!(Config::parse(&config.to_string()), Ok(config), "from {text:?}");
+    }
+}
+
+const MARGIN: usize = 4096;
+const EXPOSED: usize = 256;
+
+/// The input is frames, each after a byte with its length, for a context that is linked to itself
+/// and awaits two replies. They may change nothing outside a region and the room for the replies.
+pub fn wire(input: &[u8]) {
+    thread_local!(static ENGINE: (Region, Region, OwnedEngine) = open());
+    let Some((&choice, mut rest)) = input.split_first() else { return };
+    ENGINE.with(|(_, arena, engine)| {
+        let id = if choice % 2 == 0 { 0 } else { SERVICE };
+        let core = Arc::new(parking_lot::Mutex::new(Core::open(engine, id).unwrap()));
+        let mut context = Context::new(core.lock_arc(), Hold::Visiting);
+        let link = context.core.link(Port { rank: 0, context: id }).unwrap();
+        for len in [8, 40] {
+            let room = Answer::Into(arena.as_ptr().wrapping_add(MARGIN + EXPOSED - len));
+            context.core.worker.receiver().awaited.expect(link, len, room, None);
+        }
+        while let Some((&len, after)) = rest.split_first() {
+            let frame;
+            (frame, rest) = after.split_at(after.len().min(len.into()));
+            context.core.worker.receiver().frame(frame);
+            context.drive();
+            while let Some(message) = context.core.inbox().pop() {
+                assert!(message.header().len() <= crate::MAX_HEADER);
+            }
+        }
+        let mut margin = [0; MARGIN];
+        for start in [0, MARGIN + EXPOSED] {
+            arena.read(start, &mut margin).unwrap();
+            assert!(margin == [0xa5; MARGIN], "a frame wrote outside its region");
+        }
+    });
+}
+
+/// The region in the middle of an arena, the arena, and their engine.
+fn open() -> (Region, Region, OwnedEngine) {
+    let open = || {
+        let config = Config::parse("transports=self; progress_thread=off").unwrap();
+        Engine::open(EngineOptions::new(config)).unwrap()
+    };
+    // Of another engine, so that no frame can name it.
+    let arena = open().expose(vec![0xa5u8; 2 * MARGIN + EXPOSED]).unwrap();
+    let engine = open();
+    // SAFETY: the arena outlives the region, and is reached only by copies.
+    let region = unsafe { engine.register(arena.as_ptr().add(MARGIN), EXPOSED) }.unwrap();
+    (region, arena, engine)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_targets_run(input in vec(prop_oneof![4 => Just(0), 1 => any::<u8>()], 0..400)) {
+            super::config(&input);
+            super::wire(&input);
+        }
+    }
+}
