@@ -59,6 +59,10 @@ pub enum Error {
     Panicked { message: String },
     #[error("the engine has shut down")]
     Closed,
+    #[error(
+        "this process was forked while an engine was open, so it cannot use ferry; fork before opening one, or exec"
+    )]
+    Forked,
 }
 
 impl Error {

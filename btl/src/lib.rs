@@ -11,6 +11,7 @@ mod context;
 pub mod discover;
 mod engine;
 mod error;
+mod fork;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod job;

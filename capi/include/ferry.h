@@ -111,7 +111,7 @@ typedef enum ferry_status_t {
      */
     FERRY_ERROR_OVERLAP = 17,
     /**
-     * The engine has shut down.
+     * The engine has shut down, or this process is a forked child of its owner.
      */
     FERRY_ERROR_CLOSED = 18,
     /**

@@ -45,7 +45,7 @@ pub enum ferry_status_t {
     FERRY_ERROR_FLAVOR = 16,
     /// The memory overlaps a piece that is attached.
     FERRY_ERROR_OVERLAP = 17,
-    /// The engine has shut down.
+    /// The engine has shut down, or this process is a forked child of its owner.
     FERRY_ERROR_CLOSED = 18,
     /// Anything else, a bug in ferry included.
     FERRY_ERROR_OTHER = 19,
@@ -115,7 +115,7 @@ impl From<ferry_btl::Error> for Failed {
             OutOfBounds { .. } | Misaligned { .. } => FERRY_ERROR_RANGE,
             Stale { .. } => FERRY_ERROR_STALE,
             Corrupt { .. } => FERRY_ERROR_CORRUPT,
-            Closed => FERRY_ERROR_CLOSED,
+            Closed | Forked => FERRY_ERROR_CLOSED,
             NoSuchContext { .. } | NoSuchTag { .. } | HeaderTooLong { .. } | Invalid(_) => {
                 FERRY_ERROR_INVALID
             }

@@ -111,6 +111,7 @@ impl Group {
         name: &'static str,
         steps: impl FnOnce(&mut Steps<'_>) -> Result<T>,
     ) -> Result<T> {
+        crate::fork::check()?;
         if context.engine().id != self.engine.id {
             return Err(Error::Invalid(
                 "the context and the group belong to different engines".into(),

@@ -139,6 +139,7 @@ impl Core {
 
     #[inline]
     pub(crate) fn link(&mut self, port: Port) -> Result<LinkId> {
+        crate::fork::check()?;
         match self.existing_link(port) {
             Some(id) => Ok(id),
             None => self.connect(port),
@@ -199,6 +200,9 @@ impl Core {
         header: &[u8],
         payload: &[u8],
     ) -> bool {
+        if crate::fork::is_child() {
+            return false;
+        }
         let link = &self.links[id];
         let Some(endpoint) =
             link.direct.filter(|_| header.len() + payload.len() <= link.copy_limit)
@@ -261,6 +265,9 @@ impl Core {
 
     /// Sends what every link has batched or queued, and returns the number of frames.
     pub(crate) fn send_all(&mut self) -> usize {
+        if crate::fork::is_child() {
+            return 0;
+        }
         let (mut frames, mut next) = (0, 0);
         while let Some(&id) = self.sending.get(next) {
             frames += self.send_queued(id);

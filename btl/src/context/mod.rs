@@ -93,6 +93,9 @@ impl Context {
     /// What must precede letting go of the lock.
     #[inline]
     fn leave(&mut self) {
+        if crate::fork::is_child() {
+            return;
+        }
         if self.engine().is_closed() {
             self.close();
         }

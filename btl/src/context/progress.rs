@@ -51,6 +51,9 @@ impl Core {
     /// Sends and receives, but runs none of the embedder's code. Returns the number of events.
     #[inline(always)]
     pub(crate) fn turn(&mut self) -> usize {
+        if crate::fork::is_child() {
+            return 0;
+        }
         self.poll_wanted_lanes();
         let mut events = if self.sending.is_empty() { 0 } else { self.send_all() };
         events += self.worker.progress();
@@ -130,6 +133,9 @@ impl Core {
     /// Notices shutdown and lost peers.
     #[cold]
     pub(crate) fn housekeep(&mut self) -> usize {
+        if crate::fork::is_child() {
+            return 0;
+        }
         if self.engine.is_closed() {
             self.close();
         }
@@ -247,6 +253,9 @@ impl Context {
 
     #[inline(always)]
     fn finish_round(&mut self, mut events: usize, weight: u32, claim: bool) -> usize {
+        if crate::fork::is_child() {
+            return 0;
+        }
         if self.core.has_messages_to_handle() {
             events += self.handle_messages();
         }
@@ -265,6 +274,7 @@ impl Context {
 
     #[inline]
     pub(crate) fn take_fault(&mut self) -> Result<()> {
+        crate::fork::check()?;
         if self.core.fault.is_some() || self.core.closed {
             return Err(self.core.fault.take().unwrap_or(Error::Closed));
         }

@@ -32,6 +32,7 @@ impl SharedContext {
     /// Waits for a turn. A turn that blocks lets other threads in meanwhile.
     #[inline]
     pub fn lock(&self) -> Result<Turn<'_>> {
+        crate::fork::check()?;
         if self.card.is_held_here() {
             return Err(Error::ContextInUse { id: self.id() });
         }
@@ -133,6 +134,7 @@ impl Engine {
     }
 
     fn flush_busy(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        crate::fork::check()?;
         let own = self.with_bound(|own| {
             let alone =
                 self.contexts.user_cards().all(|card| card.id == own.id() || !card.has_work());
@@ -174,6 +176,7 @@ impl Context {
             }
             completion.is_done()
         });
+        crate::fork::check()?;
         completion.take_error()
     }
 }

@@ -74,6 +74,7 @@ impl Context {
     #[inline]
     pub fn wait(&mut self, completion: &Completion) -> Result<()> {
         self.wait_for_operations(|_| completion.is_done());
+        crate::fork::check()?;
         completion.take_error()
     }
 
@@ -82,7 +83,7 @@ impl Context {
         let guard = AbortOnUnwind;
         let outcome = self.wait_on(Needs::Operations, done);
         std::mem::forget(guard);
-        debug_assert!(outcome.is_ok());
+        debug_assert!(outcome.is_ok() || crate::fork::is_child());
     }
 
     /// Runs `start`, then waits for what it started with the completion.
@@ -129,6 +130,7 @@ impl Context {
         clock: &mut Clock,
         mut events: usize,
     ) -> Result<Option<Duration>> {
+        crate::fork::check()?;
         events += usize::from(self.call_hook());
         if self.core.serves_all {
             events += self.engine().drive_idle_contexts();

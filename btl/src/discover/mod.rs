@@ -103,6 +103,7 @@ struct Found {
 impl Found {
     /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
     fn open(wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
+        crate::fork::check()?;
         uct::prepare().map_err(|cause| Error::system("use UCX", cause))?;
         let all =
             DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;

@@ -88,6 +88,9 @@ impl Contexts {
     }
 
     pub(crate) fn release(&self, id: usize, bound: bool) {
+        if crate::fork::is_child() {
+            return;
+        }
         self.update(id, |entry| {
             entry.threads -= usize::from(bound);
             entry.used = match entry.used {
@@ -115,6 +118,7 @@ impl Engine {
     }
 
     fn private(&self, choose: impl FnOnce(&[Option<Entry>]) -> usize) -> Result<Context> {
+        crate::fork::check()?;
         let mut entries = self.contexts.entries.write();
         let id = choose(&entries);
         let entry = self.entry(&mut entries, id)?;
@@ -139,11 +143,13 @@ impl Engine {
 
     /// The context with this id, for any number of threads to take turns on.
     pub fn shared_context(&self, id: usize) -> Result<SharedContext> {
+        crate::fork::check()?;
         self.share(&mut self.contexts.entries.write(), id, false)
     }
 
     /// A context for one more thread: its own while `contexts` allows, else the least crowded.
     pub(crate) fn bind(&self) -> Result<SharedContext> {
+        crate::fork::check()?;
         let mut entries = self.contexts.entries.write();
         let threads = entries.iter().map(|entry| entry.as_ref().map_or(0, |entry| entry.threads));
         let bound = threads.zip(0..).filter(|&(threads, _)| threads > 0);
@@ -214,6 +220,9 @@ impl Engine {
         wanted: impl Fn(&Card) -> bool,
         mut visit: impl FnMut(&mut Context),
     ) {
+        if crate::fork::is_child() {
+            return;
+        }
         for card in self.contexts.cards().filter(|card| wanted(card)) {
             let slot = match card.id {
                 SERVICE => self.contexts.service(),

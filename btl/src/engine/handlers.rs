@@ -91,6 +91,7 @@ impl Engine {
 
     /// Frees a tag of its handler and placer. A context that is handling messages right now may finish its batch.
     pub fn remove_handler(&self, tag: Tag) -> Result<()> {
+        crate::fork::check()?;
         let handler = self.handlers.registered.lock().remove(&check_tag(tag)?);
         self.handlers.version.fetch_add(1, Ordering::Release);
         let placer = self.handlers.placers.write().remove(&tag);

@@ -112,7 +112,10 @@ impl std::ops::Deref for Engine {
 
 /// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
-pub struct OwnedEngine(Engine);
+pub struct OwnedEngine(
+    Engine,
+    #[expect(dead_code, reason = "it is only dropped")] crate::fork::Guard,
+);
 
 impl std::ops::Deref for OwnedEngine {
     type Target = Engine;
@@ -124,6 +127,9 @@ impl std::ops::Deref for OwnedEngine {
 
 impl Drop for OwnedEngine {
     fn drop(&mut self) {
+        if crate::fork::is_child() {
+            return;
+        }
         self.thread.stop();
         self.send_what_is_queued();
         if self.config.stats {
@@ -151,6 +157,7 @@ impl Engine {
 
     /// Serves nobody until [`Self::start`], so that the caller can number the peers.
     pub(crate) fn open_unstarted(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
+        let guard = crate::fork::Guard::new()?;
         let EngineOptions { config, spread, ranks_on_host, hook } = options;
         let Selection { lanes, passed_over, .. } = Selection::new(&config, spread)?;
         let id = std::hash::RandomState::new().hash_one(std::process::id());
@@ -158,25 +165,28 @@ impl Engine {
             Some(count) => count as usize,
             None => (topology::host_cores() / ranks_on_host.max(1)).max(2),
         };
-        let engine = OwnedEngine(Self(Arc::new(Shared {
-            id,
-            rank,
-            regions: RegionTable::new(&lanes, id, &config)?,
-            config,
-            lanes,
-            passed_over,
-            host: Host::current(),
-            record: OnceLock::new(),
-            hook,
-            peers: peers::Peers::default(),
-            contexts: contexts::Contexts::new(bound),
-            handlers: handlers::Handlers::default(),
-            mailbox: Mailbox::default(),
-            activities: Activities::default(),
-            thread: progress_thread::ProgressThread::new()?,
-            sleepers: sleepers::Sleepers::default(),
-            closed: AtomicBool::new(false),
-        })));
+        let engine = OwnedEngine(
+            Self(Arc::new(Shared {
+                id,
+                rank,
+                regions: RegionTable::new(&lanes, id, &config)?,
+                config,
+                lanes,
+                passed_over,
+                host: Host::current(),
+                record: OnceLock::new(),
+                hook,
+                peers: peers::Peers::default(),
+                contexts: contexts::Contexts::new(bound),
+                handlers: handlers::Handlers::default(),
+                mailbox: Mailbox::default(),
+                activities: Activities::default(),
+                thread: progress_thread::ProgressThread::new()?,
+                sleepers: sleepers::Sleepers::default(),
+                closed: AtomicBool::new(false),
+            })),
+            guard,
+        );
         let record = engine.describe(engine.open_service()?);
         let address = record.encode()?;
         engine.record.get_or_init(|| (record, address));
@@ -235,6 +245,7 @@ impl Engine {
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
+        crate::fork::check()?;
         if self.is_closed() { Err(Error::Closed) } else { Ok(()) }
     }
 }

@@ -148,6 +148,7 @@ impl Engine {
     /// Nothing is connected before first use. Adding a peer again returns the same rank; one that
     /// contacts us first is added then.
     pub fn add_peer(&self, address: &[u8]) -> Result<Rank> {
+        crate::fork::check()?;
         let record = Record::decode(address)?;
         let peer = self.admit(&record)?;
         if peer.rank != self.rank {

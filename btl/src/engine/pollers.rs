@@ -42,6 +42,7 @@ impl Engine {
     /// Starts `threads` threads that take turns on the [shared contexts](Self::shared_context) with
     /// these ids. They spin briefly when idle, and then sleep.
     pub fn spawn_pollers(&self, threads: usize, contexts: &[usize]) -> Result<Pollers> {
+        crate::fork::check()?;
         if threads == 0 || contexts.is_empty() {
             return Err(Error::Invalid("pollers need at least one thread and one context".into()));
         }
@@ -91,6 +92,9 @@ impl Pollers {
     }
 
     fn join(&mut self) {
+        if crate::fork::is_child() {
+            return self.threads.drain(..).for_each(std::mem::forget);
+        }
         self.team.stop();
         let own = std::thread::current().id();
         for thread in self.threads.drain(..).filter(|thread| thread.thread().id() != own) {

@@ -14,6 +14,7 @@ impl Job {
     ///
     /// Drop the other private contexts first; it drives those, and the shared ones.
     pub fn finalize(self, mut context: Context) -> Result<()> {
+        crate::fork::check()?;
         context.core.serves_all = true;
         context.flush_all()?;
         self.drain_messages(&mut context)?;

@@ -132,6 +132,9 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
+        if crate::fork::is_child() {
+            return;
+        }
         if self.key.is_device() {
             return DeviceRegion::remove(self.key);
         }

@@ -65,6 +65,7 @@ unsafe impl Sync for Remote {}
 impl Engine {
     /// Opens the region that `key` names. This is a local act.
     pub fn remote(&self, key: RemoteKey) -> Result<Remote> {
+        crate::fork::check()?;
         let peer = self.peers.with_engine(key.engine).ok_or_else(|| {
             Error::Invalid("this key is from no known engine; add its owner as a peer first".into())
         })?;

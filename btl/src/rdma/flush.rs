@@ -89,6 +89,7 @@ impl Context {
     }
 
     fn flush_requests(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        crate::fork::check()?;
         let with_one_link = rank.filter(|&rank| self.core.rails.side_links(rank).next().is_none());
         let outcome = match with_one_link.map(|rank| self.core.existing_link(Port::service(rank))) {
             Some(None) => Ok(()),

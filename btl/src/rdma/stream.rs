@@ -88,6 +88,7 @@ impl Context {
 
     #[inline]
     pub(super) fn check_opener(&self, remote: &Remote) -> Result<()> {
+        crate::fork::check()?;
         if remote.opened_by == self.engine().id {
             return Ok(());
         }
@@ -206,6 +207,9 @@ impl Core {
     /// Sends the batch; with `acknowledge`, even an empty one. Returns whether it did.
     #[inline]
     pub(crate) fn send_batch(&mut self, id: LinkId, acknowledge: bool) -> bool {
+        if crate::fork::is_child() {
+            return false;
+        }
         if self.links[id].stream.is_to_nic() {
             return self.feed_nic(id, acknowledge);
         }

@@ -126,7 +126,7 @@ impl Context {
         let Some(directory) = to.peer.mapped_directory().filter(|_| to.is_listed()) else {
             let may_have_rails =
                 to.nic_keys.is_some() || len >= core.engine.config.stripe_threshold;
-            let ours = to.opened_by == core.engine.id && !core.closed;
+            let ours = to.opened_by == core.engine.id && !core.closed && !crate::fork::is_child();
             return if may_have_rails && ours {
                 core.way_over_rails(to, len)
             } else {
@@ -134,7 +134,7 @@ impl Context {
             };
         };
         let worthwhile = len >= core.engine.config.cma_threshold || !directory.control.is_polling();
-        let ours = to.opened_by == core.engine.id && !core.closed;
+        let ours = to.opened_by == core.engine.id && !core.closed && !crate::fork::is_child();
         if worthwhile && ours && core.copier.endpoint(&core.engine, &to.peer).is_some() {
             Way::Copy
         } else {

@@ -163,6 +163,7 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
                 true => Ok(context.wait_driving_shared(done)?),
                 false => Ok(context.wait(done)?),
             });
+            engine.check_process()?;
             if let (false, Err(error)) = (done.is_done(), &waited) {
                 eprintln!("ferry: an operation on a borrowed buffer cannot be waited for: {error}");
                 std::process::abort();

@@ -109,7 +109,9 @@ impl Core {
             cost: self.cost_on(id, len),
         };
         let sent = if letter.more {
-            len <= self.links[id].copy_limit && self.join_batch(id, short).is_some()
+            !crate::fork::is_child()
+                && len <= self.links[id].copy_limit
+                && self.join_batch(id, short).is_some()
         } else {
             !self.links[id].outbox.is_paused && self.send_short(id, short)
         };

@@ -61,6 +61,7 @@ impl RawWindow {
     }
 
     fn fence_into(&self, mut via: Via<'_>, assertions: Assertions, next: usize) -> Result<()> {
+        self.engine().check_process()?;
         self.check_not_exposed("fence")?;
         let enter = |mode| {
             matches!(mode, mode::IDLE | mode::FENCED | mode::IN_FENCE).then_some(mode::FENCING)
@@ -133,6 +134,7 @@ impl RawWindow {
 
     /// Exposes this rank's part to `origins`, each of which calls [`Self::start`].
     pub fn post(&self, mut via: Via<'_>, origins: &[usize], assertions: Assertions) -> Result<()> {
+        self.engine().check_process()?;
         let origins = self.targets_of(origins)?;
         if let mode @ (mode::IN_FENCE | mode::FENCING) = self.mode() {
             return Err(wrong_epoch("post", mode));
@@ -151,6 +153,7 @@ impl RawWindow {
 
     /// Opens an epoch on `targets`, once each has [posted](Self::post).
     pub fn start(&self, mut via: Via<'_>, targets: &[usize], assertions: Assertions) -> Result<()> {
+        self.engine().check_process()?;
         let targets = self.targets_of(targets)?;
         self.enter("start", mode::STARTED)?;
         for target in targets.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
@@ -169,6 +172,7 @@ impl RawWindow {
     /// Ends the epoch of [`Self::start`], even if that fails. Its operations no longer use the
     /// caller's memory, and are done at a target when that returns from [`Self::wait`].
     pub fn complete(&self, mut via: Via<'_>) -> Result<()> {
+        self.engine().check_process()?;
         if self.mode() != mode::STARTED {
             return Err(Error::WrongEpoch { call: "complete", state: "start is not in effect" });
         }

@@ -176,6 +176,9 @@ impl RawWindow {
 
     /// Lets go of the locks of a window that is dropped, so that no peer waits for ever.
     pub(super) fn abandon_epochs(&self) {
+        if self.engine().check_process().is_err() {
+            return;
+        }
         let Err(mistake) = self.check_nothing_is_open("dropping a window") else { return };
         log::error!("{mistake}");
         for target in self.targets.iter().filter_map(|target| target.get()) {

@@ -26,6 +26,7 @@ pub enum Lock {
 
 impl RawWindow {
     fn check_locks_are_allowed(&self) -> Result<()> {
+        self.engine().check_process()?;
         if self.no_locks.load(Relaxed) { Err(Error::NoLocks) } else { Ok(()) }
     }
 
@@ -174,6 +175,7 @@ impl RawWindow {
     /// Completes the operations toward `rank`, and ends its epoch, even if that fails.
     #[inline]
     pub fn unlock(&self, via: Via<'_>, rank: usize) -> Result<()> {
+        self.engine().check_process()?;
         self.check_rank(rank)?;
         let target = self.opened(rank).filter(|it| it.access.stage() != stage::CLOSED);
         let Some(target) = target.filter(|_| self.mode() >= mode::LOCK) else {
@@ -237,6 +239,7 @@ impl RawWindow {
 
     /// Completes all operations, and ends the epoch of `lock_all`, even if that fails.
     pub fn unlock_all(&self, mut via: Via<'_>) -> Result<()> {
+        self.engine().check_process()?;
         if !matches!(self.mode(), mode::LOCKED_ALL | mode::UNCHECKED_ALL) {
             return Err(Error::WrongEpoch {
                 call: "unlock_all",

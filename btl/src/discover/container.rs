@@ -1,0 +1,26 @@
+//! Signs, as containers give them, that a transport which opens will still not serve.
+
+use super::quirks;
+use crate::os;
+use std::path::PathBuf;
+
+/// Below this a few ranks' queues fill it, and leave nothing for windows. Docker gives 64 MiB.
+const SMALL: u64 = 256 << 20;
+
+/// Why another transport should come first. Ranks that were started alike answer alike, which is
+/// why this looks at the size of `/dev/shm` and not at what is free.
+pub(super) fn doubt(transport: &str) -> Option<String> {
+    if !quirks::fills_its_files(transport) {
+        return None;
+    }
+    let folder = std::env::var_os("UCX_POSIX_DIR").map_or("/dev/shm".into(), PathBuf::from);
+    // A tmpfs without a limit has the size 0.
+    if let Some(size) = os::file_system_size(&folder).filter(|size| (1..SMALL).contains(size)) {
+        return Some(format!("{} holds only {} MiB", folder.display(), size >> 20));
+    }
+    let users = std::fs::read_to_string("/proc/self/uid_map");
+    if users.is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])) {
+        return Some("peers in other user namespaces may not open this one's files".into());
+    }
+    (!os::is_dumpable()).then(|| "peers may not open the files of an undumpable process".into())
+}
