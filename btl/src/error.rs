@@ -67,12 +67,32 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn system(action: impl Into<String>, cause: impl ToString) -> Self {
-        Self::System { action: action.into(), cause: cause.to_string() }
+        Self::System { action: action.into(), cause: naming_the_limit(cause.to_string()) }
     }
 
     pub(crate) fn lost(rank: Rank, cause: impl ToString) -> Self {
         let cause = cause.to_string();
         Self::PeerLost { rank, cause }
+    }
+}
+
+/// Adds the limit that a refusal points to. It goes by words, since UCX gives no more than those.
+pub(crate) fn naming_the_limit(cause: String) -> String {
+    const LIMITS: [(&[&str], &str); 5] = [
+        (&["Too many open files"], "raise the limit on descriptors with `ulimit -n`"),
+        (&["shmget"], "raise the limits on System V segments, which `ipcs -l` shows"),
+        (&["Not enough memory to write", "No space left"], "make room in /dev/shm, or enlarge it"),
+        (
+            &["pthread_create", "Resource temporarily unavailable"],
+            "raise the limit on threads with `ulimit -u`, or the cgroup's pids.max",
+        ),
+        (&["Cannot allocate memory"], "check `ulimit -v`, and for a NIC `ulimit -l`"),
+    ];
+    match LIMITS.iter().find(|(signs, _)| signs.iter().any(|sign| cause.contains(sign))) {
+        Some((_, cure)) if !cause.contains("ulimit") && !cause.contains(cure) => {
+            format!("{cause}; {cure}")
+        }
+        _ => cause,
     }
 }
 

@@ -80,6 +80,15 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    #[test]
+    fn refused_messages_may_claim_more_than_can_be_counted() {
+        let word = crate::wire::Word::new(crate::wire::Kind::First).0;
+        // Both are put already, so they say, and at an address that does not exist.
+        let frame = [word, u64::MAX - 300, 0, 1 | 4, 0, 0, 0, 0, 0].map(u64::to_ne_bytes).concat();
+        let small = [word, 1000, 0, 1 | 4, 0, 0, 0, 0, 0].map(u64::to_ne_bytes).concat();
+        super::wire(&[&[0, 72], &small[..], &[72], &frame].concat());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()

@@ -1,10 +1,11 @@
 //! The few system calls that the standard library lacks.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -151,6 +152,54 @@ pub(crate) fn process_is_gone(pid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;
     failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+}
+
+/// Fails unless `count` more descriptors can be opened. It opens none, since others may need them.
+pub(crate) fn check_spare_descriptors(count: usize) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: it only fills in the limit.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    // The highest numbers are the last to be taken.
+    let (mut numbers, mut spare) = ((0..limit.rlim_cur.min(i32::MAX as _) as RawFd).rev(), 0);
+    while spare < count {
+        let some = numbers.by_ref().take(64).map(|fd| libc::pollfd { fd, events: 0, revents: 0 });
+        let mut some = Vec::from_iter(some);
+        if some.is_empty() {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
+        // SAFETY: the set has that many entries.
+        if unsafe { libc::poll(some.as_mut_ptr(), some.len() as _, 0) } < 0 {
+            return Ok(());
+        }
+        spare += some.iter().filter(|it| it.revents & libc::POLLNVAL != 0).count();
+    }
+    Ok(())
+}
+
+pub(crate) fn check_spare_thread() -> io::Result<()> {
+    with_signals_blocked(|| std::thread::Builder::new().spawn(|| ()))
+        .map(|thread| drop(thread.join()))
+}
+
+pub(crate) fn close_on_exec(descriptor: RawFd) {
+    // SAFETY: it changes only what a later exec does.
+    unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+}
+
+pub(crate) fn file_system_size(path: &Path) -> Option<u64> {
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    // SAFETY: the path is terminated, and `statvfs` is plain data.
+    unsafe {
+        let mut facts: libc::statvfs = std::mem::zeroed();
+        (libc::statvfs(path.as_ptr(), &mut facts) == 0)
+            .then(|| (facts.f_blocks as u64).saturating_mul(facts.f_frsize as u64))
+    }
+}
+
+/// Whether other processes of its user may look into this one.
+pub(crate) fn is_dumpable() -> bool {
+    // SAFETY: it only asks.
+    unsafe { libc::prctl(libc::PR_GET_DUMPABLE) == 1 }
 }
 
 /// Threads started inside inherit a mask that leaves every signal to the host's own threads.

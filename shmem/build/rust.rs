@@ -40,7 +40,9 @@ fn export(function: &Function) -> String {
     };
     let body = match function.body {
         "nothing" => String::new(),
-        body => format!("unsafe {{ {body}({arguments}{context}Call(&{name:?})) }}"),
+        body => format!(
+            "\n// SAFETY: the caller keeps to the OpenSHMEM standard.\nunsafe {{ {body}({arguments}{context}Call(&{name:?})) }}"
+        ),
     };
     let rest =
         format!("({parameters}) -> {} {{ {body} }}", rust_type(function.head.c_type, element));

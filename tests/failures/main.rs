@@ -2,3 +2,10 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+
+mod containers;
+mod exposure;
+mod fork;
+mod host;
+mod limits;
+mod surroundings;

@@ -37,6 +37,12 @@ impl Core {
                 (Role::Loopback, _) => "it carries only a context's messages to itself",
                 (_, None) => "it carries no messages",
                 _ if offered.is_empty() => "the peer has not selected it",
+                // UCT would let sysv cross PID namespaces, where no death is noticed.
+                _ if lane.device.domain.maps()
+                    && !self.engine.host.shares_memory_with(&peer.host) =>
+                {
+                    "the peer is on another host, or in another IPC or PID namespace"
+                }
                 (_, Some(interface)) => {
                     offered
                         .retain(|(_, theirs)| self.worker.reaches(interface, &address_of(theirs)));
@@ -51,6 +57,21 @@ impl Core {
         } else {
             Ok(routes)
         }
+    }
+
+    /// Attaches to the peer's queues in shared memory, and lets go. An error has the lane.
+    pub(crate) fn try_shared_memory(
+        &mut self,
+        rank: Rank,
+        peer: &Record,
+    ) -> Result<(), (usize, String)> {
+        for (lane, theirs) in self.routes(rank, peer).unwrap_or_default() {
+            if self.engine.lanes[lane].device.domain.maps() {
+                let endpoint = self.endpoint(lane, &address_of(&peer.lanes[theirs]));
+                self.worker.disconnect(endpoint.map_err(|cause| (lane, cause))?);
+            }
+        }
+        Ok(())
     }
 
     #[cold]
@@ -74,6 +95,14 @@ impl Core {
         self.card.wanted_lanes.fetch_or(1 << lane, Release);
         self.poll_wanted_lanes();
         Ok(interface)
+    }
+
+    /// UCX aborts when it has no descriptor to call with. An answer reuses the caller's socket.
+    fn check_room_to_call(&self, lane: usize) -> Result<(), String> {
+        let lane = &self.engine.lanes[lane];
+        let takes_socket = lane.is_network() && !lane.device.domain.needs_registration();
+        let room = if takes_socket { crate::os::check_spare_descriptors(2) } else { Ok(()) };
+        room.map_err(|cause| crate::error::naming_the_limit(cause.to_string()))
     }
 
     fn endpoint(&mut self, lane: usize, address: &Address) -> Result<EndpointId, String> {
@@ -138,6 +167,7 @@ impl Core {
         peer: Arc<Peer>,
         Rail { lane, peers_lane }: Rail,
     ) -> Result<LinkId, String> {
+        self.check_room_to_call(lane)?;
         let (your_rank, theirs) = (peer.rank, address_of(&peer.record.lanes[peers_lane]));
         let id = self.add_connected(Route { peer, context: SERVICE, lane, peers_lane }, &theirs)?;
         let address = self.own_address(lane);
@@ -255,7 +285,8 @@ impl Core {
                 }
             },
             Control::Found { for_link, device, interface } if awaited(self, for_link)? => {
-                match self.endpoint(self.links[for_link].lane, &Address::new(device, interface)) {
+                let (lane, address) = (self.links[for_link].lane, Address::new(device, interface));
+                match self.check_room_to_call(lane).and_then(|()| self.endpoint(lane, &address)) {
                     Ok(endpoint) => {
                         self.links[for_link].endpoint = Some(endpoint);
                         self.open_link(for_link, stamp);

@@ -1,5 +1,6 @@
 //! What UCX offers on this host, and what a config selects of it.
 
+mod container;
 mod lane;
 mod locality;
 mod quirks;
@@ -7,7 +8,7 @@ mod select;
 
 pub use crate::uct::{Capabilities, Limits};
 pub(crate) use lane::{Lane, MAX_LANES, Role};
-pub(crate) use select::Selection;
+pub(crate) use select::{Selection, Unusable};
 
 use crate::config::Verdict;
 use crate::uct::{self, Device, DomainName, Worker};
@@ -70,7 +71,7 @@ pub struct TransportInfo {
 /// Lists what UCT offers, and what `config` selects for a job that is spread as given.
 pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
     let found = Found::open(|_| true)?;
-    let selection = Selection::among(&found, config, spread)?;
+    let selection = Selection::among(&found, config, spread, &[])?;
     let mut transports = Vec::new();
     for choice in &selection.choices {
         let device = &choice.device;
@@ -150,6 +151,10 @@ impl Found {
 
 /// Only an open interface tells its capabilities.
 fn probe(device: &Device) -> Result<Capabilities, uct::Failure> {
+    if device.kind == uct::DeviceKind::Network {
+        // UCX aborts when it cannot start its own.
+        crate::os::check_spare_thread()?;
+    }
     let mut worker = Worker::new(())?;
     let interface = worker.open(device)?;
     Ok(worker.capabilities(interface).clone())

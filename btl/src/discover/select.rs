@@ -2,7 +2,7 @@
 
 use super::lane::{Lane, MAX_LANES, Role, label};
 use super::locality::Placement;
-use super::{Found, quirks};
+use super::{Found, container, quirks};
 use crate::config::{ConfigError, Selector, Verdict};
 use crate::uct::{Device, DeviceKind, DomainName};
 use crate::{Config, Error, Result, Spread};
@@ -14,18 +14,28 @@ pub(super) struct Choice {
     pub(super) reason: String,
 }
 
+/// A transport for shared memory that does not serve here.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Unusable {
+    pub(crate) transport: String,
+    pub(crate) cause: String,
+}
+
+#[derive(Default)]
 pub(crate) struct Selection {
     /// Best first.
     pub(crate) lanes: Vec<Lane>,
     pub(super) choices: Vec<Choice>,
     /// A line for everything that was found and is not used.
     pub(crate) passed_over: String,
+    /// What a neighbour with the same config, in other surroundings, may have taken instead.
+    pub(crate) avoided: Vec<Unusable>,
 }
 
 impl Selection {
-    pub(crate) fn new(config: &Config, spread: Spread) -> Result<Self> {
+    pub(crate) fn new(config: &Config, spread: Spread, unusable: &[Unusable]) -> Result<Self> {
         let found = Found::open(|name| admits(judge_domain(config, name)))?;
-        let mut selection = Self::among(&found, config, spread)?;
+        let mut selection = Self::among(&found, config, spread, unusable)?;
         // Dropping these closes the domains that no lane uses.
         selection.choices.clear();
         if selection.lanes.iter().all(|lane| lane.role == Role::Copies) {
@@ -38,7 +48,12 @@ impl Selection {
         Ok(selection)
     }
 
-    pub(super) fn among(found: &Found, config: &Config, spread: Spread) -> Result<Self> {
+    pub(super) fn among(
+        found: &Found,
+        config: &Config,
+        spread: Spread,
+        unusable: &[Unusable],
+    ) -> Result<Self> {
         check_names(found, config)?;
         let mut devices = found.devices.clone();
         let cpus = ferry_modex::topology::cores().concat();
@@ -47,12 +62,16 @@ impl Selection {
             let loopback = device.name == quirks::LOOPBACK_DEVICE;
             let by_default = quirks::preference(&device.transport);
             let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus);
+            let doubted = container::doubt(&device.transport).is_some();
+            let by_default = (device.kind == DeviceKind::Network, doubted, by_default);
             (transport, by_default, position(judge_device(config, device)), loopback, placement)
         });
-        let mut selection =
-            Self { lanes: Vec::new(), choices: Vec::new(), passed_over: String::new() };
+        let mut selection = Self::default();
         for device in devices {
-            let lane = selection.lane_for(&device, config, spread);
+            let lane = match unusable.iter().find(|it| it.transport == device.transport) {
+                Some(unusable) => Err(unusable.cause.clone()),
+                None => selection.lane_for(&device, config, spread),
+            };
             let reason = match &lane {
                 Ok(lane) => lane.purpose().to_owned(),
                 Err(reason) => {
@@ -83,10 +102,32 @@ impl Selection {
         let _ = write!(self.passed_over, "\n  {what}: {reason}");
     }
 
-    fn lane_for(&self, device: &Device, config: &Config, spread: Spread) -> Result<Lane, String> {
+    /// Returns the cause.
+    fn avoid(&mut self, device: &Device, cause: String) -> String {
+        self.avoided.push(Unusable { transport: device.transport.clone(), cause: cause.clone() });
+        cause
+    }
+
+    fn lane_for(
+        &mut self,
+        device: &Device,
+        config: &Config,
+        spread: Spread,
+    ) -> Result<Lane, String> {
         self.wanted(device, config, spread)?;
         let is_named = matches!(judge_device(config, device), Verdict::Named(_));
         let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
+        if unasked && device.domain.maps() {
+            let serving = self.lanes.iter().find(|lane| lane.device.domain.maps());
+            let Some(served) = serving.map(|it| format!("{} already serves this host", it.label()))
+            else {
+                return Lane::new(device, is_named).map_err(|cause| self.avoid(device, cause));
+            };
+            return Err(match container::doubt(&device.transport) {
+                Some(doubt) => self.avoid(device, format!("{served}, since {doubt}")),
+                None => served,
+            });
+        }
         // Every lane on a NIC costs each context megabytes of pinned buffers.
         let is_nic = device.kind == DeviceKind::Network && device.domain.needs_registration();
         let mut nics = self
@@ -161,9 +202,6 @@ impl Selection {
         let loopback = device.name == quirks::LOOPBACK_DEVICE;
         match (device.kind, shared_memory) {
             (DeviceKind::Accelerator, _) => Err("it serves device memory only".into()),
-            (DeviceKind::SharedMemory, Some(lane)) if unasked && device.domain.maps() => {
-                Err(format!("{} already serves this host", lane.device.transport))
-            }
             (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
                 Err("a job on one host needs no network".into())
             }

@@ -15,7 +15,7 @@ pub use pollers::Pollers;
 
 use crate::collective::Mailbox;
 use crate::context::LaneStats;
-use crate::discover::{Lane, MAX_LANES, Selection};
+use crate::discover::{Lane, MAX_LANES, Selection, Unusable};
 use crate::job::Activities;
 use crate::memory::RegionTable;
 use crate::{Config, Error, Rank, Result, uct, wire};
@@ -48,13 +48,20 @@ pub struct EngineOptions {
     pub(crate) config: Config,
     spread: Spread,
     ranks_on_host: usize,
+    pub(crate) unusable: Vec<Unusable>,
     hook: Option<Hook>,
 }
 
 impl EngineOptions {
     /// Options for an engine whose peers may be anywhere.
     pub fn new(config: Config) -> Self {
-        Self { config, spread: Spread::default(), ranks_on_host: 1, hook: None }
+        Self {
+            config,
+            spread: Spread::default(),
+            ranks_on_host: 1,
+            unusable: Vec::new(),
+            hook: None,
+        }
     }
 
     /// Says where the peers are. A [`Job`](crate::Job) finds this out by itself.
@@ -85,7 +92,8 @@ pub struct Shared {
     pub(crate) config: Config,
     pub(crate) lanes: Vec<Lane>,
     passed_over: String,
-    host: Host,
+    pub(crate) avoided: Vec<Unusable>,
+    pub(crate) host: Host,
     /// Known once the service context is open.
     record: OnceLock<(Record, Vec<u8>)>,
     pub(crate) hook: Option<Hook>,
@@ -112,10 +120,7 @@ impl std::ops::Deref for Engine {
 
 /// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
-pub struct OwnedEngine(
-    Engine,
-    #[expect(dead_code, reason = "it is only dropped")] crate::fork::Guard,
-);
+pub struct OwnedEngine(Engine, crate::fork::Guard);
 
 impl std::ops::Deref for OwnedEngine {
     type Target = Engine;
@@ -158,8 +163,9 @@ impl Engine {
     /// Serves nobody until [`Self::start`], so that the caller can number the peers.
     pub(crate) fn open_unstarted(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
         let guard = crate::fork::Guard::new()?;
-        let EngineOptions { config, spread, ranks_on_host, hook } = options;
-        let Selection { lanes, passed_over, .. } = Selection::new(&config, spread)?;
+        let EngineOptions { config, spread, ranks_on_host, unusable, hook } = options;
+        let Selection { lanes, passed_over, avoided, .. } =
+            Selection::new(&config, spread, &unusable)?;
         let id = std::hash::RandomState::new().hash_one(std::process::id());
         let bound = match config.contexts {
             Some(count) => count as usize,
@@ -173,6 +179,7 @@ impl Engine {
                 config,
                 lanes,
                 passed_over,
+                avoided,
                 host: Host::current(),
                 record: OnceLock::new(),
                 hook,

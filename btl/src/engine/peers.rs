@@ -5,7 +5,7 @@ use crate::{Engine, Error, Rank, Result, os, wire};
 use ferry_modex::Record;
 use parking_lot::RwLock;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) struct Peer {
@@ -63,6 +63,8 @@ pub(crate) struct Peers {
     table: RwLock<Table>,
     /// The length of `table.lost`, for a look without the lock.
     losses: AtomicUsize,
+    /// Whether a neighbour is in another network namespace, from where its wake-ups do not arrive.
+    pub(super) some_are_unheard: AtomicBool,
 }
 
 #[derive(Default)]
@@ -186,6 +188,10 @@ impl Engine {
         table.by_rank.push(peer.clone());
         if peer.is_neighbour && peer.record.engine_id != self.id {
             table.neighbours.push(peer.clone());
+            if !self.host.shares_loopback_with(&record.host) {
+                self.peers.some_are_unheard.store(true, Ordering::SeqCst);
+                self.thread.wake();
+            }
         }
         Ok(peer)
     }

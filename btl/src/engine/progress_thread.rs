@@ -125,7 +125,8 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         let time = if stalled {
             Some(TICK / 20)
         } else {
-            engine.contexts.cards().any(|card| card.has_work()).then_some(TICK)
+            let is_deaf = engine.peers.some_are_unheard.load(SeqCst);
+            (is_deaf || engine.contexts.cards().any(|card| card.has_work())).then_some(TICK)
         };
         if !relieved() {
             os::sleep_on(descriptors, time);

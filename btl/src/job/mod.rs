@@ -3,6 +3,7 @@
 mod end;
 mod quiescence;
 mod start;
+mod trial;
 
 pub(crate) use quiescence::Activities;
 pub use quiescence::Activity;

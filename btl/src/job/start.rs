@@ -1,13 +1,16 @@
 //! Three exchanges through the bootstrap: hosts, addresses, verdicts. A rank that has failed goes
 //! on taking part and says why, so that nobody waits for it.
 
-use super::Job;
-use crate::{Config, Engine, EngineOptions, Error, Group, Result, Spread};
+use super::{Job, trial};
+use crate::discover::Unusable;
+use crate::{Config, Engine, EngineOptions, Error, Group, Result, Spread, wire};
 use ferry_modex::{Bootstrap, Choice, Host, Options};
 use std::time::Duration;
 
 const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
+/// Outweighs a failure, which may come from the transport that it objects to.
+const OBJECTION: u8 = 2;
 
 impl Job {
     pub(super) fn start(
@@ -16,13 +19,39 @@ impl Job {
     ) -> Result<Self> {
         let (rank, here) = (bootstrap.rank() as usize, Host::current());
         let (options, hosts) = exchange(&mut *bootstrap, options, |_| here.to_bytes())?;
-        let engine =
-            place(options, &here, &hosts).and_then(|options| Engine::open_unstarted(options, rank));
-        let (engine, addresses) =
-            exchange(&mut *bootstrap, engine, |engine| engine.address().to_vec())?;
-        let world = meet(&engine, &addresses);
-        let (world, _) = exchange(&mut *bootstrap, world, |_| Vec::new())?;
-        Ok(Self { world, engine, bootstrap: bootstrap.into() })
+        let hosts = hosts.iter().map(|bytes| Host::from_bytes(bytes));
+        let hosts = hosts.collect::<Result<Vec<_>, _>>()?;
+        let mut options = place(options, &here, &hosts);
+        // Each further round goes without one more transport on some host.
+        loop {
+            let engine = Engine::open_unstarted(options.clone(), rank);
+            let (engine, addresses) =
+                exchange(&mut *bootstrap, engine, |engine| engine.address().to_vec())?;
+            let objection = trial::objection(&engine, &hosts, &addresses);
+            let world = meet(&engine, &addresses);
+            let verdict = match objection {
+                Some(unusable) => [wire::encode(&unusable), vec![OBJECTION]].concat(),
+                None => tell(&world, |_| Vec::new()),
+            };
+            let verdicts = match bootstrap.allgather(&verdict) {
+                Ok(verdicts) => verdicts,
+                Err(error) => return world.and(Err(error.into())),
+            };
+            let objections = hosts.iter().zip(&verdicts).filter_map(|(host, verdict)| {
+                Some((host, wire::decode::<Unusable>(verdict.strip_suffix(&[OBJECTION])?).ok()?))
+            });
+            let objections = Vec::from_iter(objections);
+            if objections.is_empty() {
+                let world = world?;
+                listen(verdicts)?;
+                return Ok(Self { world, engine, bootstrap: bootstrap.into() });
+            }
+            for (_, unusable) in objections.into_iter().filter(|it| it.0.shares_memory_with(&here))
+            {
+                log::info!("{} is passed over: {}", unusable.transport, unusable.cause);
+                options.unusable.push(unusable);
+            }
+        }
     }
 }
 
@@ -46,10 +75,17 @@ fn exchange<T>(
     mine: Result<T>,
     describe: impl FnOnce(&T) -> Vec<u8>,
 ) -> Result<(T, Vec<Vec<u8>>)> {
+    let all = bootstrap.allgather(&tell(&mine, describe));
+    Ok((mine?, listen(all?)?))
+}
+
+fn tell<T>(mine: &Result<T>, describe: impl FnOnce(&T) -> Vec<u8>) -> Vec<u8> {
     let mut bytes = mine.as_ref().map_or_else(|error| error.to_string().into_bytes(), describe);
     bytes.push(if mine.is_ok() { SUCCESS } else { FAILURE });
-    let all = bootstrap.allgather(&bytes);
-    let (mine, mut all) = (mine?, all?);
+    bytes
+}
+
+fn listen(mut all: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     for (rank, bytes) in all.iter_mut().enumerate() {
         if bytes.pop() != Some(SUCCESS) {
             return Err(Error::StartFailed {
@@ -58,11 +94,10 @@ fn exchange<T>(
             });
         }
     }
-    Ok((mine, all))
+    Ok(all)
 }
 
-fn place(options: EngineOptions, here: &Host, hosts: &[Vec<u8>]) -> Result<EngineOptions> {
-    let hosts = hosts.iter().map(|bytes| Host::from_bytes(bytes)).collect::<Result<Vec<_>, _>>()?;
+fn place(options: EngineOptions, here: &Host, hosts: &[Host]) -> EngineOptions {
     let spread = if !hosts
         .iter()
         .all(|host| host.shares_loopback_with(here) || host.shares_memory_with(here))
@@ -74,7 +109,7 @@ fn place(options: EngineOptions, here: &Host, hosts: &[Vec<u8>]) -> Result<Engin
         Spread::Loopback
     };
     let neighbours = hosts.iter().filter(|host| host.machine == here.machine).count();
-    Ok(options.spread(spread).ranks_on_host(neighbours))
+    options.spread(spread).ranks_on_host(neighbours)
 }
 
 fn meet(engine: &Engine, addresses: &[Vec<u8>]) -> Result<Group> {

@@ -6,14 +6,19 @@ use crate::{Engine, Rank};
 use ferry_modex::{Host, Record};
 
 /// A transport that the ranks of this host should do without.
-pub(super) fn objection(engine: &Engine, hosts: &[Host], addresses: &[Vec<u8>]) -> Option<Unusable> {
+pub(super) fn objection(
+    engine: &Engine,
+    hosts: &[Host],
+    addresses: &[Vec<u8>],
+) -> Option<Unusable> {
     let rank = engine.rank();
     let mut others = (rank + 1..hosts.len()).chain(0..rank);
     let next: Rank = others.find(|&other| hosts[other].shares_memory_with(&hosts[rank]))?;
     let record = Record::decode(&addresses[next]).ok()?;
     // Settings that differ make it unsafe even to connect, and end the job anyway.
     Record::decode(engine.address()).ok()?.check_compatible(&record).ok()?;
-    let is_offered = |it: &&Unusable| record.lanes.iter().any(|lane| lane.transport == it.transport);
+    let is_offered =
+        |it: &&Unusable| record.lanes.iter().any(|lane| lane.transport == it.transport);
     if let Some(Unusable { transport, cause }) = engine.avoided.iter().find(is_offered) {
         let cause = format!("rank {rank} does without it: {cause}");
         return Some(Unusable { transport: transport.clone(), cause });

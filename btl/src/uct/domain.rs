@@ -105,7 +105,9 @@ impl DomainName {
             // Up to UCX 1.15 a NIC's domain has a cache of its own, which would keep a dropped
             // region open to peers, and install memory hooks unasked.
             settings.set(c"REG_METHODS", c"direct");
-            attempt(|| sys::uct_md_open(self.handle, name.as_ptr(), config, &mut handle))?;
+            // It may start UCX's thread.
+            let open = || sys::uct_md_open(self.handle, name.as_ptr(), config, &mut handle);
+            attempt(|| crate::os::with_signals_blocked(open))?;
             drop(settings);
             attempt(|| sys::uct_md_query(handle, &mut attr))
                 .inspect_err(|_| sys::uct_md_close(handle))?;

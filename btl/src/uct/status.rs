@@ -47,15 +47,17 @@ impl Failure {
     }
 }
 
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self(crate::error::naming_the_limit(error.to_string()))
+    }
+}
+
 /// Makes a set-up call.
 pub(super) fn attempt(call: impl FnOnce() -> sys::ucs_status_t) -> Result<(), Failure> {
     take_logged_error();
     Status::check(call()).map_err(|status| {
         let cause = take_logged_error().unwrap_or_else(|| status.to_string());
-        Failure(if cause.contains("Too many open files") {
-            format!("{cause}; raise the limit on descriptors with `ulimit -n`")
-        } else {
-            cause
-        })
+        Failure(crate::error::naming_the_limit(cause))
     })
 }

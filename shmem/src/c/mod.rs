@@ -16,7 +16,7 @@ mod team;
 mod transfer;
 mod wait;
 
-#[allow(non_snake_case, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[allow(non_snake_case, unused_unsafe, clippy::all)]
 mod exports {
     use super::context::ContextHandle;
     use super::team::{TeamConfig, TeamHandle};

@@ -31,8 +31,10 @@ impl Inbox {
     #[inline]
     pub(super) fn return_credit(&mut self, dues: Dues) {
         let account = &mut self.origins[dues.origin as usize].account;
-        account.report.consumed[dues.priority as usize] += dues.credit as u64;
-        account.credit += dues.credit;
+        // A message that is refused may have claimed any length.
+        let consumed = &mut account.report.consumed[dues.priority as usize];
+        *consumed = consumed.wrapping_add(dues.credit as u64);
+        account.credit = account.credit.wrapping_add(dues.credit);
         if account.credit >= REPORT_EVERY {
             self.list(dues.origin);
         }

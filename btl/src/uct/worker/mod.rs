@@ -15,8 +15,8 @@ pub(crate) use transfer::{Direction, Path};
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};
-use super::{Capabilities, Device, Status, ring};
-use crate::os::Event;
+use super::{Capabilities, Device, DeviceKind, Status, ring};
+use crate::os::{self, Event};
 use callbacks::{Listener, Shared};
 use endpoint::{Endpoint, RingState};
 use ferry_uct_sys as sys;
@@ -27,6 +27,9 @@ use std::sync::Arc;
 
 /// UCT's message id for every frame; the kind of a frame is in its first word.
 const MESSAGE_ID: u8 = 0;
+/// Left for the connections of the interfaces that are open: tcp stops listening for good when it
+/// cannot accept one.
+const SPARE_DESCRIPTORS: usize = 32;
 const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 
 /// What runs inside UCT's callbacks: it may copy, apply and queue, and has no way to call UCT.
@@ -148,6 +151,9 @@ impl<R: Receiver> Worker<R> {
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
     pub(crate) fn open(&mut self, device: &Device) -> Result<InterfaceId, Failure> {
+        if device.kind == DeviceKind::Network {
+            os::check_spare_descriptors(SPARE_DESCRIPTORS)?;
+        }
         let settings = device.settings()?;
         let (transport, name) = (c_string(&device.transport), c_string(&device.name));
         let shared = self.shared.as_ptr().cast();
@@ -166,7 +172,7 @@ impl<R: Receiver> Worker<R> {
         params.mode.device.tl_name = transport.as_ptr();
         params.mode.device.dev_name = name.as_ptr();
         let alarm = device.domain.needs_registration().then(Event::new).transpose();
-        let alarm = alarm.map_err(|cause| Failure(cause.to_string()))?.map(Arc::new);
+        let alarm = alarm?.map(Arc::new);
         if let Some(alarm) = &alarm {
             let fields = sys::UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_CB
                 | sys::UCT_IFACE_PARAM_FIELD_ASYNC_EVENT_ARG;
@@ -178,7 +184,9 @@ impl<R: Receiver> Worker<R> {
         // SAFETY: the parameters outlive the call; `shared` and the domain outlive the interface.
         let interface = unsafe {
             let config = settings.0.cast();
-            attempt(|| sys::uct_iface_open(domain, self.handle, &params, config, &mut handle))?;
+            // It may start UCX's thread.
+            let open = || sys::uct_iface_open(domain, self.handle, &params, config, &mut handle);
+            attempt(|| os::with_signals_blocked(open))?;
             self.describe(handle, device, &alarm).inspect_err(|_| sys::uct_iface_close(handle))?
         };
         self.interfaces.push(interface);
@@ -226,6 +234,7 @@ impl<R: Receiver> Worker<R> {
             let mut descriptor = alarm.as_deref().map(Event::descriptor);
             if capabilities.wakes && attr.cap.event_flags & sys::UCT_CAN_EVENT_FD != 0 {
                 attempt(|| sys::uct_iface_event_fd_get(handle, descriptor.insert(-1)))?;
+                descriptor.into_iter().for_each(os::close_on_exec);
             }
             Ok(Interface {
                 handle,

@@ -1,0 +1,137 @@
+//! Lanes that look reachable and are not.
+
+use crate::common::{FERRY, Launch, Memory, run};
+use crate::surroundings::{by_default, inside, may_unshare, work_on};
+use ferry::{Config, Engine, EngineOptions, Job, Spread};
+use std::process::Command;
+
+/// Starts each rank through a line of shell, which ends by running its arguments.
+fn each_through(script: &str) -> Launch {
+    let launcher = r#"ferry=$0 script=$1 n=$3; shift 3
+        exec "$ferry" run -n "$n" -- sh -c "$script" sh "$@""#;
+    by_default(3).launcher(&["sh", "-c", launcher, FERRY, script])
+}
+
+fn expect_lanes(config: &str, messages: &str, own_memory: &str) {
+    let job = Job::init(config).unwrap();
+    let mut ctx = job.context().unwrap();
+    work_on(&job, &mut ctx, messages, own_memory);
+    job.finalize(ctx).unwrap();
+}
+
+#[test]
+fn ranks_in_user_namespaces_of_their_own_take_sysv_and_no_cma() {
+    if may_unshare("-r", "true") {
+        each_through(r#"exec unshare -r "$@""#).run_bare(|_| {
+            expect_lanes("", "sysv", "sysv");
+            expect_lanes("transports=self,posix,cma,tcp", "tcp", "tcp");
+            let error = Job::init("transports=self,posix").unwrap_err().to_string();
+            assert!(error.contains("cannot attach") && error.contains("denied"), "{error}");
+        });
+    }
+}
+
+#[test]
+fn ranks_in_pid_or_ipc_namespaces_of_their_own_take_tcp() {
+    for flags in ["-rpf", "-ri"] {
+        if may_unshare(flags, "true") {
+            each_through(&format!(r#"exec unshare {flags} "$@""#))
+                .run_bare(|_| expect_lanes("", "tcp", "tcp"));
+        }
+    }
+}
+
+#[test]
+fn an_idle_rank_in_a_network_namespace_of_its_own_still_serves() {
+    if !may_unshare("-rn", "true") {
+        return;
+    }
+    each_through(r#"exec unshare -rn "$@""#).run_bare(|_| {
+        let job = Job::init("").unwrap();
+        let mut ctx = job.context().unwrap();
+        let (region, remotes) = Memory::Callers.share(&job, &mut ctx, 8);
+        if job.rank() == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            remotes.iter().for_each(|remote| ctx.put(remote, 0, &[1]).unwrap());
+            ctx.flush_all().unwrap();
+        }
+        while crate::common::word_of(&region, 0) == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        work_on(&job, &mut ctx, "sysv", "sysv");
+        job.finalize(ctx).unwrap();
+    });
+}
+
+/// Has the kernel refuse `process_vm_readv` and `process_vm_writev`, as a container's profile may.
+fn refuse_cma() {
+    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let is = libc::BPF_JMP | libc::BPF_JEQ;
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(is, 2, libc::SYS_process_vm_readv as u32),
+        step(is, 1, libc::SYS_process_vm_writev as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    nix::sys::prctl::set_no_new_privs().unwrap();
+    // SAFETY: the kernel copies the program.
+    assert_eq!(
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) },
+        0
+    );
+}
+
+#[test]
+fn cma_that_is_refused_gives_way_to_messages() {
+    by_default(2).run_bare(|_| {
+        // After discovery, which would notice by itself.
+        let job = Job::init("transports=self,posix,cma").unwrap();
+        refuse_cma();
+        let mut ctx = job.context().unwrap();
+        work_on(&job, &mut ctx, "posix", "posix");
+        job.finalize(ctx).unwrap();
+        expect_lanes("transports=self,posix,cma", "posix", "posix");
+    });
+}
+
+#[test]
+fn one_rank_with_a_small_or_full_dev_shm_moves_its_host_to_sysv() {
+    // As root, so that the ranks have no user namespace, which would be reason enough.
+    let small = "mount -t tmpfs -o size=1m small /dev/shm";
+    let full = "mount -t tmpfs -o size=1g,nr_inodes=1 full /dev/shm";
+    for mount in [small, full] {
+        if may_unshare("-m", mount) {
+            let walled = format!(r#"exec unshare -m sh -c '{mount} && exec "$@"' sh "$@""#);
+            each_through(&format!(r#"[ "$PMI_RANK" = 1 ] && {walled}; exec "$@""#))
+                .run_bare(|_| expect_lanes("", "sysv", "cma"));
+        }
+    }
+}
+
+#[test]
+fn eight_ranks_run_in_dockers_dev_shm_and_info_says_why_on_sysv() {
+    let mount = "mount -t tmpfs -o size=64m small /dev/shm";
+    if !may_unshare("-rm", mount) {
+        return;
+    }
+    let launcher = inside("-rm", mount);
+    by_default(8)
+        .launcher(&Vec::from_iter(launcher.iter().map(String::as_str)))
+        .run_bare(|_| expect_lanes("", "sysv", "cma"));
+    let mut info = Command::new("unshare");
+    info.args(&launcher[1..launcher.len() - 1]).args(["info", "--config=devices=lo"]);
+    run(&mut info).assert_says("/dev/shm holds only 64 MiB");
+}
+
+#[test]
+fn an_engine_without_a_job_avoids_posix_when_it_cannot_be_inspected() {
+    by_default(1).run_bare(|_| {
+        nix::sys::prctl::set_dumpable(false).unwrap();
+        let options = EngineOptions::new(Config::default()).spread(Spread::OneHost);
+        let lanes = Engine::open(options).unwrap().stats();
+        let has = |name| lanes.iter().any(|lane| lane.transport() == name);
+        assert!(has("sysv") && !has("posix"), "{lanes:?}");
+    });
+}

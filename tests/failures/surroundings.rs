@@ -1,0 +1,53 @@
+//! What the tests of the process and its surroundings share.
+
+use crate::common::{Launch, Memory, Traffic, bytes_of, pattern, run, skip};
+use ferry::{Context, Counter, Job};
+use std::process::Command;
+
+/// On the default config. The body sets what it needs, since a set would name transports.
+pub fn by_default(ranks: usize) -> Launch {
+    Launch::new(ranks).on(&["any"])
+}
+
+/// `ferry run`, inside the namespaces that `script` has arranged. `flags` are those of `unshare`.
+pub fn inside<'a>(flags: &'a str, script: &'a str) -> Vec<String> {
+    let script = format!("{script} && exec \"$@\"");
+    let words = ["unshare", flags, "sh", "-c", &script, "sh", crate::common::FERRY, "run"];
+    words.map(String::from).into()
+}
+
+/// Whether `unshare` with these flags can run `script`. If not, the test is said to be skipped.
+pub fn may_unshare(flags: &str, script: &str) -> bool {
+    let works = std::env::var_os("PMI_RANK").is_some()
+        || run(Command::new("unshare").args([flags, "sh", "-c", script])).code == Some(0);
+    if !works {
+        skip(&format!("this user may not `unshare {flags}` and `{script}`"));
+    }
+    works
+}
+
+/// Every open descriptor, with what it stands for.
+pub fn descriptors() -> Vec<(i32, String)> {
+    let entries = Vec::from_iter(std::fs::read_dir("/proc/self/fd").unwrap().flatten());
+    let describe = |entry: &std::fs::DirEntry| {
+        let target = std::fs::read_link(entry.path()).ok()?.display().to_string();
+        Some((entry.file_name().to_str()?.parse().ok()?, target))
+    };
+    entries.iter().filter_map(describe).filter(|it| !it.1.starts_with("/proc/")).collect()
+}
+
+/// Passes a message and a large put round the ring, and checks the lane of each.
+pub fn work_on(job: &Job, ctx: &mut Context, messages: &str, own_memory: &str) {
+    let (next, data) = ((job.rank() + 1) % job.size(), pattern(1, 100_000));
+    for (memory, lane) in [(Memory::Allocated, messages), (Memory::Callers, own_memory)] {
+        let (region, remotes) = memory.share(job, ctx, data.len());
+        let traffic = Traffic::from_now(job.engine());
+        ctx.send(next, 0, b"ring", &[]).unwrap();
+        assert_eq!(ctx.recv(0).unwrap().header(), b"ring");
+        ctx.put(&remotes[next], 0, &data).and_then(|()| ctx.flush(next)).unwrap();
+        traffic.assert_on(&[messages], Counter::Messages);
+        traffic.assert_on(&[lane], Counter::Puts);
+        job.world().barrier(ctx).unwrap();
+        assert!(bytes_of(&region, 0, data.len()) == data);
+    }
+}
