@@ -19,3 +19,12 @@ fn what_is_wrong_comes_with_its_cure() {
     output.assert_says("FAILED  self-test of sysv");
     output.assert_says("ok      self-test of tcp");
 }
+
+#[test]
+fn a_lane_that_is_excluded_as_advised_is_not_tried() {
+    let script = r#"UCX_MM_SEG_SIZE=100k exec "$0" doctor --config "$1""#;
+    let config = "devices=lo; transports=^posix,^sysv,^cma";
+    let output = run(Command::new("sh").args(["-c", script, FERRY, config]));
+    assert_eq!(output.code, Some(0), "{output}");
+    assert_eq!(output.text.matches("self-test").count(), 1, "{output}");
+}

@@ -135,3 +135,22 @@ fn an_engine_without_a_job_avoids_posix_when_it_cannot_be_inspected() {
         assert!(has("sysv") && !has("posix"), "{lanes:?}");
     });
 }
+
+#[test]
+fn the_doctor_finds_a_small_dev_shm_and_a_refusal_of_cma() {
+    let mount = "mount -t tmpfs -o size=64m small /dev/shm";
+    if !may_unshare("-rm", mount) {
+        return;
+    }
+    let launcher = inside("-rm", mount);
+    let mut doctor = Command::new("unshare");
+    doctor.args(&launcher[1..launcher.len() - 1]).args(["doctor", "--config=devices=lo"]);
+    // The filter binds the thread and its children.
+    let output = std::thread::spawn(move || (refuse_cma(), run(&mut doctor)).1).join().unwrap();
+    assert_eq!(output.code, Some(0), "{output}");
+    for words in
+        ["ok      UCX: 1.", "warning /dev/shm", "--shm-size", "warning cma", "ptrace_scope"]
+    {
+        output.assert_says(words);
+    }
+}

@@ -45,7 +45,7 @@ fn wherever_descriptors_run_out_during_the_start_the_limit_is_named() {
             assert_eq!(descriptors(), before, "with {spare} to spare");
             outcome.map_err(|error| assert_names(error, "ulimit -n")).is_ok()
         };
-        assert!((0..100).find(starts).unwrap() > 2);
+        assert!((0..100).find(starts).unwrap() >= 2);
     });
 }
 

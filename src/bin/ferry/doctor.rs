@@ -105,12 +105,12 @@ fn cma(found: &Survey) -> Finding {
 }
 
 fn shared_memory() -> Finding {
-    const CURE: &str = "Each context takes 4 MiB, and allocated windows their size. Enlarge it (docker: --shm-size).";
+    const CURE: &str = "posix takes 4 MiB a context and each window's size; sysv stands in below 256 MiB. Enlarge it (docker: --shm-size).";
     match nix::sys::statvfs::statvfs("/dev/shm") {
         Ok(space) => {
             let free = space.blocks_available() as f64 * space.fragment_size() as f64;
             judged(
-                free >= 256e6,
+                free >= f64::from(256 << 20),
                 format!("{} free", text::scaled(free, &["B", "kB", "MB", "GB"])),
                 CURE,
             )
@@ -128,11 +128,13 @@ fn limit(resource: Resource, enough: u64, cure: &'static str) -> Result<Finding>
     ))
 }
 
-/// The config that makes two ranks use this lane, if they can. tcp is tried on loopback only.
+/// The config that makes two ranks use this lane, if they can and the user's allows it.
+/// tcp is tried on loopback only.
 fn trial(found: &Survey, lane: &TransportInfo) -> Option<String> {
     let domain = found.domains.iter().find(|domain| domain.name == lane.domain)?;
     let (transport, device, can) = (&lane.transport, &lane.device, lane.capabilities.as_ref()?);
     match transport.as_str() {
+        _ if lane.reason.ends_with("excludes it") || lane.reason.ends_with("not list it") => None,
         "cma" => Some("transports=self,posix,sysv,cma".into()),
         "tcp" => (device == "lo").then(|| "transports=self,tcp; devices=lo".into()),
         _ if domain.maps => Some(format!("transports=self,{transport}")),
