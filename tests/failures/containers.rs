@@ -1,8 +1,8 @@
 //! Lanes that look reachable and are not.
 
-use crate::common::{FERRY, Launch, Memory, run};
+use crate::common::{FERRY, Launch, Memory, Traffic, run};
 use crate::surroundings::{by_default, inside, may_unshare, work_on};
-use ferry::{Config, Engine, EngineOptions, Job, Spread};
+use ferry::{Config, Counter, Engine, EngineOptions, Job, Spread};
 use std::process::Command;
 
 /// Starts each rank through a line of shell, which ends by running its arguments.
@@ -98,7 +98,7 @@ fn cma_that_is_refused_gives_way_to_messages() {
 
 #[test]
 fn one_rank_with_a_small_or_full_dev_shm_moves_its_host_to_sysv() {
-    // As root, so that the ranks have no user namespace, which would be reason enough.
+    // As root, since a user namespace would be a wall of its own.
     let small = "mount -t tmpfs -o size=1m small /dev/shm";
     let full = "mount -t tmpfs -o size=1g,nr_inodes=1 full /dev/shm";
     for mount in [small, full] {
@@ -126,13 +126,19 @@ fn eight_ranks_run_in_dockers_dev_shm_and_info_says_why_on_sysv() {
 }
 
 #[test]
-fn an_engine_without_a_job_avoids_posix_when_it_cannot_be_inspected() {
-    by_default(1).run_bare(|_| {
-        nix::sys::prctl::set_dumpable(false).unwrap();
+fn engines_without_a_job_find_the_wall_at_their_first_connection() {
+    if !may_unshare("-r", "true") {
+        return;
+    }
+    each_through(r#"exec unshare -r "$@""#).run(|job, ctx, _| {
         let options = EngineOptions::new(Config::default()).spread(Spread::OneHost);
-        let lanes = Engine::open(options).unwrap().stats();
-        let has = |name| lanes.iter().any(|lane| lane.transport() == name);
-        assert!(has("sysv") && !has("posix"), "{lanes:?}");
+        let engine = Engine::open(options).unwrap();
+        let addresses = job.world().allgather(ctx, engine.address()).unwrap();
+        let next = engine.add_peer(&addresses[(job.rank() + 1) % job.size()]).unwrap();
+        let (mut own, traffic) = (engine.context().unwrap(), Traffic::from_now(&engine));
+        own.send(next, 0, &[], &[]).and_then(|()| own.recv(0)).unwrap();
+        traffic.assert_on(&["sysv"], Counter::Messages);
+        job.world().barrier(ctx).unwrap();
     });
 }
 

@@ -7,6 +7,7 @@ use ferry::{
     Config, Engine, EngineOptions, Error, Job, MAX_CONTEXTS, MAX_HEADER, MAX_TAG, Port, Spread,
 };
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::os::fd::AsRawFd;
 
 fn with_limit<T>(resource: Resource, limit: u64, work: impl FnOnce() -> T) -> T {
     let (soft, hard) = getrlimit(resource).unwrap();
@@ -40,12 +41,13 @@ fn wherever_descriptors_run_out_during_the_start_the_limit_is_named() {
         let start = || open_toward(&peer, &set.config);
         start().unwrap();
         let before = descriptors();
+        let first_free = std::fs::File::open("/dev/null").unwrap().as_raw_fd() as u64;
         let starts = |spare: &u64| {
-            let outcome = with_limit(Resource::RLIMIT_NOFILE, before.len() as u64 + spare, start);
+            let outcome = with_limit(Resource::RLIMIT_NOFILE, first_free + spare, start);
             assert_eq!(descriptors(), before, "with {spare} to spare");
             outcome.map_err(|error| assert_names(error, "ulimit -n")).is_ok()
         };
-        assert!((0..100).find(starts).unwrap() >= 2);
+        assert!((0..100).find(starts).unwrap() > 2);
     });
 }
 

@@ -15,12 +15,15 @@ pub(super) fn doubt(transport: &str) -> Option<String> {
     }
     let folder = std::env::var_os("UCX_POSIX_DIR").map_or("/dev/shm".into(), PathBuf::from);
     // A tmpfs without a limit has the size 0.
-    if let Some(size) = os::file_system_size(&folder).filter(|size| (1..SMALL).contains(size)) {
-        return Some(format!("{} holds only {} MiB", folder.display(), size >> 20));
-    }
-    let users = std::fs::read_to_string("/proc/self/uid_map");
-    if users.is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])) {
-        return Some("peers in other user namespaces may not open this one's files".into());
-    }
-    (!os::is_dumpable()).then(|| "peers may not open the files of an undumpable process".into())
+    let size = os::file_system_size(&folder).filter(|size| (1..SMALL).contains(size))?;
+    Some(format!("{} holds only {} MiB", folder.display(), size >> 20))
+}
+
+/// Whether neighbours may be refused this process's files, which only a connection will show.
+pub(super) fn needs_stand_in(transport: &str) -> bool {
+    let has_user_namespace = || {
+        let users = std::fs::read_to_string("/proc/self/uid_map");
+        users.is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]))
+    };
+    quirks::fills_its_files(transport) && (has_user_namespace() || !os::is_dumpable())
 }

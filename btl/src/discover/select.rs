@@ -118,7 +118,9 @@ impl Selection {
         let is_named = matches!(judge_device(config, device), Verdict::Named(_));
         let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
         if unasked && device.domain.maps() {
-            let serving = self.lanes.iter().find(|lane| lane.device.domain.maps());
+            let serving = self.lanes.iter().find(|lane| {
+                lane.device.domain.maps() && !container::needs_stand_in(&lane.device.transport)
+            });
             let Some(served) = serving.map(|it| format!("{} already serves this host", it.label()))
             else {
                 return Lane::new(device, is_named).map_err(|cause| self.avoid(device, cause));
