@@ -105,6 +105,8 @@ impl Found {
     /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
     fn open(wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
         crate::fork::check()?;
+        // Without any, UCX would only find fewer modules and devices.
+        crate::os::check_spare_descriptors(4).map_err(|cause| Error::system("use UCX", cause))?;
         uct::prepare().map_err(|cause| Error::system("use UCX", cause))?;
         let all =
             DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
