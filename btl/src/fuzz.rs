@@ -82,11 +82,12 @@ mod tests {
 
     #[test]
     fn refused_messages_may_claim_more_than_can_be_counted() {
-        let word = crate::wire::Word::new(crate::wire::Kind::First).0;
-        // Both are put already, so they say, and at an address that does not exist.
-        let frame = [word, u64::MAX - 300, 0, 1 | 4, 0, 0, 0, 0, 0].map(u64::to_ne_bytes).concat();
-        let small = [word, 1000, 0, 1 | 4, 0, 0, 0, 0, 0].map(u64::to_ne_bytes).concat();
-        super::wire(&[&[0, 72], &small[..], &[72], &frame].concat());
+        use crate::wire::{Kind, Word};
+        use zerocopy::IntoBytes;
+        // Put already, so it says, and at an address that does not exist.
+        let message = [Kind::First as u64 | Word::stamp(64, 0), 3 << 62, 0, 1 | 4, 0, 0, 0, 0, 0];
+        let frame = [&[Kind::Batch as u64][..], &message, &message].concat();
+        super::wire(&[&[0, 152], frame.as_bytes()].concat());
     }
 
     proptest! {

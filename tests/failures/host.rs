@@ -30,7 +30,11 @@ fn a_host_that_loads_the_library_keeps_its_signals_and_its_output() {
 #[test]
 fn a_stack_overflow_is_still_reported_by_rust() {
     fn recurse(depth: u64) -> u64 {
-        if std::hint::black_box(false) { 0 } else { std::hint::black_box(recurse(depth + 1)) + 1 }
+        if std::hint::black_box(depth) == u64::MAX {
+            0
+        } else {
+            std::hint::black_box(recurse(depth + 1)) + 1
+        }
     }
     let launch = Launch::new(1).on(&["self,posix,tcp"]);
     for output in launch.fails(|set| set.in_job(|_, _, _| _ = recurse(0))) {
