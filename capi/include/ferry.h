@@ -952,7 +952,7 @@ enum ferry_status_t ferry_job_init(const struct ferry_options_t *options,
 /**
  * Ends the job, and frees the handle even if that fails. Collective: it serves peers and runs
  * handlers until every rank has called it and every message is delivered. Free the private contexts
- * first.
+ * first. With an epoch still open it fails at once, and leaves as ferry_job_free does.
  */
 enum ferry_status_t ferry_job_finalize(struct ferry_job_t *job);
 

@@ -44,12 +44,13 @@ pub unsafe extern "C" fn ferry_job_init(
 
 /// Ends the job, and frees the handle even if that fails. Collective: it serves peers and runs
 /// handlers until every rank has called it and every message is delivered. Free the private contexts
-/// first.
+/// first. With an epoch still open it fails at once, and leaves as ferry_job_free does.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_finalize(job: Option<Box<ferry_job_t>>) -> ferry_status_t {
     guard(|| {
         let job = Arc::into_inner(given(job, "job")?.job);
         let job = job.ok_or_else(|| invalid("another thread is in a collective of the job"))?;
+        crate::window::live::check_no_epoch_is_open(job.engine())?;
         let context = job.context()?;
         Ok(job.finalize(context)?)
     })

@@ -28,6 +28,22 @@ fn a_host_that_loads_the_library_keeps_its_signals_and_its_output() {
 }
 
 #[test]
+fn finalizing_with_a_lock_is_reported_and_its_waiter_does_not_hang() {
+    let (program, libraries) = (scratch("locked"), installed("lib").display().to_string());
+    let mut build = Command::new("cc");
+    build.args(STRICT).arg(in_tree("tests/failures/locked_at_the_end.c")).arg("-o").arg(&program);
+    build.arg("-I").arg(installed("include")).arg(format!("-Wl,-rpath,{libraries}"));
+    succeeds(build.args(["-L", &libraries, "-lferry"]));
+    for transports in ["posix", "tcp"] {
+        let config = format!("FERRY_CONFIG=transports=self,{transports}; devices=lo");
+        let output =
+            succeeds(Command::new("env").args([&config, FERRY, "run", "-n2"]).arg(&program));
+        output.assert_says("call unlock first");
+        output.assert_says("rank 1");
+    }
+}
+
+#[test]
 fn a_stack_overflow_is_still_reported_by_rust() {
     fn recurse(depth: u64) -> u64 {
         if std::hint::black_box(depth) == u64::MAX {

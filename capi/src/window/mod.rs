@@ -4,6 +4,8 @@ pub mod operations;
 
 pub mod epochs;
 
+pub(crate) mod live;
+
 use crate::arguments::{boxed, give, given, text, write_text};
 use crate::context::ferry_context_t;
 use crate::group::ferry_group_t;
@@ -130,6 +132,7 @@ pub unsafe extern "C" fn ferry_window_new(
                     Ok((part, hints)) => Ok(RawWindow::new(via, group, *part, hints)?),
                     Err(error) => Err(RawWindow::decline(via, group, error.clone()).into()),
                 })?))
+                .map(live::list)
             })
         })
     })

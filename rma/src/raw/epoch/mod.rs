@@ -169,7 +169,9 @@ impl RawWindow {
         Ok(has_travelled)
     }
 
-    pub(super) fn check_nothing_is_open(&self, call: &'static str) -> Result<()> {
+    /// Fails, in the name of `call`, while an epoch is open. Ask before ending a job with a window
+    /// that is not freed: a peer that waits for its lock would wait for ever.
+    pub fn check_nothing_is_open(&self, call: &'static str) -> Result<()> {
         self.check_not_exposed(call)?;
         if self.mode() <= mode::FENCED { Ok(()) } else { Err(wrong_epoch(call, self.mode())) }
     }
