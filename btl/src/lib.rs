@@ -19,14 +19,15 @@ mod memory;
 mod message;
 mod os;
 mod pending;
+mod procfs;
 mod rdma;
 mod uct;
 mod wire;
 
 pub use collective::Group;
 pub use config::Config;
-pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Turn};
-pub use engine::{Engine, EngineOptions, OwnedEngine, Pollers, Spread};
+pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Stall, Turn};
+pub use engine::{Engine, EngineOptions, LossListener, OwnedEngine, Pollers, Spread};
 pub use error::{Error, Result};
 pub use job::{Activity, Job};
 pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};

@@ -1,6 +1,6 @@
 //! The few system calls that the standard library lacks.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -134,24 +134,11 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
     }
 }
 
-/// A zombie is gone too: its parent may never reap it.
-pub(crate) fn process_is_gone(pid: u32) -> bool {
-    // Waits call this, and they allocate nothing.
-    let (mut path, mut bytes) = (io::Cursor::new([0; 32]), [0; 512]);
-    let read = write!(path, "/proc/{pid}/stat").and_then(|()| {
-        let path = &path.get_ref()[..path.position() as usize];
-        File::open(OsStr::from_bytes(path))?.read(&mut bytes)
-    });
-    if let Ok(len) = read {
-        let status = String::from_utf8_lossy(&bytes[..len]);
-        let mut fields = status.rsplit(')').next().unwrap_or_default().split_whitespace();
-        // A main thread that has left shows as a zombie while others run.
-        return matches!(fields.next(), Some("Z" | "X"))
-            && matches!(fields.nth(16), Some("0" | "1"));
-    }
+/// It may also be the id of a thread.
+pub(crate) fn process_exists(pid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;
-    failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+    !failed || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }
 
 /// Fails unless `count` more descriptors can be opened. It opens none, since others may need them.

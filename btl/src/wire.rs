@@ -31,6 +31,9 @@ pub(crate) enum Kind {
     Report,
     /// Asks the sender of an offered payload to write a part of it, or says that it has.
     Share,
+    /// Asks a service context for a sign of life.
+    Ping,
+    Pong,
 }
 
 /// From the lowest bit: kind 4, flags 5, header length 9, tag 12, sender's context 10, sender 24.
@@ -64,7 +67,7 @@ impl Word {
     #[inline]
     pub(crate) fn kind(self) -> Option<Kind> {
         use Kind::*;
-        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report, Share]
+        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report, Share, Ping, Pong]
             .get(self.0 as usize & 15)
             .copied()
     }

@@ -19,6 +19,8 @@ pub mod job;
 
 pub mod message;
 
+pub mod loss;
+
 pub mod memory;
 
 pub mod rdma;

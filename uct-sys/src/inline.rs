@@ -51,6 +51,7 @@ through_the_table! {
         flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
     uct_iface_flush = iface_flush(iface: uct_iface_h => iface,
         flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
+    uct_iface_progress = iface_progress(iface: uct_iface_h => iface) -> c_uint;
     uct_iface_progress_enable = iface_progress_enable(iface: uct_iface_h => iface, flags: c_uint);
     uct_iface_progress_disable = iface_progress_disable(iface: uct_iface_h => iface, flags: c_uint);
 }

@@ -3,6 +3,7 @@
 use crate::bytes::Buffer;
 use crate::{Engine, Message, Rank, Tag};
 use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -10,6 +11,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 pub(super) const STEP: Tag = 0;
 /// The payload is the id of an engine that is lost.
 pub(super) const LOSS: Tag = 1;
+/// The header is the [`Envelope`] of a collective that the sender has long been waiting in.
+pub(super) const PRESENT: Tag = 2;
+const MOST_PRESENT: usize = 4096;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -24,6 +28,8 @@ pub(super) struct Envelope {
 pub(crate) struct Mailbox {
     waiting: Mutex<Vec<Message>>,
     arrivals: AtomicU64,
+    /// Rank, group and call, the latest last.
+    present: Mutex<VecDeque<(Rank, u64, u64)>>,
 }
 
 impl Mailbox {
@@ -34,11 +40,22 @@ impl Mailbox {
             self.arrivals.fetch_add(1, Ordering::Release);
             return Buffer::default();
         }
+        if let (PRESENT, Ok(it)) = (message.tag(), Envelope::read_from_bytes(message.header())) {
+            let mut present = self.present.lock();
+            if present.len() == MOST_PRESENT {
+                present.pop_front();
+            }
+            present.push_back((message.source().rank(), it.group, it.call));
+        }
         let id = u64::read_from_bytes(message.payload()).ok().filter(|&id| id != engine.id);
         if let Some(peer) = id.and_then(|id| engine.peers.with_engine(id)) {
             engine.peers.mark_lost(&peer, format!("rank {} says so", message.source().rank()));
         }
         message.into_buffer()
+    }
+
+    pub(super) fn is_present(&self, rank: Rank, envelope: &Envelope) -> bool {
+        self.present.lock().contains(&(rank, envelope.group, envelope.call))
     }
 
     /// Looks only if something has arrived since `seen`.

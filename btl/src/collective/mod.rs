@@ -4,12 +4,14 @@
 
 mod algorithms;
 mod mailbox;
+mod roll_call;
 
 pub(crate) use mailbox::Mailbox;
 
 use crate::context::Needs;
 use crate::{Context, Engine, Error, Message, Port, Rank, Result};
 use mailbox::Envelope;
+use roll_call::RollCall;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use zerocopy::IntoBytes;
@@ -162,9 +164,10 @@ impl Steps<'_> {
     fn receive(&mut self, place: usize) -> Result<Message> {
         let (engine, members) = (&self.group.engine, &self.group.members);
         let (mut seen, mut found) = (None, None);
+        let roll_call = RollCall { group: self.group, name: self.name, envelope: &self.envelope };
         self.context.core.pace.serve_eagerly();
         self.context.wait_on(
-            Needs::Ranks { all: members, next: &members[place..=place] },
+            Needs::Ranks { all: members, next: &members[place..=place], subject: Some(&roll_call) },
             |_| {
                 if found.is_none() {
                     found = engine.mailbox.take(&self.envelope, members[place], &mut seen);

@@ -1,12 +1,14 @@
 //! The table of keys. The struct, the parser, `settings()` and the docs' table all come from it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::ConfigError;
 use super::selector::{Names, Selector};
 use super::syntax::Value;
 use super::values::{
-    Address, Choice, Count, CountOrAuto, Directory, Kind, Size, SizeOrAuto, Subset, Switch,
+    Address, Choice, Count, CountOrAuto, Directory, Kind, Seconds, SecondsOrAuto, Size, SizeOrAuto,
+    Subset, Switch,
 };
 
 /// One row of the table, with the field's type erased.
@@ -116,6 +118,12 @@ keys! {
         "Where rank 0 of a rendezvous listens. When empty, FERRY_RENDEZVOUS says.";
     bootstrap_timeout: Option<u32> = "auto", CountOrAuto { max: 86_400 },
         "Seconds that a rendezvous waits for all ranks to arrive. With auto, 60.";
+    peer_timeout: Option<Duration> = "auto", SecondsOrAuto,
+        "A peer that has not answered for this long is lost, unless it is a stopped process on \
+         this host. With auto, 60, or inf if `progress_thread` is off.";
+    stall_warning: Duration = "60", Seconds,
+        "A wait that has made no progress for this long logs what it waits for, and again \
+         whenever that time has doubled.";
     stats: bool = "off", Switch,
         "Print what each lane carried to standard error at shutdown.";
 

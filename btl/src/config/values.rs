@@ -1,6 +1,7 @@
 //! The kinds of value a key can take: how each is read, described and written back.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::ConfigError;
 use super::syntax::{self, Value, fold};
@@ -96,6 +97,54 @@ impl Kind for CountOrAuto {
 
     fn show(&self, count: &Option<u32>) -> String {
         count.map_or_else(|| "auto".into(), |count| count.to_string())
+    }
+}
+
+/// A time; `inf` is `Duration::MAX`.
+pub(super) struct Seconds;
+
+impl Kind for Seconds {
+    type Field = Duration;
+
+    fn syntax(&self) -> String {
+        "seconds from 0.5 to 1000000, or inf".into()
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<Duration, ConfigError> {
+        let word = value.word(key, &self.syntax())?;
+        match word.strip_suffix('s').unwrap_or(word).trim().parse() {
+            Ok(seconds @ 0.5..=1e6) => Ok(Duration::from_millis(f64::round(seconds * 1e3) as u64)),
+            _ if fold(word) == "inf" => Ok(Duration::MAX),
+            _ => Err(ConfigError::bad_value(key, word, format!("it takes {}", self.syntax()))),
+        }
+    }
+
+    fn show(&self, &time: &Duration) -> String {
+        if time == Duration::MAX {
+            "inf".into()
+        } else {
+            (time.as_millis() as f64 / 1e3).to_string()
+        }
+    }
+}
+
+/// A time, or `auto`, which is `None`.
+pub(super) struct SecondsOrAuto;
+
+impl Kind for SecondsOrAuto {
+    type Field = Option<Duration>;
+
+    fn syntax(&self) -> String {
+        format!("auto, {}", Seconds.syntax())
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<Option<Duration>, ConfigError> {
+        let is_auto = fold(value.word(key, &self.syntax())?) == "auto";
+        (!is_auto).then(|| Seconds.read(key, value)).transpose()
+    }
+
+    fn show(&self, time: &Option<Duration>) -> String {
+        time.map_or_else(|| "auto".into(), |time| Seconds.show(&time))
     }
 }
 

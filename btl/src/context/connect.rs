@@ -14,6 +14,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+/// Greetings that are kept, to be answered when that has become possible.
+const MOST_UNANSWERED: usize = 256;
+
 pub(crate) fn address_of(lane: &LaneAddress) -> Address {
     Address::new(&lane.device_address, &lane.iface_address)
 }
@@ -201,7 +204,10 @@ impl Core {
         let linked = if for_rdma {
             let endpoint = self.rdma_endpoint(lane, &address_of(&peer.record.lanes[peers_lane]));
             endpoint.map(|endpoint| {
-                self.add_link_over(Route { peer, context: SERVICE, lane, peers_lane }, endpoint)
+                let route = Route { peer, context: SERVICE, lane, peers_lane };
+                let id = self.add_link_over(route, endpoint);
+                self.links[id].is_for_rdma = true;
+                id
             })
         } else {
             self.greet_on(peer, rail)
@@ -259,7 +265,11 @@ impl Core {
 
     pub(super) fn handle_handshake(&mut self, word: Word, bytes: &[u8]) -> Result<(), Malformed> {
         if word.kind() == Some(Kind::Hello) {
-            return self.welcome(&wire::decode(bytes)?);
+            if let Err(error) = self.welcome(bytes)? {
+                log::error!("a peer's greeting cannot be answered for now: {error}");
+                self.lookout.unanswered.push(bytes.into());
+            }
+            return Ok(());
         }
         let via = word.sender();
         let link = self.links.get(via).ok_or(Malformed)?;
@@ -323,13 +333,17 @@ impl Core {
         Ok(())
     }
 
-    fn welcome(&mut self, hello: &Hello<'_>) -> Result<(), Malformed> {
+    /// The inner error says that it is worth trying again.
+    pub(super) fn welcome(&mut self, hello: &[u8]) -> Result<Result<()>, Malformed> {
+        let hello: Hello<'_> = wire::decode(hello)?;
         let record = Record::decode(hello.record).map_err(|_| Malformed)?;
         let lane_exists = self.interfaces.get(hello.your_lane).is_some_and(Option::is_some);
-        if self.card.id != SERVICE || hello.context >= SERVICE || !lane_exists {
+        if self.card.id != SERVICE || hello.context > SERVICE || !lane_exists {
             return Err(Malformed);
         }
         let linked = self.engine.admit(&record).and_then(|peer| {
+            self.engine.peers.look_after(&peer);
+            peer.check()?;
             let (rank, context) = (peer.rank, hello.context);
             let route = Route { peer, context, lane: hello.your_lane, peers_lane: hello.my_lane };
             let id = self.add_connected(route, &Address::new(hello.device, hello.interface));
@@ -338,11 +352,19 @@ impl Core {
         match linked {
             Ok(id) => {
                 let your_rank = self.links[id].peer.rank;
+                // It tells a death from a shutdown.
+                self.links[id].peer.directory(&self.engine);
                 self.finish_greeting(id, hello.my_link, hello.your_rank)?;
                 self.send_control(id, &Control::Welcome { my_link: id, your_rank });
             }
+            Err(error @ Error::System { .. })
+                if self.lookout.unanswered.len() < MOST_UNANSWERED =>
+            {
+                return Ok(Err(error));
+            }
+            Err(Error::PeerLost { .. } | Error::Closed) => {}
             Err(error) => log::error!("a peer's greeting goes unanswered: {error}"),
         }
-        Ok(())
+        Ok(Ok(()))
     }
 }

@@ -1,6 +1,7 @@
 //! The state of a context, and its opening and closing.
 
 use super::event_loop::Alarm;
+use super::failure::Lookout;
 use super::link::{Link, LinkId};
 use super::receiver::Arrivals;
 use super::{Card, Completion, SERVICE};
@@ -43,6 +44,7 @@ pub(crate) struct Core {
     pub(super) alarm: Option<Box<Alarm>>,
     /// A failure that has no listener, until a call can report it.
     pub(crate) fault: Option<Error>,
+    pub(super) lookout: Lookout,
     pub(super) losses_seen: usize,
     pub(super) losses_reported: usize,
     /// Whether serving covers every engine-owned context, as shutdown needs.
@@ -58,7 +60,7 @@ impl Core {
         let worker = Worker::new(Arrivals::new(engine.clone()));
         let mut worker = worker.map_err(|cause| Error::system(format!("open {name}"), cause))?;
         if engine.config.rings {
-            worker.allow_rings();
+            worker.allow_rings(engine.id);
         }
         let open = |lane: &Lane| {
             let opened = (lane.role != Role::Copies).then(|| worker.open(&lane.device)).transpose();
@@ -71,6 +73,13 @@ impl Core {
                 interface.zip(lane.helper.and_then(|lane| interfaces[lane]))
             {
                 worker.wire_up_over(interface, helper);
+            }
+            if let Some((interface, (slots, size))) = interface.zip(lane.shared_queue()) {
+                let failed =
+                    |cause| Error::system(format!("open {} for {name}", lane.label()), cause);
+                if !worker.find_shared_queue(interface, slots, size).map_err(failed)? {
+                    log::warn!("a sender's death could block {} in this UCX", lane.label());
+                }
             }
         }
         let addresses = interfaces.iter().map(|id| id.map(|id| worker.address(id).clone()));
@@ -94,6 +103,7 @@ impl Core {
             descriptors: Vec::new(),
             alarm: None,
             fault: None,
+            lookout: Lookout::default(),
             losses_seen: 0,
             losses_reported: 0,
             serves_all: false,

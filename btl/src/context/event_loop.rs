@@ -1,6 +1,6 @@
 //! Progress inside the embedder's own loop: for a limited time, or when a descriptor says so.
 
-use super::progress::LOOK_EVERY;
+use super::failure::LOOK_EVERY;
 use super::{Context, Core, Hold};
 use crate::os::{Event, EventSet};
 use crate::{Error, Result};

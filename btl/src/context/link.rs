@@ -1,5 +1,6 @@
 //! A link: the ordered way from this context to one other, with its queue.
 
+use super::failure::Silence;
 use super::receiver::Sending;
 use super::{Core, Counter, SERVICE, Ticket};
 use crate::bytes::{Buffer, Span};
@@ -39,6 +40,9 @@ pub(crate) struct Link {
     in_sending: bool,
     /// No queued frame has left since the last look.
     pub(super) is_stuck: bool,
+    /// It carries no frames, and never opens.
+    pub(super) is_for_rdma: bool,
+    pub(super) silence: Silence,
     pub(crate) stream: Stream,
     pub(crate) outbox: Outbox,
 }
@@ -177,6 +181,8 @@ impl Core {
             queued_bytes: 0,
             in_sending: false,
             is_stuck: false,
+            is_for_rdma: false,
+            silence: Silence::default(),
             stream: Stream::default(),
             outbox: Outbox::default(),
         });

@@ -12,8 +12,6 @@ const SERVE_EVERY: u32 = 8 * ROUND;
 /// After a request, this many rounds all poll it.
 const EAGER_ROUNDS: u32 = 1 << 12;
 const HOUSEKEEP_EVERY: u32 = 64 * ROUND;
-/// How often a peer that is waited for is checked for signs of life.
-pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
 const NUDGE_EVERY: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
@@ -21,7 +19,6 @@ pub(crate) struct Pace {
     rounds: u32,
     eager_rounds: u32,
     pub(crate) idle_flushes: u32,
-    last_look: Option<Instant>,
     last_nudge: Option<Instant>,
     /// The last time that this context gave up its core, another thread took it.
     pub(super) crowded: bool,
@@ -66,7 +63,7 @@ impl Core {
 
     /// Does what the first tier of handlers had to leave.
     #[inline(never)]
-    fn attend(&mut self) -> usize {
+    pub(super) fn attend(&mut self) -> usize {
         let arrivals = self.worker.receiver();
         let mut events = arrivals.retry_parked();
         arrivals.needs_attention = arrivals.server.has_parked();
@@ -77,6 +74,7 @@ impl Core {
             let outcome = match word.kind() {
                 Some(Kind::Report) => self.read_report(word, bytes.bytes()),
                 Some(Kind::Share) => self.read_share(word, bytes.bytes()),
+                Some(Kind::Ping | Kind::Pong) => self.read_sign(word),
                 _ => self.handle_handshake(word, bytes.bytes()),
             };
             outcome.unwrap_or_else(|frame| frame.report());
@@ -143,23 +141,11 @@ impl Core {
         self.sender.forget_stale_regions();
         self.worker.check_on_peers();
         self.engine.regions.nics.reap();
-        if self.pace.last_look.is_none_or(|last| last.elapsed() > LOOK_EVERY) {
-            self.pace.last_look = Some(Instant::now());
-            let tracking =
-                (0..self.links.len()).filter(|&id| self.links[id].outbox.awaits_report());
-            let awaited = self.worker.receiver().awaited.links().chain(tracking);
-            for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
-                self.engine.peers.look_after(&self.links[id].peer);
-            }
-        }
+        let events = self.look_out();
         if !self.sending.is_empty() {
             self.nudge_receivers();
         }
-        let mut events = 0;
-        while self.losses_seen < self.engine.peers.losses() {
-            events += self.fail_links_to_next_loss();
-        }
-        events
+        events + self.fail_links_to_the_lost()
     }
 
     /// A context that nobody holds takes no frame, and on tcp not even a connection, until its
@@ -179,28 +165,6 @@ impl Core {
             }
         }
     }
-
-    fn fail_links_to_next_loss(&mut self) -> usize {
-        let peer = self.engine.peers.loss(self.losses_seen);
-        self.losses_seen += 1;
-        let Some((rank, Err(error))) = peer.map(|peer| (peer.rank, peer.check())) else {
-            return 0;
-        };
-        // What it sent before it went still counts.
-        for _ in 0..1024 {
-            if self.worker.progress() == 0 {
-                break;
-            }
-        }
-        self.attend();
-        for id in 0..self.links.len() {
-            if self.links[id].peer.rank == rank {
-                self.fail_link(id, error.clone());
-            }
-        }
-        self.inbox().forget(rank);
-        1
-    }
 }
 
 impl Context {
@@ -219,7 +183,7 @@ impl Context {
     pub(crate) fn progress_after_turn(&mut self, events: usize) -> Result<usize> {
         let events = self.finish_round(events, ROUND, true);
         self.take_fault()?;
-        if self.core.losses_reported < self.core.losses_seen {
+        if self.core.losses_reported < self.engine().peers.losses() {
             self.report_loss()?;
         }
         Ok(events)
@@ -280,13 +244,6 @@ impl Context {
         }
         Ok(())
     }
-
-    #[cold]
-    pub(super) fn report_loss(&mut self) -> Result<()> {
-        let peer = self.engine().peers.loss(self.core.losses_reported);
-        self.core.losses_reported += 1;
-        peer.map_or(Ok(()), |peer| peer.check())
-    }
 }
 
 impl Core {
@@ -302,6 +259,7 @@ impl Core {
         }
         if self.pace.has_passed(HOUSEKEEP_EVERY, weight) {
             events += self.housekeep();
+            self.queue_loss_callbacks();
         }
         events
     }

@@ -67,7 +67,7 @@ impl Arrivals {
                 self.needs_attention = true;
                 self.server.requests(word, bytes, &self.engine.regions, &mut self.buffers)
             }
-            Kind::Hello | Kind::Control | Kind::Report | Kind::Share => {
+            Kind::Hello | Kind::Control | Kind::Report | Kind::Share | Kind::Ping | Kind::Pong => {
                 let mut copy = self.buffers.take();
                 copy.push(bytes);
                 self.handshakes.push_back((word, copy));

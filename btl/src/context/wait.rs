@@ -1,9 +1,10 @@
 //! Blocking: spin, then yield, then sleep, and end with an error if a peer that is needed is lost.
 
-use super::progress::{LOOK_EVERY, ROUND};
+use super::failure::{LOOK_EVERY, ROUNDS_EVERY, StalledWait, Subject};
+use super::progress::ROUND;
 use super::{Completion, Context, Hold};
 use crate::error::contain;
-use crate::{Port, Rank, Result, os};
+use crate::{Rank, Result, os};
 use parking_lot::ArcMutexGuard;
 use std::time::{Duration, Instant};
 
@@ -31,7 +32,7 @@ pub(crate) enum Needs<'a> {
     /// Any peer's, unless this context has reported it before.
     Anyone,
     /// That of one of `all`. The next step is up to `next`.
-    Ranks { all: &'a [Rank], next: &'a [Rank] },
+    Ranks { all: &'a [Rank], next: &'a [Rank], subject: Option<&'a dyn Subject> },
 }
 
 #[derive(Default)]
@@ -40,6 +41,7 @@ struct Clock {
     started: Option<Instant>,
     last_look: Option<Instant>,
     loss_seen: Option<Instant>,
+    stalled: StalledWait,
     has_rung: bool,
     is_dozing: bool,
 }
@@ -66,7 +68,19 @@ impl Context {
     #[inline]
     pub fn wait_for(&mut self, ranks: &[Rank], mut done: impl FnMut() -> bool) -> Result<()> {
         self.core.pace.serve_eagerly();
-        self.wait_on(Needs::Ranks { all: ranks, next: ranks }, |_| done())
+        self.wait_on(Needs::Ranks { all: ranks, next: ranks, subject: None }, |_| done())
+    }
+
+    /// As [`Self::wait_for`]. If it outlasts `stall_warning`, the log says that it waits for `what`.
+    #[inline]
+    pub fn wait_for_named(
+        &mut self,
+        ranks: &[Rank],
+        what: impl Fn() -> String,
+        mut done: impl FnMut() -> bool,
+    ) -> Result<()> {
+        self.core.pace.serve_eagerly();
+        self.wait_on(Needs::Ranks { all: ranks, next: ranks, subject: Some(&what) }, |_| done())
     }
 
     /// Makes progress until the operations of `completion` are over, and returns their first error.
@@ -166,28 +180,22 @@ impl Context {
     }
 
     fn check(&mut self, needs: Needs<'_>, clock: &mut Clock, now: Instant) -> Result<()> {
-        let look = now - *clock.last_look.get_or_insert(now) > LOOK_EVERY;
-        if look {
+        if now - *clock.last_look.get_or_insert(now) > LOOK_EVERY {
             clock.last_look = Some(now);
-            self.core.housekeep();
+            self.look_around(needs, clock)?;
         }
         let mut graced = || now - *clock.loss_seen.get_or_insert(now) > GRACE;
         match needs {
             Needs::Operations => return Ok(()),
             Needs::Anyone => {
-                if look {
-                    self.engine().peers.look_after_neighbours();
-                }
                 if self.core.losses_reported < self.engine().peers.losses() && graced() {
                     self.report_loss()?;
                 }
             }
-            Needs::Ranks { all, next } => {
-                if look {
-                    self.watch(next)?;
-                }
+            Needs::Ranks { all, .. } => {
                 if let Some(error) = self.engine().peers.first_loss_among(all).filter(|_| graced())
                 {
+                    self.face_losses();
                     return Err(error);
                 }
             }
@@ -195,18 +203,24 @@ impl Context {
         self.take_fault()
     }
 
-    /// A network reports the death of those only to whom there is a connection.
-    fn watch(&mut self, ranks: &[Rank]) -> Result<()> {
-        for &rank in ranks {
-            let peer = self.engine().peer(rank)?;
-            self.engine().peers.look_after(&peer);
-            if !peer.is_neighbour
-                && peer.check().is_ok()
-                && let Err(cause) = self.core.link(Port::service(rank))
-            {
-                self.engine().peers.mark_lost(&peer, cause);
+    #[cold]
+    fn look_around(&mut self, needs: Needs<'_>, clock: &mut Clock) -> Result<()> {
+        match needs {
+            Needs::Operations => {}
+            Needs::Anyone => {
+                self.engine().peers.look_after_neighbours();
+                if clock.started.is_some_and(|started| started.elapsed() > ROUNDS_EVERY) {
+                    self.engine().peers.watch_all_if_few();
+                }
             }
+            Needs::Ranks { next, .. } => self.watch(next)?,
         }
+        if let Some(mut service) = self.core.service.as_ref().and_then(|slot| slot.try_lock()) {
+            service.housekeep();
+        }
+        self.core.housekeep();
+        self.core.queue_loss_callbacks();
+        clock.stalled.look(self, needs);
         Ok(())
     }
 

@@ -35,6 +35,15 @@ impl Lane {
         quirks::fills_its_files(&self.device.transport)
     }
 
+    /// The number and the size of the slots, if all senders write to one queue.
+    pub(crate) fn shared_queue(&self) -> Option<(usize, usize)> {
+        let [slots, size] = quirks::shared_queue(&self.device.transport)?.map(|key| {
+            let mut settings = self.settings.split(' ').filter_map(|word| word.split_once('='));
+            settings.find(|it| it.0.as_bytes() == key.to_bytes())?.1.parse().ok()
+        });
+        slots.zip(size)
+    }
+
     pub(super) fn new(device: &Device, is_named: bool) -> Result<Self, String> {
         let failed = |cause| format!("it does not open: {cause}");
         let capabilities = probe(device).map_err(failed)?;

@@ -64,8 +64,16 @@ pub(super) fn tuning(transport: &str) -> Tuning {
         "rc_verbs" | "rc_mlx5" => &[(c"RC_TX_CQ_MODERATION", c"0")],
         // It mostly serves the wire-up, and resends what finds no buffer.
         "ud_verbs" | "ud_mlx5" => &[(c"IB_RX_QUEUE_LEN", c"512")],
+        // Connecting blocks. This gives up on a silent host after half a minute, and not two.
+        "tcp" => &[(c"SYN_CNT", c"4")],
         _ => &[],
     }
+}
+
+/// The keys for the number and the size of the slots, if all senders write to one queue.
+pub(super) fn shared_queue(transport: &str) -> Option<[&'static CStr; 2]> {
+    matches!(transport, "posix" | "sysv" | "xpmem")
+        .then_some([c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE"])
 }
 
 /// Whether the local CPU does this transport's copies, with no key and no help from the target.

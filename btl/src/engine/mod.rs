@@ -3,6 +3,7 @@
 
 mod contexts;
 mod handlers;
+mod loss;
 mod peers;
 mod pollers;
 mod progress_thread;
@@ -10,6 +11,7 @@ mod sleepers;
 
 pub(crate) use contexts::Slot;
 pub(crate) use handlers::Handler;
+pub use loss::LossListener;
 pub(crate) use peers::Peer;
 pub use pollers::Pollers;
 
@@ -101,6 +103,7 @@ pub struct Shared {
     pub(crate) peers: peers::Peers,
     pub(crate) contexts: contexts::Contexts,
     pub(crate) handlers: handlers::Handlers,
+    pub(crate) listeners: loss::Listeners,
     pub(crate) mailbox: Mailbox,
     pub(crate) activities: Activities,
     pub(crate) thread: progress_thread::ProgressThread,
@@ -186,6 +189,7 @@ impl Engine {
                 peers: peers::Peers::default(),
                 contexts: contexts::Contexts::new(bound),
                 handlers: handlers::Handlers::default(),
+                listeners: loss::Listeners::default(),
                 mailbox: Mailbox::default(),
                 activities: Activities::default(),
                 thread: progress_thread::ProgressThread::new()?,

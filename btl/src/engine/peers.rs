@@ -1,12 +1,15 @@
 //! The other engines. A peer that is never talked to costs only its record.
 
 use crate::memory::PeerDirectory;
-use crate::{Engine, Error, Rank, Result, os, wire};
+use crate::{Engine, Error, Rank, Result, procfs, wire};
 use ferry_modex::Record;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+
+/// Beyond this many peers, a wait for any of them does not connect to all.
+const MOST_WATCHED_BLINDLY: usize = 64;
 
 pub(crate) struct Peer {
     pub(crate) rank: Rank,
@@ -16,6 +19,8 @@ pub(crate) struct Peer {
     directory: OnceLock<Option<PeerDirectory>>,
     /// Whether the kernel lets us copy to and from it; unset until that was tried.
     pub(crate) allows_copies: OnceLock<bool>,
+    /// Whether the service context has been asked to keep a link to it.
+    is_watched: AtomicBool,
     lost: OnceLock<String>,
 }
 
@@ -65,6 +70,7 @@ pub(crate) struct Peers {
     losses: AtomicUsize,
     /// Whether a neighbour is in another network namespace, from where its wake-ups do not arrive.
     pub(super) some_are_unheard: AtomicBool,
+    to_watch: Mutex<Vec<Arc<Peer>>>,
 }
 
 #[derive(Default)]
@@ -106,7 +112,7 @@ impl Peers {
     pub(crate) fn look_after(&self, peer: &Peer) {
         if peer.mapped_directory().is_some_and(|directory| directory.control.is_closed()) {
             self.mark_lost(peer, "it shut down while it was needed; call `finalize` on every rank");
-        } else if peer.is_neighbour && os::process_is_gone(peer.record.pid) {
+        } else if peer.is_neighbour && procfs::is_gone(peer.record.pid) {
             self.mark_lost(peer, "its process has ended");
         }
     }
@@ -122,9 +128,43 @@ impl Peers {
         }
     }
 
+    pub(crate) fn neighbours(&self) -> impl Iterator<Item = Arc<Peer>> {
+        (0..).map_while(|nth| self.table.read().neighbours.get(nth).cloned())
+    }
+
     pub(crate) fn look_after_neighbours(&self) {
-        let neighbours = (0..).map_while(|nth| self.table.read().neighbours.get(nth).cloned());
-        neighbours.filter(|peer| peer.check().is_ok()).for_each(|peer| self.look_after(&peer));
+        let living = self.neighbours().filter(|peer| peer.check().is_ok());
+        living.for_each(|peer| self.look_after(&peer));
+    }
+
+    /// For neighbours that nobody waits for, so one that has shut down is no loss. Whether it has
+    /// is known only of those that this engine has been in touch with.
+    pub(crate) fn look_for_deaths(&self, of_strangers_too: bool) {
+        for peer in self.neighbours().filter(|peer| peer.check().is_ok()) {
+            let counts =
+                || peer.mapped_directory().map_or(of_strangers_too, |it| !it.control.is_closed());
+            if counts() && procfs::is_gone(peer.record.pid) && counts() {
+                self.look_after(&peer);
+            }
+        }
+    }
+
+    /// A network reports the loss of those only to whom there is a connection.
+    fn watch(&self, peer: &Arc<Peer>) {
+        if !peer.is_neighbour && !peer.is_watched.swap(true, Ordering::Relaxed) {
+            self.to_watch.lock().push(peer.clone());
+        }
+    }
+
+    pub(crate) fn watch_all_if_few(&self) {
+        let table = self.table.read();
+        if table.by_rank.len() <= MOST_WATCHED_BLINDLY {
+            table.by_rank.iter().for_each(|peer| self.watch(peer));
+        }
+    }
+
+    pub(crate) fn next_to_watch(&self) -> Option<Arc<Peer>> {
+        self.to_watch.lock().pop()
     }
 
     pub(crate) fn first_loss_among(&self, ranks: &[Rank]) -> Option<Error> {
@@ -142,6 +182,7 @@ impl Peers {
 
     pub(super) fn clear(&self) {
         *self.table.write() = Table::default();
+        self.to_watch.lock().clear();
     }
 }
 
@@ -183,6 +224,7 @@ impl Engine {
             record: CompactRecord { engine_id, pid, bytes, decoded: OnceLock::new() },
             directory: OnceLock::new(),
             allows_copies: OnceLock::new(),
+            is_watched: AtomicBool::new(false),
             lost: OnceLock::new(),
         });
         table.by_rank.push(peer.clone());
@@ -220,17 +262,19 @@ impl Engine {
         Ok(self.peer(rank)?.is_neighbour)
     }
 
-    /// Fails if `rank` is lost. On this host it asks the kernel, which takes microseconds; of other
-    /// ranks it knows what connections have reported. A [`Service`](crate::Service) may call it.
+    /// Fails if `rank` is lost. On this host it asks the kernel, which takes microseconds; of another
+    /// rank it knows what connections have reported, and it has one made so that later calls know.
+    /// A [`Service`](crate::Service) may call it.
     pub fn check_peer(&self, rank: Rank) -> Result<()> {
         let peer = self.peer(rank)?;
         self.peers.look_after(&peer);
+        self.peers.watch(&peer);
         peer.check()
     }
 
     pub(crate) fn any_neighbour_is_gone(&self) -> bool {
         let table = self.peers.table.read();
         table.by_rank.is_empty()
-            || table.neighbours.iter().any(|peer| os::process_is_gone(peer.record.pid))
+            || table.neighbours.iter().any(|peer| procfs::is_gone(peer.record.pid))
     }
 }

@@ -3,7 +3,7 @@
 //! While some thread polls, this one stands by and looks once a tick. When polling has stalled, or
 //! a neighbour rings, it takes over and sleeps on the service context's descriptors.
 
-use crate::context::{Context, Hold, SERVICE};
+use crate::context::{Context, Hold, ROUNDS_EVERY, SERVICE};
 use crate::{Engine, Error, Result, os};
 use parking_lot::Mutex;
 use std::os::fd::RawFd;
@@ -121,15 +121,19 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
             continue;
         }
         thread.asleep.store(true, SeqCst);
-        // Room in a peer's queue, and a parked request's turn, come with no event.
+        // Room in a peer's queue, a parked request's turn and a neighbour's death come with no
+        // event, and a sender that dies may take the next frame's signal with it.
         let time = if stalled {
-            Some(TICK / 20)
+            TICK / 20
+        } else if engine.peers.some_are_unheard.load(SeqCst)
+            || engine.contexts.cards().any(|card| card.has_work())
+        {
+            TICK
         } else {
-            let is_deaf = engine.peers.some_are_unheard.load(SeqCst);
-            (is_deaf || engine.contexts.cards().any(|card| card.has_work())).then_some(TICK)
+            ROUNDS_EVERY
         };
         if !relieved() {
-            os::sleep_on(descriptors, time);
+            os::sleep_on(descriptors, Some(time));
         }
         if !thread.asleep.swap(false, SeqCst) {
             // The waker may not have set it yet, and one that stayed set would end every sleep.

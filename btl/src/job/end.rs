@@ -22,6 +22,7 @@ impl Job {
         context.flush_all()?;
         self.flush_idle_contexts(&mut context)?;
         self.world.barrier(&mut context)?;
+        self.engine.listeners.mute();
         // Nothing is needed of anybody now. This one only keeps connections from closing under
         // the last messages of the one before, so a rank that has left already is no failure.
         match self.world.barrier(&mut context) {

@@ -2,7 +2,7 @@
 //! same, and as many things ended as begun, then none was left at the moment between them.
 
 use super::Job;
-use crate::{Context, Engine, Result};
+use crate::{Context, Engine, Result, Stall};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -47,6 +47,18 @@ pub(super) struct Wave {
     pub(super) flags: u64,
 }
 
+impl Wave {
+    fn describe(&self) -> String {
+        format!(
+            "quiescence; the job has {} messages that no handler has seen, {} activities, \
+             completions or messages that wait for `recv`, and {} ranks with unflushed operations",
+            self.sent.saturating_sub(self.delivered),
+            self.begun.saturating_sub(self.ended),
+            self.flags
+        )
+    }
+}
+
 impl Job {
     /// Collective. Whether no message, completion, callback or [`Activity`] is left on any rank,
     /// nor anything that a handler sent. All ranks get the same answer.
@@ -54,15 +66,24 @@ impl Job {
     /// It flushes `context` and the shared ones, and runs the handlers of `context`. Other contexts
     /// are up to their holders; a message that waits for `recv` is still there.
     pub fn is_quiescent(&self, context: &mut Context) -> Result<bool> {
+        Ok(self.unrest(context)?.is_none())
+    }
+
+    /// A wave that shows what is under way, if anything is.
+    fn unrest(&self, context: &mut Context) -> Result<Option<Wave>> {
         let first = self.flushed_wave(context)?;
         let is_even = (first.sent, first.begun, first.flags) == (first.delivered, first.ended, 0);
-        Ok(is_even && self.flushed_wave(context)? == first)
+        Ok((!is_even || self.flushed_wave(context)? != first).then_some(first))
     }
 
     /// Collective. Makes progress until the job [is quiescent](Self::is_quiescent).
     pub fn quiesce(&self, context: &mut Context) -> Result<()> {
-        let mut pause = PAUSES[0];
-        while !self.is_quiescent(context)? {
+        let (mut pause, mut last, mut stall) = (PAUSES[0], None, Stall::default());
+        while let Some(wave) = self.unrest(context)? {
+            if last.replace(wave) != Some(wave) {
+                stall = Stall::default();
+            }
+            stall.warn_if_due(&self.engine, || wave.describe());
             let end = Instant::now() + pause;
             context.wait_until(|| Instant::now() >= end)?;
             pause = PAUSES[1].min(2 * pause);

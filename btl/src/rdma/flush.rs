@@ -153,6 +153,14 @@ impl Core {
         (0..self.links.len()).all(|id| self.standing(id).done >= self.links[id].stream.last())
     }
 
+    pub(crate) fn frames_done(&mut self, id: LinkId) -> u64 {
+        self.standing(id).done
+    }
+
+    pub(crate) fn is_owed_answers(&mut self, id: LinkId) -> bool {
+        self.standing(id).reply_bytes > 0 || self.frames_done(id) < self.links[id].stream.last()
+    }
+
     fn unlist_if_flushed(&mut self, id: LinkId) -> bool {
         let (last, standing) = (self.links[id].stream.last(), self.standing(id));
         let flushed = standing.done >= last && standing.error.is_none();

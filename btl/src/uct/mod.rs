@@ -20,8 +20,8 @@ pub(crate) use memory::{Allocation, Mapping};
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};
 pub(crate) use status::{Failure, Status};
 pub(crate) use worker::{
-    Address, Direction, EndpointId, Fetch, Finished, InterfaceId, Path, Place, Receiver, Token,
-    Work, Worker,
+    Address, Direction, EndpointId, Fetch, Finished, Hole, InterfaceId, Path, Place, Receiver,
+    Token, Work, Worker,
 };
 
 /// The text in one of UCT's fixed-size name fields.

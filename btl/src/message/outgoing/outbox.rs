@@ -59,6 +59,12 @@ impl Outbox {
         self.tracked > 0 || self.is_paused
     }
 
+    /// It falls as messages leave and as receipts come.
+    pub(crate) fn backlog(&self) -> usize {
+        let fronts = self.queues.iter().filter_map(|queue| queue.parcels.front());
+        fronts.fold(self.parcels + self.tracked, |sum, parcel| sum + parcel.frame.tail.len)
+    }
+
     pub(super) fn accept(&mut self, report: &Report) {
         for (queue, consumed) in self.queues.iter_mut().zip(report.consumed) {
             queue.spent = queue.spent.saturating_sub(consumed as usize);

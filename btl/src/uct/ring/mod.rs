@@ -61,13 +61,18 @@ impl Outgoing {
 
     /// # Safety
     /// The endpoint is live, belongs to `domain`, and [suits](Self::suits).
-    pub(super) unsafe fn offer(endpoint: sys::uct_ep_h, domain: &Arc<Domain>) -> Option<Self> {
+    pub(super) unsafe fn offer(
+        endpoint: sys::uct_ep_h,
+        domain: &Arc<Domain>,
+        engine: u64,
+    ) -> Option<Self> {
         let memory = Allocation::new(domain, queue::BYTES).ok()?;
         let name = std::hash::RandomState::new().hash_one(std::process::id());
         let words = [name, memory.address() as u64].map(u64::to_ne_bytes);
         // SAFETY: the memory is fresh and kept beside the end; the rest is the caller's promise.
         unsafe {
             let end = End::new(memory.address());
+            end.header().writer.store(engine, Release);
             end.header().name.store(name, Release);
             let offer = [words.as_flattened(), memory.key()].concat();
             notify(endpoint, OFFER, &offer).then_some(Self {
@@ -179,6 +184,12 @@ impl Incoming {
             }
         }
         frames
+    }
+
+    pub(super) fn forget(&mut self, engine: u64) {
+        for rings in [&mut self.accepted, &mut self.switched] {
+            rings.retain(|ring| ring.0.header().writer.load(Acquire) != engine);
+        }
     }
 
     /// False if a frame has come already.

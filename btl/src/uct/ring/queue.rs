@@ -31,6 +31,8 @@ struct Slot {
 #[repr(C)]
 pub(super) struct Header {
     pub(super) name: AtomicU64,
+    /// The id of the writer's engine.
+    pub(super) writer: AtomicU64,
     pub(super) answer: AtomicU32,
     reader_sleeps: AtomicU32,
 }

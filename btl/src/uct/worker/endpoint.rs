@@ -155,7 +155,8 @@ impl<R: Receiver> Worker<R> {
 
     /// Ends what is under way on the endpoint with an error. Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let Endpoint { handle, must_cancel, .. } = std::mem::take(&mut self.endpoints[id.0]);
+        let Endpoint { handle, must_cancel, ring, .. } = std::mem::take(&mut self.endpoints[id.0]);
+        self.rings_left += usize::from(matches!(ring, RingState::Offered(_) | RingState::InUse(_)));
         if !handle.is_null() {
             if must_cancel {
                 // SAFETY: the endpoint is connected.

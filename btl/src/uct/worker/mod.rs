@@ -7,10 +7,12 @@
 mod callbacks;
 mod endpoint;
 mod rdma;
+mod shared_queue;
 mod transfer;
 mod wire_up;
 
 pub(crate) use rdma::{Fetch, Finished, Place, Token, Work};
+pub(crate) use shared_queue::Hole;
 pub(crate) use transfer::{Direction, Path};
 
 use super::domain::c_string;
@@ -79,6 +81,7 @@ struct Interface<R: Receiver> {
     descriptor: Option<RawFd>,
     /// The descriptor's owner, where UCT calls back in place of having one, as on ud.
     alarm: Option<Arc<Event>>,
+    queue: Option<shared_queue::SharedQueue>,
     /// Keeps the domain open. UCT has its address.
     listener: Arc<Listener<R>>,
 }
@@ -96,6 +99,8 @@ pub(crate) struct Worker<R: Receiver> {
     endpoints: Vec<Endpoint>,
     /// How many more rings it may offer.
     rings_left: usize,
+    /// The engine that its rings say they are from.
+    engine: u64,
     /// The next slot of the ring that it last sent on, or 0.
     likely_slot: usize,
     wire_up: wire_up::WireUp,
@@ -117,6 +122,7 @@ impl<R: Receiver> Worker<R> {
             interfaces: Vec::new(),
             endpoints: Vec::new(),
             rings_left: 0,
+            engine: 0,
             likely_slot: 0,
             wire_up: Default::default(),
             watched: Default::default(),
@@ -145,8 +151,13 @@ impl<R: Receiver> Worker<R> {
     }
 
     /// Lets busy endpoints on shared memory switch to rings of their own.
-    pub(crate) fn allow_rings(&mut self) {
-        self.rings_left = ring::MOST_RINGS;
+    pub(crate) fn allow_rings(&mut self, engine: u64) {
+        (self.rings_left, self.engine) = (ring::MOST_RINGS, engine);
+    }
+
+    /// Makes room for other senders' rings. What is still in these is dropped.
+    pub(crate) fn forget_rings_from(&mut self, engine: u64) {
+        self.shared().rings.forget(engine);
     }
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
@@ -247,6 +258,7 @@ impl<R: Receiver> Worker<R> {
                 descriptor,
                 alarm,
                 capabilities,
+                queue: None,
                 listener,
             })
         }

@@ -74,7 +74,7 @@ impl<R: Receiver> Worker<R> {
             RingState::Later(..) if self.rings_left == 0 => RingState::Never,
             RingState::Later(_, domain) => {
                 // SAFETY: only a live endpoint that suits a ring has this state.
-                match unsafe { ring::Outgoing::offer(endpoint.handle, &domain) } {
+                match unsafe { ring::Outgoing::offer(endpoint.handle, &domain, self.engine) } {
                     Some(ring) => {
                         self.rings_left -= 1;
                         RingState::Offered(ring)

@@ -1,0 +1,75 @@
+//! Finding out that a peer is lost, and getting over it. All of it runs off the data path, a few
+//! times a second.
+
+mod holes;
+mod loss;
+mod silence;
+mod stall;
+
+pub(super) use silence::Silence;
+pub use stall::Stall;
+pub(super) use stall::StalledWait;
+pub(crate) use stall::Subject;
+
+use super::{Core, SERVICE};
+use crate::Port;
+use std::time::{Duration, Instant};
+
+/// How often a peer that is waited for is checked for signs of life.
+pub(super) const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How often the other peers on this host are.
+pub(crate) const ROUNDS_EVERY: Duration = Duration::from_millis(400);
+/// A longer time between two looks may have been this process's own absence.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Lookout {
+    last_look: Option<Instant>,
+    last_rounds: Option<Instant>,
+    blockage: Option<holes::Blockage>,
+    /// Greetings that could not be answered, such as for lack of descriptors.
+    pub(super) unanswered: Vec<Vec<u8>>,
+}
+
+impl Core {
+    /// Returns how many things happened.
+    pub(super) fn look_out(&mut self) -> usize {
+        let now = Instant::now();
+        let gap = self.lookout.last_look.map_or(LOOK_EVERY, |last| now - last);
+        if gap < LOOK_EVERY || self.closed {
+            return 0;
+        }
+        self.lookout.last_look = Some(now);
+        let tracking = (0..self.links.len()).filter(|&id| self.links[id].outbox.awaits_report());
+        let awaited = self.worker.receiver().awaited.links().chain(tracking);
+        for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
+            self.engine.peers.look_after(&self.links[id].peer);
+        }
+        if self.card.id == SERVICE {
+            self.look_out_for_the_engine(now);
+        }
+        self.count_silence(gap.min(LONGEST_GAP));
+        self.unblock_queues()
+    }
+
+    fn look_out_for_the_engine(&mut self, now: Instant) {
+        if self.lookout.last_rounds.is_none_or(|last| now - last >= ROUNDS_EVERY) {
+            self.lookout.last_rounds = Some(now);
+            self.engine.peers.look_for_deaths(self.engine.listeners.exist());
+        }
+        while let Some(peer) = self.engine.peers.next_to_watch() {
+            // Neither a peer that no lane leads to, nor our own lack of descriptors, is a loss.
+            if self.routes(peer.rank, &peer.record).is_ok()
+                && let Err(cause) = self.link(Port::service(peer.rank))
+                && crate::os::Event::new().is_ok()
+            {
+                self.engine.peers.mark_lost(&peer, cause);
+            }
+        }
+        for hello in std::mem::take(&mut self.lookout.unanswered) {
+            if let Ok(Err(_)) = self.welcome(&hello) {
+                self.lookout.unanswered.push(hello);
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Peers that neither die nor answer: a cut link, a host that is down, a greeting that is dropped.
+//!
+//! Each link to a service context is pinged now and then. The answer comes from any thread of the
+//! peer that is in the library, or from its progress thread, however long it computes.
+
+use crate::bytes::Span;
+use crate::context::link::State;
+use crate::context::{Core, LinkId};
+use crate::procfs;
+use crate::wire::{Kind, Malformed, Word};
+use std::time::Duration;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A link is pinged when this part of the time-out has passed since the last answer.
+const PING_AFTER: u32 = 8;
+
+#[derive(Default)]
+pub(in crate::context) struct Silence {
+    time: Duration,
+    has_pinged: bool,
+}
+
+impl Core {
+    fn peer_timeout(&self) -> Option<Duration> {
+        let config = &self.engine.config;
+        // Without that thread, a rank that computes is silent.
+        let usual = config.progress_thread.then_some(DEFAULT_TIMEOUT);
+        config.peer_timeout.or(usual).filter(|&timeout| timeout != Duration::MAX)
+    }
+
+    pub(super) fn count_silence(&mut self, passed: Duration) {
+        let Some(timeout) = self.peer_timeout() else { return };
+        for id in 0..self.links.len() {
+            let link = &mut self.links[id];
+            let can_answer = link.is_to_service() && link.is_alive() && !link.is_for_rdma;
+            if !can_answer || link.peer.rank == self.engine.rank() {
+                continue;
+            }
+            let peer = &link.peer;
+            link.silence.time += passed;
+            if link.silence.time < timeout / PING_AFTER {
+                continue;
+            }
+            if link.is_open() && !std::mem::replace(&mut link.silence.has_pinged, true) {
+                // However late the ping is, the peer has the rest of the time to answer.
+                link.silence.time = timeout / PING_AFTER;
+                self.send_sign(id, Kind::Ping);
+            } else if peer.is_neighbour && procfs::is_stopped(peer.record.pid) {
+                link.silence.time = timeout / PING_AFTER;
+            } else if link.silence.time >= timeout {
+                self.give_up_on(id, timeout);
+            }
+        }
+    }
+
+    fn give_up_on(&self, id: LinkId, timeout: Duration) {
+        let link = &self.links[id];
+        let (what, suspect) = match link.state {
+            State::Connecting => ("a greeting ", "see its log for a limit such as `ulimit -n`"),
+            _ => ("", "check the link and its host"),
+        };
+        let lane = self.engine.lanes[link.lane].label();
+        let cause = format!(
+            "it has not answered {what}over {lane} for {timeout:?}; {suspect}, or raise peer_timeout"
+        );
+        self.engine.peers.look_after(&link.peer);
+        self.engine.peers.mark_lost(&link.peer, cause);
+    }
+
+    /// Where it can leave at once, it is not counted as traffic.
+    fn send_sign(&mut self, id: LinkId, kind: Kind) {
+        let link = &self.links[id];
+        let word = Word::new(kind).0 | Word::stamp(link.twin, 0);
+        let is_sent = link.endpoint.filter(|_| link.is_clear()).is_some_and(|endpoint| {
+            // SAFETY: empty pieces are readable.
+            unsafe { self.worker.send(endpoint, word, Span::EMPTY, Span::EMPTY) }.is_ok()
+        });
+        if !is_sent {
+            let nothing = self.buffers().take();
+            self.send_owned(id, Word::new(kind), nothing);
+        }
+    }
+
+    pub(in crate::context) fn read_sign(&mut self, word: Word) -> Result<(), Malformed> {
+        self.links.get_mut(word.sender()).ok_or(Malformed)?.silence = Silence::default();
+        if word.kind() == Some(Kind::Ping) {
+            self.send_sign(word.sender(), Kind::Pong);
+        }
+        Ok(())
+    }
+}
