@@ -1,19 +1,12 @@
 //! Two hosts of two ranks each, in namespaces of their own.
 
-use crate::common::{FERRY, Launch, Memory, Traffic, run, skip, word_of};
+use crate::common::{FERRY, Launch, Memory, TWO_HOSTS, Traffic, can_make_hosts, word_of};
 use crate::{by_device, stripe_and_spread, sum_in_one_window};
 use ferry::{AtomicOp, Context, Counter, Job, Way};
-use std::process::Command;
-
-const TWO_HOSTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/two-hosts");
 
 fn on_two_hosts(config: &str, body: impl Fn(&Job, &mut Context)) {
-    let is_a_rank = ferry::modex::launched();
-    let mut namespaces = Command::new("unshare");
-    if !is_a_rank
-        && run(namespaces.args(["-rnm", "mount", "-t", "sysfs", "sys", "/sys"])).code != Some(0)
-    {
-        return skip("this user may not make namespaces");
+    if !can_make_hosts() {
+        return;
     }
     // The hosts have no devices but their own, so the config need not keep to loopback.
     Launch::new(4).on(&["any"]).launcher(&[TWO_HOSTS, FERRY]).run_bare(|_| {

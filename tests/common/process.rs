@@ -8,6 +8,17 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 pub const FERRY: &str = env!("CARGO_BIN_EXE_ferry");
+pub const TWO_HOSTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/two-hosts");
+
+/// Whether [`TWO_HOSTS`] works here. If not, it says that the test is skipped.
+pub fn can_make_hosts() -> bool {
+    let probe = ["-rnm", "mount", "-t", "sysfs", "sys", "/sys"];
+    let can = ferry::modex::launched() || run(Command::new("unshare").args(probe)).code == Some(0);
+    if !can {
+        skip("this user may not make namespaces");
+    }
+    can
+}
 
 /// How long to wait for something that should happen at once, on a machine that is overloaded.
 pub fn patience() -> Duration {

@@ -52,6 +52,15 @@ fn messaging_works_from_c() {
 }
 
 #[test]
+fn a_loss_is_told_to_c() {
+    let program = build(&in_tree("tests/embedding/programs/loss.c"), "loss", BY_PKG_CONFIG);
+    for transports in ["posix", "tcp"] {
+        let mut job = job("2", &format!("transports=self,{transports}; devices=lo"));
+        crate::common::run(job.arg("--keep-going").arg(&program)).assert_says("has run once");
+    }
+}
+
+#[test]
 fn the_example_links_either_library_and_valgrind_finds_nothing() {
     let source = in_tree("examples/ticket_counter.c");
     let statically = "$(pkg-config --cflags --libs --static ferry | sed s/-lferry/-l:libferry.a/)";

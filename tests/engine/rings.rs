@@ -35,25 +35,25 @@ fn they_can_be_turned_off() {
     });
 }
 
-/// Its progress thread sleeps without a time-out, so a lost wake-up would hang.
+/// Its progress thread sleeps for 0.4 s at a time, so without wake-ups this would time out.
 #[test]
 fn a_request_in_a_ring_wakes_a_rank_that_computes() {
     on_shared_memory(2).run(|job, ctx, set| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 8);
         if job.rank() == 1 {
-            while word_of(&region, 0) < 200 {
+            while word_of(&region, 0) < 1000 {
                 std::thread::sleep(Duration::from_millis(1));
             }
         } else {
             let traffic = Traffic::from_now(job.engine());
-            for count in 0..200u64 {
-                std::thread::sleep(Duration::from_micros(count * 5));
+            for count in 0..1000u64 {
+                std::thread::sleep(Duration::from_micros(count % 200 * 5));
                 assert_eq!(
                     ctx.fetch_atomic(&remotes[1], 0, ferry::AtomicOp::Add, 1u64).unwrap(),
                     count
                 );
             }
-            assert!(traffic.assert_on(&[set.lane()], Counter::Ring) > 150);
+            assert!(traffic.assert_on(&[set.lane()], Counter::Ring) > 950);
         }
         job.world().barrier(ctx).unwrap();
     });

@@ -7,5 +7,8 @@ mod containers;
 mod exposure;
 mod fork;
 mod host;
+mod keys;
 mod limits;
+mod loss;
+mod stalls;
 mod surroundings;

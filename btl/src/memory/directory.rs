@@ -17,6 +17,8 @@ use std::time::Duration;
 use zerocopy::{FromBytes, IntoBytes};
 
 pub(super) const SLOTS: usize = 2048;
+/// Set in the generation of an offered payload, so that no other key can come to name one.
+pub(super) const OFFER: u32 = 2;
 
 #[repr(C, align(64))]
 struct OwnLine<T>(T);
@@ -122,10 +124,13 @@ impl Page {
     ///
     /// # Safety
     /// Called by the owner, on a slot that is new, or retired and since seen unpinned.
-    pub(super) unsafe fn publish(&self, slot: usize, facts: Facts) -> u32 {
+    pub(super) unsafe fn publish(&self, slot: usize, facts: Facts, is_offer: bool) -> u32 {
         // SAFETY: no pin succeeds while the generation is even.
         unsafe { *self.layout().entries[slot % SLOTS].facts.get() = facts };
-        self.generation(slot).fetch_add(1, SeqCst).wrapping_add(1)
+        let next = self.generation(slot).load(Relaxed).wrapping_add(1);
+        let next = if (next & OFFER != 0) == is_offer { next } else { next.wrapping_add(OFFER) };
+        self.generation(slot).store(next, SeqCst);
+        next
     }
 
     pub(super) fn retire(&self, slot: usize) {

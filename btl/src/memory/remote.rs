@@ -33,6 +33,11 @@ impl RemoteKey {
     pub fn address(&self) -> usize {
         self.address as usize
     }
+
+    /// Whether it names a payload that is offered to its receivers, who may only read it.
+    pub(crate) fn is_offer(&self) -> bool {
+        self.generation & directory::OFFER != 0
+    }
 }
 
 /// A region of some rank, ready to be accessed. Make it once and share it between threads:
@@ -65,6 +70,15 @@ unsafe impl Sync for Remote {}
 impl Engine {
     /// Opens the region that `key` names. This is a local act.
     pub fn remote(&self, key: RemoteKey) -> Result<Remote> {
+        if key.is_offer() {
+            return Err(Error::Invalid(
+                "no region has this key; pass on its bytes unchanged".into(),
+            ));
+        }
+        self.remote_or_offer(key)
+    }
+
+    pub(crate) fn remote_or_offer(&self, key: RemoteKey) -> Result<Remote> {
         crate::fork::check()?;
         let peer = self.peers.with_engine(key.engine).ok_or_else(|| {
             Error::Invalid("this key is from no known engine; add its owner as a peer first".into())

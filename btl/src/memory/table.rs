@@ -93,7 +93,7 @@ impl RegionTable {
         let facts =
             Facts { address: memory.address as u64, len: memory.len as u64, key: memory.key };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
-        let generation = unsafe { self.page(slot).publish(slot, facts) };
+        let generation = unsafe { self.page(slot).publish(slot, facts, memory.is_brief) };
         let mut exposed = self.exposed.write();
         if exposed.len() <= slot {
             exposed.resize_with(slot + 1, || None);

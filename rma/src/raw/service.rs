@@ -1,11 +1,11 @@
 //! The target's side: what its service context does for origins that cannot do it themselves.
 
 use super::data::Work;
-use super::epoch::{Carried, Verdict};
+use super::epoch::{Carried, Verdict, stalls};
 use super::memory::{Attached, Pieces};
 use crate::control::{Control, Counter, Held, Locker, Mask, PLACE_BITS};
 use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
-use ferry_btl::{Call, Engine, Group, Outcome, Rank, Service};
+use ferry_btl::{Call, Engine, Group, Outcome, Rank, Service, Stall};
 use parking_lot::RwLockReadGuard;
 use std::ops::Range;
 use std::sync::Arc;
@@ -69,6 +69,8 @@ pub(super) struct Servant {
     members: Box<[Rank]>,
     born: Instant,
     last_look: parking_lot::Mutex<Instant>,
+    /// With the ticket that is next for the lock.
+    stall: parking_lot::Mutex<(Option<u64>, Stall)>,
 }
 
 // SAFETY: the pointer is to memory that outlives the service, and is never made a reference.
@@ -95,7 +97,8 @@ impl Servant {
         let (engine, members, born) =
             (group.engine().clone(), group.members().into(), Instant::now());
         let (place, last_look) = (group.rank(), born.into());
-        Self { control, exposed, is_lock_free, place, engine, members, born, last_look }
+        let stall = Default::default();
+        Self { control, exposed, is_lock_free, place, engine, members, born, last_look, stall }
     }
 
     #[inline]
@@ -189,10 +192,24 @@ impl Servant {
         let is_lost = |place| super::is_lost(&self.engine, &self.members, place);
         let Some(holder) = self.control.lost_holder(&locker, is_lost) else {
             *last_look = Instant::now();
+            self.note_stall(&locker);
             return Err(Outcome::Again);
         };
         self.control.withdraw(&locker);
         Ok(Some(holder))
+    }
+
+    /// Only this side knows who is in the way of a rank on another host.
+    #[cold]
+    fn note_stall(&self, locker: &Locker) {
+        let (mut stall, next) = (self.stall.lock(), self.control.next_ticket());
+        if stall.0 != next {
+            *stall = (next, Stall::default());
+        }
+        stall.1.warn_if_due(&self.engine, || {
+            let lock = stalls::lock(&self.members, self.place, &self.control, locker);
+            format!("{lock}, on behalf of rank {}", self.members[locker.place])
+        });
     }
 
     /// One operation that is refused does not stop the others.

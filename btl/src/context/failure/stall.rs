@@ -3,6 +3,7 @@
 use crate::context::link::Link;
 use crate::context::{Context, Core, Needs};
 use crate::{Engine, Rank, procfs};
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// A warning names no more ranks or links than this.
@@ -18,13 +19,19 @@ pub struct Stall {
 
 impl Stall {
     /// Logs a warning that this rank waits for `what`, once `stall_warning` has passed since the
-    /// first call, and again whenever that time has doubled. It reads the clock.
+    /// first call, and again whenever that time has doubled. With no logger it goes to standard
+    /// error. It reads the clock.
     pub fn warn_if_due(&mut self, engine: &Engine, what: impl FnOnce() -> String) {
         let waited = self.waited();
         if waited > engine.config.stall_warning.saturating_mul(1 << self.warnings.min(31)) {
             self.warnings += 1;
             let (rank, seconds) = (engine.rank(), waited.as_secs_f64());
-            log::warn!("rank {rank} has waited {seconds:.1} s for {}", what());
+            let line = format!("rank {rank} has waited {seconds:.1} s for {}", what());
+            if log::max_level() == log::LevelFilter::Off {
+                // In one write, which the other ranks' lines cannot split.
+                let _ = std::io::stderr().write_all(format!("ferry: {line}\n").as_bytes());
+            }
+            log::warn!("{line}");
         }
     }
 

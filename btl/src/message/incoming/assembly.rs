@@ -111,7 +111,7 @@ impl Assembly {
     ) {
         let (key, regions) = (address.key(), engine.regions.read());
         let end = address.offset().checked_add(self.len());
-        match regions.get(key.slot, key.generation) {
+        match regions.get(key.slot, key.generation).filter(|_| !key.is_offer()) {
             Some(region)
                 if key.engine == engine.id && end.is_some_and(|end| end <= region.len()) =>
             {

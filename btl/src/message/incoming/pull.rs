@@ -134,7 +134,7 @@ impl Context {
     }
 
     fn begin_reading(&mut self, channel: Channel, key: RemoteKey) -> Result<Reading, Fate> {
-        let from = self.engine().remote(key).map_err(unreadable)?;
+        let from = self.engine().remote_or_offer(key).map_err(unreadable)?;
         if from.len() != self.offer(channel).len() {
             return Err(Fate::UNREADABLE);
         }

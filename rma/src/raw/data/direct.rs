@@ -74,7 +74,7 @@ impl RawWindow {
     /// Makes no progress, which would run code that wants the stripes it has.
     #[cold]
     fn wait_for_stripes<'a>(&self, control: &'a Control, mask: Mask) -> Result<Held<'a>> {
-        let mut tries = 0u32;
+        let (mut tries, mut stall) = (0u32, ferry_btl::Stall::default());
         control.stripes().lock(mask, self.rank(), |holder| {
             tries = tries.saturating_add(1);
             match tries {
@@ -82,7 +82,11 @@ impl RawWindow {
                 ..64 => (0..8 << tries.min(3)).for_each(|_| std::hint::spin_loop()),
                 64..256 => std::thread::yield_now(),
                 _ if self.is_lost(holder) => return Err(Error::HolderLost { rank: holder }),
-                _ => std::thread::sleep(Duration::from_micros(tries.min(4000).into()) / 4),
+                _ => {
+                    let what = || format!("rank {} to finish an accumulate", self.peer(holder));
+                    stall.warn_if_due(self.engine(), what);
+                    std::thread::sleep(Duration::from_micros(tries.min(4000).into()) / 4)
+                }
             }
             Ok(())
         })

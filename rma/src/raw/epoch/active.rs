@@ -96,7 +96,9 @@ impl RawWindow {
             other.has_trailing_requests.store(is_trailing && via.is_bound(), Relaxed);
             settled = settled.and(self.settle(via, other));
         }
-        settled.and(self.wait_for(via, &[other.peer], || self.control.count(arrivals) >= count))
+        let what = || self.describe_fence(count);
+        settled
+            .and(self.wait_for(via, &[other.peer], what, || self.control.count(arrivals) >= count))
     }
 
     /// Waits for as much of an ended epoch's operations as the origin has to.
@@ -117,7 +119,10 @@ impl RawWindow {
             let (next, arrivals) =
                 ((self.rank() + (1 << round)) % self.size(), Counter::round(round));
             has_sent |= self.notify(via, self.target(next)?, Note::Add(arrivals, 1), false)?;
-            self.wait_for(via, self.group.members(), || self.control.count(arrivals) >= count)?;
+            let what = || self.describe_fence(count);
+            self.wait_for(via, self.group.members(), what, || {
+                self.control.count(arrivals) >= count
+            })?;
         }
         if has_sent && !via.is_bound() { via.flush(self.engine(), None) } else { Ok(()) }
     }
@@ -158,7 +163,8 @@ impl RawWindow {
         self.enter("start", mode::STARTED)?;
         for target in targets.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
             let mut has_posted = false;
-            let waited = self.wait_for(&mut via, &[target.peer], || {
+            let what = || "the post that start needs".into();
+            let waited = self.wait_for(&mut via, &[target.peer], what, || {
                 has_posted = has_posted || self.control.take_post(target.place);
                 has_posted
             });
@@ -201,7 +207,8 @@ impl RawWindow {
     pub fn wait(&self, mut via: Via<'_>) -> Result<()> {
         let (origins, completes) = self.exposure("wait")?;
         let is_over = || self.control.count(Counter::COMPLETES) >= completes;
-        let waited = self.wait_for(&mut via, &origins, is_over);
+        let what = || "the origins of a posted window to complete".into();
+        let waited = self.wait_for(&mut via, &origins, what, is_over);
         self.epoch.exposure.lock().origins = None;
         waited
     }
@@ -212,10 +219,12 @@ impl RawWindow {
         let is_over = || self.control.count(Counter::COMPLETES) >= completes;
         if !is_over() {
             via.with(self.engine(), |context| match context.progress() {
-                Err(ferry_btl::Error::PeerLost { rank, .. }) if !origins.contains(&rank) => Ok(0),
+                Err(ferry_btl::Error::PeerLost { .. }) => Ok(0),
                 progressed => Ok(progressed?),
             })?;
         }
-        if is_over() { self.wait(via).map(|()| true) } else { Ok(false) }
+        let is_lost = |&origin: &Rank| self.engine().check_peer(origin).is_err();
+        let is_hopeless = || self.engine().has_lost_peers() && origins.iter().any(is_lost);
+        if is_over() || is_hopeless() { self.wait(via).map(|()| true) } else { Ok(false) }
     }
 }

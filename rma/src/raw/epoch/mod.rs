@@ -5,6 +5,7 @@ mod flush;
 mod lazy;
 mod notify;
 mod passive;
+pub(super) mod stalls;
 
 pub use active::Assertions;
 pub(super) use lazy::{Carried, Deferred, Verdict};

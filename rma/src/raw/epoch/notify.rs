@@ -97,6 +97,7 @@ impl RawWindow {
         &self,
         via: &mut Via<'_>,
         ranks: &[Rank],
+        what: impl Fn() -> String,
         mut done: impl FnMut() -> bool,
     ) -> Result<()> {
         // Where nothing but a store can end the wait, a round of progress only delays seeing it.
@@ -108,7 +109,7 @@ impl RawWindow {
             std::hint::spin_loop();
         }
         lazy::take_pending(via, self.engine())?;
-        via.with(self.engine(), |context| Ok(context.wait_for(ranks, done)?))
+        via.with(self.engine(), |context| Ok(context.wait_for_named(ranks, what, done)?))
     }
 
     /// Adds to one of the [`SIGNALS`] counters of `rank`, inside an epoch. Whoever sees the sum
@@ -133,7 +134,10 @@ impl RawWindow {
     /// Waits until a signal of this rank is at least `value`, and returns it.
     pub fn wait_signal(&self, mut via: Via<'_>, signal: usize, value: u64) -> Result<u64> {
         let counter = counter_of(signal)?;
-        self.wait_for(&mut via, self.group.members(), || self.control.count(counter) >= value)?;
+        let what = || format!("signal {signal} of a window to reach {value}");
+        self.wait_for(&mut via, self.group.members(), what, || {
+            self.control.count(counter) >= value
+        })?;
         Ok(self.control.count(counter))
     }
 }

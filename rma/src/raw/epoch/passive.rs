@@ -1,12 +1,12 @@
 //! Epochs in which the target takes no part: locks.
 
 use super::notify::Note;
-use super::{Assertions, lazy, mode, stage, wrong_epoch};
+use super::{Assertions, lazy, mode, stage, stalls, wrong_epoch};
 use crate::control::{Control, Locker};
 use crate::raw::RawWindow;
 use crate::raw::target::Target;
 use crate::{Error, Result, Via};
-use ferry_btl::Context;
+use ferry_btl::{Context, Stall};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
 use std::time::{Duration, Instant};
@@ -100,6 +100,7 @@ impl RawWindow {
         locker: &mut Locker,
     ) -> Result<()> {
         let (since, mut needed, mut is_locked) = (Instant::now(), vec![target.peer], false);
+        let mut stall = Stall::default();
         loop {
             // A queue that advances starts a new wait, which does not sleep yet.
             let (begun, next) = (Instant::now(), control.next_ticket());
@@ -112,8 +113,13 @@ impl RawWindow {
                 return Ok(());
             }
             if waited.is_ok() && begun.elapsed() < patience {
+                stall = Stall::default();
                 continue;
             }
+            let members = self.group.members();
+            stall.warn_if_due(self.engine(), || {
+                stalls::lock(members, target.place, control, locker)
+            });
             if let Some(rank) = control.lost_holder(locker, |place| self.is_lost(place)) {
                 return Err(Error::HolderLost { rank });
             }

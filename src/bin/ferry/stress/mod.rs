@@ -3,10 +3,13 @@
 
 mod engine;
 mod loss;
+mod summary;
 mod windows;
 mod worker;
 
+use std::fmt::Display;
 use std::hash::BuildHasher;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -15,11 +18,13 @@ use clap::value_parser;
 use ferry::{Config, Context, EngineOptions, Job, modex};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::{ConfigArg, Result, run, text};
-use worker::{Kind, Shared, Stop};
+use crate::{ConfigArg, Result, run};
+use summary::Footprint;
+use worker::Shared;
 
-/// Nothing has finished for this long, on a machine that may be overloaded.
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// Nothing has finished for this long, on a machine that may be overloaded. By then the waits
+/// have logged what they are for.
+const STUCK_AFTER: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +47,7 @@ pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
 
-    /// Kill the last rank at a random moment, and check what the others see
+    /// Kill one rank at a random moment, and check what the others see
     #[arg(long)]
     kill: bool,
 }
@@ -58,8 +63,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             ..Default::default()
         });
     }
-    if args.kill && loss::is_victims_parent() {
-        return loss::run_victim();
+    if args.kill && loss::is_parent() {
+        return loss::run_child();
     }
     be_a_rank(args, config)
 }
@@ -87,36 +92,49 @@ fn stress(args: &Args, job: &Job, context: &mut Context, seed: u64) -> Result<()
         args.kill.then(|| loss::Death::plan(job, context, seed, args.seconds)).transpose()?;
     // With a death ahead, only that ends the run.
     let end = (!args.kill).then(|| Instant::now() + args.seconds);
-    let (stops, early_peak) = std::thread::scope(|scope| {
+    let footprint = std::thread::scope(|scope| {
+        let (shared, death) = (&shared, death.as_ref());
+        let work = move |thread, group| {
+            let run = AssertUnwindSafe(|| worker::run(shared, thread, &group, end));
+            match catch_unwind(run) {
+                Ok(Err(stop)) if !death.is_some_and(|death| death.explains(&stop)) => {
+                    give_up(shared, stop)
+                }
+                Ok(_) => {}
+                Err(_) => give_up(shared, "a thread panicked"),
+            }
+        };
         let groups = (0..shared.threads).map(|thread| (thread, job.world().duplicate()));
-        let (shared, spawn) = (&shared, |work| scope.spawn(work));
-        let threads: Vec<_> = groups
-            .map(|(thread, group)| spawn(move || worker::run(shared, thread, &group, end)))
-            .collect();
-        let early_peak =
-            watch(args, shared, death.as_ref(), || threads.iter().all(|it| it.is_finished()));
-        let panicked = |_| Err(Stop::Mismatch("a thread panicked".into()));
-        (
-            Vec::from_iter(threads.into_iter().map(|it| it.join().unwrap_or_else(panicked))),
-            early_peak,
-        )
+        let threads =
+            Vec::from_iter(groups.map(|(thread, group)| scope.spawn(move || work(thread, group))));
+        watch(args, shared, death, || threads.iter().all(|it| it.is_finished()))
     });
-    if let Some(death) = death {
-        return death.check(&shared, context, stops);
-    }
-    stops.into_iter().collect::<Result<(), Stop>>()?;
-    engine::check_totals(&shared, context)?;
-    summarise(&shared, context, early_peak)
+    let Some(death) = death else {
+        engine::check_totals(&shared, context)?;
+        return summary::print(&shared, job.world(), context, Some(footprint));
+    };
+    let survivors = death.check(&shared, context)?;
+    shared.exposed.check_messages()?;
+    summary::print(&shared, &survivors, context, None)?;
+    // As in `finalize`: after the first nothing is needed of anybody, so one may have left.
+    let _ = survivors.barrier(context).and_then(|()| survivors.barrier(context));
+    Ok(())
 }
 
-/// Shows progress until the threads end. Returns the peak memory after a quarter of the time.
+/// The other threads may be waiting for the one that has failed, so they cannot be joined.
+fn give_up(shared: &Shared<'_>, why: impl Display) -> ! {
+    eprintln!("ferry: rank {}: {why}; the seed is {}", shared.job.rank(), shared.seed);
+    shared.job.abort(1)
+}
+
+/// Shows progress until the threads end.
 fn watch(
     args: &Args,
     shared: &Shared<'_>,
     death: Option<&loss::Death>,
     have_ended: impl Fn() -> bool,
-) -> u64 {
-    let is_shown = shared.job.rank() == 0 && !args.kill;
+) -> Footprint {
+    let is_shown = shared.job.rank() == 0;
     // A launcher's pipe is between standard error and the terminal.
     let terminal =
         std::fs::File::options().read(true).write(true).open("/dev/tty").ok().filter(|_| is_shown);
@@ -129,52 +147,24 @@ fn watch(
         ProgressStyle::with_template("{wide_bar} {eta} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar()),
     );
-    let (start, mut last, mut early_peak) = (Instant::now(), (0, Instant::now()), 0);
+    let (start, mut last) = (Instant::now(), (0, Instant::now()));
+    let mut footprint = Footprint::default();
     while !have_ended() {
         let done = shared.counts.iter().map(|count| count.load(Relaxed)).sum();
         if done != last.0 {
             last = (done, Instant::now());
         }
-        if start.elapsed() <= args.seconds / 4 {
-            early_peak = peak_memory();
+        footprint.note(start.elapsed().div_duration_f64(args.seconds));
+        if last.1.elapsed() > STUCK_AFTER {
+            give_up(shared, format_args!("no operation has ended for {STUCK_AFTER:?}"));
         }
-        if last.1.elapsed() > STUCK_AFTER || death.is_some_and(loss::Death::is_overdue) {
-            // The threads cannot be joined.
-            eprintln!(
-                "ferry: rank {}: a thread is stuck; the seed is {}",
-                shared.job.rank(),
-                shared.seed
-            );
-            std::process::exit(1);
+        if death.is_some_and(loss::Death::is_overdue) {
+            give_up(shared, "a thread has not noticed the death in time");
         }
         bar.set_position(start.elapsed().as_millis() as u64);
         bar.set_message(format!("{done} operations on rank 0"));
         std::thread::sleep(Duration::from_millis(20));
     }
     bar.finish_and_clear();
-    early_peak
-}
-
-fn peak_memory() -> u64 {
-    use nix::sys::resource::{UsageWho, getrusage};
-    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() as u64 * 1024)
-}
-
-fn summarise(shared: &Shared<'_>, context: &mut Context, early_peak: u64) -> Result<()> {
-    let (world, mut peaks) = (shared.job.world(), [early_peak, peak_memory()]);
-    let mut counts = Vec::from_iter(shared.counts.iter().map(|count| count.load(Relaxed)));
-    world.allreduce(context, &mut counts, u64::wrapping_add)?;
-    world.allreduce(context, &mut peaks, u64::max)?;
-    if world.rank() == 0 {
-        println!(
-            "{} ranks of {} threads, seed {}: 0 errors",
-            world.size(),
-            shared.threads,
-            shared.seed
-        );
-        Kind::NAMES.iter().zip(counts).for_each(|(name, count)| println!("{count:>14} {name}"));
-        let [early, late] = peaks.map(|bytes| text::scaled(bytes as f64, &["B", "kB", "MB", "GB"]));
-        println!("the peak memory of a rank was {late}, and {early} after a quarter of the time");
-    }
-    Ok(())
+    footprint
 }

@@ -1,0 +1,276 @@
+//! A rank on this host dies.
+
+use super::{assert_lost, die, promised, survive};
+use crate::common::{Launch, Memory, Traffic};
+use ferry::window::raw::{Assertions, Part, RawWindow};
+use ferry::window::{self, Hints, Lock, Via, Window};
+use ferry::{AtomicOp, Completion, Context, Counter, Error, Group, Job, Port, Stage};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+type Wait = fn(&Job, &mut Context, &Group, Window<u64>) -> window::Result<()>;
+
+/// Each depends on rank 2.
+const WAITS: &[(&str, Wait)] = &[
+    ("barrier", |_, ctx, group, _| Ok(group.barrier(ctx)?)),
+    ("broadcast", |_, ctx, group, _| Ok(group.broadcast(ctx, 2, &mut [0u8])?)),
+    ("allgather", |_, ctx, group, _| Ok(group.allgather(ctx, &[1]).map(drop)?)),
+    ("allreduce", |_, ctx, group, _| Ok(group.allreduce(ctx, &mut [1u8], u8::max)?)),
+    ("quiesce", |job, ctx, _, _| Ok(job.quiesce(ctx)?)),
+    ("recv", |_, ctx, _, _| Ok(ctx.recv(9).map(drop)?)),
+    ("a new window", |_, ctx, group, _| Window::<u8>::allocate(ctx, group, 1).map(drop)),
+    ("free", |_, ctx, _, window| window.free(ctx).map(drop)),
+    ("fence", |_, ctx, _, window| window.fence(ctx, |_| Ok(()))),
+    ("start", |_, ctx, _, window| window.access(ctx, &[2], |_| Ok(()))),
+    ("wait", |_, ctx, _, window| window.expose(ctx, &[2], |_| Ok(()))),
+    ("signal", |_, ctx, _, window| window.wait_signal(ctx, 0, 1).map(drop)),
+];
+
+#[test]
+fn every_wait_that_depends_on_it_names_it_in_time() {
+    survive(Launch::new(3).keep_going(), &[0, 1], |job, ctx, _| {
+        let with_window = |&(name, wait)| {
+            let window = Window::allocate(&mut *ctx, job.world(), 1).unwrap();
+            (name, wait, job.context().unwrap(), job.world().duplicate(), window)
+        };
+        let waits: Vec<(&str, Wait, _, _, _)> = WAITS.iter().map(with_window).collect();
+        job.world().gather(ctx, 2, &[]).unwrap();
+        if job.rank() == 2 {
+            std::thread::sleep(Duration::from_millis(200));
+            die();
+        }
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            for (name, wait, mut ctx, group, window) in waits {
+                scope.spawn(move || {
+                    let error = wait(job, &mut ctx, &group, window).expect_err(name);
+                    let names_it =
+                        matches!(error, window::Error::Engine(Error::PeerLost { rank: 2, .. }));
+                    assert!(names_it, "{name}: {error}");
+                    assert!(start.elapsed() < promised(), "{name}: {:?}", start.elapsed());
+                });
+            }
+        });
+    });
+}
+
+#[test]
+fn testing_for_the_end_of_an_exposure_fails_like_waiting() {
+    survive(Launch::new(2).keep_going(), &[0], |job, ctx, _| {
+        let (part, hints) = (Part::allocate(8, 1), Hints::new(job.engine()));
+        let window = RawWindow::new(ctx.into(), job.world(), part, &hints).unwrap();
+        if job.rank() == 1 {
+            window.start(ctx.into(), &[0], Assertions::empty()).unwrap();
+            die();
+        }
+        window.post(ctx.into(), &[1], Assertions::empty()).unwrap();
+        assert_lost(ctx.wait_until(|| false), 1);
+        let tested = window.test(ctx.into());
+        assert!(matches!(tested, Err(window::Error::Engine(Error::PeerLost { rank: 1, .. }))));
+    });
+}
+
+#[test]
+fn a_dead_waiter_does_not_keep_its_place_in_the_queue_of_a_lock() {
+    survive(Launch::new(3).keep_going(), &[0, 1], |job, ctx, _| {
+        let window = Window::<u64>::allocate(&mut *ctx, job.world(), 1).unwrap();
+        let put = |ctx| window.lock(Via::Context(ctx), 0, Lock::Exclusive, |it| it.put(0, 0, &[7]));
+        if job.rank() == 0 {
+            let held = window.lock(&mut *ctx, 0, Lock::Exclusive, |epoch| {
+                epoch.with_context(|ctx| {
+                    ctx.send(2, 0, &[], &[])?;
+                    assert_lost(ctx.wait_for(&[2], || false), 2);
+                    Ok(())
+                })
+            });
+            held.unwrap();
+        } else if job.rank() == 2 {
+            ctx.recv(0).unwrap();
+            std::thread::spawn(|| (std::thread::sleep(Duration::from_millis(200)), die()));
+            panic!("it got the lock: {:?}", put(ctx));
+        } else {
+            assert_lost(ctx.wait_for(&[2], || false), 2);
+            put(ctx).unwrap();
+        }
+        super::part(job, ctx, &[0, 1]);
+    });
+}
+
+struct Counted(Vec<u8>, Arc<AtomicUsize>);
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsMut<[u8]> for Counted {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.1.fetch_add(1, Relaxed);
+    }
+}
+
+/// The victim is stopped first, so that all of them are under way when it dies.
+#[test]
+fn every_buffer_comes_back_once() {
+    use nix::sys::signal::{Signal, kill, raise};
+    survive(Launch::new(2).config("send_queue=inf").keep_going(), &[0], |job, ctx, set| {
+        let (_region, remotes) = Memory::Callers.share(job, ctx, 1 << 20);
+        let pids = super::pids(job, ctx);
+        if job.rank() == 1 {
+            ctx.recv(0).unwrap();
+            raise(Signal::SIGSTOP).unwrap();
+        }
+        ctx.send(1, 0, &[], &[]).unwrap();
+        super::wait_until_stopped(ctx, pids[1]);
+
+        let (drops, (tell, told)) = (Arc::new(AtomicUsize::new(0)), mpsc::channel());
+        let (buffer, done) = (|len| Counted(vec![1; len], drops.clone()), Completion::new());
+        let (sizes, mut transfers) = ([0, 8, 5000, 100_000, 1 << 20], Vec::new());
+        for (number, len) in sizes.into_iter().enumerate() {
+            let mut message = ctx.message(1, 0).count(Stage::Remote, &done);
+            for stage in [Stage::Local, Stage::Remote] {
+                let tell = tell.clone();
+                message = message.then(stage, move |_, it| tell.send((number, stage, it)).unwrap());
+            }
+            message.send_owned(buffer(len)).unwrap();
+        }
+        for len in [8, 20_000] {
+            transfers.push(ctx.put_async(&remotes[1], 0, buffer(len)));
+            transfers.push(ctx.get_async(&remotes[1], 0, buffer(len)));
+        }
+        drop(ctx.get_async(&remotes[1], 0, buffer(8)));
+        assert!(drops.load(Relaxed) < 10 && !done.is_done());
+        kill(pids[1], Signal::SIGKILL).unwrap();
+
+        assert_lost(ctx.wait(&done), 1);
+        for transfer in transfers {
+            // The kernel and a NIC need no help from a stopped process.
+            match transfer.wait(ctx).map(drop) {
+                Ok(()) if set.reaches_own_memory() => {}
+                outcome => assert_lost(outcome, 1),
+            }
+        }
+        assert_lost(ctx.progress(), 1);
+        assert_eq!(drops.load(Relaxed), 10);
+        let told = Vec::from_iter(told.try_iter());
+        for number in 0..sizes.len() {
+            let of =
+                |stage| Vec::from_iter(told.iter().filter(|it| (it.0, it.1) == (number, stage)));
+            assert_eq!((of(Stage::Local).len(), of(Stage::Remote).len()), (1, 1));
+            assert_lost(of(Stage::Remote)[0].2.clone(), 1);
+        }
+        job.engine().check_leaks().unwrap();
+    });
+}
+
+#[test]
+fn each_listener_is_told_once_though_nothing_waits_for_the_rank() {
+    survive(Launch::new(3).keep_going(), &[0, 1], |job, ctx, _| {
+        let (tell, told) = mpsc::channel();
+        let listen = |name: &'static str| {
+            let (tell, own) = (tell.clone(), job.rank());
+            job.engine().on_loss(move |ctx, rank, error| {
+                assert_lost::<()>(Err(error.clone()), rank);
+                ctx.send(own, 1, &[], name.as_bytes()).unwrap();
+                tell.send((name, rank)).unwrap();
+            })
+        };
+        let _early = listen("early");
+        drop(listen("dropped"));
+        job.world().gather(ctx, 2, &[]).unwrap();
+        if job.rank() == 2 {
+            die();
+        }
+        let start = Instant::now();
+        while ctx.progress().is_ok() {
+            assert!(start.elapsed() < promised());
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        assert_eq!(Vec::from_iter(told.try_iter()), [("early", 2)]);
+        let _late = listen("late");
+        for name in ["early", "late"] {
+            assert_eq!(ctx.recv(1).unwrap().payload(), name.as_bytes());
+        }
+        assert_lost(job.context().unwrap().progress(), 2);
+        assert_eq!(Vec::from_iter(told.try_iter()), [("late", 2)]);
+    });
+}
+
+#[test]
+fn an_orderly_end_is_no_loss() {
+    Launch::new(3).run_bare(|set| {
+        let job = Job::init(&set.config).unwrap();
+        let _listener = job.engine().on_loss(|_, _, _| std::process::abort());
+        let ctx = job.context().unwrap();
+        job.finalize(ctx).unwrap();
+    });
+}
+
+#[test]
+fn a_third_rank_is_answered_after_a_flood_has_ended_in_death() {
+    for rings in ["rings=on", "rings=off"] {
+        survive(Launch::new(3).config(rings).keep_going(), &[0, 1], |job, ctx, set| {
+            let (_region, remotes) = Memory::Callers.share(job, ctx, 8);
+            let flood = Arc::new(AtomicUsize::new(0));
+            let count = flood.clone();
+            job.engine().on(0, move |_, _| _ = count.fetch_add(1, Relaxed)).unwrap();
+            job.world().gather(ctx, 2, &[]).unwrap();
+            if job.rank() == 2 {
+                for number in 0.. {
+                    ctx.send(0, 0, &[], &[7; 4000]).unwrap();
+                    if number == 100 {
+                        std::thread::spawn(|| {
+                            (std::thread::sleep(Duration::from_millis(9)), die())
+                        });
+                    }
+                }
+            }
+            assert_lost(ctx.wait_until(|| false), 2);
+            let (start, traffic) = (Instant::now(), Traffic::from_now(job.engine()));
+            if job.rank() == 1 {
+                ctx.send(0, 1, b"request", &[]).unwrap();
+                assert_eq!(ctx.recv(1).unwrap().header(), b"answer");
+            } else {
+                assert_eq!(ctx.recv(1).unwrap().header(), b"request");
+                ctx.send(1, 1, b"answer", &[]).unwrap();
+                assert!(flood.load(Relaxed) > 0);
+            }
+            assert!(start.elapsed() < promised());
+            traffic.assert_on(&[set.lane()], Counter::Messages);
+            assert_lost(ctx.send(2, 0, &[], &[]), 2);
+            assert_lost(ctx.fetch_atomic(&remotes[2], 0, AtomicOp::Add, 1u64), 2);
+        });
+    }
+}
+
+#[test]
+fn its_rings_make_room_for_those_of_others() {
+    survive(Launch::new(3).on(&["self,posix"]).keep_going(), &[0, 1], |job, ctx, _| {
+        let gets_a_ring = |sender: &mut Context| {
+            let (traffic, done) = (Traffic::from_now(job.engine()), Completion::new());
+            for _ in 0..50 {
+                sender.message(Port::new(0, 0), 0).count(Stage::Remote, &done).send(&[]).unwrap();
+                sender.wait(&done).unwrap();
+            }
+            traffic.total(Counter::Ring) > 0
+        };
+        job.engine().on(0, |_, _| ()).unwrap();
+        if job.rank() == 2 {
+            assert!((1..=16).all(|id| gets_a_ring(&mut job.engine().context_at(id).unwrap())));
+            die();
+        }
+        assert_lost(ctx.wait_until(|| false), 2);
+        super::part(job, ctx, &[0, 1]);
+        assert!(job.rank() == 0 || gets_a_ring(&mut job.context().unwrap()));
+        Group::new(job.engine(), &[0, 1], 1).unwrap().barrier(ctx).unwrap();
+    });
+}

@@ -1,0 +1,48 @@
+//! A living rank that cannot answer a new context, because it has no descriptor left.
+
+use super::assert_lost;
+use crate::common::{Launch, Memory};
+use ferry::{AtomicOp, Context, Job};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+use std::time::Duration;
+
+/// What a fresh context of rank 0 gets from rank 1, while that has no descriptors for `time`.
+fn ask(job: &Job, ctx: &mut Context, time: Duration) -> Option<ferry::Result<u64>> {
+    let (_region, remotes) = Memory::Callers.share(job, ctx, 8);
+    let (mut fresh, (soft, hard)) = (job.context().unwrap(), getrlimit(RLIMIT_NOFILE).unwrap());
+    if job.rank() == 0 {
+        ctx.recv(0).unwrap();
+        let outcome = fresh.fetch_atomic(&remotes[1], 0, AtomicOp::Add, 1u64);
+        let _ = ctx.send(1, 0, &[], &[]);
+        return Some(outcome);
+    }
+    // The link has to exist beforehand.
+    ctx.send(0, 1, &[], &[]).unwrap();
+    setrlimit(RLIMIT_NOFILE, 0, hard).unwrap();
+    ctx.send(0, 0, &[], &[]).unwrap();
+    std::thread::sleep(time);
+    setrlimit(RLIMIT_NOFILE, soft, hard).unwrap();
+    // It ends with rank 0's word, or with its leaving.
+    let _ = ctx.recv(0);
+    None
+}
+
+#[test]
+fn the_greeter_gives_up_and_names_the_rank() {
+    Launch::new(2).on(&["self,posix", "self,tcp"]).config("peer_timeout=1").run_bare(|set| {
+        let job = Job::init(&set.config).unwrap();
+        if let Some(outcome) = ask(&job, &mut job.context().unwrap(), Duration::from_secs(3)) {
+            let text = format!("{outcome:?}");
+            assert!(set.has("tcp") || text.contains("a greeting over posix for 1s"), "{text}");
+            assert_lost(outcome, 1);
+        }
+    });
+}
+
+#[test]
+fn it_is_answered_once_there_are_descriptors_again() {
+    Launch::new(2).on(&["self,posix"]).run(|job, ctx, _| {
+        ask(job, ctx, Duration::from_millis(500))
+            .inspect(|old| assert_eq!(old.clone().unwrap(), 0));
+    });
+}
