@@ -65,7 +65,8 @@ pub(super) fn tuning(transport: &str) -> Tuning {
         // It mostly serves the wire-up, and resends what finds no buffer.
         "ud_verbs" | "ud_mlx5" => &[(c"IB_RX_QUEUE_LEN", c"512")],
         // Connecting blocks. This gives up on a silent host after half a minute, and not two.
-        "tcp" => &[(c"SYN_CNT", c"4")],
+        // The low half is 4. UCX 1.13 stores the high half in TX_MAX_BUFS, whose default it is.
+        "tcp" if cfg!(target_endian = "little") => &[(c"SYN_CNT", c"18446744069414584324")],
         _ => &[],
     }
 }

@@ -28,6 +28,13 @@ const WAITS: &[(&str, Wait)] = &[
     ("signal", |_, ctx, _, window| window.wait_signal(ctx, 0, 1).map(drop)),
 ];
 
+fn die_after(time: Duration) {
+    std::thread::spawn(move || {
+        std::thread::sleep(time);
+        die()
+    });
+}
+
 #[test]
 fn every_wait_that_depends_on_it_names_it_in_time() {
     survive(Launch::new(3).keep_going(), &[0, 1], |job, ctx, _| {
@@ -88,7 +95,7 @@ fn a_dead_waiter_does_not_keep_its_place_in_the_queue_of_a_lock() {
             held.unwrap();
         } else if job.rank() == 2 {
             ctx.recv(0).unwrap();
-            std::thread::spawn(|| (std::thread::sleep(Duration::from_millis(200)), die()));
+            die_after(Duration::from_millis(200));
             panic!("it got the lock: {:?}", put(ctx));
         } else {
             assert_lost(ctx.wait_for(&[2], || false), 2);
@@ -228,9 +235,7 @@ fn a_third_rank_is_answered_after_a_flood_has_ended_in_death() {
                 for number in 0.. {
                     ctx.send(0, 0, &[], &[7; 4000]).unwrap();
                     if number == 100 {
-                        std::thread::spawn(|| {
-                            (std::thread::sleep(Duration::from_millis(9)), die())
-                        });
+                        die_after(Duration::from_millis(9));
                     }
                 }
             }
