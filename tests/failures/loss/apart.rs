@@ -25,6 +25,7 @@ fn a_rank_that_is_stopped_for_20_seconds_is_not_lost() {
         let _listener = job.engine().on_loss(|_, _, error| panic!("{error}"));
         let ((_region, remotes), pids) = (Memory::Callers.share(job, ctx, 8), pids(job, ctx));
         let (start, traffic) = (Instant::now(), Traffic::from_now(job.engine()));
+        job.world().gather(ctx, 0, &[]).unwrap();
         if job.rank() == 0 {
             kill(pids[1], Signal::SIGSTOP).unwrap();
             super::wait_until_stopped(ctx, pids[1]);

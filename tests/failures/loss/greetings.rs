@@ -33,6 +33,10 @@ fn the_greeter_gives_up_and_names_the_rank() {
         let job = Job::init(&set.config).unwrap();
         if let Some(outcome) = ask(&job, &mut job.context().unwrap(), Duration::from_secs(3)) {
             let text = format!("{outcome:?}");
+            // On tcp, a rank that cannot accept stops listening.
+            if set.has("tcp") && matches!(outcome, Err(ferry::Error::Unreachable { rank: 1, .. })) {
+                return;
+            }
             assert!(set.has("tcp") || text.contains("a greeting over posix for 1s"), "{text}");
             assert_lost(outcome, 1);
         }

@@ -1,6 +1,7 @@
 //! Making, watching and ending the endpoints of a worker.
 
 use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
+use crate::uct::library::take_logged_error;
 use crate::uct::status::{Failure, attempt};
 use crate::uct::{Domain, ring};
 use ferry_uct_sys as sys;
@@ -130,6 +131,15 @@ impl<R: Receiver> Worker<R> {
         let mut handle = null_mut();
         // SAFETY: the interface is open, and the padding covers whatever it reads.
         attempt(|| unsafe { sys::uct_ep_create(&params, &mut handle) })?;
+        // If the peer resets the connection at once and refuses the next, tcp only logs that, and
+        // returns an endpoint that it will free behind our back.
+        if let Some(cause) = take_logged_error() {
+            // SAFETY: it was just made, and destroying it cancels that.
+            unsafe { sys::uct_ep_destroy(handle) };
+            self.shared().broken.retain(|broken| broken.0 != handle);
+            return Err(Failure(cause));
+        }
+        let interface = &self.interfaces[id.0];
         let (limits, domain) = (interface.capabilities.messages, &interface.listener.domain);
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
         let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
