@@ -493,6 +493,11 @@ typedef struct ferry_group_t ferry_group_t;
 typedef struct ferry_job_t ferry_job_t;
 
 /**
+ * Keeps a callback of ferry_on_loss.
+ */
+typedef struct ferry_loss_listener_t ferry_loss_listener_t;
+
+/**
  * A message that has arrived.
  */
 typedef struct ferry_message_t ferry_message_t;
@@ -610,6 +615,14 @@ typedef struct ferry_port_t {
      */
     uint32_t context;
 } ferry_port_t;
+
+/**
+ * Runs with the rights of a handler. `context` and `cause` end with the call.
+ */
+typedef void (*ferry_loss_callback_t)(void *data,
+                                      const struct ferry_context_t *context,
+                                      size_t rank,
+                                      const char *cause);
 
 /**
  * Names a region to any rank. It is plain bytes: send it any way you like.
@@ -1063,6 +1076,27 @@ const void *ferry_message_header(const struct ferry_message_t *message, size_t *
  * NULL message gives NULL.
  */
 const void *ferry_message_payload(const struct ferry_message_t *message, size_t *length);
+
+/**
+ * Runs `callback` once for each peer that is lost, or was before, on the first context that makes
+ * progress or waits after the loss. An engine may have several. Ranks that leave through
+ * ferry_job_finalize are not lost.
+ */
+enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
+                                  ferry_loss_callback_t callback,
+                                  void *data,
+                                  struct ferry_loss_listener_t **listener);
+
+/**
+ * Removes the callback. A call that another thread has begun is not waited for.
+ */
+void ferry_loss_listener_free(struct ferry_loss_listener_t *listener);
+
+/**
+ * Fails with FERRY_ERROR_PEER_LOST if `rank` is lost. A rank on another host is watched from then
+ * on, even if nothing is sent to it.
+ */
+enum ferry_status_t ferry_check_peer(const struct ferry_engine_t *engine, size_t rank);
 
 /**
  * Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
