@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 /// Of a process or a thread.
 struct Status {
     state: u8,
+    flags: u64,
     /// Of CPU time, each usually 10 ms.
     ticks: u64,
     threads: u64,
@@ -25,7 +26,7 @@ impl Status {
         let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
         let state = fields.next()?.as_bytes()[0];
         let mut number = |skipped| fields.nth(skipped)?.parse::<u64>().ok();
-        Some(Self { state, ticks: number(10)? + number(0)?, threads: number(4)? })
+        Some(Self { state, flags: number(5)?, ticks: number(4)? + number(0)?, threads: number(4)? })
     }
 
     fn of_thread(pid: u32, id: u32) -> Option<Self> {
@@ -44,6 +45,12 @@ pub(crate) fn is_gone(pid: u32) -> bool {
         Some(status) => status.has_ended() && status.threads <= 1,
         None => !crate::os::process_exists(pid),
     }
+}
+
+/// Whether its main thread has begun to exit, and so has given up its memory or is about to.
+pub(crate) fn is_exiting(pid: u32) -> bool {
+    const PF_EXITING: u64 = 4;
+    Status::read(format_args!("{pid}")).is_some_and(|status| status.flags & PF_EXITING != 0)
 }
 
 /// By a signal or by a debugger.

@@ -160,9 +160,10 @@ impl Core {
                 }
             }
         }
-        self.engine.peers.look_after(&peer);
-        peer.check()?;
-        Err(self.engine.unreachable(peer.rank, &peer.record, report))
+        Err(self
+            .engine
+            .peers
+            .explain(&peer, self.engine.unreachable(peer.rank, &peer.record, report)))
     }
 
     fn greet_on(
@@ -201,6 +202,7 @@ impl Core {
         let Rail { lane, peers_lane } = rail;
         let action =
             format!("connect to rank {} by {}", peer.rank, self.engine.lanes[lane].label());
+        let other = peer.clone();
         let linked = if for_rdma {
             let endpoint = self.rdma_endpoint(lane, &address_of(&peer.record.lanes[peers_lane]));
             endpoint.map(|endpoint| {
@@ -212,7 +214,7 @@ impl Core {
         } else {
             self.greet_on(peer, rail)
         };
-        linked.map_err(|cause| Error::system(action, cause))
+        linked.map_err(|cause| self.engine.peers.explain(&other, Error::system(action, cause)))
     }
 
     fn find(&mut self, port: Port) -> Result<LinkId> {
@@ -316,7 +318,8 @@ impl Core {
     fn give_up(&mut self, id: LinkId, cause: &str) {
         let link = &self.links[id];
         let action = format!("connect to context {} of rank {}", link.context, link.peer.rank);
-        self.fail_link(id, Error::system(action, cause));
+        let error = self.engine.peers.explain(&link.peer, Error::system(action, cause));
+        self.fail_link(id, error);
     }
 
     fn finish_greeting(

@@ -117,15 +117,19 @@ impl Peers {
         }
     }
 
-    /// A process that is being killed loses its memory a moment before it ends.
+    /// A process that is being killed loses its memory and descriptors a while before it ends.
     pub(crate) fn look_after_failure(&self, peer: &Peer) {
-        for _ in 0..20 {
-            self.look_after(peer);
-            if peer.check().is_err() {
-                return;
-            }
-            std::thread::sleep(std::time::Duration::from_millis(10));
+        let is_exiting = peer.is_neighbour && procfs::is_exiting(peer.record.pid);
+        self.look_after(peer);
+        if is_exiting {
+            self.mark_lost(peer, "its process has ended");
         }
+    }
+
+    /// The peer's loss if that is why something failed, and else `error`.
+    pub(crate) fn explain(&self, peer: &Peer, error: Error) -> Error {
+        self.look_after_failure(peer);
+        peer.check().err().unwrap_or(error)
     }
 
     pub(crate) fn neighbours(&self) -> impl Iterator<Item = Arc<Peer>> {
