@@ -36,7 +36,7 @@ impl RemoteKey {
 
     /// Whether it names a payload that is offered to its receivers, who may only read it.
     pub(crate) fn is_offer(&self) -> bool {
-        self.generation & directory::OFFER != 0
+        !self.is_device() && self.generation & directory::OFFER != 0
     }
 }
 

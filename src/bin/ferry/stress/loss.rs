@@ -99,6 +99,8 @@ impl Death {
                 outcome => outcome?,
             }
         }
+        // It reports the loss too, unless a wait has.
+        context.progress().map(drop).or_else(|error| must_fail("progress", Err(error)))?;
         let told = self.told.lock().map_err(|_| "the loss callback panicked")?.clone();
         if told != [victim] {
             return Err(format!("the loss callback was told of {told:?}, not of {victim}").into());
