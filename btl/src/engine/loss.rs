@@ -55,9 +55,16 @@ impl Listeners {
         self.is_muted.store(true, Ordering::Relaxed);
     }
 
-    /// A call that is owed, given that this many peers are lost. The caller has to make it.
+    /// Whether a call is owed, given that this many peers are lost.
+    pub(crate) fn are_behind(&self, losses: usize) -> bool {
+        losses > 0
+            && !self.is_muted.load(Ordering::Relaxed)
+            && self.all.lock().iter().any(|(_, told)| *told < losses)
+    }
+
+    /// One of those, which the caller has to make.
     pub(crate) fn take_call(&self, losses: usize) -> Option<impl FnOnce(&mut Context) + use<>> {
-        if losses == 0 || self.is_muted.load(Ordering::Relaxed) {
+        if self.is_muted.load(Ordering::Relaxed) {
             return None;
         }
         let mut all = self.all.lock();

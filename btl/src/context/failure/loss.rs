@@ -33,16 +33,22 @@ impl Core {
         self.worker.forget_rings_from(peer.record.engine_id);
     }
 
-    /// Only for a context whose holder runs callbacks.
+    /// Several contexts may do this for one loss, since any of them may never be progressed again.
     pub(in crate::context) fn queue_loss_callbacks(&mut self) {
-        while let Some(call) = self.engine.listeners.take_call(self.losses_seen) {
-            self.sender.watches.due.push_back((Box::new(|context, _| call(context)), Ok(())));
+        if self.engine.listeners.are_behind(self.losses_seen) {
+            self.sender.watches.due.push_back((Box::new(|it, _| it.tell_listeners()), Ok(())));
             self.card.counters.sent.add(1);
         }
     }
 }
 
 impl Context {
+    fn tell_listeners(&mut self) {
+        while let Some(call) = self.engine().listeners.take_call(self.core.losses_seen) {
+            call(self);
+        }
+    }
+
     /// Ends what is under way toward lost peers, and tells the embedder's listeners.
     #[cold]
     pub(in crate::context) fn face_losses(&mut self) {
