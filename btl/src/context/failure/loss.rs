@@ -77,6 +77,7 @@ impl Context {
             if !peer.is_neighbour
                 && peer.check().is_ok()
                 && let Err(cause) = self.core.link(Port::service(rank))
+                && super::has_spare_descriptors()
             {
                 self.engine().peers.mark_lost(&peer, cause);
             }

@@ -22,6 +22,11 @@ pub(crate) const ROUNDS_EVERY: Duration = Duration::from_millis(400);
 /// A longer time between two looks may have been this process's own absence.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
+/// Else a connection that fails says nothing about its peer.
+fn has_spare_descriptors() -> bool {
+    crate::os::check_spare_descriptors(4).is_ok()
+}
+
 #[derive(Default)]
 pub(super) struct Lookout {
     last_look: Option<Instant>,
@@ -58,10 +63,10 @@ impl Core {
             self.engine.peers.look_for_deaths(self.engine.listeners.exist());
         }
         while let Some(peer) = self.engine.peers.next_to_watch() {
-            // Neither a peer that no lane leads to, nor our own lack of descriptors, is a loss.
+            // A peer that no lane leads to is not lost.
             if self.routes(peer.rank, &peer.record).is_ok()
                 && let Err(cause) = self.link(Port::service(peer.rank))
-                && crate::os::Event::new().is_ok()
+                && has_spare_descriptors()
             {
                 self.engine.peers.mark_lost(&peer, cause);
             }
