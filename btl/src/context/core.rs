@@ -75,10 +75,19 @@ impl Core {
                 worker.wire_up_over(interface, helper);
             }
             if let Some((interface, (slots, size))) = interface.zip(lane.shared_queue()) {
-                let failed =
-                    |cause| Error::system(format!("open {} for {name}", lane.label()), cause);
-                if !worker.find_shared_queue(interface, slots, size).map_err(failed)? {
-                    log::warn!("a sender's death could block {} in this UCX", lane.label());
+                match worker.find_shared_queue(interface, slots, size) {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        log::warn!("a sender's death could block {} in this UCX", lane.label())
+                    }
+                    Err(cause) if crate::os::check_spare_descriptors(2).is_err() => {
+                        return Err(Error::system(
+                            format!("open {} for {name}", lane.label()),
+                            cause,
+                        ));
+                    }
+                    // As with another namespace's /proc, where no peer can attach to it either.
+                    Err(cause) => log::info!("{} does not reach itself: {cause}", lane.label()),
                 }
             }
         }
