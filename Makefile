@@ -30,7 +30,7 @@ lint: rust
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 	$(MAKE) -C ompi check
-	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/shmem/compare tests/cluster/two-hosts fuzz/run .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts fuzz/run .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.
 install: rust

@@ -87,7 +87,7 @@ impl Buffer {
         self.reserve(0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, more: usize) {
         if self.end.saturating_add(more) > self.capacity() {
             self.lines = Self::enlarged(std::mem::take(&mut self.lines), self.end, more);
@@ -118,7 +118,7 @@ impl Buffer {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         // SAFETY: a slice is readable.
         unsafe { self.push_span(Span::of(bytes)) }
@@ -126,7 +126,7 @@ impl Buffer {
 
     /// # Safety
     /// The span is readable.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn push_span(&mut self, bytes: Span) {
         // SAFETY: the caller's promise; all of the new bytes are written.
         unsafe { bytes.copy_to(self.extend(bytes.len)) }
@@ -136,7 +136,7 @@ impl Buffer {
     ///
     /// # Safety
     /// The caller writes all of them, or truncates, before the buffer is read.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn extend(&mut self, len: usize) -> *mut u8 {
         self.reserve(len);
         let at = self.lines.as_mut_ptr().cast::<u8>().wrapping_add(self.end);
@@ -149,7 +149,10 @@ impl Buffer {
         // SAFETY: all of the new bytes are written before they are lent.
         unsafe {
             let at = self.extend(len);
-            at.write_bytes(0, len);
+            match len {
+                8 => at.cast::<u64>().write_unaligned(0),
+                _ => at.write_bytes(0, len),
+            }
             std::slice::from_raw_parts_mut(at, len)
         }
     }

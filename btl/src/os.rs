@@ -23,6 +23,28 @@ pub fn full_fence() {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
 }
 
+/// Keeps the CPU from starting later loads ahead of time.
+#[inline(always)]
+pub(crate) fn stop_speculation() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has it.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+}
+
+/// Starts fetching a cache line. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Starts taking a cache line from other cores, for a store that will follow. Any address will do.
 #[inline(always)]
 pub(crate) fn prefetch_for_store(address: usize) {
@@ -33,6 +55,24 @@ pub(crate) fn prefetch_for_store(address: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+/// A number that no other living thread has.
+#[inline(always)]
+pub(crate) fn this_thread() -> usize {
+    // In a shared library the address of a thread-local costs a call.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: by the ABI, the first word of a thread's control block is that block's address.
+    unsafe {
+        let block;
+        std::arch::asm!("mov {}, fs:[0]", out(reg) block, options(nostack, readonly, preserves_flags));
+        block
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        thread_local!(static PLACE: u8 = const { 0 });
+        PLACE.with(|place| std::ptr::from_ref(place) as usize)
+    }
 }
 
 fn timespec(time: Duration) -> libc::timespec {

@@ -163,9 +163,14 @@ pub(crate) mod status {
     pub(crate) const STALE: u32 = 1;
     pub(crate) const INVALID: u32 = 2;
     pub(crate) const PANICKED: u32 = 3;
+    /// The next bytes of a get, which goes on.
+    pub(crate) const PART: u32 = 4;
     /// Plus the service's code.
     pub(crate) const REFUSED: u32 = 256;
 }
+
+/// The most bytes that one request gets.
+pub(crate) const LONGEST_GET: usize = 1 << 20;
 
 /// What a frame of replies needs besides the body of one.
 pub(crate) const REPLY_OVERHEAD: usize = size_of::<u64>() + size_of::<Reply>();

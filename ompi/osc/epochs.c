@@ -8,7 +8,7 @@
 typedef ferry_status_t open_epoch_t(const ferry_window_t *, const ferry_context_t *, const size_t *,
                                     size_t, uint32_t);
 
-enum { PROGRESS_EVERY = 1024 };
+enum { PROGRESS_EVERY = 1024, FEW = 32 };
 
 static inline uint32_t assertions(int mode)
 {
@@ -32,23 +32,20 @@ static inline int keeping_host_alive(ompi_win_t *win, ferry_status_t status)
 
 static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, ompi_win_t *win)
 {
-    int count = ompi_group_size(group);
-    size_t *ranks = malloc((count + 1) * sizeof *ranks);
-    ferry_status_t status;
+    int count = ompi_group_size(group), rank = 0, code = MPI_ERR_GROUP;
+    size_t few[FEW], *ranks = count <= FEW ? few : malloc(count * sizeof *ranks);
 
     if (!ranks)
         return MPI_ERR_NO_MEM;
-    for (int member = 0, rank; member < count; member++) {
+    for (int member = 0; member < count && rank != MPI_UNDEFINED; member++) {
         ompi_group_translate_ranks(group, 1, &member, win->w_group, &rank);
-        if (rank == MPI_UNDEFINED) {
-            free(ranks);
-            return MPI_ERR_GROUP;
-        }
         ranks[member] = rank;
     }
-    status = open_epoch(window_of(win), NULL, ranks, count, assertions(mode));
-    free(ranks);
-    return outcome(win, status);
+    if (rank != MPI_UNDEFINED)
+        code = outcome(win, open_epoch(window_of(win), NULL, ranks, count, assertions(mode)));
+    if (ranks != few)
+        free(ranks);
+    return code;
 }
 
 static int fence(int mode, ompi_win_t *win)

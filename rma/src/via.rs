@@ -37,7 +37,7 @@ impl Via<'_> {
         matches!(self, Self::Bound)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<T>(
         &mut self,
         engine: &Engine,

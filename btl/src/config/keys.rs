@@ -95,8 +95,9 @@ keys! {
         "Bytes of buffers that each context makes when it opens.";
     pool_limit: usize = "16m", Size { min: 0 },
         "The most bytes of unused buffers that each context keeps.";
-    cma_threshold: usize = "4k", Size { min: 0 },
-        "Transfers from this size on use cma even while the target is polling.";
+    cma_threshold: Option<usize> = "auto", SizeOrAuto,
+        "Transfers from this size on use cma even while the target is polling. With `auto` that \
+         is 8k, unless the target does nothing but poll, and so can share the copying.";
     rings: bool = "on", Switch,
         "Give a busy pair of contexts on one host a ring of its own, of 273 KiB, in place of the \
          queue that all senders share.";

@@ -18,12 +18,12 @@ fn parse(text: &str) -> Config {
 fn values_reach_their_fields() {
     let config = parse("");
     assert_eq!((config.contexts, config.progress_thread, config.stats), (None, true, false));
-    assert_eq!((config.send_queue, config.cma_threshold), (1 << 20, 4096));
+    assert_eq!((config.send_queue, config.cma_threshold), (1 << 20, None));
     assert_eq!(config.get("window_dir").unwrap(), "");
 
     let config = parse("contexts=1023; send_queue=inf; cma_threshold=1.5M; window_dir='/A b'");
     assert_eq!(config.contexts, Some(1023));
-    assert_eq!((config.send_queue, config.cma_threshold), (usize::MAX, 3 << 19));
+    assert_eq!((config.send_queue, config.cma_threshold), (usize::MAX, Some(3 << 19)));
     assert_eq!(config.window_dir, Path::new("/A b"));
     assert_eq!(config.get("Window-Dir").unwrap(), "/A b");
     assert_eq!(config.get("window"), None);
@@ -45,7 +45,7 @@ fn spellings_read_as_the_clean_form() {
         ("transports=any,^a", "transports=^a"),
         ("transports=^b,a,any", "transports=a,^b,any"),
         ("devices=br-1,^MLX5_0:1", "devices=br-1,^mlx5_0:1"),
-        ("send_queue=8\u{a0}KiB; cma_threshold=0k", "send_queue=8k; cma_threshold=0"),
+        ("send_queue=8\u{a0}KiB; pool_limit=0k", "send_queue=8k; pool_limit=0"),
         ("send_queue=.0001k; cma_threshold=1.5M", "send_queue=1; cma_threshold=1536k"),
         ("send_queue=1024TB", "send_queue=1024t"),
         ("accumulate_ordering=WAW, rar", "accumulate_ordering=rar,waw"),
@@ -282,7 +282,7 @@ proptest! {
 
     #[test]
     fn sizes_round_trip(bits: usize, shift in 0..usize::BITS) {
-        let clean = parse(&format!("cma_threshold={}", bits << shift)).to_string();
-        prop_assert_eq!(parse(&clean).cma_threshold, bits << shift);
+        let clean = parse(&format!("pool_limit={}", bits << shift)).to_string();
+        prop_assert_eq!(parse(&clean).pool_limit, bits << shift);
     }
 }

@@ -2,6 +2,7 @@
 
 use super::counters::Counters;
 use crate::bytes::Buffer;
+use crate::os::this_thread;
 use crate::{Engine, uct};
 use crossbeam_queue::ArrayQueue;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -27,12 +28,6 @@ pub(crate) struct Card {
     pub(super) returned: ArrayQueue<Buffer>,
     pub(super) loans_ended: AtomicU64,
     pub(crate) counters: Counters,
-}
-
-#[inline]
-fn this_thread() -> usize {
-    thread_local!(static PLACE: u8 = const { 0 });
-    PLACE.with(|place| std::ptr::from_ref(place) as usize)
 }
 
 impl Card {

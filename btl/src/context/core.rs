@@ -139,7 +139,7 @@ impl Core {
     }
 
     /// Whether something started here needs more progress, or a flush.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_work(&mut self) -> bool {
         !self.sending.is_empty()
             || !self.unflushed.is_empty()

@@ -223,6 +223,33 @@ impl Core {
     }
 
     #[inline]
+    pub(crate) fn has_ring(&self, id: LinkId) -> bool {
+        self.links[id].endpoint.is_some_and(|endpoint| self.worker.has_ring(endpoint))
+    }
+
+    /// As [`Self::send_now`], for any frame that a ring takes. False too if there is no ring.
+    ///
+    /// # Safety
+    /// Both pieces are readable.
+    #[inline(always)]
+    pub(crate) unsafe fn send_by_ring(
+        &mut self,
+        id: LinkId,
+        word: Word,
+        head: Span,
+        tail: Span,
+    ) -> bool {
+        let link = &self.links[id];
+        let Some(endpoint) = link.direct.filter(|&endpoint| self.worker.has_ring(endpoint) && !crate::fork::is_child()) else {
+            return false;
+        };
+        let (lane, word) = (link.lane, word.0 | link.stamp_for(word));
+        // SAFETY: the caller's promise.
+        let sent = unsafe { self.worker.send(endpoint, word, head, tail) };
+        sent.map(|path| self.count_frame(lane, path)).is_ok()
+    }
+
+    #[inline]
     fn count_frame(&self, lane: usize, path: Path) {
         let counter = match path {
             Path::Short => Counter::Short,
@@ -262,7 +289,7 @@ impl Core {
         unsafe { self.send_frame(id, Frame::owned(word, head)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mark_sending(&mut self, id: LinkId) {
         if !std::mem::replace(&mut self.links[id].in_sending, true) {
             self.sending.push(id);
@@ -323,7 +350,7 @@ impl Core {
         let link = &mut self.links[id];
         let frame = &mut link.queue[0];
         let (word, head, tail) = (frame.word.0 | stamp, Span::of(frame.head.bytes()), frame.tail);
-        let path = if head.len + tail.len <= link.copy_limit {
+        let path = if head.len + tail.len <= link.copy_limit || self.worker.has_ring(endpoint) {
             // SAFETY: the head is ours, and whoever queued the frame vouched for the tail.
             unsafe { self.worker.send(endpoint, word, head, tail)? }
         } else {

@@ -8,6 +8,7 @@ mod counters;
 mod event_loop;
 mod failure;
 mod link;
+mod lock;
 mod pool;
 mod progress;
 mod receiver;
@@ -23,13 +24,14 @@ pub use counters::{Counter, LaneStats};
 pub use failure::Stall;
 pub(crate) use failure::{ROUNDS_EVERY, Subject};
 pub(crate) use link::{Frame, LinkId};
+pub(crate) use lock::Locked;
 pub(crate) use pool::Loan;
 pub use pool::PoolStats;
 pub use shared::{SharedContext, Turn};
 pub(crate) use wait::Needs;
 
+use crate::engine::Slot;
 use crate::{Engine, MAX_CONTEXTS, Port};
-use parking_lot::{ArcMutexGuard, RawMutex};
 
 /// The id of the service context.
 pub(crate) const SERVICE: usize = MAX_CONTEXTS;
@@ -39,7 +41,7 @@ pub(crate) const SERVICE: usize = MAX_CONTEXTS;
 /// Messages sent to a context are handled, and what was started on it advances, while its holder
 /// calls [`progress`](Self::progress) or anything that waits.
 pub struct Context {
-    pub(crate) core: ArcMutexGuard<RawMutex, Core>,
+    pub(crate) core: Locked,
     hold: Hold,
 }
 
@@ -54,8 +56,8 @@ pub(crate) enum Hold {
 }
 
 impl Context {
-    #[inline]
-    pub(crate) fn new(core: ArcMutexGuard<RawMutex, Core>, hold: Hold) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(core: Locked, hold: Hold) -> Self {
         if hold != Hold::Private {
             core.card.set_held_here(true);
         }
@@ -93,8 +95,20 @@ impl Context {
         }
     }
 
+    /// As dropping it.
+    #[inline(always)]
+    fn into_slot(mut self) -> Option<Slot> {
+        if self.hold == Hold::Private {
+            return None;
+        }
+        self.leave();
+        let this = std::mem::ManuallyDrop::new(self);
+        // SAFETY: the field is moved out of a value that is never dropped.
+        Some(unsafe { std::ptr::read(&this.core) }.unlock())
+    }
+
     /// What must precede letting go of the lock.
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self) {
         if crate::fork::is_child() {
             return;

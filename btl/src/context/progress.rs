@@ -1,7 +1,7 @@
 //! One round of progress.
 
 use super::{Context, Core, Hold, SERVICE};
-use crate::wire::{Control, Kind, Word};
+use crate::wire::{Control, Kind};
 use crate::{Error, Port, Result};
 use std::time::{Duration, Instant};
 
@@ -11,8 +11,23 @@ pub(super) const ROUND: u32 = 16;
 const SERVE_EVERY: u32 = 8 * ROUND;
 /// After a request, this many rounds all poll it.
 const EAGER_ROUNDS: u32 = 1 << 12;
+/// Requests that come within this many rounds of each other are a conversation.
+const ON_THE_HEELS: u32 = 32;
+/// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
+const LINGER: usize = 32;
 const HOUSEKEEP_EVERY: u32 = 64 * ROUND;
 const NUDGE_EVERY: Duration = Duration::from_millis(1);
+
+/// Who makes a round of progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    /// By a call that may be all that its loop does.
+    Embedder,
+    /// Which may be over after any request.
+    Wait,
+    /// It is about to sleep or leave, so the progress thread is still needed.
+    Dozing,
+}
 
 #[derive(Default)]
 pub(crate) struct Pace {
@@ -64,11 +79,13 @@ impl Core {
     /// Does what the first tier of handlers had to leave.
     #[inline(never)]
     pub(super) fn attend(&mut self) -> usize {
-        let arrivals = self.worker.receiver();
-        let mut events = arrivals.retry_parked();
-        arrivals.needs_attention = arrivals.server.has_parked();
-        while let Some((id, replies)) = self.worker.receiver().server.take_replies() {
-            self.send_owned(id, Word::new(Kind::Replies), replies);
+        self.worker.receiver().needs_attention = false;
+        self.send_replies();
+        let mut events = 0;
+        if self.worker.receiver().server.has_parked() {
+            events += self.send_long_replies() + self.worker.receiver().retry_parked();
+            self.send_replies();
+            self.worker.receiver().needs_attention |= self.worker.receiver().server.has_parked();
         }
         while let Some((word, bytes)) = self.worker.receiver().handshakes.pop_front() {
             let outcome = match word.kind() {
@@ -120,11 +137,38 @@ impl Core {
 
     /// Serves peers unless another thread is at it.
     #[inline]
-    fn try_serving(&mut self) -> usize {
-        let events = self.service.as_ref().and_then(|slot| Some(slot.try_lock()?.serve()));
-        let events = events.unwrap_or(0);
+    fn try_serving(&mut self, caller: Caller) -> usize {
+        let mut events = 0;
+        if let Some(mut service) = self.service.as_ref().and_then(|slot| slot.try_lock()) {
+            if caller != Caller::Dozing {
+                self.engine.regions.control.beat();
+            }
+            events = service.serve();
+            let is_conversation =
+                events > 0 && self.pace.eager_rounds > EAGER_ROUNDS - ON_THE_HEELS;
+            if is_conversation && caller == Caller::Embedder && !service.pace.polls_network {
+                events += service.linger();
+            }
+        }
         self.pace.eager_rounds =
             if events > 0 { EAGER_ROUNDS } else { self.pace.eager_rounds.saturating_sub(1) };
+        events
+    }
+
+    /// The way through the embedder's loop and back takes as long as a request's trip.
+    #[inline(never)]
+    fn linger(&mut self) -> usize {
+        let (mut events, mut idle) = (0, 0);
+        while events < LINGER && idle < LINGER {
+            self.engine.regions.control.beat();
+            self.worker.await_answer();
+            let more = self.turn();
+            (events, idle) = (events + more, if more > 0 { 0 } else { idle + 1 });
+        }
+        if events > 0 {
+            self.engine.sleepers.wake(SERVICE);
+            events += self.serve();
+        }
         events
     }
 
@@ -181,7 +225,7 @@ impl Context {
     /// The rest of [`Self::progress`]. It handles only the messages that have come already.
     #[inline]
     pub(crate) fn progress_after_turn(&mut self, events: usize) -> Result<usize> {
-        let events = self.finish_round(events, ROUND, true);
+        let events = self.finish_round(events, ROUND, Caller::Embedder);
         self.take_fault()?;
         if self.core.losses_reported < self.engine().peers.losses() {
             self.report_loss()?;
@@ -212,11 +256,11 @@ impl Context {
     #[inline(always)]
     pub(super) fn poll_weighing(&mut self, weight: u32, claim: bool) -> usize {
         let events = self.core.turn();
-        self.finish_round(events, weight, claim)
+        self.finish_round(events, weight, if claim { Caller::Wait } else { Caller::Dozing })
     }
 
     #[inline(always)]
-    fn finish_round(&mut self, mut events: usize, weight: u32, claim: bool) -> usize {
+    fn finish_round(&mut self, mut events: usize, weight: u32, caller: Caller) -> usize {
         if crate::fork::is_child() {
             return 0;
         }
@@ -231,7 +275,7 @@ impl Context {
             core.engine.sleepers.wake(core.card.id);
         }
         if core.pace.eager_rounds > 0 || core.pace.has_passed(SERVE_EVERY, weight) {
-            events += core.serve_and_tidy(weight, claim);
+            events += core.serve_and_tidy(weight, caller);
         }
         events
     }
@@ -248,11 +292,11 @@ impl Context {
 
 impl Core {
     #[inline(never)]
-    fn serve_and_tidy(&mut self, weight: u32, claim: bool) -> usize {
-        if claim {
+    fn serve_and_tidy(&mut self, weight: u32, caller: Caller) -> usize {
+        if caller != Caller::Dozing {
             self.engine.note_polling();
         }
-        let mut events = self.try_serving();
+        let mut events = self.try_serving(caller);
         if !self.engine.config.progress_thread {
             // Nobody else would, however seldom the embedder calls.
             self.pace.eager_rounds = EAGER_ROUNDS;

@@ -52,7 +52,7 @@ impl Arrivals {
         self.server.retry(&self.engine.regions, &mut self.buffers)
     }
 
-    #[inline]
+    #[inline(always)]
     fn accept(&mut self, frame: &[u8]) -> Result<(), Malformed> {
         let (word, bytes) = frame.split_first_chunk().ok_or(Malformed)?;
         let word = Word(u64::from_ne_bytes(*word));
@@ -81,7 +81,7 @@ impl Arrivals {
 impl Receiver for Arrivals {
     type Sending = Sending;
 
-    #[inline]
+    #[inline(always)]
     fn frame(&mut self, bytes: &[u8]) {
         if self.accept(bytes).is_err() {
             Malformed.report();

@@ -1,9 +1,9 @@
 //! Contexts that the engine owns, and on which threads take turns.
 
-use super::{Card, Completion, Context, Hold};
+use super::{Card, Completion, Context, Hold, Locked};
 use crate::engine::Slot;
 use crate::{Engine, Error, Rank, Result};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
@@ -36,13 +36,13 @@ impl SharedContext {
         if self.card.is_held_here() {
             return Err(Error::ContextInUse { id: self.id() });
         }
-        Ok(Turn(Context::new(self.slot.lock_arc(), Hold::Turn), PhantomData))
+        Ok(Turn(Context::new(Locked::new(self.slot.clone()), Hold::Turn), PhantomData))
     }
 
     /// A turn, unless somebody has one.
     #[inline]
     pub fn try_lock(&self) -> Option<Turn<'_>> {
-        Some(Turn(Context::new(self.slot.try_lock_arc()?, Hold::Turn), PhantomData))
+        Some(Turn(Context::new(Locked::try_new(self.slot.clone())?, Hold::Turn), PhantomData))
     }
 }
 
@@ -78,36 +78,97 @@ impl std::fmt::Debug for SharedContext {
     }
 }
 
+/// A thread's hold on its bound context.
+struct Binding {
+    context: SharedContext,
+    /// The reference that the last turn has given back, for the next.
+    spare: Cell<Option<Slot>>,
+}
+
+impl Binding {
+    #[inline(always)]
+    fn slot(&self) -> Slot {
+        self.spare.take().unwrap_or_else(|| self.context.slot.clone())
+    }
+
+    #[inline(always)]
+    fn run<T>(&self, core: Locked, work: impl FnOnce(&mut Context) -> T) -> T {
+        let mut turn = Context::new(core, Hold::Turn);
+        let outcome = work(&mut turn);
+        // `work` may have swapped it for another.
+        self.spare.set(turn.into_slot().filter(|slot| Arc::ptr_eq(slot, &self.context.slot)));
+        outcome
+    }
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        LAST.set(std::ptr::null());
+    }
+}
+
 thread_local! {
+    /// The one of `BOUND` that was used last, or null. Having no destructor, it is quicker to read.
+    static LAST: Cell<*const Binding> = const { Cell::new(std::ptr::null()) };
     /// One for each engine that this thread uses.
-    static BOUND: RefCell<Vec<Rc<SharedContext>>> = const { RefCell::new(Vec::new()) };
+    static BOUND: RefCell<Vec<Rc<Binding>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Engine {
     /// Takes a turn on the context that is bound to the calling thread. The first `contexts`
     /// threads each get their own, and later ones share. A thread's exit frees its context; what it
     /// left unfinished goes on, and [`Self::flush_shared`] still covers it.
-    #[inline]
+    #[inline(always)]
     pub fn with_bound<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Result<T> {
-        let ours = |bound: &&Rc<SharedContext>| bound.engine.id == self.id;
-        let bound = BOUND.try_with(|bound| bound.borrow().iter().find(ours).cloned());
-        let bound = match bound {
-            Ok(Some(bound)) => bound,
-            _ => self.bind_this_thread()?,
+        let binding = match self.last_binding() {
+            Some(binding) => binding,
+            None => self.find_binding()?,
         };
-        let mut turn = bound.lock()?;
-        Ok(work(&mut turn))
+        if binding.context.card.is_held_here() {
+            return Err(Error::ContextInUse { id: binding.context.id() });
+        }
+        Ok(binding.run(Locked::new(binding.slot()), work))
+    }
+
+    /// As [`Self::with_bound`], if this thread has just used its context and nobody has a turn on
+    /// it. With no error to carry, it is shorter.
+    #[inline(always)]
+    pub(crate) fn try_with_bound<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
+        let binding = self.last_binding()?;
+        Some(binding.run(Locked::try_new(binding.slot())?, work))
+    }
+
+    #[inline(always)]
+    fn last_binding(&self) -> Option<Rc<Binding>> {
+        let last = LAST.get();
+        // SAFETY: it is null, or from an `Rc` of this thread that has not been dropped.
+        unsafe {
+            (last.as_ref()?.context.engine == *self && !crate::fork::is_child()).then(|| {
+                Rc::increment_strong_count(last);
+                Rc::from_raw(last)
+            })
+        }
     }
 
     #[cold]
-    fn bind_this_thread(&self) -> Result<Rc<SharedContext>> {
-        let context = Rc::new(self.bind()?);
-        // A thread that is exiting keeps it for the one call.
-        let _ = BOUND.try_with(|bound| {
-            bound.borrow_mut().retain(|bound| !bound.engine.is_closed());
-            bound.borrow_mut().push(context.clone());
-        });
-        Ok(context)
+    fn find_binding(&self) -> Result<Rc<Binding>> {
+        crate::fork::check()?;
+        let ours = |bound: &&Rc<Binding>| bound.context.engine == *self;
+        let known = BOUND.try_with(|bound| bound.borrow().iter().find(ours).cloned());
+        let binding = match known {
+            Ok(Some(binding)) => binding,
+            _ => {
+                let binding = Rc::new(Binding { context: self.bind()?, spare: Cell::new(None) });
+                // A thread that is exiting keeps it for the one call.
+                let _ = BOUND.try_with(|bound| {
+                    bound.borrow_mut().retain(|bound| !bound.context.engine.is_closed());
+                    bound.borrow_mut().push(binding.clone());
+                });
+                binding
+            }
+        };
+        LAST.set(Rc::as_ptr(&binding));
+        Ok(binding)
     }
 
     /// Whether no shared or bound context has anything unfinished. Reads a word for each.
@@ -120,36 +181,56 @@ impl Engine {
     /// one rank or all. What they start meanwhile does not prolong it. The caller holds no turn.
     #[inline]
     pub fn flush_shared(&self, rank: Option<Rank>) -> Result<()> {
-        if !self.shared_are_idle() {
-            return self.flush_busy(rank, false);
-        }
-        crate::os::full_fence();
-        self.peers.check_for_loss(rank)
+        self.flush_cards(rank, false)
     }
 
     /// As [`Self::flush_shared`], for [`Context::flush_local`].
     #[inline]
     pub fn flush_shared_local(&self, rank: Option<Rank>) -> Result<()> {
-        if self.shared_are_idle() { Ok(()) } else { self.flush_busy(rank, true) }
+        self.flush_cards(rank, true)
     }
 
-    fn flush_busy(&self, rank: Option<Rank>, local: bool) -> Result<()> {
-        crate::fork::check()?;
-        let own = self.with_bound(|own| {
-            let alone =
-                self.contexts.user_cards().all(|card| card.id == own.id() || !card.has_work());
-            alone.then(|| own.flush_some(rank, local))
-        })?;
-        if let Some(outcome) = own {
-            return outcome;
+    #[inline(always)]
+    fn flush_cards(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        let (mut busy, mut last) = (0, 0);
+        for card in self.contexts.user_cards() {
+            if card.has_work() {
+                (busy, last) = (busy + 1, card.id);
+            }
         }
+        match busy {
+            0 if local => Ok(()),
+            0 => {
+                crate::os::full_fence();
+                self.peers.check_for_loss(rank)
+            }
+            1 => self.flush_one(last, rank, local),
+            _ => self.flush_several(rank, local),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_one(&self, id: usize, rank: Option<Rank>, local: bool) -> Result<()> {
+        match self.last_binding().filter(|binding| binding.context.id() == id) {
+            Some(own) if !own.context.card.is_held_here() => own.run(
+                Locked::new(own.slot()),
+                #[inline(always)]
+                |own| own.flush_some(rank, local),
+            ),
+            _ => self.flush_several(rank, local),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_several(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        crate::fork::check()?;
         let completion = Completion::new();
         for card in self.contexts.user_cards() {
             // It may be passing into private hands, which flush it first.
             while card.has_work() {
                 let slot = self.contexts.engine_owned(card.id);
                 if let Some(core) =
-                    slot.and_then(|slot| slot.try_lock_arc_for(Duration::from_millis(1)))
+                    slot.and_then(|slot| Locked::within(slot, Duration::from_millis(1)))
                 {
                     Context::new(core, Hold::Visiting).core.mark_flush(rank, local, &completion);
                     break;

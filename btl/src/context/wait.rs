@@ -5,7 +5,6 @@ use super::progress::ROUND;
 use super::{Completion, Context, Hold};
 use crate::error::contain;
 use crate::{Rank, Result, os};
-use parking_lot::ArcMutexGuard;
 use std::time::{Duration, Instant};
 
 /// The weight of the rounds between two looks at the clock.
@@ -120,6 +119,9 @@ impl Context {
     ) -> Result<()> {
         if done(self) {
             return Ok(());
+        }
+        if self.core.pace.weight() == 1 {
+            self.core.worker.await_answer();
         }
         let mut clock = Clock::default();
         loop {
@@ -269,7 +271,7 @@ impl Context {
             return elsewhere();
         }
         self.leave();
-        let result = ArcMutexGuard::unlocked_fair(&mut self.core, elsewhere);
+        let result = self.core.unlocked(elsewhere);
         self.core.card.set_held_here(true);
         result
     }

@@ -1,6 +1,6 @@
 //! The engine's contexts. Each is opened on first use and then kept, since peers know its address.
 
-use crate::context::{Card, Core, Hold, SERVICE};
+use crate::context::{Card, Core, Hold, Locked, SERVICE};
 use crate::{Context, Engine, Error, MAX_CONTEXTS, Result, SharedContext, uct};
 use parking_lot::{Mutex, RwLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -130,7 +130,7 @@ impl Engine {
         entry.used = Use::Private;
         let slot = entry.slot.clone();
         drop(entries);
-        let mut context = Context::new(slot.lock_arc(), Hold::Private);
+        let mut context = Context::new(Locked::new(slot), Hold::Private);
         if context.core.card.has_work() {
             // From now on no other thread could flush it.
             context
@@ -228,7 +228,7 @@ impl Engine {
                 SERVICE => self.contexts.service(),
                 id => self.contexts.engine_owned(id),
             };
-            if let Some(core) = slot.and_then(|slot| slot.try_lock_arc()) {
+            if let Some(core) = slot.and_then(Locked::try_new) {
                 visit(&mut Context::new(core, Hold::Visiting));
             }
         }
@@ -271,7 +271,7 @@ impl Engine {
     pub(crate) fn idle_contexts_are_flushed(&self) -> bool {
         let cards = self.contexts.user_cards();
         cards.filter(|card| card.has_work() && !card.is_held_here()).all(|card| {
-            let core = self.contexts.engine_owned(card.id).and_then(|slot| slot.try_lock_arc());
+            let core = self.contexts.engine_owned(card.id).and_then(Locked::try_new);
             core.is_some_and(|core| {
                 let mut context = Context::new(core, Hold::Visiting);
                 context.core.forget_flushed();
@@ -310,7 +310,7 @@ impl Engine {
         let service = self.contexts.service.write().take();
         for slot in entries.into_iter().flatten().map(|entry| entry.slot).chain(service) {
             // Letting go of it is what closes it.
-            drop(slot.try_lock_arc().map(|core| Context::new(core, Hold::Visiting)));
+            drop(Locked::try_new(slot).map(|core| Context::new(core, Hold::Visiting)));
         }
     }
 }

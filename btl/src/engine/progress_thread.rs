@@ -3,7 +3,7 @@
 //! While some thread polls, this one stands by and looks once a tick. When polling has stalled, or
 //! a neighbour rings, it takes over and sleeps on the service context's descriptors.
 
-use crate::context::{Context, Hold, ROUNDS_EVERY, SERVICE};
+use crate::context::{Context, Hold, Locked, ROUNDS_EVERY, SERVICE};
 use crate::{Engine, Error, Result, os};
 use parking_lot::Mutex;
 use std::os::fd::RawFd;
@@ -101,7 +101,7 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
     let thread = &engine.thread;
     let relieved = || thread.polled.load(SeqCst) || thread.stopping.load(SeqCst);
     while !relieved() {
-        let Some(core) = engine.contexts.service().and_then(|slot| slot.try_lock_arc()) else {
+        let Some(core) = engine.contexts.service().and_then(Locked::try_new) else {
             return;
         };
         let mut service = Context::new(core, Hold::Visiting);

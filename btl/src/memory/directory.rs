@@ -13,7 +13,7 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
 
 pub(super) const SLOTS: usize = 2048;
@@ -32,6 +32,8 @@ struct Layout {
     next: UnsafeCell<MapKey>,
     /// Whether a thread of the owner is serving requests.
     polling: OwnLine<AtomicU32>,
+    /// Changes whenever such a thread has looked for requests.
+    pulse: OwnLine<AtomicU32>,
     /// The owner's progress thread sleeps on this.
     doorbell: OwnLine<AtomicU32>,
     /// Odd while the slot holds a region. Apart from the entries, whose pins change often.
@@ -166,6 +168,24 @@ impl Page {
         if self.is_polling() != polling {
             self.layout().polling.0.store(polling.into(), Relaxed);
         }
+    }
+
+    /// Called by whoever holds the service context.
+    #[inline]
+    pub(crate) fn beat(&self) {
+        let pulse = &self.layout().pulse.0;
+        pulse.store(pulse.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// Whether the owner looks for requests within the next microsecond, and so has a core to spare.
+    pub(crate) fn is_spinning(&self) -> bool {
+        if !self.is_polling() {
+            return false;
+        }
+        let pulse = &self.layout().pulse.0;
+        let (first, since) = (pulse.load(Relaxed), Instant::now());
+        while pulse.load(Relaxed) == first && since.elapsed() < Duration::from_micros(1) {}
+        pulse.load(Relaxed) != first
     }
 
     pub(crate) fn ring(&self) {

@@ -42,8 +42,15 @@ pub(super) struct Standing {
 }
 
 impl Standing {
+    #[inline(always)]
     pub(super) fn advance(&mut self, done: u64) {
         self.done = self.done.max(done);
+        if !self.marks.is_empty() {
+            self.end_marks();
+        }
+    }
+
+    fn end_marks(&mut self) {
         while self.marks.front().is_some_and(|mark| mark.0 <= self.done) {
             if let (Some((_, ticket)), Some(error)) = (self.marks.pop_front(), &self.error) {
                 ticket.fail(error.clone());
@@ -94,7 +101,7 @@ impl Awaited {
     }
 
     /// Returns the token.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn expect(
         &mut self,
         link: LinkId,
@@ -111,6 +118,7 @@ impl Awaited {
         index as u32 + 1
     }
 
+    #[inline(always)]
     fn take(&mut self, index: usize, link: LinkId) -> Option<Expected> {
         let expected = self.expected.get_mut(index)?.take_if(|expected| expected.link == link)?;
         self.free.push(index);
@@ -133,8 +141,11 @@ impl Awaited {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn reply(&mut self, link: LinkId, reply: Reply, body: &[u8]) -> Result<(), Malformed> {
+        if reply.status == status::PART {
+            return self.part(link, reply.token, body).ok_or(Malformed);
+        }
         let expected = match (reply.token as usize).checked_sub(1) {
             Some(index) => self.take(index, link).ok_or(Malformed)?,
             None => Expected { link, len: 0, answer: Answer::None, ticket: None },
@@ -154,6 +165,17 @@ impl Awaited {
         };
         outcome.unwrap_or_else(|error| standing.fail(expected.ticket, error));
         Ok(())
+    }
+
+    fn part(&mut self, link: LinkId, token: u32, body: &[u8]) -> Option<()> {
+        let expected = self.expected.get_mut((token as usize).checked_sub(1)?)?.as_mut();
+        let expected = expected.filter(|it| it.link == link && body.len() <= it.len)?;
+        let Answer::Into(to) = &mut expected.answer else { return None };
+        // SAFETY: whoever started the operation vouched for at least this many more bytes.
+        unsafe { bytes::copy(body.as_ptr(), *to, body.len()) };
+        (*to, expected.len) = (to.wrapping_add(body.len()), expected.len - body.len());
+        self.by_link[link].reply_bytes -= body.len();
+        Some(())
     }
 
     /// With `unfinished`, the next flush reports the error too.

@@ -2,15 +2,17 @@
 //! order with the origin's other requests, even while the target computes.
 
 use super::Answer;
-use crate::context::Counter;
+use super::transfer::WORTH_A_FRAME;
+use crate::bytes::Span;
+use crate::context::{Counter, LinkId};
 use crate::error::contain;
 use crate::wire::{Request, verb};
-use crate::{Completion, Context, Error, Rank, Remote, Result};
+use crate::{Completion, Context, Engine, Error, Port, Rank, Remote, Result};
 
 /// Answers the calls to a [`Region`](crate::Region).
 pub trait Service: Send + Sync + 'static {
     /// Runs inside UCT's progress, on any thread of the target, one call at a time. It must not
-    /// block or call into the engine.
+    /// block or call into the engine. Dropping any of the engine's regions waits for it.
     fn serve(&self, call: &mut Call<'_>) -> Outcome;
 }
 
@@ -82,6 +84,19 @@ impl Question {
     pub fn aside(self) -> Self {
         Self { aside: true, ..self }
     }
+
+    /// A length that no frame could hold stays too long.
+    #[inline(always)]
+    fn to(self, remote: &Remote) -> Request {
+        let short = |len| u32::try_from(len).unwrap_or(u32::MAX);
+        let verb = if self.aside { verb::CALL_ASIDE } else { verb::CALL };
+        Request {
+            body_len: short(self.body_len),
+            reply_len: short(self.reply_len),
+            detail: self.code,
+            ..Request::to(remote, verb, self.argument as usize)
+        }
+    }
 }
 
 impl Context {
@@ -114,7 +129,7 @@ impl Context {
     /// # Safety
     /// `fill` writes the whole body. What the answer writes to is as the buffer of
     /// [`Self::start_get`], but for a call that is aside only `done` tells when it is free.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn start_call(
         &mut self,
         to: &Remote,
@@ -123,6 +138,62 @@ impl Context {
         answer: Answer,
         done: Option<&Completion>,
     ) -> Result<()> {
+        let (id, request) = self.prepare_call(to, question)?;
+        // SAFETY: the caller's promise.
+        let room = unsafe { self.core.append(id, request, answer, done)? };
+        if contain(|| fill(room)).is_err() {
+            // The batch holds a request whose body is not written.
+            std::process::abort();
+        }
+        Ok(())
+    }
+
+    /// Starts a call whose body lies ready, if it simply joins the batch of an open link. False if
+    /// it has done nothing. A reply, if the question has one, goes to `reply`.
+    ///
+    /// # Safety
+    /// `body` is readable for the question's length, and `reply` as for [`Self::start_call`].
+    #[inline(always)]
+    pub unsafe fn try_call(
+        &mut self,
+        to: &Remote,
+        question: Question,
+        body: *const u8,
+        reply: *mut u8,
+    ) -> bool {
+        let (core, request) = (&mut *self.core, question.to(to));
+        let Some(id) = core.existing_link(Port::service(to.rank())) else { return false };
+        let is_usable = to.opened_by == core.engine.id && !to.is_stale() && !crate::fork::is_child();
+        // SAFETY: the caller's promise.
+        is_usable && unsafe { core.try_appending(id, request, body, reply) }
+    }
+
+    /// As [`Self::start_call`], for a body that lies ready and a call with no answer. A long one is
+    /// copied once less.
+    ///
+    /// # Safety
+    /// `body` is readable for the question's length. It is free on return.
+    #[inline]
+    pub unsafe fn post_call(
+        &mut self,
+        to: &Remote,
+        question: Question,
+        body: *const u8,
+    ) -> Result<()> {
+        let (id, request) = self.prepare_call(to, question)?;
+        let body = Span { ptr: body, len: question.body_len };
+        // SAFETY: the caller's promise; the whole body is written.
+        unsafe {
+            if body.len < WORTH_A_FRAME || !self.core.send_at_once(id, request, body, false) {
+                body.copy_to(self.core.append(id, request, Answer::None, None)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// On return the link has room for the request.
+    #[inline(always)]
+    fn prepare_call(&mut self, to: &Remote, question: Question) -> Result<(LinkId, Request)> {
         let id = self.stream_to(to)?;
         let (longer, limit) = (question.body_len.max(question.reply_len), self.core.body_limit(id));
         if longer > limit {
@@ -131,25 +202,9 @@ impl Context {
         to.locate(0, 0)?;
         to.key.kind().allow_cpu("have a service; call a region in host memory")?;
         self.make_room(id)?;
-        let request = Request {
-            body_len: question.body_len as u32,
-            reply_len: question.reply_len as u32,
-            detail: question.code,
-            ..Request::to(
-                to,
-                if question.aside { verb::CALL_ASIDE } else { verb::CALL },
-                question.argument as usize,
-            )
-        };
-        // SAFETY: the caller's promise.
-        let room = unsafe { self.core.append(id, request, answer, done)? };
-        if contain(|| fill(room)).is_err() {
-            // The batch holds a request whose body is not written.
-            std::process::abort();
-        }
         let (lane, bytes) = (self.core.links[id].lane, question.body_len + question.reply_len);
         self.core.card.counters.operation(lane, Counter::Calls, bytes);
-        Ok(())
+        Ok((id, question.to(to)))
     }
 
     /// Sends the requests that wait to travel together, without waiting for anything.
@@ -161,7 +216,7 @@ impl Context {
     /// Waits until the transport has every request toward `rank`, so that they arrive even if this
     /// context is left alone.
     pub fn send_requests(&mut self, rank: Rank) -> Result<()> {
-        let Some(id) = self.core.existing_link(crate::Port::service(rank)) else {
+        let Some(id) = self.core.existing_link(Port::service(rank)) else {
             return Ok(());
         };
         self.core.send_batch(id, false);
@@ -170,6 +225,28 @@ impl Context {
             !links.any(|id| context.core.links[id].is_backed_up())
         });
         self.core.links[id].check()
+    }
+}
+
+impl Engine {
+    /// [`Context::try_call`] on the calling thread's bound context, if that is free.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn try_call(
+        &self,
+        to: &Remote,
+        question: Question,
+        body: *const u8,
+        reply: *mut u8,
+    ) -> bool {
+        let started = self.try_with_bound(
+            #[inline(always)]
+            // SAFETY: the caller's promise.
+            |context| unsafe { context.try_call(to, question, body, reply) },
+        );
+        started == Some(true)
     }
 }
 

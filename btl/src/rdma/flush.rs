@@ -68,7 +68,7 @@ impl Context {
         if must_wait { self.flush_all() } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flush_some(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
         if !self.core.unflushed.is_empty() {
             self.flush_requests(rank, local)?;

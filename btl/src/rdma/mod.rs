@@ -9,6 +9,7 @@ mod copier;
 mod flush;
 mod nic;
 mod rails;
+mod replies;
 mod server;
 mod stream;
 mod transfer;

@@ -2,6 +2,7 @@
 
 use super::atomic;
 use super::call::{Call, Outcome};
+use super::replies::LongGet;
 use crate::Rank;
 use crate::bytes::{self, Buffer, BufferPool};
 use crate::context::LinkId;
@@ -29,8 +30,10 @@ struct Client {
     backlog: VecDeque<(Buffer, bool)>,
     /// How much of the first is done.
     position: usize,
-    /// What the service has noted on the waiting request.
+    /// What the service has noted on the waiting request; for a get, the bytes that have gone.
     memo: u64,
+    /// The waiting request, if that is a get of more than a frame.
+    long_get: Option<LongGet>,
 }
 
 /// A call that waits while later requests go on.
@@ -59,6 +62,7 @@ impl Server {
             backlog: VecDeque::new(),
             position: 0,
             memo: 0,
+            long_get: None,
         });
     }
 
@@ -68,16 +72,29 @@ impl Server {
     }
 
     #[inline]
-    pub(crate) fn take_replies(&mut self) -> Option<(LinkId, Buffer)> {
+    pub(super) fn take_replies(&mut self) -> Option<(LinkId, Buffer)> {
         self.outbox.pop_front()
+    }
+
+    /// The link that is parked in this place.
+    pub(super) fn parked_link(&self, place: usize) -> Option<LinkId> {
+        self.parked.get(place).copied()
+    }
+
+    /// With the bytes of it that have gone, and the frames before it.
+    pub(super) fn long_get(&mut self, link: LinkId) -> Option<(&mut LongGet, &mut u64, u64)> {
+        let client = &mut self.clients[link];
+        Some((client.long_get.as_mut()?, &mut client.memo, client.done))
     }
 
     pub(crate) fn forget(&mut self, link: LinkId) {
         self.clients[link].backlog.clear();
+        self.clients[link].long_get = None;
         self.parked.retain(|&parked| parked != link);
         self.asides.retain(|aside| aside.link != link);
     }
 
+    #[inline(never)]
     pub(crate) fn requests(
         &mut self,
         word: Word,
@@ -155,7 +172,7 @@ impl Visit<'_> {
     }
 
     /// Returns the requests that have to wait.
-    #[inline]
+    #[inline(always)]
     fn frame<'b>(&mut self, mut bytes: &'b [u8], acknowledge: bool) -> &'b [u8] {
         while !bytes.is_empty() {
             match self.next_request(bytes) {
@@ -180,12 +197,15 @@ impl Visit<'_> {
     }
 
     /// Returns what follows it, unless it has to wait.
-    #[inline]
+    #[inline(always)]
     fn next_request<'b>(&mut self, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Malformed> {
         let (request, rest) = wire::read::<Request>(bytes)?;
         let (body, rest) = wire::split(rest, request.body_len as usize)?;
         let mut memo = std::mem::take(&mut self.client().memo);
         if self.request(&request, body, &mut memo) {
+            if request.verb == verb::GET {
+                self.client().long_get = None;
+            }
             return Ok(Some(rest));
         }
         if request.verb != verb::CALL_ASIDE {
@@ -199,7 +219,7 @@ impl Visit<'_> {
     }
 
     /// False if it has to be tried again.
-    #[inline]
+    #[inline(always)]
     fn request(&mut self, request: &Request, body: &[u8], memo: &mut u64) -> bool {
         let Some(region) = self.regions.get(request.slot, request.generation) else {
             self.without_region(request);
@@ -214,10 +234,15 @@ impl Visit<'_> {
             (verb::PUT, _) if within(body.len()) => unsafe {
                 bytes::copy(body.as_ptr(), address, body.len())
             },
-            (verb::GET, _) if fits && within(reply_len) => {
-                let replies = self.begin_reply(request.token, status::DONE, reply_len);
+            (verb::GET, _) if reply_len <= wire::LONGEST_GET && within(reply_len) => {
+                let (ptr, len) = (address.wrapping_add(*memo as usize), reply_len - *memo as usize);
+                if len + wire::REPLY_OVERHEAD > self.client().frame_limit {
+                    self.client().long_get.get_or_insert(LongGet::new(*request));
+                    return false;
+                }
+                let replies = self.begin_reply(request.token, status::DONE, len);
                 // SAFETY: as above.
-                unsafe { replies.push_span(bytes::Span { ptr: address, len: reply_len }) };
+                unsafe { replies.push_span(bytes::Span { ptr, len }) };
             }
             (verb::ATOMIC, _) if within(body.len() / 2) => {
                 // SAFETY: as above.
@@ -247,7 +272,7 @@ impl Visit<'_> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(
         &mut self,
         token: u32,
@@ -300,14 +325,14 @@ impl Visit<'_> {
     }
 
     /// The caller adds the body.
-    #[inline]
+    #[inline(always)]
     fn begin_reply(&mut self, token: u32, status: u32, body_len: usize) -> &mut Buffer {
         let replies = self.room_for(size_of::<Reply>() + body_len);
         replies.push(Reply { token, body_len: body_len as u32, status }.as_bytes());
         replies
     }
 
-    #[inline]
+    #[inline(always)]
     fn room_for(&mut self, len: usize) -> &mut Buffer {
         let limit = self.client().frame_limit;
         if self.replies.as_ref().is_some_and(|replies| replies.len() + len > limit) {
@@ -320,7 +345,7 @@ impl Visit<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_replies(&mut self) {
         if let Some(mut replies) = self.replies.take() {
             replies.bytes_mut()[..size_of::<u64>()].copy_from_slice(self.client().done.as_bytes());

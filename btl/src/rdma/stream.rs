@@ -3,8 +3,8 @@
 
 use super::awaited::{Answer, Standing};
 use super::nic;
-use crate::bytes::{Buffer, Span};
-use crate::context::{Core, Frame, LinkId};
+use crate::bytes::{self, Buffer, Span};
+use crate::context::{Core, Counter, Frame, LinkId};
 use crate::wire::{self, Kind, Request, Word};
 use crate::{Completion, Context, Error, Port, Remote, Result, Way};
 use zerocopy::IntoBytes;
@@ -15,12 +15,22 @@ const ACKNOWLEDGE_EVERY: u64 = WINDOW / 4;
 /// The most bytes of replies that are asked for and have not come.
 const REPLY_CREDIT: usize = 2 << 20;
 
+/// A ring costs no system call, so the target may as well start on a batch of this size.
+const RING_BATCH: usize = 1024;
+/// In pieces of this size, the two copies through a ring overlap best.
+const RING_PIECE: usize = 32 << 10;
+
+/// Every link carries a reply of this size.
+const SHORT_REPLY: usize = 768;
+
 /// Frames are numbered from 1. On a link to a NIC, each operation counts as one.
 #[derive(Default)]
 pub(crate) struct Stream {
     /// The frame after `sent`, while it fills.
     batch: Buffer,
     batch_expects_replies: bool,
+    /// Up to where the batch may grow with no further thought.
+    batch_limit: usize,
     pub(super) sent: u64,
     /// The last frame that asked for an acknowledgement.
     pub(super) asked: u64,
@@ -123,7 +133,13 @@ impl Core {
         (self.links[id].frame_limit - size_of::<Request>().max(wire::REPLY_OVERHEAD)) & !63
     }
 
+    /// The longest piece of a put or get.
     #[inline]
+    pub(super) fn bulk_limit(&self, id: LinkId) -> usize {
+        if self.has_ring(id) { RING_PIECE } else { self.body_limit(id) }
+    }
+
+    #[inline(always)]
     pub(super) fn list_as_unflushed(&mut self, id: LinkId) {
         if !std::mem::replace(&mut self.links[id].stream.is_listed, true) {
             self.unflushed.push(id);
@@ -135,7 +151,7 @@ impl Core {
     /// # Safety
     /// The caller writes the whole body before anything else happens on this context. An answer's
     /// memory stays writable until the request is done.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn append(
         &mut self,
         id: LinkId,
@@ -144,10 +160,13 @@ impl Core {
         done: Option<&Completion>,
     ) -> Result<*mut u8> {
         let (link, len) = (&self.links[id], size_of::<Request>() + request.body_len as usize);
-        if link.stream.batch.len() + len > link.frame_limit {
+        let filled = link.stream.batch.len();
+        let limit = if self.has_clear_ring(id) { RING_BATCH } else { link.frame_limit };
+        if filled + len > limit {
             self.send_batch(id, false);
             self.links[id].check()?;
         }
+        self.links[id].stream.batch_limit = limit;
         self.mark_sending(id);
         self.list_as_unflushed(id);
         let stream = &mut self.links[id].stream;
@@ -163,6 +182,78 @@ impl Core {
             to.cast::<Request>().write_unaligned(request);
             Ok(to.add(size_of::<Request>()))
         }
+    }
+
+    /// [Appends](Self::append) a call if that takes no wait and no send.
+    ///
+    /// # Safety
+    /// The body is readable, and the reply stays writable until the request is done.
+    #[inline(always)]
+    pub(super) unsafe fn try_appending(
+        &mut self,
+        id: LinkId,
+        mut request: Request,
+        body: *const u8,
+        reply: *mut u8,
+    ) -> bool {
+        let (link, awaited) = (&mut self.links[id], &mut self.worker.receiver().awaited);
+        let (body_len, reply_len) = (request.body_len as usize, request.reply_len as usize);
+        let (filled, len) = (link.stream.batch.len(), size_of::<Request>() + body_len);
+        let standing = &awaited.by_link[id];
+        if !link.is_clear()
+            || filled + len > link.stream.batch_limit
+            || reply_len > 0 && (reply_len > SHORT_REPLY || standing.reply_bytes >= REPLY_CREDIT)
+            || filled == 0 && link.stream.sent.saturating_sub(standing.done) >= WINDOW
+        {
+            return false;
+        }
+        if reply_len > 0 {
+            (link.stream.batch_expects_replies, link.stream.borrowing) =
+                (true, link.stream.sent + 1);
+            request.token = awaited.expect(id, reply_len, Answer::Into(reply), None);
+        }
+        // SAFETY: the caller's promise; the request and its body are written.
+        unsafe {
+            let to = link.stream.batch.extend(len);
+            to.cast::<Request>().write_unaligned(request);
+            bytes::copy(body, to.add(size_of::<Request>()), body_len);
+        }
+        self.card.counters.operation(link.lane, Counter::Calls, body_len + reply_len);
+        // A batch that has begun is on both lists.
+        if filled == 0 {
+            self.mark_sending(id);
+            self.list_as_unflushed(id);
+        }
+        true
+    }
+
+    fn has_clear_ring(&self, id: LinkId) -> bool {
+        self.links[id].is_clear() && self.has_ring(id)
+    }
+
+    /// Copies a request that wants no answer straight into a ring, if there is one with room.
+    ///
+    /// # Safety
+    /// The body is readable.
+    pub(super) unsafe fn send_at_once(
+        &mut self,
+        id: LinkId,
+        request: Request,
+        body: Span,
+        acknowledge: bool,
+    ) -> bool {
+        if !self.has_clear_ring(id) {
+            return false;
+        }
+        self.send_batch(id, false);
+        let (word, head) = (self.next_word(id, acknowledge), Span::of(request.as_bytes()));
+        // SAFETY: the caller's promise.
+        let is_sent = unsafe { self.send_by_ring(id, word, head, body) };
+        if is_sent {
+            self.count_as_sent(id, word);
+            self.list_as_unflushed(id);
+        }
+        is_sent
     }
 
     /// Sends a request in a frame of its own, with the body where it lies.
@@ -193,19 +284,31 @@ impl Core {
     }
 
     #[inline]
-    fn next_frame(&mut self, id: LinkId, acknowledge: bool) -> Word {
-        let (stream, word) = (&mut self.links[id].stream, Word::new(Kind::Requests));
-        stream.sent += 1;
-        let expects_replies = std::mem::take(&mut stream.batch_expects_replies);
-        if acknowledge || expects_replies || stream.sent - stream.asked >= ACKNOWLEDGE_EVERY {
+    fn next_word(&self, id: LinkId, acknowledge: bool) -> Word {
+        let (stream, word) = (&self.links[id].stream, Word::new(Kind::Requests));
+        let is_due =
+            stream.batch_expects_replies || stream.sent + 1 - stream.asked >= ACKNOWLEDGE_EVERY;
+        if acknowledge || is_due { Word(word.0 | Word::ACKNOWLEDGE) } else { word }
+    }
+
+    #[inline]
+    fn count_as_sent(&mut self, id: LinkId, word: Word) {
+        let stream = &mut self.links[id].stream;
+        (stream.sent, stream.batch_expects_replies) = (stream.sent + 1, false);
+        if word.has(Word::ACKNOWLEDGE) {
             stream.asked = stream.sent;
-            return Word(word.0 | Word::ACKNOWLEDGE);
         }
+    }
+
+    #[inline]
+    fn next_frame(&mut self, id: LinkId, acknowledge: bool) -> Word {
+        let word = self.next_word(id, acknowledge);
+        self.count_as_sent(id, word);
         word
     }
 
     /// Sends the batch; with `acknowledge`, even an empty one. Returns whether it did.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_batch(&mut self, id: LinkId, acknowledge: bool) -> bool {
         if crate::fork::is_child() {
             return false;
@@ -216,10 +319,24 @@ impl Core {
         if self.links[id].stream.batch.len() == 0 && !acknowledge {
             return false;
         }
-        let (word, fresh) = (self.next_frame(id, acknowledge), self.buffers().take());
-        let batch = std::mem::replace(&mut self.links[id].stream.batch, fresh);
-        self.send_owned(id, word, batch);
+        let (word, bytes) =
+            (self.next_frame(id, acknowledge), Span::of(self.links[id].stream.batch.bytes()));
+        // SAFETY: the batch stays as it is during the call.
+        if unsafe { self.send_by_ring(id, word, bytes, Span::EMPTY) } {
+            self.links[id].stream.batch.truncate(0);
+            return true;
+        }
+        self.send_batch_by_uct(id, word);
         true
+    }
+
+    #[inline(never)]
+    fn send_batch_by_uct(&mut self, id: LinkId, word: Word) {
+        let (fresh, stream) = (self.buffers().take(), &mut self.links[id].stream);
+        // There may be a ring by the next request.
+        stream.batch_limit = 0;
+        let batch = std::mem::replace(&mut stream.batch, fresh);
+        self.send_owned(id, word, batch);
     }
 
     /// No descriptor announces that a NIC has finished.

@@ -5,11 +5,16 @@ use crate::bytes::{self, Span};
 use crate::context::{Counter, LinkId};
 use crate::memory::DeviceRegion;
 use crate::uct::Direction;
-use crate::wire::{Request, verb};
+use crate::wire::{LONGEST_GET, Request, verb};
 use crate::{Completion, Context, Remote, Result};
 
 /// Up to here a copy into the batch is cheaper than a frame of its own.
 pub(super) const LONGEST_BATCHED: usize = 16 << 10;
+
+/// From here on a frame of its own in a ring is cheaper than a copy into the batch.
+pub(super) const WORTH_A_FRAME: usize = 1 << 10;
+/// Below this a target that polls answers sooner than the kernel copies, even if it pauses.
+const WORTH_A_COPY: usize = 8 << 10;
 
 /// How a context would reach a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +121,8 @@ impl Context {
     }
 
     /// The way that a transfer of `len` bytes would take right now. A target that is polling
-    /// answers a small request faster than the kernel copies.
+    /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a put or
+    /// get may yet go by requests, if the target turns out to do nothing but poll.
     #[inline]
     pub fn way(&mut self, to: &Remote, len: usize) -> Way {
         if to.as_ptr().is_some() {
@@ -133,13 +139,23 @@ impl Context {
                 Way::Requests
             };
         };
-        let worthwhile = len >= core.engine.config.cma_threshold || !directory.control.is_polling();
+        let threshold = core.engine.config.cma_threshold.unwrap_or(WORTH_A_COPY);
+        let worthwhile = len >= threshold || !directory.control.is_polling();
         let ours = to.opened_by == core.engine.id && !core.closed && !crate::fork::is_child();
         if worthwhile && ours && core.copier.endpoint(&core.engine, &to.peer).is_some() {
             Way::Copy
         } else {
             Way::Requests
         }
+    }
+
+    /// Two cores that copy into and out of a ring are several times as fast as the kernel on one.
+    #[inline]
+    fn best_way(&mut self, to: &Remote, len: usize) -> Way {
+        let (way, config) = (self.way(to, len), &self.core.engine.config);
+        let may_ask = way == Way::Copy && config.rings && config.cma_threshold.is_none();
+        let owner = to.peer.mapped_directory().filter(|_| may_ask);
+        if owner.is_some_and(|owner| owner.control.is_spinning()) { Way::Requests } else { way }
     }
 
     /// Counts an access that the caller made through [`Remote::as_ptr`].
@@ -215,7 +231,7 @@ impl Context {
         mut data: Span,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let way = self.way(to, data.len);
+        let way = self.best_way(to, data.len);
         // SAFETY: the caller's promise.
         unsafe {
             if way == Way::Copy {
@@ -231,12 +247,19 @@ impl Context {
         let mut deal = self.deal(to, way, Counter::Puts, data.len)?;
         let batched = data.len <= LONGEST_BATCHED;
         while data.len > 0 {
-            let (id, len) = self.next_piece(&mut deal, data.len)?;
-            let piece = data.take(len);
+            let id = self.next_link(&mut deal)?;
+            // What does not go at once is appended, unless it is borrowed.
+            let limit = if batched { self.core.body_limit(id) } else { self.core.bulk_limit(id) };
+            let piece = data.take(limit);
+            let len = piece.len;
+            self.core.card.counters.add_bytes(self.core.links[id].lane, len);
             let request = Request { body_len: len as u32, ..Request::to(to, verb::PUT, offset) };
             // SAFETY: the caller's promise; the whole body is written.
             unsafe {
-                if batched {
+                if len >= WORTH_A_FRAME && self.core.send_at_once(id, request, piece, data.len == 0)
+                {
+                    // The buffer is free already.
+                } else if batched {
                     piece.copy_to(self.core.append(id, request, Answer::None, None)?);
                 } else {
                     self.core.send_borrowing(id, request, piece, data.len == 0, done);
@@ -256,7 +279,7 @@ impl Context {
         len: usize,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let (way, local) = (self.way(from, len), Span { ptr: to, len });
+        let (way, local) = (self.best_way(from, len), Span { ptr: to, len });
         // SAFETY: the caller's promise.
         unsafe {
             if way == Way::Copy {
@@ -273,13 +296,16 @@ impl Context {
         }
         let (mut deal, mut start) = (self.deal(from, way, Counter::Gets, len)?, 0);
         while start < len {
-            let (id, piece) = self.next_piece(&mut deal, len - start)?;
+            let id = self.next_link(&mut deal)?;
+            let limit = if way == Way::Striped { self.core.body_limit(id) } else { LONGEST_GET };
+            let piece = limit.min(len - start);
+            self.core.card.counters.add_bytes(self.core.links[id].lane, piece);
             let request =
                 Request { reply_len: piece as u32, ..Request::to(from, verb::GET, offset + start) };
             // SAFETY: the caller's promise; there is no body.
             unsafe { self.core.append(id, request, Answer::Into(to.add(start)), done)? };
-            if piece < len {
-                // One request a frame lets the target send a piece while it reads the next.
+            if piece < len || piece > LONGEST_BATCHED {
+                // The target can start on it meanwhile.
                 self.core.send_batch(id, false);
             }
             start += piece;
@@ -296,18 +322,15 @@ impl Context {
         Ok(Deal { main, stripes, pieces: 0 })
     }
 
-    /// The link of the next request, which has room for it, and its length.
+    /// The link of the next request, which has room for it.
     #[inline]
-    fn next_piece(&mut self, deal: &mut Deal, left: usize) -> Result<(LinkId, usize)> {
+    fn next_link(&mut self, deal: &mut Deal) -> Result<LinkId> {
         let id = deal
             .pieces
             .checked_rem(deal.stripes.len())
             .map_or(deal.main, |turn| deal.stripes[turn]);
         deal.pieces += 1;
-        self.make_room(id)?;
-        let len = left.min(self.core.body_limit(id));
-        self.core.card.counters.add_bytes(self.core.links[id].lane, len);
-        Ok((id, len))
+        self.make_room(id).map(|()| id)
     }
 }
 

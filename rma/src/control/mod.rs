@@ -46,13 +46,18 @@ struct Page {
     /// The last ticket at the last overtaking, above how often the waiting writer has had that.
     overtakings: AtomicU64,
     counters: [AtomicU64; Counter::COUNT],
+    detaches: Detaches,
 }
+
+/// How often a piece has left a dynamic window. Every access reads it, so it has its own line.
+#[repr(C, align(64))]
+struct Detaches(AtomicU64);
 
 /// One for each member follows the page.
 #[repr(C)]
 struct Member {
-    /// It has posted, and this rank has not started toward it since.
-    has_posted: AtomicU8,
+    /// How often it has posted. It is at most one ahead of this rank's starts, so this may wrap.
+    posts: AtomicU8,
     /// It holds the lock shared, or is about to.
     reads: AtomicU8,
 }
@@ -112,13 +117,24 @@ impl Control {
         self.page().counters[counter.0].load(Acquire)
     }
 
-    pub(crate) fn post(&self, place: usize) {
-        self.members()[place].has_posted.store(1, Release);
+    #[inline]
+    pub(crate) fn detaches(&self) -> u64 {
+        self.page().detaches.0.load(Acquire)
     }
 
-    pub(crate) fn take_post(&self, place: usize) -> bool {
-        let posted = &self.members()[place].has_posted;
-        posted.load(Relaxed) != 0 && posted.swap(0, Acquire) != 0
+    /// Called once the piece can no longer be found, and before its region is dropped.
+    pub(crate) fn note_detach(&self) {
+        self.page().detaches.0.fetch_add(1, Release);
+    }
+
+    #[inline]
+    pub(crate) fn post(&self, place: usize) {
+        self.members()[place].posts.fetch_add(1, Release);
+    }
+
+    #[inline]
+    pub(crate) fn posts(&self, place: usize) -> u8 {
+        self.members()[place].posts.load(Acquire)
     }
 
     #[inline(always)]

@@ -269,6 +269,7 @@ impl RawWindow {
             no_locks: hints.is("no_locks", "on").into(),
             flavor: part.flavor,
             users: Default::default(),
+            burst: Default::default(),
             control,
             facts,
             found: if part.flavor == Flavor::Dynamic { Found::new() } else { Found::default() },

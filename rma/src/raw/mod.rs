@@ -68,6 +68,7 @@ pub struct RawWindow {
     no_locks: AtomicBool,
     flavor: Flavor,
     users: users::Users,
+    burst: data::Burst,
     control: Control,
     facts: Box<[Facts]>,
     found: memory::Found,

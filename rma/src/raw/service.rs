@@ -1,8 +1,8 @@
 //! The target's side: what its service context does for origins that cannot do it themselves.
 
-use super::data::Work;
+use super::data::{Run, Work};
 use super::epoch::{Carried, Verdict, stalls};
-use super::memory::{Attached, Pieces};
+use super::memory::{Attached, Pieces, Recent};
 use crate::control::{Control, Counter, Held, Locker, Mask, PLACE_BITS};
 use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
 use ferry_btl::{Call, Engine, Group, Outcome, Rank, Service, Stall};
@@ -63,6 +63,7 @@ impl View<'_> {
 pub(super) struct Servant {
     control: Control,
     exposed: Exposed,
+    recent: Recent,
     is_lock_free: bool,
     place: usize,
     engine: Engine,
@@ -97,8 +98,8 @@ impl Servant {
         let (engine, members, born) =
             (group.engine().clone(), group.members().into(), Instant::now());
         let (place, last_look) = (group.rank(), born.into());
-        let stall = Default::default();
-        Self { control, exposed, is_lock_free, place, engine, members, born, last_look, stall }
+        let (stall, recent) = Default::default();
+        Self { control, exposed, recent, is_lock_free, place, engine, members, born, last_look, stall }
     }
 
     #[inline]
@@ -111,6 +112,37 @@ impl Servant {
 
     #[inline]
     fn operate(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+        let Some(run) = Run::decode(call.code, call.argument, call.body, call.reply.len()) else {
+            return self.operate_on_blocks(call);
+        };
+        let base = self.base_of(run.bytes()).ok_or(Outcome::Refused(NOT_ATTACHED))?;
+        let _held = self.stripes(run.stripes())?;
+        // SAFETY: its bytes are exposed and its stripes held. The region of a piece that is
+        // detached meanwhile is not dropped while a service runs.
+        unsafe { run.carry_out(base, call.reply.as_mut_ptr(), self.is_lock_free) };
+        Ok(())
+    }
+
+    /// As [`View::base_of`], mostly without a lock.
+    #[inline(always)]
+    fn base_of(&self, bytes: Range<usize>) -> Option<*mut u8> {
+        let attached = match &self.exposed {
+            Exposed::Fixed(base, len) => return (bytes.end <= *len).then_some(*base),
+            Exposed::Attached(attached) => attached,
+        };
+        let detaches = self.control.detaches();
+        let base = self.recent.holds(&bytes, detaches).or_else(|| {
+            let pieces = attached.read();
+            let (start, region) = pieces.holding(bytes.start as isize..bytes.end as isize)?;
+            let base = region.as_ptr().wrapping_sub(start).expose_provenance();
+            self.recent.set(start..start + region.len(), base, detaches);
+            Some(base)
+        });
+        base.map(std::ptr::with_exposed_provenance_mut)
+    }
+
+    #[inline(never)]
+    fn operate_on_blocks(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
         let view = self.view();
         let work = Work::decode(call.code, call.argument, call.body, call.reply.len());
         let work = work.ok_or(Outcome::Refused(MALFORMED))?;
@@ -128,6 +160,7 @@ impl Servant {
         })
     }
 
+    #[inline(never)]
     fn synchronise(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
         let (malformed, place) = (Outcome::Refused(MALFORMED), call.argument as usize);
         match call.code {

@@ -1,7 +1,7 @@
 //! One rank of a window, as an origin sees it.
 
 use super::epoch::Access;
-use super::memory::{FileKey, Mapping};
+use super::memory::{FileKey, Mapping, Recent};
 use super::{Flavor, RawWindow};
 use crate::control::Control;
 use crate::{Error, Result};
@@ -52,6 +52,10 @@ pub(super) struct Target {
     pub(super) data: Option<Piece>,
     /// The same, for the atomics of its NIC; opened on first use.
     pub(super) by_nic: OnceLock<Remote>,
+    /// In a dynamic window on this host.
+    pub(super) recent: Recent,
+    /// Whether a call may do any operation: its data is not mapped, and no NIC applies atomics.
+    pub(super) takes_calls: bool,
     /// The thread that last sent it an accumulate.
     pub(super) last_accumulator: AtomicU64,
     /// An epoch ended with requests unacknowledged, which later operations must not overtake.
@@ -123,6 +127,8 @@ impl RawWindow {
             segment,
             data,
             by_nic: OnceLock::new(),
+            recent: Recent::default(),
+            takes_calls: base.is_null() && place != self.rank() && !self.uses_nics,
             last_accumulator: AtomicU64::new(0),
             has_trailing_requests: AtomicBool::new(false),
             has_used_rdma: AtomicBool::new(false),

@@ -4,6 +4,7 @@
 use super::RawWindow;
 use super::target::Target;
 use crate::{Result, Via};
+use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
@@ -15,11 +16,14 @@ const SEVERAL: u64 = u64::MAX;
 pub(super) struct Users(AtomicU64);
 
 /// Never reused, unlike the address of a thread-local.
-#[inline]
+#[inline(always)]
 fn this_thread() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
-    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Relaxed));
-    NUMBER.with(|&number| number)
+    thread_local!(static NUMBER: Cell<u64> = const { Cell::new(NOBODY) });
+    if NUMBER.get() == NOBODY {
+        NUMBER.set(NEXT.fetch_add(1, Relaxed));
+    }
+    NUMBER.get()
 }
 
 impl RawWindow {
@@ -52,14 +56,33 @@ impl RawWindow {
         start: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let (me, last) = (this_thread(), &target.last_accumulator);
-        if last.load(Acquire) != me && last.swap(me, SeqCst) != NOBODY {
+        if !target.has_last_accumulate_of(me) && last.swap(me, SeqCst) != NOBODY {
             self.engine().flush_shared(Some(target.peer))?;
         }
-        start()?;
-        // A thread that took over meanwhile may have flushed too early to cover this.
-        if last.load(SeqCst) != me {
-            self.engine().flush_shared(Some(target.peer))?;
+        start().inspect(|()| target.note_accumulate(me))
+    }
+
+    /// The calling thread, if [`Self::note_user`] has nothing to do for it.
+    #[inline(always)]
+    pub(super) fn known_user(&self, via: &Via<'_>) -> Option<u64> {
+        let me = if via.is_bound() { this_thread() } else { SEVERAL };
+        let known = self.users.0.load(Acquire);
+        (known == me || known == SEVERAL).then_some(me)
+    }
+}
+
+impl Target {
+    /// Whether an accumulate of this thread needs no flush before it.
+    #[inline(always)]
+    pub(super) fn has_last_accumulate_of(&self, thread: u64) -> bool {
+        self.last_accumulator.load(SeqCst) == thread
+    }
+
+    /// A thread that took over meanwhile may have flushed too early to cover it, and so must again.
+    #[inline(always)]
+    pub(super) fn note_accumulate(&self, thread: u64) {
+        if !self.has_last_accumulate_of(thread) {
+            self.last_accumulator.store(SEVERAL, SeqCst);
         }
-        Ok(())
     }
 }

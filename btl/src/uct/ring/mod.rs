@@ -4,6 +4,7 @@
 //! has been busy allocates a ring and offers it. Once the receiver has mapped it, the sender says
 //! that it switches, behind all its earlier frames, and from then on UCT only wakes a sleeper.
 
+mod echo;
 mod queue;
 
 use super::{Allocation, Domain, Mapping, Status};
@@ -30,6 +31,8 @@ const DECLINED: u32 = 2;
 pub(super) const BUSY_AFTER: u32 = 32;
 /// In each direction, for one worker: every ring that it reads slows all its polls.
 pub(super) const MOST_RINGS: usize = 16;
+/// The most bytes that follow the word in a frame.
+pub(super) const LONGEST: usize = queue::LONGEST_FRAME - size_of::<u64>();
 const FRAMES_A_POLL: usize = 16;
 
 pub(super) struct Outgoing {
@@ -56,7 +59,7 @@ unsafe fn notify(endpoint: sys::uct_ep_h, what: u64, bytes: &[u8]) -> bool {
 impl Outgoing {
     /// Whether an endpoint with these limits, which count the bytes after the word, can have one.
     pub(super) fn suits(domain: &Domain, short: usize, longest: usize) -> bool {
-        domain.maps() && short >= 16 + domain.key_size && longest + 8 <= queue::LONGEST_FRAME
+        domain.maps() && short >= 16 + domain.key_size && longest <= LONGEST
     }
 
     /// # Safety
@@ -137,6 +140,7 @@ impl Outgoing {
 pub(super) struct Incoming {
     accepted: Vec<(End, Mapping)>,
     switched: Vec<(End, Mapping)>,
+    echo: echo::Echo,
 }
 
 impl Incoming {
@@ -189,6 +193,13 @@ impl Incoming {
     pub(super) fn forget(&mut self, engine: u64) {
         for rings in [&mut self.accepted, &mut self.switched] {
             rings.retain(|ring| ring.0.header().writer.load(Acquire) != engine);
+        }
+    }
+
+    /// Returns once a frame has come, or after about a microsecond.
+    pub(super) fn await_answer(&mut self) {
+        if !self.switched.is_empty() {
+            self.echo.wait(|| self.switched.iter().any(|ring| ring.0.has_frame()));
         }
     }
 

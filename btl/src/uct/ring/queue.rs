@@ -5,7 +5,7 @@
 //! at a place that both sides work out from the lengths alone.
 
 use crate::bytes::Span;
-use crate::os::full_fence;
+use crate::os::{full_fence, prefetch};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -13,6 +13,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 const SLOTS: u32 = 128;
 const INLINE: usize = 120;
 const DATA: usize = 256 << 10;
+const LINE: usize = 64;
+/// Beyond this the CPU notices a stream by itself.
+const FETCHED_AHEAD: usize = 8448;
 pub(super) const LONGEST_FRAME: usize = DATA / 4;
 pub(super) const BYTES: usize = size_of::<Layout>();
 
@@ -172,14 +175,28 @@ impl End {
         while count < most && end.has_frame() {
             let len = (end.slot().len.load(Relaxed) as usize).min(LONGEST_FRAME);
             let (offset, next) = end.position.advance(len);
+            if offset.is_some() {
+                // Asked for together, the lines cross in the time of a few.
+                let first = end.place(offset).addr();
+                (first..first + len.min(FETCHED_AHEAD)).step_by(LINE).for_each(prefetch);
+            }
             // SAFETY: it lies within the layout, and the writer keeps off until `taken` moves.
             read(unsafe { std::slice::from_raw_parts(end.place(offset), len) });
             (end.position, count) = (next, count + 1);
+            if len > DATA / 16 {
+                // The writer may be waiting for just this room.
+                end.give_room_back();
+            }
         }
         self.position = end.position;
-        let Position { frames, bytes } = end.position;
-        self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
+        self.give_room_back();
         count
+    }
+
+    #[inline]
+    fn give_room_back(&self) {
+        let Position { frames, bytes } = self.position;
+        self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
     }
 }
 

@@ -103,6 +103,8 @@ pub(crate) struct Worker<R: Receiver> {
     engine: u64,
     /// The next slot of the ring that it last sent on, or 0.
     likely_slot: usize,
+    /// It has sent on a ring since it last waited for an answer.
+    has_asked: bool,
     wire_up: wire_up::WireUp,
     watched: endpoint::Watched,
     /// Events that arming has found, for the next progress to report.
@@ -124,6 +126,7 @@ impl<R: Receiver> Worker<R> {
             rings_left: 0,
             engine: 0,
             likely_slot: 0,
+            has_asked: false,
             wire_up: Default::default(),
             watched: Default::default(),
             unreported: 0,
@@ -288,6 +291,14 @@ impl<R: Receiver> Worker<R> {
         let Shared { receiver, rings, has_chores, .. } = unsafe { self.shared.as_mut() };
         let events = events + rings.poll(&mut self.likely_slot, |frame| receiver.frame(frame));
         if *has_chores { events + self.do_chores() } else { events }
+    }
+
+    /// If the last that it did on a ring was to send, gives the answer a moment to come.
+    #[inline]
+    pub(crate) fn await_answer(&mut self) {
+        if std::mem::take(&mut self.has_asked) && self.likely_slot != 0 {
+            self.shared().rings.await_answer();
+        }
     }
 
     #[cold]

@@ -39,11 +39,17 @@ impl<R: Receiver> Worker<R> {
         if endpoint.zcopy > 0 { endpoint.bcopy.min(IN_PLACE_FROM) } else { endpoint.bcopy }
     }
 
+    /// Whether [`Self::send`] goes by a ring, as it then will for good. That takes longer frames.
+    #[inline]
+    pub(crate) fn has_ring(&self, id: EndpointId) -> bool {
+        matches!(self.endpoints[id.0].ring, RingState::InUse(_))
+    }
+
     /// Sends a copy of the word and both pieces as one frame.
     ///
     /// # Safety
     /// Both pieces are readable.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn send(
         &mut self,
         id: EndpointId,
@@ -55,9 +61,9 @@ impl<R: Receiver> Worker<R> {
         // SAFETY: the caller's promise, and the length is checked.
         unsafe {
             match &mut endpoint.ring {
-                RingState::InUse(ring) if len <= endpoint.bcopy => {
+                RingState::InUse(ring) if len <= ring::LONGEST => {
                     ring.send(endpoint.handle, word, head, tail)?;
-                    self.likely_slot = ring.next_slot_address();
+                    (self.likely_slot, self.has_asked) = (ring.next_slot_address(), true);
                     Ok(Path::Ring)
                 }
                 RingState::Never => self.send_by_uct(id, word, head, tail),

@@ -265,7 +265,7 @@ impl Action {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(code: u16) -> Option<Self> {
         let (op, scalar) = (Op::from_code((code >> 3) as u8 & 15), (code >> 7) as u8 & 31);
         let update = match code & 7 {
@@ -276,6 +276,15 @@ impl Action {
             _ => return None,
         };
         update.ok().map(Self::Update)
+    }
+
+    /// Whether it can be applied to this many adjacent bytes, none of them padding.
+    #[inline(always)]
+    pub(super) fn fits_run(&self, len: usize) -> bool {
+        let Self::Update(it) = self else { return true };
+        let size = it.scalar.size();
+        it.scalar.padding().is_empty()
+            && if it.compares { len == size } else { len & (size - 1) == 0 }
     }
 
     /// Whether it can be applied to these blocks.

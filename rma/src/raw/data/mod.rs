@@ -1,5 +1,5 @@
-//! Operations. Adjacent bytes in mapped memory are dealt with [`at_once`]; [`route`] finds the way
-//! for everything else.
+//! Operations. Adjacent bytes in mapped memory are dealt with [`at_once`], and a few elsewhere
+//! are [`short`]; [`route`] finds the way for everything else.
 
 mod action;
 mod at_once;
@@ -8,9 +8,12 @@ mod calls;
 mod direct;
 mod operation;
 mod route;
+mod short;
 mod work;
 
 pub(super) use operation::Operation;
+pub(super) use short::Burst;
+pub(super) use work::Run;
 pub(crate) use work::Work;
 
 use super::RawWindow;
@@ -20,6 +23,7 @@ use crate::{Result, Via};
 use action::{Action, Update};
 use ferry_btl::{Completion, Counter};
 use operation::element_of;
+use std::ptr::{null, null_mut};
 
 /// The most bytes that are updated under one hold of the stripes.
 const MOST_UNDER_STRIPES: usize = 64 << 10;
@@ -50,7 +54,7 @@ impl<'a> Items<'a> {
 
     #[inline]
     fn none(datatype: &'a Datatype) -> Self {
-        Self::new(std::ptr::null(), 0, datatype)
+        Self::new(null(), 0, datatype)
     }
 
     pub(crate) fn datatype(&self) -> &'a Datatype {
@@ -110,7 +114,7 @@ impl RawWindow {
     #[inline]
     pub unsafe fn put(
         &self,
-        via: Via<'_>,
+        mut via: Via<'_>,
         source: Items<'_>,
         place: Place<'_>,
         done: Option<&Completion>,
@@ -119,6 +123,10 @@ impl RawWindow {
         unsafe {
             if source.is_like(&place) && self.try_put(source.base, place) {
                 return self.count(via, Counter::Puts, &place);
+            }
+            let buffers = (source.base.cast_const(), null_mut());
+            if source.is_like(&place) && self.try_short(via.again(), Action::Put, buffers, &place) {
+                return Ok(());
             }
             self.route(via, Action::Put, source, Items::none(place.datatype), place, done)
         }
@@ -131,7 +139,7 @@ impl RawWindow {
     #[inline]
     pub unsafe fn get(
         &self,
-        via: Via<'_>,
+        mut via: Via<'_>,
         result: Items<'_>,
         place: Place<'_>,
         done: Option<&Completion>,
@@ -140,6 +148,13 @@ impl RawWindow {
         unsafe {
             if result.is_like(&place) && self.try_get(result.base, place) {
                 return self.count(via, Counter::Gets, &place);
+            }
+            let buffers = (null(), result.base);
+            if result.is_like(&place)
+                && done.is_none()
+                && self.try_short(via.again(), Action::Get, buffers, &place)
+            {
+                return Ok(());
             }
             self.route(via, Action::Get, Items::none(place.datatype), result, place, done)
         }
@@ -150,10 +165,10 @@ impl RawWindow {
     ///
     /// # Safety
     /// The common contract above.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn accumulate(
         &self,
-        via: Via<'_>,
+        mut via: Via<'_>,
         op: Op,
         source: Items<'_>,
         result: Option<Items<'_>>,
@@ -168,7 +183,12 @@ impl RawWindow {
             }
             let update = Update::reduce(op, element_of(&place)?, result.is_some())?;
             let result = result.unwrap_or(Items::none(place.datatype));
-            self.route(via, Action::Update(update), source, result, place, done)
+            let (action, buffers) =
+                (Action::Update(update), (source.base.cast_const(), result.base));
+            if alike && done.is_none() && self.try_short(via.again(), action, buffers, &place) {
+                return Ok(());
+            }
+            self.route(via, action, source, result, place, done)
         }
     }
 
@@ -180,7 +200,7 @@ impl RawWindow {
     #[inline(always)]
     pub unsafe fn compare_and_swap(
         &self,
-        via: Via<'_>,
+        mut via: Via<'_>,
         new: *const u8,
         expected: *const u8,
         result: *mut u8,
@@ -202,14 +222,11 @@ impl RawWindow {
             if self.try_update(update, both.as_ptr(), result, place) {
                 return self.count(via, Counter::Atomics, &place);
             }
-            self.route(
-                via,
-                Action::Update(update),
-                like_place(both.as_ptr()),
-                like_place(result),
-                place,
-                done,
-            )
+            let (action, buffers) = (Action::Update(update), (both.as_ptr(), result));
+            if done.is_none() && self.try_short(via.again(), action, buffers, &place) {
+                return Ok(());
+            }
+            self.route(via, action, like_place(both.as_ptr()), like_place(result), place, done)
         }
     }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// From this size on a block is worth a transfer of its own.
 const LARGE_BLOCK: usize = 8 << 10;
+const WORTH_A_TRIP: usize = 256 << 10;
 
 impl RawWindow {
     /// # Safety
@@ -68,7 +69,7 @@ impl RawWindow {
         target: &Target,
         operation: &Operation<'_>,
     ) -> Result<()> {
-        let found;
+        let (found, asked);
         let piece = match &target.data {
             None if target.control.is_some() => {
                 found = self.find(context, target, operation.span.clone())?;
@@ -76,6 +77,13 @@ impl RawWindow {
                     return Err(Error::NotAttached);
                 }
                 found.as_deref()
+            }
+            None if operation.is_worth_asking() => {
+                asked = self.ask(context, target, operation.span.start)?;
+                let is_whole = asked.holds(operation.span.end - 1);
+                // A NIC would need the keys too, and has the region open for as long as it works.
+                Some(&asked)
+                    .filter(|it| is_whole && context.way(&it.remote, usize::MAX) != Way::Rdma)
             }
             piece => piece.as_ref(),
         };
@@ -121,6 +129,13 @@ impl RawWindow {
 }
 
 impl Operation<'_> {
+    /// Whether a trip to learn its piece of a dynamic window costs less than the copies of calls.
+    fn is_worth_asking(&self) -> bool {
+        self.len >= WORTH_A_TRIP
+            && self.run().is_some()
+            && !matches!(self.action, Action::Update(_))
+    }
+
     /// Puts or gets block by block, unless they are small or the caller's side has gaps.
     unsafe fn transfer(
         &self,

@@ -3,10 +3,11 @@
 //! For adjacent bytes the argument is their offset, and the body the source. With [`STRIDED`] the
 //! argument is a number of strides, which precede the source in the body.
 
-use super::Action;
+use super::{Action, copy};
 use crate::control::{Mask, covering};
 use crate::datatype::Stride;
 use crate::raw::service::View;
+use std::ops::Range;
 
 pub(super) const STRIDED: u16 = 1 << 12;
 
@@ -17,6 +18,64 @@ pub(crate) struct Work<'a> {
     wire: &'a [u8],
     source: &'a [u8],
     len: usize,
+}
+
+/// The commonest work: adjacent bytes with no padding among them.
+pub(crate) struct Run<'a> {
+    action: Action,
+    bytes: Range<usize>,
+    source: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    /// `None` for anything else, and for what [`Work::decode`] refuses.
+    #[inline(always)]
+    pub(crate) fn decode(
+        code: u16,
+        argument: u64,
+        source: &'a [u8],
+        reply_len: usize,
+    ) -> Option<Self> {
+        let action = Action::decode(code).filter(|_| code & STRIDED == 0)?;
+        let len = if action.fetches() { reply_len } else { source.len() };
+        let start = usize::try_from(argument).ok()?;
+        let end = start.checked_add(len).filter(|&end| len > 0 && isize::try_from(end).is_ok())?;
+        (action.fits_run(len) && action.source_len(len) == source.len()).then_some(Self {
+            action,
+            bytes: start..end,
+            source,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> Range<usize> {
+        self.bytes.clone()
+    }
+
+    #[inline(always)]
+    pub(crate) fn stripes(&self) -> Mask {
+        match self.action {
+            Action::Update(_) => covering(self.bytes.start as isize..self.bytes.end as isize),
+            _ => 0,
+        }
+    }
+
+    /// # Safety
+    /// Its bytes are exposed from `base`, and `result` has room for the reply.
+    #[inline(always)]
+    pub(crate) unsafe fn carry_out(&self, base: *mut u8, result: *mut u8, is_lock_free: bool) {
+        let (start, len, source) = (self.bytes.start, self.bytes.len(), self.source.as_ptr());
+        let at = base.wrapping_add(start);
+        // SAFETY: the caller's promise, and `decode` has checked the lengths.
+        unsafe {
+            match self.action {
+                Action::Put => copy(source, at, len),
+                Action::Get => copy(at, result, len),
+                Action::Update(update) if !is_lock_free => update.apply(at, len, source, result),
+                action => action.apply(&Stride::new(0, len, 0, 1), at, source, result, true),
+            }
+        }
+    }
 }
 
 impl<'a> Work<'a> {

@@ -10,7 +10,7 @@ use crate::raw::RawWindow;
 use crate::raw::target::Target;
 use crate::{Error, Result, Via};
 use ferry_btl::Rank;
-use std::sync::Arc;
+use smallvec::SmallVec;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 bitflags::bitflags! {
@@ -31,10 +31,13 @@ bitflags::bitflags! {
     }
 }
 
+/// The neighbours of an epoch are mostly so few that they need no allocation.
+pub(super) type Few<T> = SmallVec<[T; 8]>;
+
 #[derive(Default)]
 pub(super) struct Exposure {
     /// The origins of the open epoch, as ranks of the engine.
-    origins: Option<Arc<[Rank]>>,
+    origins: Option<Few<Rank>>,
     /// What the counter of completes reads when that epoch is over.
     completes: u64,
 }
@@ -127,9 +130,11 @@ impl RawWindow {
         if has_sent && !via.is_bound() { via.flush(self.engine(), None) } else { Ok(()) }
     }
 
-    fn targets_of(&self, ranks: &[usize]) -> Result<Vec<Arc<Target>>> {
-        let targets = ranks.iter().map(|&rank| self.target(rank).cloned());
-        let mut targets = targets.collect::<Result<Vec<_>>>()?;
+    fn targets_of(&self, ranks: &[usize]) -> Result<Few<&Target>> {
+        let mut targets = Few::<&Target>::new();
+        for &rank in ranks {
+            targets.push(self.target(rank)?);
+        }
         targets.sort_unstable_by_key(|target| target.place);
         match targets.windows(2).find(|pair| pair[0].place == pair[1].place) {
             Some(pair) => Err(Error::Invalid(format!("rank {} is listed twice", pair[0].place))),
@@ -162,16 +167,15 @@ impl RawWindow {
         let targets = self.targets_of(targets)?;
         self.enter("start", mode::STARTED)?;
         for target in targets.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
-            let mut has_posted = false;
+            let taken = target.access.posts_taken.load(Relaxed);
+            let has_posted = || self.control.posts(target.place) != taken;
             let what = || "the post that start needs".into();
-            let waited = self.wait_for(&mut via, &[target.peer], what, || {
-                has_posted = has_posted || self.control.take_post(target.place);
-                has_posted
-            });
+            let waited = self.wait_for(&mut via, &[target.peer], what, has_posted);
             waited.inspect_err(|_| self.leave(mode::IDLE))?;
+            target.access.posts_taken.store(taken.wrapping_add(1), Relaxed);
         }
         targets.iter().for_each(|target| target.access.set(stage::OPEN));
-        *self.epoch.listed.lock() = targets;
+        *self.epoch.started.lock() = targets.iter().map(|target| target.place).collect();
         Ok(())
     }
 
@@ -182,21 +186,23 @@ impl RawWindow {
         if self.mode() != mode::STARTED {
             return Err(Error::WrongEpoch { call: "complete", state: "start is not in effect" });
         }
-        let (targets, follows) = (self.take_listed(), self.is_sole_user(&via));
+        let (places, follows) =
+            (std::mem::take(&mut *self.epoch.started.lock()), self.is_sole_user(&via));
+        let targets = || places.iter().filter_map(|&place| self.opened(place));
         let mut outcome = if follows { Ok(()) } else { via.flush(self.engine(), None) };
-        for target in &targets {
+        for target in targets() {
             target.access.set(stage::CLOSED);
             let told = self.notify(&mut via, target, Note::Add(Counter::COMPLETES, 1), follows);
             outcome = outcome.and(told.map(drop));
         }
-        for target in targets.iter().filter(|target| target.base.is_null()) {
+        for target in targets().filter(|target| target.base.is_null()) {
             outcome = outcome.and(self.settle(&mut via, target));
         }
         self.leave(mode::IDLE);
         outcome
     }
 
-    fn exposure(&self, call: &'static str) -> Result<(Arc<[Rank]>, u64)> {
+    fn exposure(&self, call: &'static str) -> Result<(Few<Rank>, u64)> {
         let exposure = self.epoch.exposure.lock();
         let origins = exposure.origins.clone().map(|origins| (origins, exposure.completes));
         origins.ok_or(Error::WrongEpoch { call, state: "the window is not posted" })

@@ -16,7 +16,10 @@ impl RawWindow {
     #[inline]
     pub fn flush(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
         match rank.and_then(|rank| self.flushable(rank)) {
-            Some(target) => via.flush(self.engine(), Some(target.peer)),
+            Some(target) => {
+                self.burst.end();
+                via.flush(self.engine(), Some(target.peer))
+            }
             None => {
                 self.check_passive("flush", rank).and_then(|()| self.complete_operations(via, rank))
             }
@@ -90,6 +93,7 @@ impl RawWindow {
     }
 
     fn send_deferred(&self, via: &mut Via<'_>, rank: Option<usize>) -> Result<()> {
+        self.burst.end();
         if let Some(rank) = rank {
             return self
                 .opened(rank)

@@ -51,8 +51,10 @@ mod stage {
 #[derive(Default)]
 pub(super) struct State {
     mode: AtomicUsize,
-    /// The targets of `start`, those that `lock_all` has come to, or those with lazy locks.
+    /// The targets that `lock_all` has come to, or those with lazy locks.
     listed: Mutex<Vec<Arc<Target>>>,
+    /// The places that `start` has named.
+    started: Mutex<active::Few<usize>>,
     exposure: Mutex<active::Exposure>,
     fences: AtomicU64,
 }
@@ -60,6 +62,8 @@ pub(super) struct State {
 #[derive(Default)]
 pub(super) struct Access {
     state: AtomicU8,
+    /// Its posts that a start has answered. Kept apart from their count, which the target writes.
+    posts_taken: AtomicU8,
     deferred: Mutex<Deferred>,
 }
 
@@ -107,6 +111,7 @@ impl RawWindow {
     }
 
     fn leave(&self, mode: usize) {
+        self.burst.end();
         self.epoch.mode.store(mode, Release);
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct Pieces {
 impl Pieces {
     /// The piece that holds all of `span`, and its address.
     #[inline]
-    fn holding(&self, span: Range<isize>) -> Option<(usize, &Arc<Region>)> {
+    pub(crate) fn holding(&self, span: Range<isize>) -> Option<(usize, &Arc<Region>)> {
         let first = usize::try_from(span.start).ok()?;
         let (&start, (region, _)) = self.regions.range(..=first).next_back()?;
         (span.end as usize <= start + region.len()).then_some((start, region))
@@ -103,6 +103,7 @@ impl RawWindow {
         let (_, times) = pieces.regions.get_mut(&start).ok_or(Error::NotAttached)?;
         let region = is_last(times).then(|| pieces.regions.remove(&start)).flatten();
         drop(pieces);
+        self.control.note_detach();
         self.found.forget(self.rank(), start as isize);
         Ok(region.map(|(region, _)| region))
     }

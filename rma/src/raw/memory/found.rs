@@ -38,7 +38,7 @@ struct Cache {
 }
 
 impl Piece {
-    fn holds(&self, address: isize) -> bool {
+    pub(in crate::raw) fn holds(&self, address: isize) -> bool {
         (self.start..self.start.saturating_add_unsigned(self.remote.len())).contains(&address)
     }
 }
@@ -84,6 +84,7 @@ impl RawWindow {
         span: Range<isize>,
     ) -> Result<Option<Arc<Piece>>> {
         let cache = &self.found.0[context.id() % SHARDS].0;
+        let detaches = target.control.map(|control| control.detaches());
         let known = cache.lock().get(target.place, span.start);
         let piece = match known {
             Some(piece) => piece,
@@ -93,11 +94,20 @@ impl RawWindow {
                 piece
             }
         };
+        // A piece whose detach has begun is not stale yet; the target then refuses the call.
+        let bytes = piece.start as usize..piece.start as usize + piece.remote.len();
+        if let Some(now) = detaches.filter(|&now| target.recent.holds(&bytes, now).is_none()) {
+            target.recent.set(bytes, 0, now);
+        }
         Ok((piece.holds(span.start) && piece.holds(span.end - 1)).then_some(piece))
     }
 
-    #[cold]
-    fn ask(&self, context: &mut Context, target: &Target, address: isize) -> Result<Piece> {
+    pub(in crate::raw) fn ask(
+        &self,
+        context: &mut Context,
+        target: &Target,
+        address: isize,
+    ) -> Result<Piece> {
         let mut found = Finding::new_zeroed();
         if target.place == self.rank() {
             found = self.own.attached.read().find(address).ok_or(Error::NotAttached)?;

@@ -3,10 +3,12 @@
 mod attached;
 mod file;
 mod found;
+mod recent;
 
 pub(super) use attached::{Attached, Pieces};
 pub(super) use file::{FileKey, Mapping};
 pub(super) use found::{Finding, Found};
+pub(super) use recent::Recent;
 
 pub(crate) fn page_size() -> usize {
     // SAFETY: it only reads a constant of the system.

@@ -1,0 +1,97 @@
+//! A few adjacent bytes toward a target that serves them soon: a few checks, and then one call in
+//! the batch. A call is always a right way, so these checks only tell whether it is the best.
+
+use super::{Action, Place};
+use crate::Via;
+use crate::raw::RawWindow;
+use crate::raw::target::Target;
+use ferry_btl::Question;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Every lane carries this in one call.
+const LONGEST: usize = 512;
+/// From this many operations to a flush on, waking the target costs less than a copy for each.
+const BURST: u32 = 16;
+
+/// The place of the last target that was not polling, above the short operations toward it since
+/// the last flush. It is a hint: threads may lose counts.
+#[derive(Default)]
+pub(crate) struct Burst(AtomicU32);
+
+impl Burst {
+    fn goes_on(&self, target: &Target) -> bool {
+        let (word, none) = (self.0.load(Relaxed), (target.place as u32) << 8);
+        let count = if word & !0xff == none { word & 0xff } else { 0 };
+        if count < BURST && target.control.is_some() {
+            self.0.store(none | (count + 1), Relaxed);
+        }
+        count == BURST
+    }
+
+    #[inline(always)]
+    pub(crate) fn end(&self) {
+        if self.0.load(Relaxed) != 0 {
+            self.0.store(0, Relaxed);
+        }
+    }
+}
+
+impl RawWindow {
+    /// False if it has done nothing. The caller's side has the count and the type of `place`.
+    ///
+    /// # Safety
+    /// The contract of the operations.
+    #[inline(always)]
+    pub(super) unsafe fn try_short(
+        &self,
+        via: Via<'_>,
+        action: Action,
+        (source, result): (*const u8, *mut u8),
+        place: &Place<'_>,
+    ) -> bool {
+        let Some((target, offset, len)) = self.short_spot(place) else { return false };
+        let Some(me) = self.known_user(&via) else { return false };
+        let keeps_order = matches!(action, Action::Update(_)) && self.is_ordered && via.is_bound();
+        if keeps_order && !target.has_last_accumulate_of(me)
+            || !target.segment.favours_requests() && !self.burst.goes_on(target)
+        {
+            return false;
+        }
+        let question = Question::new(action.encode(), offset as u64).body(action.source_len(len));
+        let question = question.reply(if action.fetches() { len } else { 0 });
+        let (to, engine) = (&target.segment, self.engine());
+        // SAFETY: the caller's promise.
+        let is_started = unsafe {
+            match via {
+                Via::Context(context) => context.try_call(to, question, source, result),
+                Via::Bound => engine.try_call(to, question, source, result),
+            }
+        };
+        if is_started && keeps_order {
+            target.note_accumulate(me);
+        }
+        is_started
+    }
+
+    #[inline(always)]
+    fn short_spot(&self, place: &Place<'_>) -> Option<(&Target, usize, usize)> {
+        let target = self.opened(place.rank).filter(|target| target.takes_calls)?;
+        let (0, len @ 1..=LONGEST) = place.datatype.dense(place.count)? else { return None };
+        let offset = place.displacement.checked_mul(target.unit)?;
+        let is_inside = target.exposes(offset..offset.checked_add(len)?);
+        (is_inside && self.gives_access(target)).then_some((target, offset, len))
+    }
+}
+
+impl Target {
+    /// Whether these bytes are known to be in the window, or only the target can tell.
+    #[inline(always)]
+    fn exposes(&self, bytes: std::ops::Range<usize>) -> bool {
+        match (&self.data, &self.control) {
+            (Some(_), _) => bytes.end <= self.size,
+            (None, Some(control)) => self.recent.holds(&bytes, control.detaches()).is_some(),
+            (None, None) => isize::try_from(bytes.end).is_ok(),
+        }
+    }
+}
