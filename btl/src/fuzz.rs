@@ -1,6 +1,6 @@
 //! What the targets in `fuzz/` do with an input. Test builds have it too, so that it cannot rot.
 
-use crate::context::{Context, Core, Hold, SERVICE};
+use crate::context::{Context, Core, Hold, Locked, SERVICE};
 use crate::uct::Receiver;
 use crate::{Answer, Config, Engine, EngineOptions, OwnedEngine, Port, Region};
 use std::sync::{Arc, LazyLock};
@@ -37,7 +37,7 @@ pub fn wire(input: &[u8]) {
     ENGINE.with(|(_, arena, engine)| {
         let id = if choice % 2 == 0 { 0 } else { SERVICE };
         let core = Arc::new(parking_lot::Mutex::new(Core::open(engine, id).unwrap()));
-        let mut context = Context::new(core.lock_arc(), Hold::Visiting);
+        let mut context = Context::new(Locked::new(core.clone()), Hold::Visiting);
         let link = context.core.link(Port { rank: 0, context: id }).unwrap();
         for len in [8, 40] {
             let room = Answer::Into(arena.as_ptr().wrapping_add(MARGIN + EXPOSED - len));

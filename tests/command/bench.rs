@@ -66,7 +66,7 @@ fn window_rows_run_in_every_flavor_and_synchronisation() {
 #[test]
 fn own_memory_is_reached_by_cma() {
     let flags = ["put_latency", "get_latency", "--own-memory", "--bytes", "64 KiB"];
-    let lines = verified_lines(&[&BRIEFLY, &flags]);
+    let lines = verified_lines(&[&BRIEFLY, &flags, &["--config", crate::common::ALWAYS_CMA]]);
     assert_eq!(column(&lines, "lanes"), json!([["cma"], ["cma"]]));
 }
 

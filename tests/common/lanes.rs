@@ -4,6 +4,9 @@ use ferry::{Context, Counter, Engine, Job, LaneStats, Rank};
 
 pub const VERBS: &str = "self,rc_verbs,ud_verbs";
 
+/// Without it, a large transfer goes by cma or through a ring, as its target happens to be busy.
+pub const ALWAYS_CMA: &str = "cma_threshold=4k";
+
 /// Whether this is the guest of `make test-verbs`, where only the sets with a NIC are run.
 pub fn has_verbs() -> bool {
     std::env::var_os("FERRY_TEST_VERBS").is_some()

@@ -14,7 +14,7 @@ mod random;
 mod regions;
 
 pub use allocator::Counting;
-pub use lanes::{Set, Traffic, VERBS, has_verbs};
+pub use lanes::{ALWAYS_CMA, Set, Traffic, VERBS, has_verbs};
 pub use process::{FERRY, Output, TWO_HOSTS, can_make_hosts, patience, run, skip};
 pub use random::Random;
 pub use regions::{Memory, bytes_of, open_all, word_of};

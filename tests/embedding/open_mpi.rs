@@ -1,7 +1,7 @@
 //! Unmodified MPI programs on an unmodified Open MPI, with the components forced.
 
 use crate::common::installed::{STRICT, in_tree, installed, scratch, succeeds};
-use crate::common::{Output, run, skip};
+use crate::common::{ALWAYS_CMA, Output, run, skip};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -80,7 +80,7 @@ fn one_sided_calls_run_on_the_osc_beside_either_btl() {
 fn messages_and_collectives_run_on_the_btl() {
     let Some(program) = build("two_sided") else { return };
     for (lane, transports) in LANES {
-        let output = succeeds(mpirun(transports, &[]).arg(&program));
+        let output = succeeds(mpirun(&format!("{transports}; {ALWAYS_CMA}"), &[]).arg(&program));
         assert_carried(&output, lane, &["messages"]);
         assert_carried(&output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
     }

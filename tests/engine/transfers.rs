@@ -1,15 +1,16 @@
 //! Put and get.
 
 use crate::common::{
-    Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, scaled, word_of,
+    ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, scaled, word_of,
 };
 use ferry::{AtomicOp, Completion, Counter, Error};
 use std::time::{Duration, Instant};
 
 #[test]
 fn every_size_lands_exactly() {
-    on_every_set(2, |job, ctx, set| {
-        let limits = [1, 8, 4096, 8128, 8192, 16 << 10, 64_960, 4 << 20];
+    Launch::new(2).config(ALWAYS_CMA).run(|job, ctx, set| {
+        let limits =
+            [1, 8, 1024, 4096, 8128, 8192, 8228, 16 << 10, 32 << 10, 64_960, 1 << 20, 4 << 20];
         for memory in Memory::BOTH {
             let (region, remotes) = memory.share(job, ctx, 5 << 20);
             let (other, data) = (1 - job.rank(), pattern(job.rank(), 5 << 20));
@@ -198,27 +199,90 @@ fn a_target_that_computes_is_served() {
 }
 
 #[test]
+fn a_target_that_only_polls_shares_the_copying() {
+    const LEN: usize = (1 << 20) + 77;
+    Launch::new(2).on(&["self,posix,cma"]).run(|job, ctx, _| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
+        while job.rank() == 1 && word_of(&region, 0) == 0 {
+            ctx.progress().unwrap();
+        }
+        let (traffic, mut back) = (Traffic::from_now(job.engine()), vec![0; LEN]);
+        let by_ring =
+            |counter| traffic.by_lane(counter).iter().any(|lane| lane.0 == "posix" && lane.1 > 2);
+        let data = [pattern(1, LEN), pattern(2, LEN)];
+        // While the target has no core, they go by cma.
+        for data in data.iter().cycle().take_while(|_| job.rank() == 0) {
+            ctx.put(&remotes[1], 8, data).and_then(|()| ctx.flush(1)).unwrap();
+            ctx.get(&remotes[1], 8, &mut back).unwrap();
+            assert!(back == *data);
+            if by_ring(Counter::Puts) && by_ring(Counter::Gets) && by_ring(Counter::Ring) {
+                ctx.put(&remotes[1], 0, &[1]).unwrap();
+                break;
+            }
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
+fn a_long_get_that_nobody_collects_holds_up_nothing() {
+    const LEN: usize = 3 << 19;
+    Launch::new(2).on(&["self,posix", "self,tcp"]).run(|job, ctx, set| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
+        region.write(8, &pattern(4, LEN)).unwrap();
+        job.world().barrier(ctx).unwrap();
+        let (to, mut back) = (&remotes[1 - job.rank()], vec![0; LEN]);
+        if job.rank() == 0 {
+            let traffic = Traffic::from_now(job.engine());
+            ctx.get(to, 8, &mut back[..1]).unwrap();
+            // SAFETY: `back` is not used before the flush.
+            unsafe { ctx.start_get(to, 8, back.as_mut_ptr(), LEN, None).unwrap() };
+            ctx.put(to, LEN, &[0; 8]).and_then(|()| ctx.put(to, 0, &[1])).unwrap();
+            ctx.send_requests(1).unwrap();
+            while word_of(&region, 0) == 0 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            ctx.flush(1).unwrap();
+            assert!(back == pattern(4, LEN));
+            assert_eq!(traffic.assert_on(&[set.lane()], Counter::Gets), 2);
+        } else {
+            ctx.wait_until(|| word_of(&region, 0) == 1).unwrap();
+            ctx.put(to, 0, &[1]).and_then(|()| ctx.flush(0)).unwrap();
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
 fn two_gibibytes_and_a_tail_arrive() {
     const LEN: usize = (2 << 30) + 100;
     // Its length is prime, so a piece that lands in the wrong place shows.
     let tile = pattern(1, 1_000_003);
     // One set for each way: mapped, copied by the kernel, and by requests.
-    Launch::new(2).on(&["self,sysv", "self,posix,cma", "self,tcp"]).run(|job, ctx, set| {
-        let memory = if set.has("sysv") { Memory::Allocated } else { Memory::Callers };
-        let (region, remotes) = memory.share(job, ctx, job.rank() * LEN);
-        if job.rank() == 0 {
-            let (mut data, traffic) = (vec![0; LEN], Traffic::from_now(job.engine()));
-            data.chunks_mut(tile.len()).for_each(|to| to.copy_from_slice(&tile[..to.len()]));
-            ctx.put(&remotes[1], 0, &data).unwrap();
-            ctx.flush(1).unwrap();
-            data.fill(0);
-            ctx.get(&remotes[1], 0, &mut data).unwrap();
-            assert!(data.chunks(tile.len()).all(|piece| piece == &tile[..piece.len()]));
-            assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Bytes), 2 * LEN as u64);
-        }
-        job.world().barrier(ctx).unwrap();
-        if job.rank() == 1 {
-            assert_eq!(bytes_of(&region, LEN - 100, 100), tile[(LEN - 100) % tile.len()..][..100]);
-        }
-    });
+    Launch::new(2).on(&["self,sysv", "self,posix,cma", "self,tcp"]).config(ALWAYS_CMA).run(
+        |job, ctx, set| {
+            let memory = if set.has("sysv") { Memory::Allocated } else { Memory::Callers };
+            let (region, remotes) = memory.share(job, ctx, job.rank() * LEN);
+            if job.rank() == 0 {
+                let (mut data, traffic) = (vec![0; LEN], Traffic::from_now(job.engine()));
+                data.chunks_mut(tile.len()).for_each(|to| to.copy_from_slice(&tile[..to.len()]));
+                ctx.put(&remotes[1], 0, &data).unwrap();
+                ctx.flush(1).unwrap();
+                data.fill(0);
+                ctx.get(&remotes[1], 0, &mut data).unwrap();
+                assert!(data.chunks(tile.len()).all(|piece| piece == &tile[..piece.len()]));
+                assert_eq!(
+                    traffic.assert_on(&[memory.bulk_lane(set)], Counter::Bytes),
+                    2 * LEN as u64
+                );
+            }
+            job.world().barrier(ctx).unwrap();
+            if job.rank() == 1 {
+                assert_eq!(
+                    bytes_of(&region, LEN - 100, 100),
+                    tile[(LEN - 100) % tile.len()..][..100]
+                );
+            }
+        },
+    );
 }

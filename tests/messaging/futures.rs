@@ -28,7 +28,7 @@ fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
 
 #[test]
 fn each_operation_can_be_awaited_with_only_the_progress_thread_at_work() {
-    on_every_set(2, |job, ctx, set| {
+    crate::common::Launch::new(2).config(crate::common::ALWAYS_CMA).run(|job, ctx, set| {
         let (other, shared) = (1 - job.rank(), job.engine().shared_context(1).unwrap());
         let handled =
             Count::handling(job, 0, |_, it, _| assert!(it.payload() == pattern(1, 300_000)));

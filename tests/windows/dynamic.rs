@@ -100,3 +100,45 @@ fn an_access_to_two_pieces_of_ones_own_keeps_its_place_in_the_order() {
         Ok(())
     });
 }
+
+#[test]
+fn a_piece_in_steady_use_is_missed_once_it_is_detached() {
+    everywhere(2, |job, ctx, _| {
+        let window =
+            RawWindow::new(ctx.into(), job.world(), Part::dynamic(), &Hints::new(job.engine()))?;
+        // Long enough for an origin on another host to ask where it lies.
+        const HALF: usize = 40_000;
+        let mut memory: Vec<u64> = (0..2 * HALF as u64).collect();
+        let (own, word) = (memory.as_mut_ptr().cast::<u8>(), Datatype::of::<u64>());
+        let (mut base, second) = ([own.addr()], own.wrapping_add(8 * HALF));
+        // SAFETY: the memory outlives the window, and is not touched.
+        unsafe { window.attach(own, 8 * HALF).and(window.attach(second, 8 * HALF))? };
+        job.world().broadcast(ctx, 0, &mut base)?;
+        for (first, count) in [(0, HALF), (HALF, HALF)] {
+            let words = read(&window, base[0] + 8 * first, &Datatype::contiguous(count, word)?)?;
+            assert!(words.into_iter().eq(first as u64..(first + count) as u64));
+        }
+        let get = |result: &mut u64| {
+            let (result, at) =
+                (Items::new(std::ptr::from_mut(result).cast(), 1, word), base[0] + 8 * HALF);
+            // SAFETY: the result is not used before the flush.
+            unsafe { window.get(Via::Bound, result, Place::new(0, at, 1, word), None)? };
+            window.flush(Via::Bound, Some(0))
+        };
+        window.lock_all(Via::Bound, Assertions::empty())?;
+        for mut result in [0; 100] {
+            get(&mut result)?;
+            assert_eq!(result, HALF as u64);
+        }
+        job.world().barrier(ctx)?;
+        window.detach(second)?;
+        job.world().barrier(ctx)?;
+        assert_fails!(get(&mut 0), Error::NotAttached);
+        window.unlock_all(Via::Bound)?;
+        assert_fails!(
+            read(&window, base[0] + 8, &Datatype::contiguous(HALF, word)?),
+            Error::NotAttached
+        );
+        window.free(ctx.into())
+    });
+}

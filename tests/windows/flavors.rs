@@ -28,7 +28,7 @@ fn bytes_of_every_size_go_there_and_back() {
 
 #[test]
 fn each_flavor_takes_its_lane() {
-    Launch::new(2).run(|job, ctx, set| {
+    Launch::new(2).config(crate::common::ALWAYS_CMA).run(|job, ctx, set| {
         for flavor in FLAVORS {
             let it = Fixture::<u8>::new(job, ctx, flavor, 1 << 16, "").unwrap();
             let (other, traffic) = (1 - job.rank(), Traffic::from_now(job.engine()));

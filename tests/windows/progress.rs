@@ -3,7 +3,7 @@
 use crate::common::{Launch, Traffic, patience, scaled};
 use crate::fixture::{FLAVORS, Fixture, every_flavor};
 use ferry::Counter;
-use ferry::window::{Datatype, Layout, Lock, Op, Via};
+use ferry::window::{Datatype, Epoch, Flavor, Layout, Lock, Op, Via};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -134,4 +134,29 @@ fn threads_share_an_epoch_through_their_own_contexts() {
         assert_eq!(it.settled(job, ctx)?, [9 * rounds; 16]);
         Ok(())
     });
+}
+
+/// Only a progress thread could serve it as calls.
+#[test]
+fn a_burst_reaches_a_target_that_computes_with_or_without_a_thread() {
+    for thread in ["on", "off"] {
+        let launch =
+            Launch::new(2).on(&["self,posix,cma"]).config(&format!("progress_thread={thread}"));
+        launch.run(|job, ctx, _| {
+            let it = Fixture::<u64>::new(job, ctx, Flavor::Create, 100, "").unwrap();
+            let traffic = Traffic::from_now(job.engine());
+            while job.rank() == 1 && it.own() != [1; 100] {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            if job.rank() == 0 {
+                let put = |epoch: &mut Epoch<'_, '_, u64>| {
+                    (0..100).try_for_each(|at| epoch.put(1, at, &[1]))
+                };
+                it.window.lock_all(&mut *ctx, put).unwrap();
+                let calls = traffic.total(Counter::Calls);
+                assert!(if thread == "on" { calls > 50 } else { calls == 0 }, "{calls} calls");
+            }
+            it.window.free(&mut *ctx).unwrap();
+        });
+    }
 }

@@ -240,7 +240,10 @@ impl Core {
         tail: Span,
     ) -> bool {
         let link = &self.links[id];
-        let Some(endpoint) = link.direct.filter(|&endpoint| self.worker.has_ring(endpoint) && !crate::fork::is_child()) else {
+        let Some(endpoint) = link
+            .direct
+            .filter(|&endpoint| self.worker.has_ring(endpoint) && !crate::fork::is_child())
+        else {
             return false;
         };
         let (lane, word) = (link.lane, word.0 | link.stamp_for(word));

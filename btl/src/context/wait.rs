@@ -121,6 +121,9 @@ impl Context {
             return Ok(());
         }
         if self.core.pace.weight() == 1 {
+            if !self.core.sending.is_empty() && self.core.send_all() > 0 && done(self) {
+                return Ok(());
+            }
             self.core.worker.await_answer();
         }
         let mut clock = Clock::default();

@@ -107,7 +107,10 @@ impl Own {
         }
         let (engine, control) = (group.engine(), Control::size(group.size()));
         let whole = add(control, part.size)?;
-        let mut facts = Facts { size: part.size, unit: part.unit, ..Facts::new_zeroed() };
+        let has_progress_thread =
+            engine.config().get("progress_thread").is_some_and(|it| it == "on").into();
+        let mut facts =
+            Facts { size: part.size, unit: part.unit, has_progress_thread, ..Facts::new_zeroed() };
         SegmentKey(facts.segment, facts.file) = match part.flavor {
             Flavor::Shared => return Ok(facts),
             Flavor::Allocate => self.allocate(engine, whole, folder(hints).as_deref())?,

@@ -99,7 +99,18 @@ impl Servant {
             (group.engine().clone(), group.members().into(), Instant::now());
         let (place, last_look) = (group.rank(), born.into());
         let (stall, recent) = Default::default();
-        Self { control, exposed, recent, is_lock_free, place, engine, members, born, last_look, stall }
+        Self {
+            control,
+            exposed,
+            recent,
+            is_lock_free,
+            place,
+            engine,
+            members,
+            born,
+            last_look,
+            stall,
+        }
     }
 
     #[inline]

@@ -25,6 +25,8 @@ pub(super) struct Facts {
     pub(super) data_offset: usize,
     pub(super) size: usize,
     pub(super) unit: usize,
+    /// 1 if it serves calls even while it computes.
+    pub(super) has_progress_thread: usize,
 }
 
 /// Memory of a window that the engine reaches.
@@ -54,8 +56,10 @@ pub(super) struct Target {
     pub(super) by_nic: OnceLock<Remote>,
     /// In a dynamic window on this host.
     pub(super) recent: Recent,
-    /// Whether a call may do any operation: its data is not mapped, and no NIC applies atomics.
+    /// Whether any short operation may be a call: no mapping, NIC atomic or setting says otherwise.
     pub(super) takes_calls: bool,
+    /// It is on this host, and has a progress thread.
+    pub(super) can_be_woken: bool,
     /// The thread that last sent it an accumulate.
     pub(super) last_accumulator: AtomicU64,
     /// An epoch ended with requests unacknowledged, which later operations must not overtake.
@@ -113,7 +117,10 @@ impl RawWindow {
                 (Some(piece), inside(facts.data_offset))
             }
         };
-        let serves_itself = engine.config().get("progress_thread").is_some_and(|it| it == "off");
+        let serves_itself = self.facts[self.rank()].has_progress_thread == 0;
+        let must_ask_way = self.uses_nics
+            || mapped.is_some()
+                && engine.config().get("cma_threshold").is_some_and(|it| it != "auto");
         let target = Arc::new(Target {
             base,
             size: facts.size,
@@ -128,7 +135,8 @@ impl RawWindow {
             data,
             by_nic: OnceLock::new(),
             recent: Recent::default(),
-            takes_calls: base.is_null() && place != self.rank() && !self.uses_nics,
+            takes_calls: base.is_null() && place != self.rank() && !must_ask_way,
+            can_be_woken: mapped.is_some() && facts.has_progress_thread != 0,
             last_accumulator: AtomicU64::new(0),
             has_trailing_requests: AtomicBool::new(false),
             has_used_rdma: AtomicBool::new(false),

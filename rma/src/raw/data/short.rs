@@ -23,7 +23,7 @@ impl Burst {
     fn goes_on(&self, target: &Target) -> bool {
         let (word, none) = (self.0.load(Relaxed), (target.place as u32) << 8);
         let count = if word & !0xff == none { word & 0xff } else { 0 };
-        if count < BURST && target.control.is_some() {
+        if count < BURST && target.can_be_woken {
             self.0.store(none | (count + 1), Relaxed);
         }
         count == BURST
