@@ -185,7 +185,8 @@ impl RawWindow {
             let result = result.unwrap_or(Items::none(place.datatype));
             let (action, buffers) =
                 (Action::Update(update), (source.base.cast_const(), result.base));
-            if alike && done.is_none() && self.try_short(via.again(), action, buffers, &place) {
+            let is_awaited = done.is_some() && action.fetches();
+            if alike && !is_awaited && self.try_short(via.again(), action, buffers, &place) {
                 return Ok(());
             }
             self.route(via, action, source, result, place, done)

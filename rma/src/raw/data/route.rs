@@ -116,6 +116,7 @@ impl RawWindow {
                 return self.apply_mapped(target, base, operation).map(|()| true);
             }
             match operation.action {
+                _ if self.burst.takes(target, operation.len) => Ok(false),
                 Action::Put | Action::Get => operation.transfer(context, target, piece),
                 // The applier changes only when nothing is under way, which keeps their order.
                 Action::Update(_) if self.is_lock_free || !context.is_flushed(target.peer) => {

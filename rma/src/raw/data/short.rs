@@ -29,6 +29,11 @@ impl Burst {
         count == BURST
     }
 
+    /// Whether an operation of this length belongs to a burst that has turned to calls.
+    pub(super) fn takes(&self, target: &Target, len: usize) -> bool {
+        len <= LONGEST && self.0.load(Relaxed) == (target.place as u32) << 8 | BURST
+    }
+
     #[inline(always)]
     pub(crate) fn end(&self) {
         if self.0.load(Relaxed) != 0 {
