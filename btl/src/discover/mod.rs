@@ -70,7 +70,7 @@ pub struct TransportInfo {
 
 /// Lists what UCT offers, and what `config` selects for a job that is spread as given.
 pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
-    let found = Found::open(|_| true)?;
+    let found = Found::open(config, |_| true)?;
     let selection = Selection::among(&found, config, spread, &[])?;
     let mut transports = Vec::new();
     for choice in &selection.choices {
@@ -103,7 +103,7 @@ struct Found {
 
 impl Found {
     /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
-    fn open(wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
+    fn open(config: &Config, wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
         crate::fork::check()?;
         // Without any, UCX would only find fewer modules and devices.
         crate::os::check_spare_descriptors(4).map_err(|cause| Error::system("use UCX", cause))?;
@@ -113,7 +113,7 @@ impl Found {
         let mut found = Self { components: Vec::new(), domains: Vec::new(), devices: Vec::new() };
         for (component, names) in all {
             match names {
-                Ok(names) => names.iter().for_each(|name| found.add(name, wanted(name))),
+                Ok(names) => names.iter().for_each(|name| found.add(name, wanted(name), config)),
                 Err(cause) => found.domains.push(DomainInfo {
                     name: component.clone(),
                     component: component.clone(),
@@ -126,7 +126,7 @@ impl Found {
         Ok(found)
     }
 
-    fn add(&mut self, name: &DomainName, wanted: bool) {
+    fn add(&mut self, name: &DomainName, wanted: bool, config: &Config) {
         let mut info = DomainInfo {
             name: name.name.clone(),
             component: name.component.clone(),
@@ -142,8 +142,10 @@ impl Found {
                 info.key_size = domain.key_size;
                 info.maps = domain.maps();
                 info.needs_registration = domain.needs_registration();
-                let tuned =
-                    |device: Device| Device { tuning: quirks::tuning(&device.transport), ..device };
+                let tuned = |device: Device| Device {
+                    tuning: quirks::tuning(&device.transport, config),
+                    ..device
+                };
                 self.devices.extend(devices.into_iter().map(tuned));
             }
         }

@@ -1,5 +1,6 @@
 //! What UCT has no flag for. This is the only place that knows transports by name.
 
+use crate::Config;
 use crate::uct::Tuning;
 use std::ffi::CStr;
 
@@ -58,10 +59,14 @@ pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
 
 /// Where ferry differs from UCX's defaults, unless the user sets the key. Each key starts with the
 /// prefix of the table that holds it.
-pub(super) fn tuning(transport: &str) -> Tuning {
+pub(super) fn tuning(transport: &str, config: &Config) -> Tuning {
     match transport {
         // Else the last sends report their end only on request, and the peer may have left by then.
         "rc_verbs" | "rc_mlx5" => &[(c"RC_TX_CQ_MODERATION", c"0")],
+        // UCX 1.13 aborts when it times out a peer that went silent while connecting.
+        "ud_verbs" | "ud_mlx5" if config.silence_limit().is_some() => {
+            &[(c"IB_RX_QUEUE_LEN", c"512"), (c"UD_TIMEOUT", c"1000000m")]
+        }
         // It mostly serves the wire-up, and resends what finds no buffer.
         "ud_verbs" | "ud_mlx5" => &[(c"IB_RX_QUEUE_LEN", c"512")],
         // Connecting blocks. This gives up on a silent host after half a minute, and not two.

@@ -34,7 +34,7 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn new(config: &Config, spread: Spread, unusable: &[Unusable]) -> Result<Self> {
-        let found = Found::open(|name| admits(judge_domain(config, name)))?;
+        let found = Found::open(config, |name| admits(judge_domain(config, name)))?;
         let mut selection = Self::among(&found, config, spread, unusable)?;
         // Dropping these closes the domains that no lane uses.
         selection.choices.clear();

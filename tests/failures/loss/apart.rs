@@ -54,7 +54,8 @@ fn a_rank_that_is_stopped_for_20_seconds_is_not_lost() {
 #[test]
 fn a_death_reaches_those_that_wait_for_it_and_those_that_never_spoke_to_it() {
     let Some((launch, lane)) = apart() else { return };
-    survive(launch, &[0, 1, 2], |job, ctx, _| {
+    // No NIC reports a rank that dies before it is connected.
+    survive(launch.config("peer_timeout=25"), &[0, 1, 2], |job, ctx, _| {
         let traffic = Traffic::from_now(job.engine());
         if job.rank() == 3 {
             ctx.recv(0).unwrap();
@@ -70,7 +71,7 @@ fn a_death_reaches_those_that_wait_for_it_and_those_that_never_spoke_to_it() {
             assert_lost(ctx.recv(0), 3);
         }
         println!("rank {} knew of the death after {:.2?}", job.rank(), start.elapsed());
-        let limit = if has_verbs() { Duration::from_secs(60) } else { Duration::ZERO };
+        let limit = if has_verbs() { Duration::from_secs(25) } else { Duration::ZERO };
         assert!(start.elapsed() < limit + promised());
         assert_lost(ctx.send(3, 0, &[], &[]), 3);
     });

@@ -1,7 +1,7 @@
 //! A rank on this host dies.
 
 use super::{assert_lost, die, promised, survive};
-use crate::common::{Launch, Memory, Traffic};
+use crate::common::{FERRY, Launch, Memory, Traffic, can_make_hosts};
 use ferry::window::raw::{Assertions, Part, RawWindow};
 use ferry::window::{self, Hints, Lock, Via, Window};
 use ferry::{AtomicOp, Completion, Context, Counter, Error, Group, Job, Port, Stage};
@@ -254,6 +254,28 @@ fn a_third_rank_is_answered_after_a_flood_has_ended_in_death() {
             assert_lost(ctx.send(2, 0, &[], &[]), 2);
             assert_lost(ctx.fetch_atomic(&remotes[2], 0, AtomicOp::Add, 1u64), 2);
         });
+    }
+}
+
+/// UCT names a file in /dev/shm while it fills it. The limit on file sizes kills the rank just then.
+#[test]
+fn the_launcher_removes_the_file_of_an_allocation_that_was_under_way() {
+    use nix::sys::resource::{Resource, setrlimit};
+    if !can_make_hosts() {
+        return;
+    }
+    let script = r#"mount -t tmpfs shm /dev/shm; exec 3>/dev/shm/ucx_shm_posix_in_use
+        "$0" run "$1" "$2" -- sh -c '"$@"; echo before: $(ls /dev/shm | wc -l)' sh "${@:3}" 3>&-
+        echo "after: $(ls /dev/shm)."; exit 1"#;
+    let launch = Launch::new(1).on(&["self,posix"]);
+    for output in launch.launcher(&["unshare", "-rm", "bash", "-c", script, FERRY]).fails(|set| {
+        let job = Job::init(&set.config).unwrap();
+        setrlimit(Resource::RLIMIT_CORE, 0, 0).unwrap();
+        setrlimit(Resource::RLIMIT_FSIZE, 1 << 20, 1 << 20).unwrap();
+        drop(job.engine().allocate(2 << 20));
+    }) {
+        output.assert_says("before: 2");
+        output.assert_says("after: ucx_shm_posix_in_use.");
     }
 }
 

@@ -6,8 +6,8 @@
 use crate::bytes::Span;
 use crate::context::link::State;
 use crate::context::{Core, LinkId};
-use crate::procfs;
 use crate::wire::{Kind, Malformed, Word};
+use crate::{Config, procfs};
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -20,16 +20,18 @@ pub(in crate::context) struct Silence {
     has_pinged: bool,
 }
 
-impl Core {
-    fn peer_timeout(&self) -> Option<Duration> {
-        let config = &self.engine.config;
+impl Config {
+    /// What `peer_timeout` comes to, unless that is never.
+    pub(crate) fn silence_limit(&self) -> Option<Duration> {
         // Without that thread, a rank that computes is silent.
-        let usual = config.progress_thread.then_some(DEFAULT_TIMEOUT);
-        config.peer_timeout.or(usual).filter(|&timeout| timeout != Duration::MAX)
+        let usual = self.progress_thread.then_some(DEFAULT_TIMEOUT);
+        self.peer_timeout.or(usual).filter(|&timeout| timeout != Duration::MAX)
     }
+}
 
+impl Core {
     pub(super) fn count_silence(&mut self, passed: Duration) {
-        let Some(timeout) = self.peer_timeout() else { return };
+        let Some(timeout) = self.engine.config.silence_limit() else { return };
         for id in 0..self.links.len() {
             let link = &mut self.links[id];
             let can_answer = link.is_to_service() && link.is_alive() && !link.is_for_rdma;

@@ -263,7 +263,10 @@ impl<R: Receiver> Worker<R> {
 
     pub(super) fn hang_up(&mut self, id: EndpointId) {
         self.wire_up.apart.remove(&id);
-        self.wire_up.calls.remove(&id);
+        // A call is given up only with its peer, whose helper may stay busy for ever.
+        if let Some(call) = self.wire_up.calls.remove(&id) {
+            self.wire_up.unsent.retain(|notice| notice.0 != call.helper);
+        }
     }
 
     /// If the endpoint, which has failed, is one that only the wire-up knows of, it is dropped

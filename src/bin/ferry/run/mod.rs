@@ -12,6 +12,7 @@ mod pmi;
 mod signals;
 mod spawn;
 mod supervise;
+mod sweep;
 mod wait;
 
 use std::error::Error;
@@ -51,7 +52,7 @@ pub struct Args {
 /// This takes over the process's signals and children for good: call it before starting any
 /// thread, and exit afterwards.
 pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
-    let signals = Signals::capture()?;
+    let (signals, began) = (Signals::capture()?, std::time::SystemTime::now());
     let mut family = Family::new()?;
     let spawner = Spawner::new(&args, signals.original_mask())?;
     // Made first, so that running out of descriptors for the ranks can still be reported.
@@ -74,6 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode, Box<dyn Error>> {
     let server = pmi::Server::new(sockets);
     let mut supervisor = Supervisor::new(signals, family, server, args.keep_going);
     let mut failure = supervisor.watch(start.err())?;
+    sweep::remove_orphans(began);
 
     if let Err(error) = supervisor.flush(stdout, "")? {
         failure = Failure::after_lost_output(failure, &error);
