@@ -213,6 +213,25 @@ fn each_listener_is_told_once_though_nothing_waits_for_the_rank() {
 }
 
 #[test]
+fn a_payload_that_died_with_its_sender_is_reported_as_the_loss() {
+    let launch = Launch::new(2).config("rendezvous_threshold=4k").keep_going();
+    survive(launch, &[0], |job, ctx, _| {
+        if job.rank() == 1 {
+            ctx.send(0, 0, &[], &[]).unwrap();
+            std::thread::sleep(Duration::from_millis(100));
+            ctx.message(0, 1).send_owned(vec![1; 1 << 20]).unwrap();
+            die();
+        }
+        ctx.recv(0).unwrap();
+        while job.engine().check_peer(1).is_ok() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert_lost(ctx.wait_until(|| false), 1);
+        (0..100).for_each(|_| _ = ctx.progress().unwrap());
+    });
+}
+
+#[test]
 fn an_orderly_end_is_no_loss() {
     Launch::new(3).run_bare(|set| {
         let job = Job::init(&set.config).unwrap();

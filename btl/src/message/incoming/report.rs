@@ -76,12 +76,21 @@ impl Core {
             self.inbox().return_credit(message.dues);
             self.add_receipt(message.dues.origin, message.dues.token, *fate);
             // A stale address is the sender's mistake alone.
-            if *fate != Fate::STALE {
+            if *fate != Fate::STALE && !self.is_explained_by_loss(*fate, message.source.rank) {
                 self.raise(fate.error(message.source.rank, self.engine.rank()));
             }
             self.card.counters.delivered.add(1);
         }
         rejected.len()
+    }
+
+    /// A payload that has gone with its sender. Progress reports the loss by itself.
+    fn is_explained_by_loss(&self, fate: Fate, sender: crate::Rank) -> bool {
+        fate == Fate::UNREADABLE
+            && self.engine.peer(sender).is_ok_and(|peer| {
+                self.engine.peers.look_after_failure(&peer);
+                peer.check().is_err()
+            })
     }
 
     /// Whether the transport has every receipt for the origin, or never will.
