@@ -214,13 +214,8 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void measure(const row_t *row)
+static void begin(const row_t *row)
 {
-    int samples = row->company == OWNER_COMPUTES ? 1 : SAMPLES;
-    int operations = row->together * (row->company == TWO_THREADS ? 2 : 1);
-    long done = 0, rounds = 1;
-    double times[SAMPLES];
-
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, me, 0, window);
     for (int i = 0; i < WHOLE; i++)
         fetched[i] = 0, memory[i] = row->verb == GET ? data[i] : 0;
@@ -230,6 +225,27 @@ static void measure(const row_t *row)
         MPI_Win_lock_all(0, window);
     if (row->sync == FENCE)
         MPI_Win_fence(MPI_MODE_NOPRECEDE, window);
+}
+
+static void end(const row_t *row, long done)
+{
+    if (row->sync == FLUSH)
+        MPI_Win_unlock_all(window);
+    if (row->sync == FENCE)
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    check_effect(row, done);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void measure(const row_t *row)
+{
+    int samples = row->company == OWNER_COMPUTES ? 1 : SAMPLES;
+    int operations = row->together * (row->company == TWO_THREADS ? 2 : 1);
+    long done = 0, rounds = 1;
+    double times[SAMPLES];
+
+    begin(row);
     /* The first rounds connect, and may be slow by themselves. */
     for (int slow = 0; samples > 1 && slow < 2;) {
         if (sample(row, &done, rounds) < SAMPLE_SECONDS)
@@ -242,13 +258,13 @@ static void measure(const row_t *row)
         times[i] = sample(row, &done, rounds);
         times[i] /= (done - before) * operations;
     }
-    if (row->sync == FLUSH)
-        MPI_Win_unlock_all(window);
-    if (row->sync == FENCE)
-        MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
-    MPI_Barrier(MPI_COMM_WORLD);
-    check_effect(row, done);
-    MPI_Barrier(MPI_COMM_WORLD);
+    end(row, done);
+    /* Rounds of puts and gets are all alike, so one is checked by itself. */
+    if (row->verb <= GET) {
+        begin(row);
+        sample(row, &done, 1);
+        end(row, 1);
+    }
     qsort(times, samples, sizeof *times, by_value);
     if (me == 0)
         printf("%s %.1f\n", row->name, 1e9 * times[samples / 2]);

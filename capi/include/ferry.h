@@ -1088,7 +1088,8 @@ enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
                                   struct ferry_loss_listener_t **listener);
 
 /**
- * Removes the callback. A call that another thread has begun is not waited for.
+ * Removes the callback. A call that another thread has begun is not waited for, so keep its `data`
+ * until the other threads have left the ferry calls that they are in.
  */
 void ferry_loss_listener_free(struct ferry_loss_listener_t *listener);
 

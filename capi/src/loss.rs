@@ -48,7 +48,8 @@ pub unsafe extern "C" fn ferry_on_loss(
     })
 }
 
-/// Removes the callback. A call that another thread has begun is not waited for.
+/// Removes the callback. A call that another thread has begun is not waited for, so keep its `data`
+/// until the other threads have left the ferry calls that they are in.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_loss_listener_free(listener: Option<Box<ferry_loss_listener_t>>) {
     drop(listener);

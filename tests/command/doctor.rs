@@ -8,6 +8,7 @@ fn each_lane_is_tried() {
     for lane in ["posix on memory", "sysv on memory", "tcp on lo"] {
         assert!(text.contains(&format!("ok      self-test of {lane}")), "{text}");
     }
+    assert!(text.contains("warning across hosts"), "{text}");
 }
 
 #[test]

@@ -201,6 +201,11 @@ fn a_target_that_computes_is_served() {
 #[test]
 fn a_target_that_only_polls_shares_the_copying() {
     const LEN: usize = (1 << 20) + 77;
+    if std::env::var_os("PMI_RANK").is_none()
+        && std::thread::available_parallelism().unwrap().get() < 2
+    {
+        return crate::common::skip("it takes two cores");
+    }
     Launch::new(2).on(&["self,posix,cma"]).run(|job, ctx, _| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
         while job.rank() == 1 && word_of(&region, 0) == 0 {

@@ -44,7 +44,14 @@ pub fn work_on(job: &Job, ctx: &mut Context, messages: &str, own_memory: &str) {
         let traffic = Traffic::from_now(job.engine());
         ctx.send(next, 0, b"ring", &[]).unwrap();
         assert_eq!(ctx.recv(0).unwrap().header(), b"ring");
-        ctx.put(&remotes[next], 0, &data).and_then(|()| ctx.flush(next)).unwrap();
+        match ctx.way(&remotes[next], data.len()) {
+            // SAFETY: it is readable. A put would go through a ring if the target happened to spin.
+            ferry::Way::Copy => unsafe {
+                ctx.copy_to(&remotes[next], 0, data.as_ptr(), data.len())
+            },
+            _ => ctx.put(&remotes[next], 0, &data).and_then(|()| ctx.flush(next)),
+        }
+        .unwrap();
         traffic.assert_on(&[messages], Counter::Messages);
         traffic.assert_on(&[lane], Counter::Puts);
         job.world().barrier(ctx).unwrap();

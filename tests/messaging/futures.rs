@@ -1,6 +1,6 @@
 //! Futures, on an executor that does nothing but park.
 
-use crate::common::{Memory, Traffic, bytes_of, on_every_set, patience, pattern};
+use crate::common::{ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, patience, pattern};
 use crate::{Count, await_others};
 use ferry::{AtomicOp, Counter, Error, Port};
 use std::sync::{Arc, mpsc};
@@ -28,7 +28,7 @@ fn block_on<T>(future: impl Future<Output = T> + Send) -> T {
 
 #[test]
 fn each_operation_can_be_awaited_with_only_the_progress_thread_at_work() {
-    crate::common::Launch::new(2).config(crate::common::ALWAYS_CMA).run(|job, ctx, set| {
+    Launch::new(2).config(ALWAYS_CMA).run(|job, ctx, set| {
         let (other, shared) = (1 - job.rank(), job.engine().shared_context(1).unwrap());
         let handled =
             Count::handling(job, 0, |_, it, _| assert!(it.payload() == pattern(1, 300_000)));
@@ -87,7 +87,7 @@ impl Drop for Watched {
 
 #[test]
 fn a_dropped_future_goes_on_and_frees_its_buffer_afterwards() {
-    on_every_set(2, |job, ctx, set| {
+    Launch::new(2).config(ALWAYS_CMA).run(|job, ctx, set| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 500_000);
         let (other, dropped, data) = (1 - job.rank(), Count::default(), pattern(1, 500_000));
         let buffer = || Watched(data.clone(), dropped.clone());

@@ -384,6 +384,14 @@ impl Core {
         let link = &self.links[id];
         let cause = format!("{} reports: {status}", self.engine.lanes[link.lane].label());
         self.engine.peers.look_after(&link.peer);
+        // Shared memory opens the receiver's buffers only when a frame needs them.
+        if self.engine.lanes[link.lane].device.domain.maps()
+            && link.peer.check().is_ok()
+            && let Err(cause) = crate::os::check_spare_descriptors(1)
+        {
+            let error = Error::system(format!("send to rank {}", link.peer.rank), cause);
+            return self.fail_link(id, error);
+        }
         self.engine.peers.mark_lost(&link.peer, &cause);
         let error = link.peer.check().err();
         self.fail_link(id, error.unwrap_or(Error::lost(link.peer.rank, cause)));

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
 
+const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
+
 /// Memory that every rank which has its [key](Self::key) may read and write.
 ///
 /// Peers write it at any time, so it is reached by copies, never by references. Dropping it waits
@@ -103,11 +105,22 @@ impl Region {
     /// Copies bytes out.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        self.key.kind().allow_cpu("be read by the CPU; use a get, or its device's runtime")?;
+        self.key.kind().allow_cpu(BY_CPU)?;
         check_bounds(offset, into.len(), self.len())?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the range was just checked.
         unsafe { bytes::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
+        Ok(())
+    }
+
+    /// Drops it, and then copies its first bytes out, with all that peers were told is there.
+    pub fn read_last(self, into: &mut [u8]) -> Result<()> {
+        self.key.kind().allow_cpu(BY_CPU)?;
+        check_bounds(0, into.len(), self.len())?;
+        let memory = self.memory.clone();
+        drop(self);
+        // SAFETY: the range was checked, and the backing keeps the memory.
+        unsafe { bytes::copy(memory.address, into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 

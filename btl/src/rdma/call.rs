@@ -163,8 +163,11 @@ impl Context {
     ) -> bool {
         let (core, request) = (&mut *self.core, question.to(to));
         let Some(id) = core.existing_link(Port::service(to.rank())) else { return false };
-        let is_usable =
-            to.opened_by == core.engine.id && !to.is_stale() && !crate::fork::is_child();
+        let is_usable = !question.aside
+            && !to.key.is_device()
+            && to.opened_by == core.engine.id
+            && !to.is_stale()
+            && !crate::fork::is_child();
         // SAFETY: the caller's promise.
         is_usable && unsafe { core.try_appending(id, request, body, reply) }
     }

@@ -88,8 +88,9 @@ impl Server {
     }
 
     pub(crate) fn forget(&mut self, link: LinkId) {
-        self.clients[link].backlog.clear();
-        self.clients[link].long_get = None;
+        let client = &mut self.clients[link];
+        client.backlog.clear();
+        (client.position, client.memo, client.long_get) = (0, 0, None);
         self.parked.retain(|&parked| parked != link);
         self.asides.retain(|aside| aside.link != link);
     }

@@ -122,7 +122,7 @@ impl Control {
         self.page().detaches.0.load(Acquire)
     }
 
-    /// Called once the piece can no longer be found, and before its region is dropped.
+    /// Called once the piece can no longer be found, both before and after its region is dropped.
     pub(crate) fn note_detach(&self) {
         self.page().detaches.0.fetch_add(1, Release);
     }

@@ -56,7 +56,7 @@ pub(super) struct Target {
     pub(super) by_nic: OnceLock<Remote>,
     /// In a dynamic window on this host.
     pub(super) recent: Recent,
-    /// Whether any short operation may be a call: no mapping, NIC atomic or setting says otherwise.
+    /// Whether any short operation may be a call: no mapping or setting says otherwise.
     pub(super) takes_calls: bool,
     /// It is on this host, and has a progress thread.
     pub(super) can_be_woken: bool,
@@ -118,9 +118,8 @@ impl RawWindow {
             }
         };
         let serves_itself = self.facts[self.rank()].has_progress_thread == 0;
-        let must_ask_way = self.uses_nics
-            || mapped.is_some()
-                && engine.config().get("cma_threshold").is_some_and(|it| it != "auto");
+        let must_ask_way =
+            mapped.is_some() && engine.config().get("cma_threshold").is_some_and(|it| it != "auto");
         let target = Arc::new(Target {
             base,
             size: facts.size,

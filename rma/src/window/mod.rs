@@ -129,11 +129,11 @@ impl<T: Item> Window<T> {
     /// Takes back the piece that was attached at `index`, and returns its items. Later accesses to
     /// it are errors.
     pub fn detach(&self, index: usize) -> Result<Vec<T>> {
-        let region = self.raw.detach_region(index.saturating_mul(size_of::<T>()))?;
-        let Some(region) = region else { return Ok(Vec::new()) };
-        let mut items = vec![T::new_zeroed(); region.len() / size_of::<T>()];
-        region.read(0, items.as_mut_bytes())?;
-        Ok(items)
+        let items = self.raw.detach_region(index.saturating_mul(size_of::<T>()), |region| {
+            let mut items = vec![T::new_zeroed(); region.len() / size_of::<T>()];
+            region.read_last(items.as_mut_bytes()).map(|()| items)
+        });
+        Ok(items?.transpose()?.unwrap_or_default())
     }
 
     /// Copies items out of this rank's part. It needs no epoch, and so has no protection from

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use ferry::Spread;
 use ferry::discover::{Survey, TransportInfo, survey};
@@ -75,14 +76,30 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     )?;
     let selected = found.transports.iter().filter(|it| it.selected);
     let lanes = Vec::from_iter(selected.map(|it| format!("{} on {}", it.transport, it.device)));
-    report("across hosts", Fine(lanes.join(", ")))?;
+    let leaves_host = |it: &TransportInfo| {
+        let is_nic = found
+            .domains
+            .iter()
+            .any(|domain| domain.name == it.domain && domain.needs_registration);
+        it.selected && (is_nic || it.transport == "tcp" && it.device != "lo")
+    };
+    const NO_NETWORK: &str =
+        "None of these leaves this host. For more hosts, bring a device up and select it.";
+    report(
+        "across hosts",
+        judged(found.transports.iter().any(leaves_host), lanes.join(", "), NO_NETWORK),
+    )?;
+    let names_devices = config.get("devices").is_some_and(|it| it != "all");
     for lane in &found.transports {
-        if let Some(trial) = trial(&found, lane) {
-            report(
-                &format!("self-test of {} on {}", lane.transport, lane.device),
-                self_test(lane, &trial)?,
-            )?;
-        }
+        let Some(trial) = trial(&found, lane) else { continue };
+        let finding = match lane.transport == "tcp" && lane.device != "lo" && !names_devices {
+            true => Poor(
+                "not run, since it opens a port to the network".into(),
+                "To run it, name the device in `devices`.",
+            ),
+            false => self_test(lane, &trial)?,
+        };
+        report(&format!("self-test of {} on {}", lane.transport, lane.device), finding)?;
     }
     Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -129,14 +146,13 @@ fn limit(resource: Resource, enough: u64, cure: &'static str) -> Result<Finding>
 }
 
 /// The config that makes two ranks use this lane, if they can and the user's allows it.
-/// tcp is tried on loopback only.
 fn trial(found: &Survey, lane: &TransportInfo) -> Option<String> {
     let domain = found.domains.iter().find(|domain| domain.name == lane.domain)?;
     let (transport, device, can) = (&lane.transport, &lane.device, lane.capabilities.as_ref()?);
     match transport.as_str() {
         _ if lane.reason.ends_with("excludes it") || lane.reason.ends_with("not list it") => None,
         "cma" => Some("transports=self,posix,sysv,cma".into()),
-        "tcp" => (device == "lo").then(|| "transports=self,tcp; devices=lo".into()),
+        "tcp" => Some(format!("transports=self,tcp; devices={device}")),
         _ if domain.maps => Some(format!("transports=self,{transport}")),
         _ if can.messages.bcopy == 0 || !domain.needs_registration => None,
         _ => Some(format!("transports=self,{transport},ud_mlx5,ud_verbs; devices={device}")),
@@ -159,19 +175,17 @@ fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
         "cma" => ["--own-memory", "--bytes=1m"],
         _ => ["am_latency", "atomic_latency"],
     });
-    let (child, start) = (
-        bench.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn(),
-        Instant::now(),
-    );
-    let mut child = child?;
-    while child.try_wait()?.is_none() {
-        if start.elapsed() > SELF_TEST_WITHIN {
-            kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM)?;
-            break;
+    let child = bench.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (pid, (ended, end)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
+    std::thread::spawn(move || ended.send(child.wait_with_output()));
+    let (output, is_late) = match end.recv_timeout(SELF_TEST_WITHIN) {
+        Ok(output) => (output?, false),
+        Err(_) => {
+            // It may have ended just now.
+            let _ = kill(pid, Signal::SIGTERM);
+            (end.recv()??, true)
         }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    let output = child.wait_with_output()?;
+    };
     let [lines, errors] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     Ok(match errors.lines().next() {
@@ -183,7 +197,11 @@ fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
             "The kernel refuses it between ranks; see the lines above.",
         ),
         cause => Broken(
-            cause.unwrap_or("it did not end in time").into(),
+            match cause {
+                _ if is_late => "it did not end in time".into(),
+                Some(cause) => cause.into(),
+                None => format!("it ended with {}", output.status),
+            },
             "Mend that, or exclude the lane in `transports` with a `^`.",
         ),
     })

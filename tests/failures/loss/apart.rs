@@ -97,7 +97,7 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
             let held = window.lock(&mut ctx, 0, Lock::Exclusive, |epoch| {
                 epoch.get(0, 0, &mut [0])?;
                 epoch.with_context(|ctx| job.world().barrier(ctx))?;
-                std::thread::sleep(Duration::from_millis(300));
+                std::thread::sleep(Duration::from_secs(1));
                 let cut = Command::new("ip").args(["link", "set", "link0", "down"]).status();
                 assert!(cut.unwrap().success());
                 Ok(())

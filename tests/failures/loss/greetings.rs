@@ -50,3 +50,25 @@ fn it_is_answered_once_there_are_descriptors_again() {
             .inspect(|old| assert_eq!(old.clone().unwrap(), 0));
     });
 }
+
+#[test]
+fn a_sender_without_descriptors_names_the_limit_and_loses_nobody() {
+    Launch::new(2).on(&["self,posix"]).config("rings=off").run_bare(|set| {
+        let job = Job::init(&set.config).unwrap();
+        let (mut ctx, other) = (job.context().unwrap(), 1 - job.rank());
+        ctx.send(other, 0, &[], &[]).and_then(|()| ctx.recv(0)).unwrap();
+        job.world().barrier(&mut ctx).unwrap();
+        if job.rank() == 0 {
+            let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap();
+            setrlimit(RLIMIT_NOFILE, 0, hard).unwrap();
+            let sent = ctx.send(1, 0, &[], &[7; 1000]).and_then(|()| ctx.send(1, 0, &[], &[]));
+            setrlimit(RLIMIT_NOFILE, soft, hard).unwrap();
+            assert!(
+                sent.as_ref().is_err_and(|it| it.to_string().contains("ulimit -n")),
+                "{sent:?}"
+            );
+            job.engine().check_peer(1).unwrap();
+        }
+        job.world().barrier(&mut ctx).unwrap();
+    });
+}

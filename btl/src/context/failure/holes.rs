@@ -40,6 +40,7 @@ impl Core {
             return 0;
         }
         // SAFETY: each was claimed before the stragglers were listed, and none of those is left.
+        // That takes it that no thread sleeps inside a send, as it might in a signal handler.
         let filled = blockage.holes.into_iter().filter(|&hole| unsafe { worker.fill_hole(hole) });
         let context = self.card.id;
         filled.inspect(|_| log::info!("context {context} skips a half-written frame")).count()

@@ -1,7 +1,7 @@
 //! What a context does once a peer is known to be lost.
 
 use crate::context::{Context, Core};
-use crate::{Port, Rank, Result};
+use crate::{Rank, Result};
 
 impl Core {
     /// Returns the number of losses that were news to it.
@@ -69,17 +69,12 @@ impl Context {
         peer.map_or(Ok(()), |peer| peer.check())
     }
 
-    /// A network reports the death of those only to whom there is a connection.
     pub(in crate::context) fn watch(&mut self, ranks: &[Rank]) -> Result<()> {
         for &rank in ranks {
             let peer = self.engine().peer(rank)?;
             self.engine().peers.look_after(&peer);
-            if !peer.is_neighbour
-                && peer.check().is_ok()
-                && let Err(cause) = self.core.link(Port::service(rank))
-                && super::has_spare_descriptors()
-            {
-                self.engine().peers.mark_lost(&peer, cause);
+            if !peer.is_neighbour && peer.check().is_ok() {
+                self.core.connect_to_watch(&peer);
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ pub(crate) use stall::Subject;
 
 use super::{Core, SERVICE};
 use crate::Port;
+use crate::engine::Peer;
 use std::time::{Duration, Instant};
 
 /// How often a peer that is waited for is checked for signs of life.
@@ -62,19 +63,33 @@ impl Core {
             self.lookout.last_rounds = Some(now);
             self.engine.peers.look_for_deaths(self.engine.listeners.exist());
         }
-        while let Some(peer) = self.engine.peers.next_to_watch() {
-            // A peer that no lane leads to is not lost.
-            if self.routes(peer.rank, &peer.record).is_ok()
-                && let Err(cause) = self.link(Port::service(peer.rank))
-                && has_spare_descriptors()
-            {
-                self.engine.peers.mark_lost(&peer, cause);
+        // A connection to a silent host blocks, and pings must be answered between two of those.
+        let is_early = || now.elapsed() < LOOK_EVERY;
+        while is_early()
+            && let Some(peer) = self.engine.peers.next_to_watch()
+        {
+            self.connect_to_watch(&peer);
+        }
+        while is_early()
+            && !self.lookout.unanswered.is_empty()
+            && has_spare_descriptors()
+            && let Some(hello) = self.lookout.unanswered.pop()
+        {
+            if let Ok(Err(error)) = self.welcome(&hello) {
+                log::error!("a peer's greeting goes unanswered: {error}");
             }
         }
-        for hello in std::mem::take(&mut self.lookout.unanswered) {
-            if let Ok(Err(_)) = self.welcome(&hello) {
-                self.lookout.unanswered.push(hello);
-            }
+        self.lookout.last_look = Some(Instant::now());
+    }
+
+    /// A network reports the death of those only to whom there is a connection.
+    fn connect_to_watch(&mut self, peer: &Peer) {
+        if let Err(cause) = self.link(Port::service(peer.rank))
+            // A peer that no lane leads to is not lost.
+            && self.routes(peer.rank, &peer.record).is_ok()
+            && has_spare_descriptors()
+        {
+            self.engine.peers.mark_lost(peer, cause);
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::context::link::State;
 use crate::context::{Core, LinkId};
 use crate::wire::{Kind, Malformed, Word};
 use crate::{Config, procfs};
+use std::cell::LazyCell;
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,6 +33,10 @@ impl Config {
 impl Core {
     pub(super) fn count_silence(&mut self, passed: Duration) {
         let Some(timeout) = self.engine.config.silence_limit() else { return };
+        // Any of them may be in the middle of a write to the queue that a ping or its answer is in.
+        let engine = self.engine.clone();
+        let is_one_stopped =
+            LazyCell::new(|| engine.peers.neighbours().any(|it| procfs::is_stopped(it.record.pid)));
         for id in 0..self.links.len() {
             let link = &mut self.links[id];
             let can_answer = link.is_to_service() && link.is_alive() && !link.is_for_rdma;
@@ -47,7 +52,7 @@ impl Core {
                 // However late the ping is, the peer has the rest of the time to answer.
                 link.silence.time = timeout / PING_AFTER;
                 self.send_sign(id, Kind::Ping);
-            } else if peer.is_neighbour && procfs::is_stopped(peer.record.pid) {
+            } else if peer.is_neighbour && *is_one_stopped {
                 link.silence.time = timeout / PING_AFTER;
             } else if link.silence.time >= timeout {
                 self.give_up_on(id, timeout);

@@ -81,7 +81,8 @@ impl RawWindow {
 
     #[inline(always)]
     fn short_spot(&self, place: &Place<'_>) -> Option<(&Target, usize, usize)> {
-        let target = self.opened(place.rank).filter(|target| target.takes_calls)?;
+        let target =
+            self.opened(place.rank).filter(|target| target.takes_calls && !self.uses_nics)?;
         let (0, len @ 1..=LONGEST) = place.datatype.dense(place.count)? else { return None };
         let offset = place.displacement.checked_mul(target.unit)?;
         let is_inside = target.exposes(offset..offset.checked_add(len)?);

@@ -7,7 +7,6 @@ use ferry_btl::Region;
 use parking_lot::{RwLock, RwLockReadGuard};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 /// A region is never made or dropped under this lock: the service takes it inside the engine's.
 #[derive(Default)]
@@ -16,7 +15,7 @@ pub(crate) struct Attached(RwLock<Pieces>);
 #[derive(Default)]
 pub(crate) struct Pieces {
     /// By address in the window, with how often each was attached. None overlap.
-    regions: BTreeMap<usize, (Arc<Region>, usize)>,
+    regions: BTreeMap<usize, (Region, usize)>,
     /// How often nothing was attached at an address.
     empty: BTreeMap<usize, usize>,
 }
@@ -24,7 +23,7 @@ pub(crate) struct Pieces {
 impl Pieces {
     /// The piece that holds all of `span`, and its address.
     #[inline]
-    pub(crate) fn holding(&self, span: Range<isize>) -> Option<(usize, &Arc<Region>)> {
+    pub(crate) fn holding(&self, span: Range<isize>) -> Option<(usize, &Region)> {
         let first = usize::try_from(span.start).ok()?;
         let (&start, (region, _)) = self.regions.range(..=first).next_back()?;
         (span.end as usize <= start + region.len()).then_some((start, region))
@@ -76,18 +75,22 @@ impl RawWindow {
             Some((&address, (old, _))) if address + old.len() > start => {
                 return Err(Error::Overlap { address });
             }
-            _ => drop(pieces.regions.insert(start, (Arc::new(region), 1))),
+            _ => drop(pieces.regions.insert(start, (region, 1))),
         }
         Ok(())
     }
 
     /// Undoes one [`attach`](Self::attach). On return no peer is accessing the memory.
     pub fn detach(&self, base: *const u8) -> Result<()> {
-        self.detach_region(base as usize).map(drop)
+        self.detach_region(base as usize, drop).map(drop)
     }
 
-    /// Returns the region if that was its last attachment.
-    pub(crate) fn detach_region(&self, start: usize) -> Result<Option<Arc<Region>>> {
+    /// If that was its last attachment, `end` gets the region, and drops it.
+    pub(crate) fn detach_region<T>(
+        &self,
+        start: usize,
+        end: impl FnOnce(Region) -> T,
+    ) -> Result<Option<T>> {
         self.require(Flavor::Dynamic, "detach")?;
         let mut pieces = self.own.attached.0.write();
         let is_last = |times: &mut usize| {
@@ -105,6 +108,9 @@ impl RawWindow {
         drop(pieces);
         self.control.note_detach();
         self.found.forget(self.rank(), start as isize);
-        Ok(region.map(|(region, _)| region))
+        let ended = region.map(|(region, _)| end(region));
+        // Until now an origin could find the piece in its cache, and take it for current.
+        self.control.note_detach();
+        Ok(ended)
     }
 }

@@ -94,7 +94,6 @@ impl RawWindow {
                 piece
             }
         };
-        // A piece whose detach has begun is not stale yet; the target then refuses the call.
         let bytes = piece.start as usize..piece.start as usize + piece.remote.len();
         if let Some(now) = detaches.filter(|&now| target.recent.holds(&bytes, now).is_none()) {
             target.recent.set(bytes, 0, now);

@@ -129,7 +129,10 @@ impl<'a> Traffic<'a> {
 pub fn check_totals(shared: &Shared<'_>, context: &mut Context) -> Result<(), Stop> {
     let reopen = |thread| shared.job.engine().context_at(FIRST_CONTEXT + thread);
     let mut receivers = (0..shared.threads).map(reopen).collect::<ferry::Result<Vec<_>>>()?;
+    let start = std::time::Instant::now();
     while !shared.job.is_quiescent(context)? {
+        shared.exposed.check_messages()?;
+        check(start.elapsed() < super::STUCK_AFTER, || "a message has never arrived".into())?;
         receivers.iter_mut().try_for_each(|receiver| receiver.progress().map(drop))?;
     }
     let (exposed, count) = (&shared.exposed, |kind| shared.counts[kind as usize].load(Relaxed));
