@@ -12,7 +12,7 @@ const SERVE_EVERY: u32 = 8 * ROUND;
 /// After a request, this many rounds all poll it.
 const EAGER_ROUNDS: u32 = 1 << 12;
 /// Requests that come within this many rounds of each other are a conversation.
-const ON_THE_HEELS: u32 = 32;
+const ON_THE_HEELS: u32 = 64;
 /// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
 const LINGER: usize = 32;
 const HOUSEKEEP_EVERY: u32 = 64 * ROUND;
@@ -29,10 +29,19 @@ enum Caller {
     Dozing,
 }
 
+impl Caller {
+    #[inline(always)]
+    fn waiting(claim: bool) -> Self {
+        if claim { Self::Wait } else { Self::Dozing }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Pace {
     rounds: u32,
     eager_rounds: u32,
+    /// Rounds left in which a request would be on the heels of the last.
+    heels: u32,
     pub(crate) idle_flushes: u32,
     last_nudge: Option<Instant>,
     /// The last time that this context gave up its core, another thread took it.
@@ -74,6 +83,16 @@ impl Core {
         }
         self.send_reports();
         events + self.settle_watches()
+    }
+
+    /// In a conversation over a network, most rounds of a wait poll only the service context.
+    #[inline(always)]
+    fn may_skip_turn(&self) -> bool {
+        self.pace.polls_network
+            && self.pace.heels > 0
+            && !self.pace.has_passed(4 * ROUND, ROUND)
+            && self.sending.is_empty()
+            && self.unflushed.is_empty()
     }
 
     /// Does what the first tier of handlers had to leave.
@@ -144,14 +163,16 @@ impl Core {
                 self.engine.regions.control.beat();
             }
             events = service.serve();
-            let is_conversation =
-                events > 0 && self.pace.eager_rounds > EAGER_ROUNDS - ON_THE_HEELS;
+            let is_conversation = events > 0 && self.pace.heels > 0;
             if is_conversation && caller == Caller::Embedder && !service.pace.polls_network {
                 events += service.linger();
             }
         }
-        self.pace.eager_rounds =
-            if events > 0 { EAGER_ROUNDS } else { self.pace.eager_rounds.saturating_sub(1) };
+        let pace = &mut self.pace;
+        (pace.eager_rounds, pace.heels) = match events {
+            0 => (pace.eager_rounds.saturating_sub(1), pace.heels.saturating_sub(1)),
+            _ => (EAGER_ROUNDS, ON_THE_HEELS),
+        };
         events
     }
 
@@ -250,13 +271,15 @@ impl Context {
     /// With `claim`, the progress thread is told that it is not needed.
     #[inline]
     pub(crate) fn poll(&mut self, claim: bool) -> usize {
-        self.poll_weighing(ROUND, claim)
+        let events = self.core.turn();
+        self.finish_round(events, ROUND, Caller::waiting(claim))
     }
 
+    /// A round of a wait, which others follow.
     #[inline(always)]
     pub(super) fn poll_weighing(&mut self, weight: u32, claim: bool) -> usize {
-        let events = self.core.turn();
-        self.finish_round(events, weight, if claim { Caller::Wait } else { Caller::Dozing })
+        let events = if self.core.may_skip_turn() { 0 } else { self.core.turn() };
+        self.finish_round(events, weight, Caller::waiting(claim))
     }
 
     #[inline(always)]
@@ -274,7 +297,9 @@ impl Context {
         if events > 0 && self.hold != Hold::Private {
             core.engine.sleepers.wake(core.card.id);
         }
-        if core.pace.eager_rounds > 0 || core.pace.has_passed(SERVE_EVERY, weight) {
+        // What a wait has just got may end it, and on a network a look costs a system call.
+        let is_eager = core.pace.eager_rounds > 0 && (events == 0 || caller == Caller::Embedder);
+        if is_eager || core.pace.has_passed(SERVE_EVERY, weight) {
             events += core.serve_and_tidy(weight, caller);
         }
         events

@@ -148,7 +148,7 @@ impl Context {
         Ok(())
     }
 
-    /// Starts a call whose body lies ready, if it simply joins the batch of an open link. False if
+    /// Starts a call whose body lies ready, if that takes no wait and no system call. False if
     /// it has done nothing. A reply, if the question has one, goes to `reply`.
     ///
     /// # Safety

@@ -3,6 +3,7 @@
 
 use super::awaited::{Answer, Standing};
 use super::nic;
+use super::transfer::WORTH_A_FRAME;
 use crate::bytes::{self, Buffer, Span};
 use crate::context::{Core, Counter, Frame, LinkId};
 use crate::wire::{self, Kind, Request, Word};
@@ -184,7 +185,7 @@ impl Core {
         }
     }
 
-    /// [Appends](Self::append) a call if that takes no wait and no send.
+    /// [Appends](Self::append) a call, or copies a long one into a ring, if that takes no wait.
     ///
     /// # Safety
     /// The body is readable, and the reply stays writable until the request is done.
@@ -200,10 +201,23 @@ impl Core {
         let (body_len, reply_len) = (request.body_len as usize, request.reply_len as usize);
         let (filled, len) = (link.stream.batch.len(), size_of::<Request>() + body_len);
         let standing = &awaited.by_link[id];
+        let has_room = || link.stream.sent.saturating_sub(standing.done) < WINDOW;
+        if body_len >= WORTH_A_FRAME {
+            let (lane, fits) = (link.lane, reply_len == 0 && body_len <= RING_PIECE && has_room());
+            // SAFETY: the caller's promise.
+            let is_sent = fits
+                && unsafe {
+                    self.send_at_once(id, request, Span { ptr: body, len: body_len }, true)
+                };
+            if is_sent {
+                self.card.counters.operation(lane, Counter::Calls, body_len);
+            }
+            return is_sent;
+        }
         if !link.is_clear()
             || filled + len > link.stream.batch_limit
             || reply_len > 0 && (reply_len > SHORT_REPLY || standing.reply_bytes >= REPLY_CREDIT)
-            || filled == 0 && link.stream.sent.saturating_sub(standing.done) >= WINDOW
+            || filled == 0 && !has_room()
         {
             return false;
         }

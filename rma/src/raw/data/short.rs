@@ -9,8 +9,10 @@ use ferry_btl::Question;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Every lane carries this in one call.
-const LONGEST: usize = 512;
+/// From here on the kernel may copy faster.
+const LONGEST: usize = 4 << 10;
+/// Of an operation in a burst.
+const TINY: usize = 512;
 /// From this many operations to a flush on, waking the target costs less than a copy for each.
 const BURST: u32 = 16;
 
@@ -31,7 +33,7 @@ impl Burst {
 
     /// Whether an operation of this length belongs to a burst that has turned to calls.
     pub(super) fn takes(&self, target: &Target, len: usize) -> bool {
-        len <= LONGEST && self.0.load(Relaxed) == (target.place as u32) << 8 | BURST
+        len <= TINY && self.0.load(Relaxed) == (target.place as u32) << 8 | BURST
     }
 
     #[inline(always)]
@@ -59,7 +61,7 @@ impl RawWindow {
         let Some(me) = self.known_user(&via) else { return false };
         let keeps_order = matches!(action, Action::Update(_)) && self.is_ordered && via.is_bound();
         if keeps_order && !target.has_last_accumulate_of(me)
-            || !target.segment.favours_requests() && !self.burst.goes_on(target)
+            || !target.segment.favours_requests() && !(len <= TINY && self.burst.goes_on(target))
         {
             return false;
         }

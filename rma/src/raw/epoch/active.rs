@@ -3,7 +3,7 @@
 //! Where one context has carried a whole epoch, the word that ends it simply follows the
 //! operations, and nobody waits for an acknowledgement.
 
-use super::notify::Note;
+use super::notify::{Note, Told};
 use super::{mode, stage, wrong_epoch};
 use crate::control::Counter;
 use crate::raw::RawWindow;
@@ -94,10 +94,10 @@ impl RawWindow {
             settled = via.flush_local(self.engine(), Some(other.peer));
         }
         let count = self.epoch.fences.fetch_add(1, Relaxed) + 1;
-        let is_trailing = self.notify(via, other, Note::Add(arrivals, 1), true)?;
+        let told = self.notify(via, other, Note::End(arrivals), true)?;
         if other.base.is_null() {
-            other.has_trailing_requests.store(is_trailing && via.is_bound(), Relaxed);
-            settled = settled.and(self.settle(via, other));
+            other.has_trailing_requests.store(told == Told::Sent && via.is_bound(), Relaxed);
+            settled = settled.and(self.settle(via, other, told == Told::Batched));
         }
         let what = || self.describe_fence(count);
         settled
@@ -105,8 +105,7 @@ impl RawWindow {
     }
 
     /// Waits for as much of an ended epoch's operations as the origin has to.
-    fn settle(&self, via: &mut Via<'_>, target: &Target) -> Result<()> {
-        let may_be_refused = target.data.is_none() && target.control.is_none();
+    fn settle(&self, via: &mut Via<'_>, target: &Target, may_be_refused: bool) -> Result<()> {
         match via.is_bound() && !may_be_refused {
             true => via.flush_local(self.engine(), Some(target.peer)),
             false => via.flush(self.engine(), Some(target.peer)),
@@ -121,7 +120,8 @@ impl RawWindow {
         for round in 0..self.size().next_power_of_two().ilog2() as usize {
             let (next, arrivals) =
                 ((self.rank() + (1 << round)) % self.size(), Counter::round(round));
-            has_sent |= self.notify(via, self.target(next)?, Note::Add(arrivals, 1), false)?;
+            has_sent |=
+                self.notify(via, self.target(next)?, Note::Add(arrivals, 1), false)? == Told::Sent;
             let what = || self.describe_fence(count);
             self.wait_for(via, self.group.members(), what, || {
                 self.control.count(arrivals) >= count
@@ -190,13 +190,15 @@ impl RawWindow {
             (std::mem::take(&mut *self.epoch.started.lock()), self.is_sole_user(&via));
         let targets = || places.iter().filter_map(|&place| self.opened(place));
         let mut outcome = if follows { Ok(()) } else { via.flush(self.engine(), None) };
+        let mut unsure = Few::new();
         for target in targets() {
             target.access.set(stage::CLOSED);
-            let told = self.notify(&mut via, target, Note::Add(Counter::COMPLETES, 1), follows);
+            let told = self.notify(&mut via, target, Note::End(Counter::COMPLETES), follows);
+            unsure.push(matches!(told, Ok(Told::Batched)));
             outcome = outcome.and(told.map(drop));
         }
-        for target in targets().filter(|target| target.base.is_null()) {
-            outcome = outcome.and(self.settle(&mut via, target));
+        for (target, is_unsure) in targets().zip(unsure).filter(|it| it.0.base.is_null()) {
+            outcome = outcome.and(self.settle(&mut via, target, is_unsure));
         }
         self.leave(mode::IDLE);
         outcome

@@ -14,8 +14,22 @@ const SPINS: usize = 32;
 #[derive(Clone, Copy)]
 pub(super) enum Note {
     Add(Counter, u64),
+    /// Adds 1 at the end of an epoch, which the caller then settles.
+    End(Counter),
     Post,
-    Unlock { exclusive: bool },
+    Unlock {
+        exclusive: bool,
+    },
+}
+
+/// What became of a note.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Told {
+    Stored,
+    /// The transport has it.
+    Sent,
+    /// It waits for a flush, behind operations that the target may refuse.
+    Batched,
 }
 
 impl Note {
@@ -23,6 +37,7 @@ impl Note {
     fn apply(self, control: &Control, place: usize) {
         match self {
             Self::Add(counter, amount) => _ = control.add(counter, amount),
+            Self::End(counter) => _ = control.add(counter, 1),
             Self::Post => control.post(place),
             Self::Unlock { exclusive } => control.unlock(place, exclusive),
         }
@@ -31,6 +46,7 @@ impl Note {
     fn as_call(self, place: usize) -> (Question, u64) {
         let (code, argument, amount) = match self {
             Self::Add(counter, amount) => (code::ADD, counter.0, amount),
+            Self::End(counter) => (code::ADD, counter.0, 1),
             Self::Post => (code::POST, place, 0),
             Self::Unlock { exclusive: false } => (code::UNLOCK_SHARED, place, 0),
             Self::Unlock { exclusive: true } => (code::UNLOCK_EXCLUSIVE, place, 0),
@@ -48,7 +64,6 @@ fn counter_of(signal: usize) -> Result<Counter> {
 
 impl RawWindow {
     /// With `follows`, it takes effect after what this context has started toward the target.
-    /// Returns whether it went as a request, which the transport has by now.
     #[inline]
     pub(super) fn notify(
         &self,
@@ -56,11 +71,11 @@ impl RawWindow {
         target: &Target,
         note: Note,
         follows: bool,
-    ) -> Result<bool> {
+    ) -> Result<Told> {
         match target.control.as_ref().filter(|_| !follows || !target.base.is_null()) {
             Some(control) => {
                 note.apply(control, self.rank());
-                Ok(false)
+                Ok(Told::Stored)
             }
             None => self.notify_in_order(via, target, note, follows),
         }
@@ -72,14 +87,15 @@ impl RawWindow {
         target: &Target,
         note: Note,
         follows: bool,
-    ) -> Result<bool> {
+    ) -> Result<Told> {
         via.with(self.engine(), |context| {
             if follows && target.has_used_rdma.load(Relaxed) {
                 context.flush(target.peer)?;
             }
-            if let Some(control) = target.control.filter(|_| context.is_flushed(target.peer)) {
+            let is_flushed = context.is_flushed(target.peer);
+            if let Some(control) = target.control.filter(|_| is_flushed) {
                 note.apply(&control, self.rank());
-                return Ok(false);
+                return Ok(Told::Stored);
             }
             let (question, amount) = note.as_call(self.rank());
             // SAFETY: the body is one word, and there is no answer.
@@ -87,8 +103,12 @@ impl RawWindow {
                 let fill = |body: *mut u8| body.cast::<u64>().write_unaligned(amount);
                 context.start_call(&target.segment, question, fill, Answer::None, None)?;
             }
+            let may_be_refused = !is_flushed && target.data.is_none() && target.control.is_none();
+            if may_be_refused && matches!(note, Note::End(_)) {
+                return Ok(Told::Batched);
+            }
             context.send_requests(target.peer)?;
-            Ok(true)
+            Ok(Told::Sent)
         })
     }
 

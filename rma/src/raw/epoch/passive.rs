@@ -168,14 +168,14 @@ impl RawWindow {
 
     /// Ends the access, and lets go of the lock if it is held.
     #[inline]
-    pub(super) fn let_go(&self, via: &mut Via<'_>, target: &Target) -> Result<bool> {
+    pub(super) fn let_go(&self, via: &mut Via<'_>, target: &Target) -> Result<()> {
         let state = target.access.state.load(Acquire);
         target.access.set(stage::CLOSED);
         let exclusive = state & stage::EXCLUSIVE != 0;
         if state & stage::MASK != stage::OPEN || state == stage::OPEN {
-            return Ok(false);
+            return Ok(());
         }
-        self.notify(via, target, Note::Unlock { exclusive }, !via.is_bound())
+        self.notify(via, target, Note::Unlock { exclusive }, !via.is_bound()).map(drop)
     }
 
     /// Completes the operations toward `rank`, and ends its epoch, even if that fails.
@@ -214,7 +214,7 @@ impl RawWindow {
         if via.is_bound() {
             outcome = outcome.and(via.flush(engine, peer));
         }
-        outcome = outcome.and(self.let_go(&mut via, target).map(drop));
+        outcome = outcome.and(self.let_go(&mut via, target));
         if !via.is_bound() {
             outcome = outcome.and(via.flush(engine, peer));
         }
@@ -256,7 +256,7 @@ impl RawWindow {
         let engine = self.engine();
         let mut outcome = if via.is_bound() { via.flush(engine, None) } else { Ok(()) };
         for target in self.take_listed() {
-            outcome = outcome.and(self.let_go(&mut via, &target).map(drop));
+            outcome = outcome.and(self.let_go(&mut via, &target));
         }
         if !via.is_bound() {
             outcome = outcome.and(via.flush(engine, None));
