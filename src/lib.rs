@@ -1,8 +1,12 @@
 //! ferry: a transport layer for HPC runtimes, directly on UCX's UCT.
 
 pub use ferry_btl::*;
-pub use ferry_modex as modex;
 pub use ferry_rma as window;
+
+/// How the ranks of a job find each other, for [`Job::with_bootstrap`].
+pub mod modex {
+    pub use ferry_modex::{Bootstrap, Callback, Error, MAX_CONTRIBUTION, Result, Single, launched};
+}
 
 /// Runs the examples of the manual.
 #[cfg(doctest)]

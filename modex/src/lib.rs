@@ -1,7 +1,7 @@
 //! Who am I and who are my peers: ferry's bootstrap back ends and address record.
 //!
 //! A process learns its rank from a [`Bootstrap`], which [`open()`] picks by name or from the
-//! environment, and trades one [`Record`] with its peers through it. Nothing here knows about
+//! environment, and trades one record with its peers through it. Nothing here knows about
 //! UCT: addresses are opaque bytes.
 //!
 //! ```
@@ -33,12 +33,15 @@ mod reader;
 mod record;
 mod rendezvous;
 mod thread;
+#[doc(hidden)]
 pub mod topology;
 
 pub use bootstrap::{Bootstrap, MAX_CONTRIBUTION, Single};
 pub use callback::Callback;
 pub use detect::launched;
 pub use error::{Error, Result};
+#[doc(hidden)]
 pub use host::Host;
 pub use open::{Choice, Options, detect, open};
+#[doc(hidden)]
 pub use record::{LaneAddress, Record};

@@ -97,7 +97,7 @@ fn ranks_with_different_transport_settings_are_refused() {
 fn a_peer_of_another_protocol_is_refused() {
     Launch::new(1).on(&["self,posix"]).run_bare(|set| {
         let [ours, theirs] = [(); 2].map(|()| Engine::open(options(set)).unwrap());
-        let mut record = ferry::modex::Record::decode(theirs.address()).unwrap();
+        let mut record = ferry_modex::Record::decode(theirs.address()).unwrap();
         record.protocol += 1;
         let refused = ours.add_peer(&record.encode().unwrap());
         assert!(matches!(refused, Err(Error::Incompatible { .. })), "{refused:?}");

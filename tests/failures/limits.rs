@@ -153,7 +153,7 @@ fn each_stated_limit_is_reached_and_not_passed() {
         Config::parse(&" ".repeat(65_536)).unwrap();
         assert_names(Config::parse(&" ".repeat(65_537)).unwrap_err(), "64 KiB");
 
-        let mut record = ferry::modex::Record::decode(engine.address()).unwrap();
+        let mut record = ferry_modex::Record::decode(engine.address()).unwrap();
         record.control_key.extend(vec![0; 65_535 - engine.address().len()]);
         let longest = record.encode().unwrap();
         engine.add_peer(&longest).unwrap();

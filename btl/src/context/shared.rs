@@ -172,6 +172,7 @@ impl Engine {
     }
 
     /// Whether no shared or bound context has anything unfinished. Reads a word for each.
+    #[doc(hidden)]
     #[inline]
     pub fn shared_are_idle(&self) -> bool {
         self.contexts.user_cards().all(|card| !card.has_work())

@@ -235,6 +235,7 @@ impl Engine {
     }
 
     /// Whether any peer is known to be lost. It reads one word.
+    #[doc(hidden)]
     #[inline]
     pub fn has_lost_peers(&self) -> bool {
         self.peers.losses() > 0

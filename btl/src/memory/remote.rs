@@ -173,6 +173,7 @@ impl Remote {
 
     /// Whether a request is now the quickest way to a few bytes of its owner's that are not mapped:
     /// on this host while the owner polls, and elsewhere unless there is a NIC.
+    #[doc(hidden)]
     #[inline]
     pub fn favours_requests(&self) -> bool {
         match self.peer.mapped_directory() {

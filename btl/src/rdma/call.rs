@@ -153,6 +153,7 @@ impl Context {
     ///
     /// # Safety
     /// `body` is readable for the question's length, and `reply` as for [`Self::start_call`].
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn try_call(
         &mut self,
@@ -177,6 +178,7 @@ impl Context {
     ///
     /// # Safety
     /// `body` is readable for the question's length. It is free on return.
+    #[doc(hidden)]
     #[inline]
     pub unsafe fn post_call(
         &mut self,
@@ -237,6 +239,7 @@ impl Engine {
     ///
     /// # Safety
     /// As for that.
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn try_call(
         &self,

@@ -159,6 +159,7 @@ impl Context {
     }
 
     /// Counts an access that the caller made through [`Remote::as_ptr`].
+    #[doc(hidden)]
     #[inline]
     pub fn count_access(&mut self, to: &Remote, counter: Counter, len: usize) {
         self.core.card.counters.operation(to.lane, counter, len);

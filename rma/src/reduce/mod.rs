@@ -27,6 +27,7 @@ mod scalar;
 mod tests;
 
 pub use element::{Bool, Complex, Element};
+#[doc(hidden)]
 pub use kernels::{Kernel, kernel};
 pub use long_double::LongDouble;
 pub use op::Op;

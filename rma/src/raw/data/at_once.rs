@@ -38,6 +38,7 @@ impl RawWindow {
 
     /// # Safety
     /// As for [`Self::put`].
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn try_put(&self, source: *const u8, place: Place<'_>) -> bool {
         // SAFETY: the caller's promise, and the spot is in the window.
@@ -46,6 +47,7 @@ impl RawWindow {
 
     /// # Safety
     /// As for [`Self::get`].
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn try_get(&self, result: *mut u8, place: Place<'_>) -> bool {
         // SAFETY: the caller's promise, and the spot is in the window.
@@ -54,6 +56,7 @@ impl RawWindow {
 
     /// # Safety
     /// As for [`Self::accumulate`].
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn try_accumulate(
         &self,

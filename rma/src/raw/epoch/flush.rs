@@ -27,6 +27,7 @@ impl RawWindow {
     }
 
     /// Does a flush, local or not, if that needs no context. False if it has done nothing.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn try_flush(&self, rank: usize) -> bool {
         let is_done = self.flushable(rank).is_some_and(|target| self.has_nothing_to_flush(target));

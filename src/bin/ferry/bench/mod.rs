@@ -15,7 +15,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser};
-use ferry::modex::{self, topology};
+use ferry::modex;
+use ferry_modex::topology;
 use ferry::{Config, EngineOptions, Job};
 
 use crate::{ConfigArg, Result, run};
