@@ -61,7 +61,7 @@ struct Rank<'a> {
 impl Comparison {
     pub fn be_a_rank(&self) {
         let job = Job::init(self.config).unwrap();
-        let cores = ferry::modex::topology::cores();
+        let cores = ferry_modex::topology::cores();
         assert!(cores.len() >= 2, "these benchmarks need two cores");
         pin_to(&cores[job.rank()]);
         let mut rank = Rank { job: &job, context: job.context().unwrap(), cores };

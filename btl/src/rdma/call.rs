@@ -58,13 +58,14 @@ pub struct Question {
     body_len: usize,
     reply_len: usize,
     aside: bool,
+    is_flush_likely: bool,
 }
 
 impl Question {
     /// One with no body and an empty reply. The service gives the numbers their meaning.
     #[inline]
     pub fn new(code: u16, argument: u64) -> Self {
-        Self { code, argument, body_len: 0, reply_len: 0, aside: false }
+        Self { code, argument, body_len: 0, reply_len: 0, aside: false, is_flush_likely: false }
     }
 
     /// With a body of this many bytes.
@@ -83,6 +84,13 @@ impl Question {
     #[inline]
     pub fn aside(self) -> Self {
         Self { aside: true, ..self }
+    }
+
+    /// Tells `try_call` whether a flush tends to follow.
+    #[doc(hidden)]
+    #[inline]
+    pub fn before_flush(self, is_flush_likely: bool) -> Self {
+        Self { is_flush_likely, ..self }
     }
 
     /// A length that no frame could hold stays too long.
@@ -170,7 +178,8 @@ impl Context {
             && !to.is_stale()
             && !crate::fork::is_child();
         // SAFETY: the caller's promise.
-        is_usable && unsafe { core.try_appending(id, request, body, reply) }
+        is_usable
+            && unsafe { core.try_appending(id, request, body, reply, question.is_flush_likely) }
     }
 
     /// As [`Self::start_call`], for a body that lies ready and a call with no answer. A long one is

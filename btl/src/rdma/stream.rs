@@ -196,6 +196,7 @@ impl Core {
         mut request: Request,
         body: *const u8,
         reply: *mut u8,
+        is_flush_likely: bool,
     ) -> bool {
         let (link, awaited) = (&mut self.links[id], &mut self.worker.receiver().awaited);
         let (body_len, reply_len) = (request.body_len as usize, request.reply_len as usize);
@@ -235,7 +236,13 @@ impl Core {
         self.card.counters.operation(link.lane, Counter::Calls, body_len + reply_len);
         // A batch that has begun is on both lists.
         if filled == 0 {
-            self.mark_sending(id);
+            let is_idle = awaited.by_link[id].done >= link.stream.sent;
+            if is_flush_likely && is_idle && self.has_ring(id) {
+                // It is on its way while the caller gets to the flush.
+                self.send_batch(id, true);
+            } else {
+                self.mark_sending(id);
+            }
             self.list_as_unflushed(id);
         }
         true

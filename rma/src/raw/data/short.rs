@@ -67,6 +67,7 @@ impl RawWindow {
         }
         let question = Question::new(action.encode(), offset as u64).body(action.source_len(len));
         let question = question.reply(if action.fetches() { len } else { 0 });
+        let question = question.before_flush(self.is_passive());
         let (to, engine) = (&target.segment, self.engine());
         // SAFETY: the caller's promise.
         let is_started = unsafe {

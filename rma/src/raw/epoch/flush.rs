@@ -69,7 +69,7 @@ impl RawWindow {
     }
 
     #[inline]
-    fn is_passive(&self) -> bool {
+    pub(in crate::raw) fn is_passive(&self) -> bool {
         matches!(self.mode(), mode::LOCKED_ALL | mode::UNCHECKED_ALL | mode::LOCK..)
     }
 

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser};
 use ferry::modex;
-use ferry_modex::topology;
 use ferry::{Config, EngineOptions, Job};
+use ferry_modex::topology;
 
 use crate::{ConfigArg, Result, run};
 use report::Measurement;
