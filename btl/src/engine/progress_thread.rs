@@ -10,9 +10,12 @@ use std::os::fd::RawFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(1);
+/// A look takes a polling thread's core for tens of microseconds. So while polling goes on, the
+/// looks are a sixteenth of its age apart, up to this.
+const LONGEST_TICK: Duration = Duration::from_millis(8);
 
 pub(crate) struct ProgressThread {
     /// Some other thread has served since the last look.
@@ -86,13 +89,16 @@ impl Engine {
 
 fn run(engine: &Engine) {
     let (thread, control) = (&engine.thread, &engine.regions.control);
-    let mut descriptors = Vec::new();
+    let (mut descriptors, mut polled_since) = (Vec::new(), Instant::now());
     while !thread.stopping.load(SeqCst) {
-        let rang = control.wait_for_ring(TICK);
-        drive_abandoned(engine);
+        let rang = control.wait_for_ring((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK));
+        if drive_abandoned(engine) > 0 {
+            polled_since = Instant::now();
+        }
         if !thread.polled.swap(false, SeqCst) || rang {
             control.set_polling(false);
             take_over(engine, &mut descriptors);
+            polled_since = Instant::now();
         }
     }
 }
