@@ -12,6 +12,7 @@ pub mod modex {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/failures.md")]
 #[doc = include_str!("../docs/messaging.md")]
 #[doc = include_str!("../docs/windows.md")]
 struct Manual;
