@@ -17,7 +17,7 @@ fn probes(key: u64, ranks: usize) -> impl Iterator<Item = (usize, usize)> {
 /// False if the table is full.
 fn add(table: &mut Epoch<'_, '_, u64>, ranks: usize, key: u64) -> Result<bool> {
     for (rank, at) in probes(key, ranks) {
-        if [0, key].contains(&table.compare_and_swap(rank, at, 0, key)?) {
+        if [0, key].contains(&table.compare_swap(rank, at, 0, key)?) {
             return table.accumulate(rank, at + 1, &[1], Op::Sum).map(|()| true);
         }
     }

@@ -35,10 +35,13 @@ pub use message::{
     Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
     Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,
 };
+#[doc(hidden)]
 pub use os::full_fence;
 pub use pending::Pending;
 pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
 pub use uct::report_freed;
+/// The traits that make a type plain bytes, in the version that this API uses.
+pub use zerocopy;
 
 /// A process, by its place among an engine's peers. In a [`Job`] it is the launcher's rank.
 pub type Rank = usize;

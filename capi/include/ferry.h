@@ -122,6 +122,10 @@ typedef enum ferry_status_t {
      * A message failed its checksum.
      */
     FERRY_ERROR_CORRUPT = 20,
+    /**
+     * Never returned. It keeps later values within the type's range in C++.
+     */
+    FERRY_STATUS_LIMIT = 2147483647,
 } ferry_status_t;
 
 /**
@@ -632,6 +636,10 @@ typedef struct ferry_key_t {
      * Not for the embedder to read.
      */
     uint8_t opaque[32];
+    /**
+     * Room for later releases.
+     */
+    uint8_t reserved[16];
 } ferry_key_t;
 
 /**
@@ -656,6 +664,10 @@ typedef struct ferry_listener_t {
      * A ferry_stage_t.
      */
     uint32_t stage;
+    /**
+     * 0; room for later releases.
+     */
+    uint32_t flags;
     /**
      * Counts the message until then. It may be NULL.
      */
@@ -1453,19 +1465,19 @@ const struct ferry_datatype_t *ferry_datatype_scalar(uint32_t scalar);
 /**
  * `count` blocks of `block` items of `inner`, whose starts are `stride` bytes apart.
  */
-enum ferry_status_t ferry_datatype_vector(size_t count,
-                                          size_t block,
-                                          ptrdiff_t stride,
-                                          const struct ferry_datatype_t *inner,
-                                          struct ferry_datatype_t **datatype);
+enum ferry_status_t ferry_datatype_hvector(size_t count,
+                                           size_t block,
+                                           ptrdiff_t stride,
+                                           const struct ferry_datatype_t *inner,
+                                           struct ferry_datatype_t **datatype);
 
 /**
  * `count` blocks of items of `inner`.
  */
-enum ferry_status_t ferry_datatype_indexed(const struct ferry_block_t *blocks,
-                                           size_t count,
-                                           const struct ferry_datatype_t *inner,
-                                           struct ferry_datatype_t **datatype);
+enum ferry_status_t ferry_datatype_hindexed(const struct ferry_block_t *blocks,
+                                            size_t count,
+                                            const struct ferry_datatype_t *inner,
+                                            struct ferry_datatype_t **datatype);
 
 /**
  * `count` blocks, each of items of its own type.
@@ -1646,15 +1658,15 @@ enum ferry_status_t ferry_window_get_accumulate(const struct ferry_window_t *win
  * Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was
  * there before as ferry_window_get does.
  */
-enum ferry_status_t ferry_window_compare_and_swap(const struct ferry_window_t *window,
-                                                  const struct ferry_context_t *context,
-                                                  const void *value,
-                                                  const void *expected,
-                                                  void *result,
-                                                  const struct ferry_datatype_t *datatype,
-                                                  size_t rank,
-                                                  size_t displacement,
-                                                  const struct ferry_completion_t *done);
+enum ferry_status_t ferry_window_compare_swap(const struct ferry_window_t *window,
+                                              const struct ferry_context_t *context,
+                                              const void *expected,
+                                              const void *value,
+                                              void *result,
+                                              const struct ferry_datatype_t *datatype,
+                                              size_t rank,
+                                              size_t displacement,
+                                              const struct ferry_completion_t *done);
 
 /**
  * Adds to one of the 64 signals of `rank`, inside an epoch. Whoever sees the sum also sees what

@@ -140,7 +140,7 @@ pub extern "C" fn ferry_datatype_scalar(scalar: u32) -> Option<&'static ferry_da
 
 /// `count` blocks of `block` items of `inner`, whose starts are `stride` bytes apart.
 #[unsafe(no_mangle)]
-pub extern "C" fn ferry_datatype_vector(
+pub extern "C" fn ferry_datatype_hvector(
     count: usize,
     block: usize,
     stride: isize,
@@ -152,7 +152,7 @@ pub extern "C" fn ferry_datatype_vector(
 
 /// `count` blocks of items of `inner`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ferry_datatype_indexed(
+pub unsafe extern "C" fn ferry_datatype_hindexed(
     blocks: *const ferry_block_t,
     count: usize,
     inner: Option<&ferry_datatype_t>,

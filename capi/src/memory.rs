@@ -3,7 +3,7 @@
 use crate::arguments::{boxed, check_buffer, give, given};
 use crate::engine::{engine_of, ferry_engine_t};
 use crate::status::{ferry_status_t, guard};
-use ferry_btl::{Region, Remote};
+use ferry_btl::{Region, Remote, RemoteKey};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -19,6 +19,20 @@ pub struct ferry_remote_t(pub(crate) Remote);
 pub struct ferry_key_t {
     /// Not for the embedder to read.
     pub opaque: [u8; 32],
+    /// Room for later releases.
+    pub reserved: [u8; 16],
+}
+
+impl From<RemoteKey> for ferry_key_t {
+    fn from(key: RemoteKey) -> Self {
+        Self { opaque: zerocopy::transmute!(key), reserved: [0; 16] }
+    }
+}
+
+impl From<&ferry_key_t> for RemoteKey {
+    fn from(key: &ferry_key_t) -> Self {
+        zerocopy::transmute!(key.opaque)
+    }
 }
 
 /// Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
@@ -66,11 +80,7 @@ pub extern "C" fn ferry_region_key(
     region: Option<&ferry_region_t>,
     key: Option<&mut MaybeUninit<ferry_key_t>>,
 ) -> ferry_status_t {
-    guard(|| {
-        give(key, "key", || {
-            Ok(ferry_key_t { opaque: zerocopy::transmute!(given(region, "region")?.0.key()) })
-        })
-    })
+    guard(|| give(key, "key", || Ok(given(region, "region")?.0.key().into())))
 }
 
 /// Opens the region that `key` names. It is a local act, but may map memory: keep the handle.
@@ -82,7 +92,7 @@ pub extern "C" fn ferry_remote_open(
 ) -> ferry_status_t {
     guard(|| {
         give(remote, "remote", || {
-            let key = zerocopy::transmute!(given(key, "key")?.opaque);
+            let key = given(key, "key")?.into();
             boxed(ferry_remote_t(engine_of(engine)?.remote(key)?))
         })
     })

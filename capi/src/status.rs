@@ -51,6 +51,8 @@ pub enum ferry_status_t {
     FERRY_ERROR_OTHER = 19,
     /// A message failed its checksum.
     FERRY_ERROR_CORRUPT = 20,
+    /// Never returned. It keeps later values within the type's range in C++.
+    FERRY_STATUS_LIMIT = 0x7fff_ffff,
 }
 
 use ferry_status_t::*;

@@ -9,6 +9,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     /// A launcher's variables are set, but they cannot be used.
     #[error("cannot join the job: {cause}; {cure}")]
+    #[doc(hidden)]
     Launcher {
         /// What is wrong with the environment.
         cause: String,
@@ -21,6 +22,7 @@ pub enum Error {
         "the PMI-1 exchange with the launcher failed: {0}; \
          look in the launcher's output for a rank that failed first"
     )]
+    #[doc(hidden)]
     Pmi(String),
 
     /// A call to the PMIx library failed.
@@ -28,10 +30,12 @@ pub enum Error {
         "the PMIx exchange with the launcher failed: {0}; \
          look in the launcher's output for a rank that failed first"
     )]
+    #[doc(hidden)]
     Pmix(String),
 
     /// The ranks could not meet at their rendezvous, or one has left it.
     #[error("the rendezvous failed: {0}")]
+    #[doc(hidden)]
     Rendezvous(String),
 
     /// A forked child tried to use its parent's connection to the launcher.
@@ -43,6 +47,7 @@ pub enum Error {
         "rank {rank} is in the bootstrap exchange of another job; \
          every rank must start and use its jobs in the same order"
     )]
+    #[doc(hidden)]
     OutOfStep {
         /// The rank that is in the other job.
         rank: u32,
@@ -63,6 +68,7 @@ pub enum Error {
 
     /// Something is larger than its stated limit.
     #[error("{what} takes {size} bytes and the limit is {limit}; {cure}")]
+    #[doc(hidden)]
     TooLarge {
         /// What is too large.
         what: &'static str,
@@ -79,6 +85,7 @@ pub enum Error {
         "malformed {what}: {cause}; \
          pass it on unchanged, and run the same release of ferry on every rank"
     )]
+    #[doc(hidden)]
     Malformed {
         /// What the bytes should have been.
         what: &'static str,
@@ -88,6 +95,7 @@ pub enum Error {
 
     /// A peer's record decodes, but this process cannot talk to it.
     #[error("incompatible peer: {cause}; {cure}")]
+    #[doc(hidden)]
     Incompatible {
         /// What differs.
         cause: String,

@@ -85,9 +85,9 @@ static int compare_and_swap(const void *value, const void *expected, void *resul
                             ompi_datatype_t *type, int rank, ptrdiff_t displacement,
                             ompi_win_t *win)
 {
-    return outcome(win, ferry_window_compare_and_swap(window_of(win), NULL, value, expected, result,
-                                                      datatype_for(type, AS_ELEMENTS), rank,
-                                                      displacement, NULL));
+    return outcome(win, ferry_window_compare_swap(window_of(win), NULL, expected, value, result,
+                                                  datatype_for(type, AS_ELEMENTS), rank,
+                                                  displacement, NULL));
 }
 
 static ferry_completion_t *new_completion(void)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// A snapshot of a [`Cache`](crate::Cache)'s activity, its fronts' included.
+/// What a registration cache has done so far for all threads, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -19,7 +19,7 @@ pub struct Counters {
     pub merges: u64,
     /// Times that the kernel refused a registration.
     pub refusals: u64,
-    /// Times that the [`FreeLog`](crate::FreeLog) was found overflowed.
+    /// Times that the log of freed memory was found overflowed.
     pub overflows: u64,
     /// Entries now cached.
     pub entries: usize,

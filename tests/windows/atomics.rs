@@ -36,14 +36,14 @@ fn a_ring_of_bulk_sums_and_fetching_adds_is_exact() {
 }
 
 #[test]
-fn only_a_matching_compare_and_swap_writes() {
+fn only_a_matching_compare_swap_writes() {
     with_hints::<u64>(3, 3, BOTH, |job, ctx, it| {
         it.window.lock_all(&mut *ctx, |epoch| {
             for rank in 0..3 {
                 let (at, value) = (it.starts[rank] + job.rank(), 1 << 40 | job.rank() as u64);
-                assert_eq!(epoch.compare_and_swap(rank, at, 1 << 40, 9)?, 0);
-                assert_eq!(epoch.compare_and_swap(rank, at, 0, value)?, 0);
-                assert_eq!(epoch.compare_and_swap(rank, at, 0, 9)?, value);
+                assert_eq!(epoch.compare_swap(rank, at, 1 << 40, 9)?, 0);
+                assert_eq!(epoch.compare_swap(rank, at, 0, value)?, 0);
+                assert_eq!(epoch.compare_swap(rank, at, 0, 9)?, value);
             }
             Ok(())
         })?;
@@ -91,10 +91,10 @@ fn small_and_misaligned_cells_leave_their_neighbours_alone() {
                         [&new, &expected].map(|word| std::ptr::from_ref(word).cast());
                     // SAFETY: as above.
                     unsafe {
-                        window.compare_and_swap(
+                        window.compare_swap(
                             ctx.into(),
-                            new,
                             compared,
+                            new,
                             (&raw mut old).cast(),
                             place,
                             None,

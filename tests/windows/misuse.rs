@@ -48,7 +48,7 @@ fn bad_operations_are_refused() {
                 epoch.accumulate(other, at, &[1.0], Op::BitOr),
                 Error::Unsupported { op: Op::BitOr, .. }
             );
-            assert_fails!(epoch.compare_and_swap(other, at, 0.0, 1.0), Error::TypeMismatch(_));
+            assert_fails!(epoch.compare_swap(other, at, 0.0, 1.0), Error::TypeMismatch(_));
             for place in [Layout::from(at + 3), Layout::new(at, 1, &backwards)] {
                 let outcome = epoch.put(other, place, &[1.0; 2]).and_then(|()| epoch.flush(other));
                 match window.flavor() {

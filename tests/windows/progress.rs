@@ -31,7 +31,7 @@ fn everything_finishes_while_the_target_computes() {
                 epoch.get(0, place, &mut back)?;
                 assert!(back.iter().all(|&item| item == 2 * items[0]));
             }
-            epoch.compare_and_swap(0, at + 1, 0, 1)
+            epoch.compare_swap(0, at + 1, 0, 1)
         })?;
         it.window.lock_all(ctx, |epoch| epoch.accumulate(0, at, &[1], Op::Sum))
     });

@@ -298,7 +298,8 @@ impl Context {
             core.engine.sleepers.wake(core.card.id);
         }
         // What a wait has just got may end it, and on a network a look costs a system call.
-        let is_eager = core.pace.eager_rounds > 0 && (events == 0 || caller == Caller::Embedder);
+        let is_eager = core.pace.eager_rounds > 0
+            && (events == 0 || caller == Caller::Embedder || !core.engine.config.progress_thread);
         if is_eager || core.pace.has_passed(SERVE_EVERY, weight) {
             events += core.serve_and_tidy(weight, caller);
         }

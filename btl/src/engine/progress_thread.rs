@@ -16,6 +16,8 @@ const TICK: Duration = Duration::from_millis(1);
 /// A look takes a polling thread's core for tens of microseconds. So while polling goes on, the
 /// looks are a sixteenth of its age apart, up to this.
 const LONGEST_TICK: Duration = Duration::from_millis(8);
+/// Polling goes on if the service context is served at least this often.
+const STEADY: Duration = Duration::from_micros(100);
 
 pub(crate) struct ProgressThread {
     /// Some other thread has served since the last look.
@@ -91,8 +93,11 @@ fn run(engine: &Engine) {
     let (thread, control) = (&engine.thread, &engine.regions.control);
     let (mut descriptors, mut polled_since) = (Vec::new(), Instant::now());
     while !thread.stopping.load(SeqCst) {
-        let rang = control.wait_for_ring((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK));
-        if drive_abandoned(engine) > 0 {
+        let (tick, pulse) =
+            ((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK), control.pulse());
+        let rang = control.wait_for_ring(tick);
+        let is_slack = STEADY * control.pulse().wrapping_sub(pulse) < tick;
+        if drive_abandoned(engine) > 0 || is_slack {
             polled_since = Instant::now();
         }
         if !thread.polled.swap(false, SeqCst) || rang {

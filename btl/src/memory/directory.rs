@@ -177,15 +177,19 @@ impl Page {
         pulse.store(pulse.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
+    /// How often the owner has looked for requests. It wraps.
+    pub(crate) fn pulse(&self) -> u32 {
+        self.layout().pulse.0.load(Relaxed)
+    }
+
     /// Whether the owner looks for requests within the next microsecond, and so has a core to spare.
     pub(crate) fn is_spinning(&self) -> bool {
         if !self.is_polling() {
             return false;
         }
-        let pulse = &self.layout().pulse.0;
-        let (first, since) = (pulse.load(Relaxed), Instant::now());
-        while pulse.load(Relaxed) == first && since.elapsed() < Duration::from_micros(1) {}
-        pulse.load(Relaxed) != first
+        let (first, since) = (self.pulse(), Instant::now());
+        while self.pulse() == first && since.elapsed() < Duration::from_micros(1) {}
+        self.pulse() != first
     }
 
     pub(crate) fn ring(&self) {

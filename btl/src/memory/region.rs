@@ -114,6 +114,7 @@ impl Region {
     }
 
     /// Drops it, and then copies its first bytes out, with all that peers were told is there.
+    #[doc(hidden)]
     pub fn read_last(self, into: &mut [u8]) -> Result<()> {
         self.key.kind().allow_cpu(BY_CPU)?;
         check_bounds(0, into.len(), self.len())?;

@@ -12,7 +12,8 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-/// Names a [`Region`](crate::Region) to any rank. It is plain bytes: send it any way you like.
+/// Names a [`Region`](crate::Region) to any rank. It is plain bytes: send it any way you like. Their
+/// number may differ between releases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct RemoteKey {

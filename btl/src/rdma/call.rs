@@ -156,8 +156,8 @@ impl Context {
         Ok(())
     }
 
-    /// Starts a call whose body lies ready, if that takes no wait and no system call. False if
-    /// it has done nothing. A reply, if the question has one, goes to `reply`.
+    /// Starts a call whose body lies ready, if that takes no wait. False if it has done nothing.
+    /// A reply, if the question has one, goes to `reply`.
     ///
     /// # Safety
     /// `body` is readable for the question's length, and `reply` as for [`Self::start_call`].
@@ -230,6 +230,7 @@ impl Context {
 
     /// Waits until the transport has every request toward `rank`, so that they arrive even if this
     /// context is left alone.
+    #[doc(hidden)]
     pub fn send_requests(&mut self, rank: Rank) -> Result<()> {
         let Some(id) = self.core.existing_link(Port::service(rank)) else {
             return Ok(());

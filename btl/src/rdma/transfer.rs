@@ -170,6 +170,7 @@ impl Context {
     ///
     /// # Safety
     /// `from` is readable for `len` bytes.
+    #[doc(hidden)]
     pub unsafe fn copy_to(
         &mut self,
         to: &Remote,
@@ -185,6 +186,7 @@ impl Context {
     ///
     /// # Safety
     /// `to` is writable for `len` bytes.
+    #[doc(hidden)]
     pub unsafe fn copy_from(
         &mut self,
         from: &Remote,

@@ -20,15 +20,13 @@ pub struct ferry_address_t {
 
 impl From<&ferry_address_t> for RemoteAddress {
     fn from(address: &ferry_address_t) -> Self {
-        let key: RemoteKey = zerocopy::transmute!(address.key.opaque);
-        Self::from(key).advance(address.offset as usize)
+        Self::from(RemoteKey::from(&address.key)).advance(address.offset as usize)
     }
 }
 
 impl From<RemoteAddress> for ferry_address_t {
     fn from(address: RemoteAddress) -> Self {
-        let key = ferry_key_t { opaque: zerocopy::transmute!(address.key()) };
-        Self { key, offset: address.offset() as u64 }
+        Self { key: address.key().into(), offset: address.offset() as u64 }
     }
 }
 

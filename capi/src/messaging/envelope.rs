@@ -42,6 +42,8 @@ pub const FERRY_SEND_MORE: u32 = 1;
 pub struct ferry_listener_t {
     /// A ferry_stage_t.
     pub stage: u32,
+    /// 0; room for later releases.
+    pub flags: u32,
     /// Counts the message until then. It may be NULL.
     pub counter: *const ferry_completion_t,
     /// Runs then, in the progress of the sending context and with the rights of a handler. After a
@@ -140,6 +142,9 @@ impl ferry_envelope_t {
 
 impl ferry_listener_t {
     unsafe fn listen<'a>(&self, mut message: MessageBuilder<'a>) -> Outcome<MessageBuilder<'a>> {
+        if self.flags != 0 {
+            return Err(invalid("a listener's `flags` has a bit that this ferry does not know"));
+        }
         let stage = [Stage::Local, Stage::Remote].get(self.stage as usize);
         let stage = *stage.ok_or_else(|| invalid("`stage` is no ferry_stage_t"))?;
         // SAFETY: as for `with_message`.

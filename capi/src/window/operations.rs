@@ -405,11 +405,11 @@ unsafe extern "C" fn get_accumulate(
 /// Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was
 /// there before as ferry_window_get does.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ferry_window_compare_and_swap(
+pub unsafe extern "C" fn ferry_window_compare_swap(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
-    value: *const c_void,
     expected: *const c_void,
+    value: *const c_void,
     result: *mut c_void,
     datatype: Option<&ferry_datatype_t>,
     rank: usize,
@@ -429,14 +429,7 @@ pub unsafe extern "C" fn ferry_window_compare_and_swap(
             );
             // SAFETY: the caller's promise.
             Ok(unsafe {
-                window.compare_and_swap(
-                    via,
-                    value.cast(),
-                    expected.cast(),
-                    result.cast(),
-                    place,
-                    done,
-                )
+                window.compare_swap(via, expected.cast(), value.cast(), result.cast(), place, done)
             }?)
         },
     )

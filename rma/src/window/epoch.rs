@@ -309,21 +309,14 @@ impl<T: Element> Epoch<'_, '_, T> {
     }
 
     /// Stores `new` in one integer if that equals `expected`, and waits for what was there before.
-    pub fn compare_and_swap(&mut self, rank: usize, at: usize, expected: T, new: T) -> Result<T> {
+    pub fn compare_swap(&mut self, rank: usize, at: usize, expected: T, new: T) -> Result<T> {
         self.check_covers(rank)?;
         let (place, mut before) = (Place::new(rank, at, 1, Datatype::of::<T>()), new);
         let [new, expected] = [&new, &expected].map(|item| item.as_bytes().as_ptr());
         // SAFETY: all three are one item, and it is waited for.
         self.blocking(|epoch, done| unsafe {
             let result = (&raw mut before).cast();
-            epoch.raw().compare_and_swap(
-                epoch.via.again(),
-                new,
-                expected,
-                result,
-                place,
-                Some(done),
-            )
+            epoch.raw().compare_swap(epoch.via.again(), expected, new, result, place, Some(done))
         })?;
         Ok(before)
     }

@@ -26,7 +26,7 @@ fn contend(job: &Job, ctx: &mut Context, memory: Memory<u64>) -> Result<Vec<(Str
             assert_eq!(epoch.fetch_and_op(0, 4, !bit, Op::BitAnd)? & bit, bit);
             let (mut expected, mut seen) = (1, 0);
             while seen != expected {
-                (expected, seen) = (seen, epoch.compare_and_swap(0, 5, seen, seen + 1)?);
+                (expected, seen) = (seen, epoch.compare_swap(0, 5, seen, seen + 1)?);
             }
         }
         Ok(())

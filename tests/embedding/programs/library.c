@@ -114,7 +114,7 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
         OK(ferry_window_extent(window, rank, &part));
     }
     size_t at = starts[other];
-    OK(ferry_datatype_vector(3, 1, 16, word, &every_second));
+    OK(ferry_datatype_hvector(3, 1, 16, word, &every_second));
     OK(ferry_window_fence(window, via, FERRY_NO_PRECEDE));
     OK(ferry_window_put(window, via, items, 3, word, other, at, 1, every_second, NULL));
     OK(ferry_window_fence(window, via, FERRY_NO_SUCCEED));
@@ -133,7 +133,7 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     OK(ferry_window_get(window, via, got, 3, word, other, at, 1, every_second, NULL));
     OK(ferry_window_flush_own(window, via, other));
     CHECK(memcmp(got, items, sizeof got) == 0);
-    OK(ferry_window_compare_and_swap(window, via, &value, &expected, got, word, other, at + 4 * unit, NULL));
+    OK(ferry_window_compare_swap(window, via, &expected, &value, got, word, other, at + 4 * unit, NULL));
     OK(ferry_window_signal(window, via, other, 63, 2));
     OK(ferry_window_wait_signal(window, via, 63, 1, &seen));
     OK(ferry_window_sync(window, via));

@@ -98,8 +98,8 @@ static void landings(void)
     size_t length;
 
     OK(ferry_completion_new(&done));
-    ferry_listener_t listeners[] = {{FERRY_STAGE_LOCAL, NULL, note, statuses},
-                                    {FERRY_STAGE_REMOTE, done, note, statuses}};
+    ferry_listener_t listeners[] = {{FERRY_STAGE_LOCAL, 0, NULL, note, statuses},
+                                    {FERRY_STAGE_REMOTE, 0, done, note, statuses}};
     placed.listeners = addressed.listeners = listeners;
     placed.listener_count = addressed.listener_count = 2;
     placed.header = "hi";

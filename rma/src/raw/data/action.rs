@@ -40,7 +40,7 @@ impl Update {
     }
 
     #[inline]
-    pub(super) fn compare_and_swap(scalar: Scalar) -> Result<Self> {
+    pub(super) fn compare_swap(scalar: Scalar) -> Result<Self> {
         if !scalar.is_integer() {
             return Err(Error::TypeMismatch("only integers and bools are compared and swapped"));
         }
@@ -272,7 +272,7 @@ impl Action {
             0 => return Some(Self::Put),
             1 => return Some(Self::Get),
             kind @ (2 | 3) => Update::reduce(op?, Scalar::from_code(scalar)?, kind == 3),
-            4 => Update::compare_and_swap(Scalar::from_code(scalar)?),
+            4 => Update::compare_swap(Scalar::from_code(scalar)?),
             _ => return None,
         };
         update.ok().map(Self::Update)

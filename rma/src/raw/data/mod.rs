@@ -199,11 +199,11 @@ impl RawWindow {
     /// # Safety
     /// The common contract above, but `new` and `expected` are free on return.
     #[inline(always)]
-    pub unsafe fn compare_and_swap(
+    pub unsafe fn compare_swap(
         &self,
         mut via: Via<'_>,
-        new: *const u8,
         expected: *const u8,
+        new: *const u8,
         result: *mut u8,
         place: Place<'_>,
         done: Option<&Completion>,
@@ -213,7 +213,7 @@ impl RawWindow {
         let Some(scalar) = place.datatype.element().filter(is_one) else {
             return Err(crate::Error::TypeMismatch("a compare-and-swap works on one element"));
         };
-        let (update, mut both) = (Update::compare_and_swap(scalar)?, [0u8; 16]);
+        let (update, mut both) = (Update::compare_swap(scalar)?, [0u8; 16]);
         let like_place = |base| Items::new(base, place.count, place.datatype);
         // SAFETY: the caller's promise. An integer has at most 8 bytes, and the source of an
         // update is always copied before it returns.
