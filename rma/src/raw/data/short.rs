@@ -61,7 +61,7 @@ impl RawWindow {
         let Some(me) = self.known_user(&via) else { return false };
         let keeps_order = matches!(action, Action::Update(_)) && self.is_ordered && via.is_bound();
         if keeps_order && !target.has_last_accumulate_of(me)
-            || !target.segment.favours_requests() && !(len <= TINY && self.burst.goes_on(target))
+            || !(target.segment.favours_requests() || len <= TINY && self.burst.goes_on(target))
         {
             return false;
         }
