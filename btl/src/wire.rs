@@ -147,6 +147,9 @@ pub(crate) mod verb {
     pub(crate) const CALL_ASIDE: u16 = 4;
     /// The reply has the region's `LaneKeys` for each lane of its owner.
     pub(crate) const KEYS: u16 = 5;
+    /// The body is the key of the origin's bytes, which the target copies by the kernel.
+    pub(crate) const HELP_PUT: u16 = 6;
+    pub(crate) const HELP_GET: u16 = 7;
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

@@ -200,30 +200,71 @@ fn a_target_that_computes_is_served() {
 
 #[test]
 fn a_target_that_only_polls_shares_the_copying() {
-    const LEN: usize = (1 << 20) + 77;
+    const LEN: usize = (3 << 19) + 77;
     if std::env::var_os("PMI_RANK").is_none()
         && std::thread::available_parallelism().unwrap().get() < 2
     {
         return crate::common::skip("it takes two cores");
     }
-    Launch::new(2).on(&["self,posix,cma"]).run(|job, ctx, _| {
-        let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
-        while job.rank() == 1 && word_of(&region, 0) == 0 {
-            ctx.progress().unwrap();
-        }
-        let (traffic, mut back) = (Traffic::from_now(job.engine()), vec![0; LEN]);
-        let by_ring =
-            |counter| traffic.by_lane(counter).iter().any(|lane| lane.0 == "posix" && lane.1 > 2);
-        let data = [pattern(1, LEN), pattern(2, LEN)];
-        // While the target has no core, they go by cma.
-        for data in data.iter().cycle().take_while(|_| job.rank() == 0) {
-            ctx.put(&remotes[1], 8, data).and_then(|()| ctx.flush(1)).unwrap();
-            ctx.get(&remotes[1], 8, &mut back).unwrap();
-            assert!(back == *data);
-            if by_ring(Counter::Puts) && by_ring(Counter::Gets) && by_ring(Counter::Ring) {
-                ctx.put(&remotes[1], 0, &[1]).unwrap();
-                break;
+    for rings in ["rings=on", "rings=off"] {
+        Launch::new(2).on(&["self,posix,cma"]).config(rings).run(|job, ctx, _| {
+            let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN + 8);
+            while job.rank() == 1 && word_of(&region, 0) == 0 {
+                ctx.progress().unwrap();
             }
+            // Which of the two depends on how close the cores are.
+            let is_shared = |traffic: Traffic| {
+                let by_ring = traffic.by_lane(Counter::Bytes) == [("posix".into(), LEN as u64)]
+                    && traffic.total(Counter::Ring) > 0;
+                by_ring || traffic.by_lane(Counter::Helped) == [("cma".into(), 2)]
+            };
+            let (data, mut back) = ([pattern(1, LEN), pattern(2, LEN)], vec![0; LEN + 8]);
+            let (mut puts, mut gets) = (0, 0);
+            // While the target has no core, the origin copies alone.
+            for data in data.iter().cycle().take_while(|_| job.rank() == 0) {
+                let traffic = Traffic::from_now(job.engine());
+                ctx.put(&remotes[1], 8, data).and_then(|()| ctx.flush(1)).unwrap();
+                puts += usize::from(is_shared(traffic));
+                let traffic = Traffic::from_now(job.engine());
+                ctx.get(&remotes[1], 8, &mut back[..LEN]).unwrap();
+                gets += usize::from(is_shared(traffic));
+                assert!(back[..LEN] == *data && back[LEN..] == [0; 8]);
+                if puts.min(gets) > 2 {
+                    ctx.put(&remotes[1], 0, &[1]).unwrap();
+                    break;
+                }
+            }
+            job.world().barrier(ctx).unwrap();
+            assert_eq!(word_of(&region, 8 + LEN), 0);
+        });
+    }
+}
+
+#[test]
+fn help_that_comes_too_late_touches_nothing() {
+    const LEN: usize = 300 << 10;
+    Launch::new(2).on(&["self,posix,cma"]).config("rings=off").run(|job, ctx, _| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
+        // It polls just long enough to be asked.
+        while job.rank() == 1 && word_of(&region, 0) == 0 {
+            (0..fastrand::usize(..300)).for_each(|_| _ = ctx.progress().unwrap());
+            std::thread::sleep(Duration::from_micros(20));
+        }
+        if job.rank() == 0 {
+            let (mut buffer, traffic) = (vec![0; LEN], Traffic::from_now(job.engine()));
+            for round in 0..600 {
+                let byte = round as u8 | 1;
+                buffer.fill(byte);
+                ctx.put(&remotes[1], 8, &buffer).unwrap();
+                buffer.fill(0);
+                ctx.flush(1).and_then(|()| ctx.get(&remotes[1], 8, &mut buffer)).unwrap();
+                assert!(buffer == [byte; LEN]);
+                buffer.fill(0);
+                ctx.flush(1).unwrap();
+                assert!(buffer == [0; LEN]);
+            }
+            assert_eq!(traffic.assert_on(&["cma"], Counter::Gets), 600);
+            ctx.put(&remotes[1], 0, &[1]).unwrap();
         }
         job.world().barrier(ctx).unwrap();
     });

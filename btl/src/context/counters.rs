@@ -59,6 +59,8 @@ counters! {
     Rendezvous = "rendezvous",
     /// Times that the transport had no room.
     Retries = "retries",
+    /// Halves of long kernel copies that their target made.
+    Helped = "helped",
 }
 
 const COUNTERS: usize = Counter::ALL.len();

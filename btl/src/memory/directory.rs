@@ -20,6 +20,16 @@ pub(super) const SLOTS: usize = 2048;
 /// Set in the generation of an offered payload, so that no other key can come to name one.
 pub(super) const OFFER: u32 = 2;
 
+/// With a look at the clock, a line takes half of this between cores that share a cache, and
+/// one and a half times or more between others.
+const NEAR: Duration = Duration::from_nanos(110);
+
+/// Of another core from this one.
+pub(crate) enum Distance {
+    Near,
+    Far,
+}
+
 #[repr(C, align(64))]
 struct OwnLine<T>(T);
 
@@ -182,14 +192,23 @@ impl Page {
         self.layout().pulse.0.load(Relaxed)
     }
 
-    /// Whether the owner looks for requests within the next microsecond, and so has a core to spare.
-    pub(crate) fn is_spinning(&self) -> bool {
+    /// Where the owner's core is, if that looks for requests within the next microsecond, and so
+    /// can be spared. Each new pulse is a cache line that crosses over, and the fastest one tells.
+    pub(crate) fn spare_core(&self) -> Option<Distance> {
         if !self.is_polling() {
-            return false;
+            return None;
         }
-        let (first, since) = (self.pulse(), Instant::now());
-        while self.pulse() == first && since.elapsed() < Duration::from_micros(1) {}
-        self.pulse() != first
+        let (mut pulse, since) = (self.pulse(), Instant::now());
+        let (mut before, mut distance) = (since, None);
+        while before - since < Duration::from_micros(1) {
+            let (next, after) = (self.pulse(), Instant::now());
+            if next != pulse && after - before < NEAR {
+                return Some(Distance::Near);
+            }
+            distance = distance.or((next != pulse).then_some(Distance::Far));
+            (pulse, before) = (next, after);
+        }
+        distance
     }
 
     pub(crate) fn ring(&self) {

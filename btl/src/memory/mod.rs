@@ -11,7 +11,7 @@ mod sparse;
 mod table;
 
 pub(crate) use device::DeviceRegion;
-pub(crate) use directory::PeerDirectory;
+pub(crate) use directory::{Distance, PeerDirectory};
 pub use kind::MemoryKind;
 pub use nics::RegistrationStats;
 pub(crate) use nics::{Front, LaneKeys, Registration, or_copied};

@@ -7,6 +7,7 @@ mod awaited;
 mod call;
 mod copier;
 mod flush;
+mod help;
 mod nic;
 mod rails;
 mod replies;

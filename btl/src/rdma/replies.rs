@@ -35,6 +35,7 @@ impl Core {
     pub(crate) fn send_long_replies(&mut self) -> usize {
         let (mut parts, mut place) = (0, 0);
         while let Some(id) = self.worker.receiver().server.parked_link(place) {
+            self.help(id);
             while self.send_part(id).is_some() {
                 parts += 1;
             }

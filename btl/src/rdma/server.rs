@@ -2,13 +2,14 @@
 
 use super::atomic;
 use super::call::{Call, Outcome};
+use super::help::{COPIED, Plea};
 use super::replies::LongGet;
-use crate::Rank;
 use crate::bytes::{self, Buffer, BufferPool};
 use crate::context::LinkId;
 use crate::error::contain;
 use crate::memory::{RegionTable, Regions};
 use crate::wire::{self, Malformed, Reply, Request, Word, status, verb};
+use crate::{Rank, RemoteKey};
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
 
@@ -34,6 +35,8 @@ struct Client {
     memo: u64,
     /// The waiting request, if that is a get of more than a frame.
     long_get: Option<LongGet>,
+    /// The same, if it asks for a kernel copy that has not been tried.
+    plea: Option<Plea>,
 }
 
 /// A call that waits while later requests go on.
@@ -63,6 +66,7 @@ impl Server {
             position: 0,
             memo: 0,
             long_get: None,
+            plea: None,
         });
     }
 
@@ -87,10 +91,18 @@ impl Server {
         Some((client.long_get.as_mut()?, &mut client.memo, client.done))
     }
 
+    pub(super) fn take_plea(&mut self, link: LinkId) -> Option<Plea> {
+        self.clients[link].plea.take()
+    }
+
+    pub(super) fn set_memo(&mut self, link: LinkId, memo: u64) {
+        self.clients[link].memo = memo;
+    }
+
     pub(crate) fn forget(&mut self, link: LinkId) {
         let client = &mut self.clients[link];
         client.backlog.clear();
-        (client.position, client.memo, client.long_get) = (0, 0, None);
+        (client.position, client.memo, client.long_get, client.plea) = (0, 0, None, None);
         self.parked.retain(|&parked| parked != link);
         self.asides.retain(|aside| aside.link != link);
     }
@@ -204,8 +216,8 @@ impl Visit<'_> {
         let (body, rest) = wire::split(rest, request.body_len as usize)?;
         let mut memo = std::mem::take(&mut self.client().memo);
         if self.request(&request, body, &mut memo) {
-            if request.verb == verb::GET {
-                self.client().long_get = None;
+            if matches!(request.verb, verb::GET | verb::HELP_PUT | verb::HELP_GET) {
+                (self.client().long_get, self.client().plea) = (None, None);
             }
             return Ok(Some(rest));
         }
@@ -264,6 +276,14 @@ impl Visit<'_> {
                 };
                 return self.call(request.token, reply_len, serve);
             }
+            (verb::HELP_PUT | verb::HELP_GET, _) => match wire::read::<RemoteKey>(body) {
+                Ok((key, _)) if *memo == 0 && within(key.size()) => {
+                    self.client().plea = Some(Plea(*request, key));
+                    return false;
+                }
+                _ if *memo == COPIED => self.reply(request.token, status::DONE),
+                _ => self.reply(request.token, status::INVALID),
+            },
             (verb::KEYS, _) if fits => {
                 let keys = self.regions.keys(region).as_bytes();
                 self.begin_reply(request.token, status::DONE, keys.len()).push(keys);

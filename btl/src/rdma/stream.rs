@@ -123,7 +123,7 @@ impl Core {
     }
 
     #[inline]
-    fn has_room(&mut self, id: LinkId) -> bool {
+    pub(super) fn has_room(&mut self, id: LinkId) -> bool {
         let (sent, standing) = (self.links[id].stream.sent, self.standing(id));
         sent.saturating_sub(standing.done) < WINDOW && standing.reply_bytes < REPLY_CREDIT
     }

@@ -1,9 +1,10 @@
 //! Put and get.
 
 use super::Answer;
+use super::help::WORTH_HELP;
 use crate::bytes::{self, Span};
 use crate::context::{Counter, LinkId};
-use crate::memory::DeviceRegion;
+use crate::memory::{DeviceRegion, Distance};
 use crate::uct::Direction;
 use crate::wire::{LONGEST_GET, Request, verb};
 use crate::{Completion, Context, Remote, Result};
@@ -149,13 +150,28 @@ impl Context {
         }
     }
 
-    /// Two cores that copy into and out of a ring are several times as fast as the kernel on one.
-    #[inline]
-    fn best_way(&mut self, to: &Remote, len: usize) -> Way {
-        let (way, config) = (self.way(to, len), &self.core.engine.config);
-        let may_ask = way == Way::Copy && config.rings && config.cma_threshold.is_none();
-        let owner = to.peer.mapped_directory().filter(|_| may_ask);
-        if owner.is_some_and(|owner| owner.control.is_spinning()) { Way::Requests } else { way }
+    /// Transfers by [`Way::Copy`], unless two cores that share a cache can copy into and out of a
+    /// ring, which beats the kernel.
+    unsafe fn try_copying(
+        &mut self,
+        remote: &Remote,
+        direction: Direction,
+        offset: usize,
+        local: Span,
+    ) -> Result<bool> {
+        let config = &self.core.engine.config;
+        let owner = remote.peer.mapped_directory().filter(|_| config.cma_threshold.is_none());
+        // SAFETY: the caller's promise, and it has checked the range.
+        unsafe {
+            match owner.and_then(|owner| owner.control.spare_core()) {
+                Some(Distance::Near) if config.rings => return Ok(false),
+                Some(_) if local.len >= WORTH_HELP => {
+                    self.copy_with_help(remote, direction, offset, local)?
+                }
+                _ => self.copy(remote, direction, local.ptr.cast_mut(), offset, local.len)?,
+            }
+        }
+        Ok(true)
     }
 
     /// Counts an access that the caller made through [`Remote::as_ptr`].
@@ -234,11 +250,11 @@ impl Context {
         mut data: Span,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let way = self.best_way(to, data.len);
+        let way = self.way(to, data.len);
         // SAFETY: the caller's promise.
         unsafe {
-            if way == Way::Copy {
-                return self.copy_to(to, offset, data.ptr, data.len);
+            if way == Way::Copy && self.try_copying(to, Direction::Put, offset, data)? {
+                return Ok(());
             }
             if to.key.is_device() {
                 return self.transfer_with_device(to, Direction::Put, offset, data, done);
@@ -282,11 +298,11 @@ impl Context {
         len: usize,
         done: Option<&Completion>,
     ) -> Result<()> {
-        let (way, local) = (self.best_way(from, len), Span { ptr: to, len });
+        let (way, local) = (self.way(from, len), Span { ptr: to, len });
         // SAFETY: the caller's promise.
         unsafe {
-            if way == Way::Copy {
-                return self.copy_from(from, offset, to, len);
+            if way == Way::Copy && self.try_copying(from, Direction::Get, offset, local)? {
+                return Ok(());
             }
             if from.key.is_device() {
                 return self.transfer_with_device(from, Direction::Get, offset, local, done);

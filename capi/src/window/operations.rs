@@ -10,6 +10,7 @@ use crate::status::{Outcome, ferry_status_t, invalid};
 use ferry_rma::raw::{Items, Place, RawWindow};
 use ferry_rma::{Datatype, Op};
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
 /// A null base is fine where the offsets are addresses.
 #[inline(always)]
@@ -206,13 +207,8 @@ unsafe extern "C" fn get(
 }
 
 #[inline(always)]
-fn known_op(op: u32) -> Option<Op> {
-    u8::try_from(op).ok().and_then(Op::from_code)
-}
-
-#[inline(always)]
 fn op_of(op: u32) -> Outcome<Op> {
-    known_op(op).ok_or_else(|| invalid("`op` is no ferry_op_t"))
+    u8::try_from(op).ok().and_then(Op::from_code).ok_or_else(|| invalid("`op` is no ferry_op_t"))
 }
 
 /// As ferry_window_put, but combines the elements with a ferry_op_t, each atomically. Accumulates
@@ -241,10 +237,7 @@ pub unsafe extern "C" fn ferry_window_accumulate(
             (target_count, target_type),
         ) {
             Some((window, place))
-                if known_op(op).is_some_and(
-                    #[inline(always)]
-                    |op| window.try_accumulate(op, source.cast(), None, place),
-                ) =>
+                if op == Op::Sum as u32 && window.try_add(source.cast(), null_mut(), place) =>
             {
                 FERRY_OK
             }
@@ -336,10 +329,8 @@ pub unsafe extern "C" fn ferry_window_get_accumulate(
                 if !result.is_null()
                     && result_count == count
                     && result_type.map(std::ptr::from_ref) == datatype.map(std::ptr::from_ref)
-                    && known_op(op).is_some_and(
-                        #[inline(always)]
-                        |op| window.try_accumulate(op, source.cast(), Some(result.cast()), place),
-                    ) =>
+                    && op == Op::Sum as u32
+                    && window.try_add(source.cast(), result.cast(), place) =>
             {
                 FERRY_OK
             }
@@ -406,6 +397,49 @@ unsafe extern "C" fn get_accumulate(
 /// there before as ferry_window_get does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_compare_swap(
+    window: Option<&ferry_window_t>,
+    context: Option<&ferry_context_t>,
+    expected: *const c_void,
+    value: *const c_void,
+    result: *mut c_void,
+    datatype: Option<&ferry_datatype_t>,
+    rank: usize,
+    displacement: usize,
+    done: Option<&ferry_completion_t>,
+) -> ferry_status_t {
+    let one = (1, datatype);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match short_path(window, context, value, one, (rank, displacement), one) {
+            Some((window, place))
+                if !expected.is_null()
+                    && !result.is_null()
+                    && window.try_compare_swap(
+                        expected.cast(),
+                        value.cast(),
+                        result.cast(),
+                        place,
+                    ) =>
+            {
+                FERRY_OK
+            }
+            _ => compare_swap(
+                window,
+                context,
+                expected,
+                value,
+                result,
+                datatype,
+                rank,
+                displacement,
+                done,
+            ),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn compare_swap(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     expected: *const c_void,

@@ -40,6 +40,18 @@ impl Stripes {
         held.try_adding(mask, place).map(|()| held)
     }
 
+    /// Runs `work` under the stripe of this offset, if that is free.
+    #[inline(always)]
+    pub(crate) fn try_under_one(&self, offset: usize, place: usize, work: impl FnOnce()) -> bool {
+        let holder = &self.0[(offset >> GRANULE_BITS) % self.0.len()].holder;
+        let is_taken = holder.compare_exchange(0, place as u32 + 1, Acquire, Relaxed).is_ok();
+        if is_taken {
+            work();
+            holder.store(0, Release);
+        }
+        is_taken
+    }
+
     /// Takes them in ascending order, and keeps those it has while it waits.
     pub(crate) fn lock<E>(
         &self,

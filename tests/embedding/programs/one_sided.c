@@ -93,6 +93,42 @@ static void *count_up(void *unused)
     return unused;
 }
 
+/* Single words have a short path of their own, which must exclude longer accumulates too. */
+static void words_and_blocks(void)
+{
+    int64_t one = 1, old, next_value, ones[2] = {1, 1}, seen = 0;
+    int halves[2] = {1, 1};
+    double fractions[2] = {0.5, 0.5};
+
+    MPI_Win_lock_all(0, win);
+    for (int round = 0; round < ROUNDS; round++) {
+        int length = 1 + (round + rank) % 2;
+
+        MPI_Accumulate(ones, length, MPI_INT64_T, 0, starts[0], length, MPI_INT64_T, MPI_SUM, win);
+        MPI_Accumulate(halves, length, MPI_INT, 0, starts[0] + 16, length, MPI_INT, MPI_SUM, win);
+        MPI_Accumulate(fractions, length, MPI_DOUBLE, 0, starts[0] + 24, length, MPI_DOUBLE, MPI_SUM,
+                       win);
+        MPI_Fetch_and_op(&one, &old, MPI_INT64_T, 0, starts[0], MPI_SUM, win);
+        MPI_Win_flush(0, win);
+        do {
+            old = seen, next_value = seen + 1;
+            MPI_Compare_and_swap(&next_value, &old, &seen, MPI_INT64_T, 0, starts[0] + 40, win);
+            MPI_Win_flush(0, win);
+        } while (seen != old);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_fence(0, win);
+    if (rank == 0) {
+        int all = ROUNDS * size, *ints = (int *)own + 4;
+        int64_t *words = (int64_t *)own;
+        double *doubles = (double *)own + 3;
+
+        CHECK(words[0] == 2 * all && words[1] == all / 2 && words[5] == all);
+        CHECK(ints[0] == all && ints[1] == all / 2);
+        CHECK(doubles[0] == all * 0.5 && doubles[1] == all * 0.25);
+    }
+}
+
 static void threads(void)
 {
     pthread_t thread;
@@ -245,7 +281,8 @@ static void empty_parts_have_no_address(void)
 
 int main(int argc, char **argv)
 {
-    void (*const parts[])(void) = {layouts, neighbours, threads, predefined, mistakes};
+    void (*const parts[])(void) = {layouts, neighbours, words_and_blocks, threads, predefined,
+                                   mistakes};
     const int flavors[] = {MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_DYNAMIC,
                            MPI_WIN_FLAVOR_SHARED};
     bool basics = argc > 1 && strcmp(argv[1], "basics") == 0;
@@ -257,7 +294,7 @@ int main(int argc, char **argv)
     MPI_Comm_split(MPI_COMM_WORLD, rank == 1, -rank, &reversed_pair);
     for (int i = 0; i < (basics ? 3 : 4); i++) {
         flavor = flavors[i];
-        for (int part = 0; part < (basics ? 2 : 5); part++)
+        for (int part = 0; part < (basics ? 2 : 6); part++)
             for (int whole = basics; whole < 2; whole++) {
                 open_window(whole ? MPI_COMM_WORLD : reversed_pair, MPI_INFO_NULL);
                 parts[part]();

@@ -1,10 +1,10 @@
 //! Operations on adjacent bytes in mapped memory: a few checks, and then loads and stores.
 
 use super::{MOST_UNDER_STRIPES, Place, Update, copy};
-use crate::Op;
 use crate::control::covering;
 use crate::raw::RawWindow;
 use crate::raw::target::Target;
+use crate::reduce::{Op, Scalar};
 
 /// Bytes that this process may load and store right now.
 struct Spot<'a> {
@@ -54,11 +54,79 @@ impl RawWindow {
         self.spot(&place).map(|spot| unsafe { copy(spot.address(), result, spot.len) }).is_some()
     }
 
+    /// For the commonest atomics, on one element. `result` may be null.
+    ///
     /// # Safety
     /// As for [`Self::accumulate`].
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn try_accumulate(
+    pub unsafe fn try_add(&self, source: *const u8, result: *mut u8, place: Place<'_>) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match place.datatype.element() {
+                Some(Scalar::I64 | Scalar::U64) => {
+                    self.try_on_word(source, result, place, u64::wrapping_add)
+                }
+                Some(Scalar::I32 | Scalar::U32) => {
+                    self.try_on_word(source, result, place, u32::wrapping_add)
+                }
+                Some(Scalar::F64) => self.try_on_word(source, result, place, |a: f64, b| a + b),
+                _ => false,
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::compare_swap`].
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn try_compare_swap(
+        &self,
+        expected: *const u8,
+        new: *const u8,
+        result: *mut u8,
+        place: Place<'_>,
+    ) -> bool {
+        let swap = |old: u64, new| {
+            // SAFETY: the caller's promise.
+            if old == unsafe { expected.cast::<u64>().read_unaligned() } { new } else { old }
+        };
+        matches!(place.datatype.element(), Some(Scalar::I64 | Scalar::U64))
+            // SAFETY: the caller's promise.
+            && unsafe { self.try_on_word(new, result, place, swap) }
+    }
+
+    /// The elements of `place` have the size of `T`.
+    #[inline(always)]
+    unsafe fn try_on_word<T: Copy>(
+        &self,
+        source: *const u8,
+        result: *mut u8,
+        place: Place<'_>,
+        combine: impl FnOnce(T, T) -> T,
+    ) -> bool {
+        // So aligned, it lies under one stripe.
+        let is_word = |spot: &Spot<'_>| {
+            spot.len == size_of::<T>() && spot.offset.is_multiple_of(size_of::<T>())
+        };
+        let Some(spot) = self.spot(&place).filter(is_word).filter(|_| !self.is_lock_free) else {
+            return false;
+        };
+        let (Some(control), at) = (&spot.target.control, spot.address().cast::<T>()) else {
+            return false;
+        };
+        // SAFETY: the caller's promise, and the spot is in the window.
+        control.stripes().try_under_one(spot.offset, self.rank(), || unsafe {
+            let old = at.read_unaligned();
+            at.write_unaligned(combine(old, source.cast::<T>().read_unaligned()));
+            if !result.is_null() {
+                result.cast::<T>().write_unaligned(old);
+            }
+        })
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn try_accumulate(
         &self,
         op: Op,
         source: *const u8,

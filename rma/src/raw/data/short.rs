@@ -16,30 +16,38 @@ const TINY: usize = 512;
 /// From this many operations to a flush on, waking the target costs less than a copy for each.
 const BURST: u32 = 16;
 
-/// The place of the last target that was not polling, above the short operations toward it since
-/// the last flush. It is a hint: threads may lose counts.
+/// So that one burst after another is taken for one from its start.
+const MOST_COUNTED: u32 = 4 * BURST;
+
+/// The place of the last target that was not polling, above a count of the short operations toward
+/// it, from which each flush takes a burst's worth. It is a hint: threads may lose counts.
 #[derive(Default)]
 pub(crate) struct Burst(AtomicU32);
 
 impl Burst {
+    fn count(&self, target: &Target) -> u32 {
+        let word = self.0.load(Relaxed);
+        if word >> 8 == target.place as u32 { word & 0xff } else { 0 }
+    }
+
     fn goes_on(&self, target: &Target) -> bool {
-        let (word, none) = (self.0.load(Relaxed), (target.place as u32) << 8);
-        let count = if word & !0xff == none { word & 0xff } else { 0 };
-        if count < BURST && target.can_be_woken {
-            self.0.store(none | (count + 1), Relaxed);
+        let count = self.count(target);
+        if count < MOST_COUNTED && target.can_be_woken {
+            self.0.store((target.place as u32) << 8 | (count + 1), Relaxed);
         }
-        count == BURST
+        count >= BURST
     }
 
     /// Whether an operation of this length belongs to a burst that has turned to calls.
     pub(super) fn takes(&self, target: &Target, len: usize) -> bool {
-        len <= TINY && self.0.load(Relaxed) == (target.place as u32) << 8 | BURST
+        len <= TINY && self.count(target) >= BURST
     }
 
     #[inline(always)]
     pub(crate) fn end(&self) {
-        if self.0.load(Relaxed) != 0 {
-            self.0.store(0, Relaxed);
+        let word = self.0.load(Relaxed);
+        if word & 0xff != 0 {
+            self.0.store(word - BURST.min(word & 0xff), Relaxed);
         }
     }
 }
