@@ -3,7 +3,8 @@
 use super::backing::Backing;
 use super::{DeviceRegion, RemoteKey, check_bounds};
 use crate::bytes::{self, Span};
-use crate::{Engine, Result, Service};
+use crate::engine::Peer;
+use crate::{Engine, Result, Service, procfs};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
@@ -18,6 +19,8 @@ pub struct Region {
     engine: Engine,
     memory: Arc<Backing>,
     key: RemoteKey,
+    /// The process of the only peer that has the key, if that is known.
+    borrower: Option<u32>,
 }
 
 impl Engine {
@@ -60,6 +63,17 @@ impl Engine {
         self.region(memory)
     }
 
+    /// Exposes a buffer to the kernel copies of one peer on this host. Dropping the region waits
+    /// for as long as that lives and is at it.
+    ///
+    /// # Safety
+    /// The buffer stays valid for what that peer is asked to do, and only that peer gets the key.
+    pub(crate) unsafe fn lend(&self, buffer: Span, to: &Peer) -> Result<Region> {
+        let mut region = self.region(Backing::kept_by(buffer.ptr.cast_mut(), buffer.len, ()))?;
+        region.borrower = Some(to.record.pid);
+        Ok(region)
+    }
+
     fn region(&self, memory: Backing) -> Result<Region> {
         self.check_open()?;
         let bytes = Span { ptr: memory.address, len: memory.len };
@@ -79,7 +93,7 @@ impl Engine {
 
 impl Region {
     pub(super) fn new(engine: &Engine, memory: Arc<Backing>, key: RemoteKey) -> Self {
-        Self { engine: engine.clone(), memory, key }
+        Self { engine: engine.clone(), memory, key, borrower: None }
     }
 
     /// What another rank gives to [`Engine::remote`].
@@ -156,7 +170,10 @@ impl Drop for Region {
         let mut since = None;
         self.engine.regions.remove(self.key.slot as usize, || {
             let waited = since.get_or_insert_with(Instant::now).elapsed();
-            waited > Duration::from_secs(1) && self.engine.any_neighbour_is_gone()
+            waited > Duration::from_secs(1)
+                && self
+                    .borrower
+                    .map_or_else(|| self.engine.any_neighbour_is_gone(), procfs::is_gone)
         });
     }
 }

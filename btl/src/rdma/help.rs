@@ -1,6 +1,6 @@
 //! A target that does nothing but poll has a core to spare, so it makes half of a long kernel copy.
 //! Unlike a ring, that moves no cache line between distant cores. The origin takes the half back
-//! unless it is begun by the time that its own is done, and so never waits for the target to poll.
+//! unless it is begun by the time that its own is done, and so only a flush waits for the target.
 
 use super::Answer;
 use crate::bytes::Span;
@@ -81,7 +81,7 @@ impl Context {
         let (done, empty) = (Completion::default(), Answer::With(Box::new(|_| ())));
         // SAFETY: the caller's promise; the body is one key.
         let region = unsafe {
-            let region = self.engine().register(local.ptr.cast_mut(), local.len).ok()?;
+            let region = self.engine().lend(local, &remote.peer).ok()?;
             let body = self.core.append(id, request, empty, Some(&done)).ok()?;
             body.cast::<RemoteKey>().write_unaligned(region.key());
             region
@@ -96,7 +96,9 @@ impl Context {
         drop(region);
         let since = Instant::now();
         loop {
-            self.core.turn();
+            if self.core.turn() > 0 {
+                self.engine().sleepers.wake(self.id());
+            }
             if done.is_done() || since.elapsed() > PATIENCE {
                 return done.is_done() && done.take_error().is_ok();
             }

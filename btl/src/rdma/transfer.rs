@@ -160,7 +160,8 @@ impl Context {
         local: Span,
     ) -> Result<bool> {
         let config = &self.core.engine.config;
-        let owner = remote.peer.mapped_directory().filter(|_| config.cma_threshold.is_none());
+        let may_share = config.cma_threshold.is_none() && (config.rings || local.len >= WORTH_HELP);
+        let owner = remote.peer.mapped_directory().filter(|_| may_share);
         // SAFETY: the caller's promise, and it has checked the range.
         unsafe {
             match owner.and_then(|owner| owner.control.spare_core()) {

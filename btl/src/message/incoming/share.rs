@@ -2,6 +2,7 @@
 //! piece while the receiver reads the other. The receiver takes that half back if it is not quick.
 
 use super::inbox::Channel;
+use crate::bytes::Span;
 use crate::context::Core;
 use crate::message::format::Share;
 use crate::wire::{self, Kind, Malformed, Word};
@@ -47,8 +48,9 @@ impl Context {
         let port = self.core.inbox().origins[channel.origin as usize].port;
         let id = self.core.link(port).ok().filter(|_| piece.len() >= SHORTEST_PIECE)?;
         let bytes = piece.start + (piece.len() / 2).next_multiple_of(4096)..piece.end;
+        let half = Span { ptr: into.wrapping_add(bytes.start), len: bytes.len() };
         // SAFETY: the caller's promise.
-        let region = unsafe { self.engine().register(into.add(bytes.start), bytes.len()) }.ok()?;
+        let region = unsafe { self.engine().lend(half, &self.core.links[id].peer) }.ok()?;
         let share = Share { offset: bytes.start as u64, token: token.into(), key: region.key() };
         let word = Word::new(Kind::Share).with_priority(channel.priority);
         let is_asked = self.core.send_now(id, word, share.as_bytes(), &[]);

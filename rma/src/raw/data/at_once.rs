@@ -65,12 +65,14 @@ impl RawWindow {
         unsafe {
             match place.datatype.element() {
                 Some(Scalar::I64 | Scalar::U64) => {
-                    self.try_on_word(source, result, place, u64::wrapping_add)
+                    self.try_on_word(source, result, place, |a: u64, b| Some(a.wrapping_add(b)))
                 }
                 Some(Scalar::I32 | Scalar::U32) => {
-                    self.try_on_word(source, result, place, u32::wrapping_add)
+                    self.try_on_word(source, result, place, |a: u32, b| Some(a.wrapping_add(b)))
                 }
-                Some(Scalar::F64) => self.try_on_word(source, result, place, |a: f64, b| a + b),
+                Some(Scalar::F64) => {
+                    self.try_on_word(source, result, place, |a: f64, b| Some(a + b))
+                }
                 _ => false,
             }
         }
@@ -89,7 +91,7 @@ impl RawWindow {
     ) -> bool {
         let swap = |old: u64, new| {
             // SAFETY: the caller's promise.
-            if old == unsafe { expected.cast::<u64>().read_unaligned() } { new } else { old }
+            (old == unsafe { expected.cast::<u64>().read_unaligned() }).then_some(new)
         };
         matches!(place.datatype.element(), Some(Scalar::I64 | Scalar::U64))
             // SAFETY: the caller's promise.
@@ -103,7 +105,7 @@ impl RawWindow {
         source: *const u8,
         result: *mut u8,
         place: Place<'_>,
-        combine: impl FnOnce(T, T) -> T,
+        combine: impl FnOnce(T, T) -> Option<T>,
     ) -> bool {
         // So aligned, it lies under one stripe.
         let is_word = |spot: &Spot<'_>| {
@@ -118,7 +120,9 @@ impl RawWindow {
         // SAFETY: the caller's promise, and the spot is in the window.
         control.stripes().try_under_one(spot.offset, self.rank(), || unsafe {
             let old = at.read_unaligned();
-            at.write_unaligned(combine(old, source.cast::<T>().read_unaligned()));
+            if let Some(new) = combine(old, source.cast::<T>().read_unaligned()) {
+                at.write_unaligned(new);
+            }
             if !result.is_null() {
                 result.cast::<T>().write_unaligned(old);
             }
