@@ -4,16 +4,7 @@
 !($2 in is_flavor) { is_flavor[$2]; flavors[++flavor_count] = $2 }
 !($3 in is_row) { is_row[$3]; rows[++row_count] = $3 }
 $1 != "ferry" { peers[$1] }
-{
-    # Kept in order, for the median.
-    for (i = ++count[$1, $2, $3]; i > 1 && times[$1, $2, $3, i - 1] > $4 + 0; i--)
-        times[$1, $2, $3, i] = times[$1, $2, $3, i - 1]
-    times[$1, $2, $3, i] = $4 + 0
-}
-
-function median(who, flavor, row) {
-    return times[who, flavor, row, int(count[who, flavor, row] / 2) + 1] + 0
-}
+!(($1, $2, $3) in fastest) || $4 + 0 < fastest[$1, $2, $3] { fastest[$1, $2, $3] = $4 + 0 }
 
 function table(    f, r, peer, best, name, ours, time, logs, cells) {
     printf "| Row |"
@@ -25,11 +16,11 @@ function table(    f, r, peer, best, name, ours, time, logs, cells) {
         for (f = 1; f <= flavor_count; f++) {
             best = 0
             for (peer in peers)
-                if ((time = median(peer, flavors[f], rows[r])) && (!best || time < best)) {
+                if ((time = fastest[peer, flavors[f], rows[r]]) && (!best || time < best)) {
                     best = time
                     name = peer
                 }
-            printf " %.0f |", ours = median("ferry", flavors[f], rows[r])
+            printf " %.0f |", ours = fastest["ferry", flavors[f], rows[r]]
             if (!best) {
                 printf " none finished | |"
                 continue
