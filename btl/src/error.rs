@@ -78,7 +78,7 @@ impl Error {
 
 /// Adds the limit that a refusal points to. It goes by words, since UCX gives no more than those.
 pub(crate) fn naming_the_limit(cause: String) -> String {
-    const LIMITS: [(&[&str], &str); 5] = [
+    const LIMITS: [(&[&str], &str); 6] = [
         (&["Too many open files"], "raise the limit on descriptors with `ulimit -n`"),
         (&["shmget"], "raise the limits on System V segments, which `ipcs -l` shows"),
         (&["Not enough memory to write", "No space left"], "make room in /dev/shm, or enlarge it"),
@@ -87,6 +87,10 @@ pub(crate) fn naming_the_limit(cause: String) -> String {
             "raise the limit on threads with `ulimit -u`, or the cgroup's pids.max",
         ),
         (&["Cannot allocate memory"], "check `ulimit -v`, and for a NIC `ulimit -l`"),
+        (
+            &["receive FIFO", "first receive descriptor"],
+            "for posix make room in /dev/shm, and for sysv raise the limits that `ipcs -l` shows",
+        ),
     ];
     match LIMITS.iter().find(|(signs, _)| signs.iter().any(|sign| cause.contains(sign))) {
         Some((_, cure)) if !cause.contains("ulimit") && !cause.contains(cure) => {

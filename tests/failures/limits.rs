@@ -105,7 +105,8 @@ fn a_tcp_connection_that_finds_no_descriptor_is_an_error_and_works_later() {
 
 #[test]
 fn exhausted_shared_memory_is_named() {
-    let script = "mount -t tmpfs -o size=16m small /dev/shm && echo 8 > /proc/sys/kernel/shmmni";
+    // UCX 1.22 does not offer posix in 16 MiB.
+    let script = "mount -t tmpfs -o size=32m small /dev/shm && echo 8 > /proc/sys/kernel/shmmni";
     if !may_unshare("-rmi", script) {
         return;
     }

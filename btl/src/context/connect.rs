@@ -68,10 +68,14 @@ impl Core {
         rank: Rank,
         peer: &Record,
     ) -> Result<(), (usize, String)> {
-        for (lane, theirs) in self.routes(rank, peer).unwrap_or_default() {
-            if self.engine.lanes[lane].device.domain.maps() {
-                let endpoint = self.endpoint(lane, &address_of(&peer.lanes[theirs]));
-                self.worker.disconnect(endpoint.map_err(|cause| (lane, cause))?);
+        let (routes, engine) = (self.routes(rank, peer).unwrap_or_default(), self.engine.clone());
+        for (ours, lane) in engine.lanes.iter().enumerate().filter(|it| it.1.device.domain.maps()) {
+            if let Some(&(_, theirs)) = routes.iter().find(|route| route.0 == ours) {
+                let endpoint = self.endpoint(ours, &address_of(&peer.lanes[theirs]));
+                self.worker.disconnect(endpoint.map_err(|cause| (ours, cause))?);
+            } else if peer.lanes.iter().any(|theirs| theirs.transport == lane.device.transport) {
+                // Newer versions of UCX try it themselves.
+                return Err((ours, "UCX finds that access is denied".into()));
             }
         }
         Ok(())

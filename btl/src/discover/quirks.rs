@@ -61,6 +61,8 @@ pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
 /// prefix of the table that holds it.
 pub(super) fn tuning(transport: &str, config: &Config) -> Tuning {
     match transport {
+        // Out of shared memory, UCX 1.22 would fall back on private memory, and crash on that.
+        "posix" | "sysv" => &[(c"MM_ALLOC", c"md")],
         // Else the last sends report their end only on request, and the peer may have left by then.
         "rc_verbs" | "rc_mlx5" => &[(c"RC_TX_CQ_MODERATION", c"0")],
         // UCX 1.13 aborts when it times out a peer that went silent while connecting.

@@ -88,6 +88,15 @@ impl Selection {
             if let Some(error) = &domain.error {
                 selection.pass_over(&format!("memory domain {}", domain.name), error);
             }
+            // Newer versions of UCX offer no device where the folder for its files is small or full.
+            let transport = domain.name.clone();
+            if quirks::fills_its_files(&transport)
+                && config.transports.judge(&[&transport]) == Verdict::Any
+                && found.devices.iter().all(|device| device.transport != transport)
+            {
+                let cause = domain.error.clone().unwrap_or("UCX does not offer it there".into());
+                selection.avoided.push(Unusable { transport, cause });
+            }
         }
         for name in config.transports.names() {
             let absent = found.devices.iter().all(|device| device.transport != name);
