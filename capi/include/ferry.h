@@ -1655,6 +1655,49 @@ enum ferry_status_t ferry_window_get_accumulate(const struct ferry_window_t *win
                                                 const struct ferry_completion_t *done);
 
 /**
+ * Adds to one of the 64 signals of `rank`, inside an epoch. Whoever sees the sum also sees what
+ * this thread's context has started toward that rank before.
+ */
+enum ferry_status_t ferry_window_signal(const struct ferry_window_t *window,
+                                        const struct ferry_context_t *context,
+                                        size_t rank,
+                                        size_t signal,
+                                        uint64_t amount);
+
+/**
+ * As ferry_window_put, for `size` adjacent bytes on both sides and with no completion.
+ */
+enum ferry_status_t ferry_window_put_bytes(const struct ferry_window_t *window,
+                                           const struct ferry_context_t *context,
+                                           const void *source,
+                                           size_t size,
+                                           size_t rank,
+                                           size_t displacement);
+
+/**
+ * As ferry_window_put_bytes, the other way.
+ */
+enum ferry_status_t ferry_window_get_bytes(const struct ferry_window_t *window,
+                                           const struct ferry_context_t *context,
+                                           void *result,
+                                           size_t size,
+                                           size_t rank,
+                                           size_t displacement);
+
+/**
+ * As ferry_window_get_accumulate, for one item of `datatype` on every side and with no completion.
+ * With a NULL `result` it is as ferry_window_accumulate.
+ */
+enum ferry_status_t ferry_window_accumulate_one(const struct ferry_window_t *window,
+                                                const struct ferry_context_t *context,
+                                                const void *source,
+                                                void *result,
+                                                const struct ferry_datatype_t *datatype,
+                                                size_t rank,
+                                                size_t displacement,
+                                                uint32_t op);
+
+/**
  * Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was
  * there before as ferry_window_get does.
  */
@@ -1667,16 +1710,6 @@ enum ferry_status_t ferry_window_compare_swap(const struct ferry_window_t *windo
                                               size_t rank,
                                               size_t displacement,
                                               const struct ferry_completion_t *done);
-
-/**
- * Adds to one of the 64 signals of `rank`, inside an epoch. Whoever sees the sum also sees what
- * this thread's context has started toward that rank before.
- */
-enum ferry_status_t ferry_window_signal(const struct ferry_window_t *window,
-                                        const struct ferry_context_t *context,
-                                        size_t rank,
-                                        size_t signal,
-                                        uint64_t amount);
 
 /**
  * Completes the epoch since the last fence on every rank, and begins the next. Collective.

@@ -6,6 +6,9 @@
 #define TARGET int rank, ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type
 #define ARGUMENTS(use) rank, displacement, target_count, datatype_for(target_type, use)
 
+/* A general case, whose frame the common one beside it should not pay for. */
+#define APART __attribute__((noinline)) static
+
 enum { NO_SUCH_OP = 255 };
 
 static inline uint32_t op_for(ompi_op_t *op)
@@ -28,20 +31,44 @@ static inline uint32_t op_for(ompi_op_t *op)
     }
 }
 
-static int put(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+/* Whether both sides are the same adjacent bytes. Predefined pairs may have padding. */
+static inline bool is_plain(int count, ompi_datatype_t *type, int target_count,
+                            ompi_datatype_t *target_type)
+{
+    return type == target_type && count == target_count && ompi_datatype_is_predefined(type)
+           && (ptrdiff_t)type->super.size == type->super.ub;
+}
+
+APART int put_items(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_put(window_of(win), NULL, source, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
 }
 
-static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+static int put(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+{
+    if (!is_plain(count, type, target_count, target_type))
+        return put_items(source, count, type, rank, displacement, target_count, target_type, win);
+    return outcome(win, ferry_window_put_bytes(window_of(win), NULL, source,
+                                               count * type->super.size, rank, displacement));
+}
+
+APART int get_items(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_get(window_of(win), NULL, result, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
 }
 
-static int accumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
-                      ompi_win_t *win)
+static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+{
+    if (!is_plain(count, type, target_count, target_type))
+        return get_items(result, count, type, rank, displacement, target_count, target_type, win);
+    return outcome(win, ferry_window_get_bytes(window_of(win), NULL, result,
+                                               count * type->super.size, rank, displacement));
+}
+
+APART int accumulate_items(const void *source, int count, ompi_datatype_t *type, TARGET,
+                           ompi_op_t *op, ompi_win_t *win)
 {
     uint32_t code = op_for(op);
 
@@ -50,6 +77,18 @@ static int accumulate(const void *source, int count, ompi_datatype_t *type, TARG
     return outcome(win, ferry_window_accumulate(window_of(win), NULL, source, count,
                                                 datatype_for(type, AS_ELEMENTS),
                                                 ARGUMENTS(AS_ELEMENTS), code));
+}
+
+static int accumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
+                      ompi_win_t *win)
+{
+    const ferry_datatype_t *known = known_datatype(type, AS_ELEMENTS);
+
+    if (!known || op != MPI_SUM || type != target_type || count != 1 || target_count != 1)
+        return accumulate_items(source, count, type, rank, displacement, target_count, target_type,
+                                op, win);
+    return outcome(win, ferry_window_accumulate_one(window_of(win), NULL, source, NULL, known, rank,
+                                                    displacement, FERRY_OP_SUM));
 }
 
 /* Under MPI_NO_OP the source's type may be anything, even MPI_DATATYPE_NULL. */
@@ -63,9 +102,9 @@ static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_
         datatype_for(result_type, AS_ELEMENTS), ARGUMENTS(AS_ELEMENTS), op, done);
 }
 
-static inline int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
-                                 int result_count, ompi_datatype_t *result_type, TARGET,
-                                 ompi_op_t *op, ompi_win_t *win)
+APART int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
+                         int result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
+                         ompi_win_t *win)
 {
     uint32_t code = op_for(op);
 
@@ -78,7 +117,12 @@ static inline int get_accumulate(const void *source, int count, ompi_datatype_t 
 static int fetch_and_op(const void *source, void *result, ompi_datatype_t *type, int rank,
                         ptrdiff_t displacement, ompi_op_t *op, ompi_win_t *win)
 {
-    return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
+    const ferry_datatype_t *known = known_datatype(type, AS_ELEMENTS);
+
+    if (!known || op != MPI_SUM || !result)
+        return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
+    return outcome(win, ferry_window_accumulate_one(window_of(win), NULL, source, result, known, rank,
+                                                    displacement, FERRY_OP_SUM));
 }
 
 static int compare_and_swap(const void *value, const void *expected, void *result,

@@ -53,14 +53,21 @@ int datatypes_start(void);
 void datatypes_stop(void);
 __attribute__((cold)) const ferry_datatype_t *datatype_look_up(ompi_datatype_t *datatype, use_t use);
 
+/* NULL unless it is predefined, and has been translated. */
+static inline const ferry_datatype_t *known_datatype(ompi_datatype_t *datatype, use_t use)
+{
+    unsigned index = datatype->d_f_to_c_index;
+
+    if (OPAL_UNLIKELY(index >= MOST_PREDEFINED))
+        return NULL;
+    return __atomic_load_n(&predefined_types[index][use], __ATOMIC_ACQUIRE);
+}
+
 /* NULL, which ferry refuses, if it cannot be translated. */
 static inline const ferry_datatype_t *datatype_for(ompi_datatype_t *datatype, use_t use)
 {
-    unsigned index = datatype->d_f_to_c_index;
-    const ferry_datatype_t *known = NULL;
+    const ferry_datatype_t *known = known_datatype(datatype, use);
 
-    if (OPAL_LIKELY(index < MOST_PREDEFINED))
-        known = __atomic_load_n(&predefined_types[index][use], __ATOMIC_ACQUIRE);
     return OPAL_LIKELY(known != NULL) ? known : datatype_look_up(datatype, use);
 }
 

@@ -2,6 +2,8 @@
 
 pub mod operations;
 
+pub mod plain;
+
 pub mod epochs;
 
 pub(crate) mod live;

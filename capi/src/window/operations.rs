@@ -1,16 +1,13 @@
-//! Operations on windows. Each first tries the short path, and else jumps to a function of the same
-//! signature, so that the first needs no frame of its own.
+//! Operations on windows, in their general forms.
 
 use super::{ferry_window_t, on_window};
-use crate::arguments::{check_buffer, given};
+use crate::arguments::given;
 use crate::context::{completion_of, ferry_completion_t, ferry_context_t};
 use crate::datatype::{datatype_of, ferry_datatype_t};
-use crate::status::ferry_status_t::FERRY_OK;
 use crate::status::{Outcome, ferry_status_t, invalid};
-use ferry_rma::raw::{Items, Place, RawWindow};
+use ferry_rma::raw::{Items, Place};
 use ferry_rma::{Datatype, Op};
 use std::ffi::c_void;
-use std::ptr::null_mut;
 
 /// A null base is fine where the offsets are addresses.
 #[inline(always)]
@@ -32,67 +29,12 @@ fn items<'a>(
     Ok(Items::new(base.cast(), count, datatype))
 }
 
-/// The window and the place of a call whose two sides are alike, and which may need no context.
-#[inline(always)]
-fn short_path<'a>(
-    window: Option<&'a ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    base: *const c_void,
-    own: (usize, Option<&ferry_datatype_t>),
-    (rank, displacement): (usize, usize),
-    theirs: (usize, Option<&'a ferry_datatype_t>),
-) -> Option<(&'a RawWindow, Place<'a>)> {
-    let is_alike = own.0 == theirs.0 && std::ptr::eq(own.1?, theirs.1?);
-    let place = Place::new(rank, displacement, theirs.0, &theirs.1?.0);
-    (is_alike && context.is_none() && !base.is_null()).then_some((&window?.0, place))
-}
-
 /// Copies `count` items of `datatype` to `target_count` items of `target_type`, at `displacement`
 /// in the units of `rank`. The two sides hold the same elements; the receiving one may have room for
 /// more. The source is in use until `done`, which may be NULL, or until a flush, local or not, or the
 /// end of the epoch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_put(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    source: *const c_void,
-    count: usize,
-    datatype: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    target_count: usize,
-    target_type: Option<&ferry_datatype_t>,
-    done: Option<&ferry_completion_t>,
-) -> ferry_status_t {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match short_path(
-            window,
-            context,
-            source,
-            (count, datatype),
-            (rank, displacement),
-            (target_count, target_type),
-        ) {
-            Some((window, place)) if window.try_put(source.cast(), place) => FERRY_OK,
-            _ => put(
-                window,
-                context,
-                source,
-                count,
-                datatype,
-                rank,
-                displacement,
-                target_count,
-                target_type,
-                done,
-            ),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn put(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
@@ -142,46 +84,6 @@ pub unsafe extern "C" fn ferry_window_get(
     target_type: Option<&ferry_datatype_t>,
     done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match short_path(
-            window,
-            context,
-            result,
-            (count, datatype),
-            (rank, displacement),
-            (target_count, target_type),
-        ) {
-            Some((window, place)) if window.try_get(result.cast(), place) => FERRY_OK,
-            _ => get(
-                window,
-                context,
-                result,
-                count,
-                datatype,
-                rank,
-                displacement,
-                target_count,
-                target_type,
-                done,
-            ),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn get(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    result: *mut c_void,
-    count: usize,
-    datatype: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    target_count: usize,
-    target_type: Option<&ferry_datatype_t>,
-    done: Option<&ferry_completion_t>,
-) -> ferry_status_t {
     on_window(
         window,
         context,
@@ -207,7 +109,7 @@ unsafe extern "C" fn get(
 }
 
 #[inline(always)]
-fn op_of(op: u32) -> Outcome<Op> {
+pub(super) fn op_of(op: u32) -> Outcome<Op> {
     u8::try_from(op).ok().and_then(Op::from_code).ok_or_else(|| invalid("`op` is no ferry_op_t"))
 }
 
@@ -215,50 +117,6 @@ fn op_of(op: u32) -> Outcome<Op> {
 /// of one origin to one element keep their order. The source is free on return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_accumulate(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    source: *const c_void,
-    count: usize,
-    datatype: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    target_count: usize,
-    target_type: Option<&ferry_datatype_t>,
-    op: u32,
-) -> ferry_status_t {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match short_path(
-            window,
-            context,
-            source,
-            (count, datatype),
-            (rank, displacement),
-            (target_count, target_type),
-        ) {
-            Some((window, place))
-                if op == Op::Sum as u32 && window.try_add(source.cast(), null_mut(), place) =>
-            {
-                FERRY_OK
-            }
-            _ => accumulate(
-                window,
-                context,
-                source,
-                count,
-                datatype,
-                rank,
-                displacement,
-                target_count,
-                target_type,
-                op,
-            ),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn accumulate(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
@@ -315,62 +173,6 @@ pub unsafe extern "C" fn ferry_window_get_accumulate(
     op: u32,
     done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match short_path(
-            window,
-            context,
-            source,
-            (count, datatype),
-            (rank, displacement),
-            (target_count, target_type),
-        ) {
-            Some((window, place))
-                if !result.is_null()
-                    && result_count == count
-                    && result_type.map(std::ptr::from_ref) == datatype.map(std::ptr::from_ref)
-                    && op == Op::Sum as u32
-                    && window.try_add(source.cast(), result.cast(), place) =>
-            {
-                FERRY_OK
-            }
-            _ => get_accumulate(
-                window,
-                context,
-                source,
-                count,
-                datatype,
-                result,
-                result_count,
-                result_type,
-                rank,
-                displacement,
-                target_count,
-                target_type,
-                op,
-                done,
-            ),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn get_accumulate(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    source: *const c_void,
-    count: usize,
-    datatype: Option<&ferry_datatype_t>,
-    result: *mut c_void,
-    result_count: usize,
-    result_type: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    target_count: usize,
-    target_type: Option<&ferry_datatype_t>,
-    op: u32,
-    done: Option<&ferry_completion_t>,
-) -> ferry_status_t {
     on_window(
         window,
         context,
@@ -388,82 +190,6 @@ unsafe extern "C" fn get_accumulate(
             // SAFETY: the caller's promise.
             Ok(unsafe {
                 window.accumulate(via, op, source, Some(result), place, completion_of(done))
-            }?)
-        },
-    )
-}
-
-/// Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was
-/// there before as ferry_window_get does.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ferry_window_compare_swap(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    expected: *const c_void,
-    value: *const c_void,
-    result: *mut c_void,
-    datatype: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    done: Option<&ferry_completion_t>,
-) -> ferry_status_t {
-    let one = (1, datatype);
-    // SAFETY: the caller's promise.
-    unsafe {
-        match short_path(window, context, value, one, (rank, displacement), one) {
-            Some((window, place))
-                if !expected.is_null()
-                    && !result.is_null()
-                    && window.try_compare_swap(
-                        expected.cast(),
-                        value.cast(),
-                        result.cast(),
-                        place,
-                    ) =>
-            {
-                FERRY_OK
-            }
-            _ => compare_swap(
-                window,
-                context,
-                expected,
-                value,
-                result,
-                datatype,
-                rank,
-                displacement,
-                done,
-            ),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn compare_swap(
-    window: Option<&ferry_window_t>,
-    context: Option<&ferry_context_t>,
-    expected: *const c_void,
-    value: *const c_void,
-    result: *mut c_void,
-    datatype: Option<&ferry_datatype_t>,
-    rank: usize,
-    displacement: usize,
-    done: Option<&ferry_completion_t>,
-) -> ferry_status_t {
-    on_window(
-        window,
-        context,
-        #[inline(always)]
-        move |window, via| {
-            check_buffer(value, 1, "value").and_then(|()| check_buffer(expected, 1, "expected"))?;
-            check_buffer(result, 1, "result")?;
-            let (place, done) = (
-                Place::new(rank, displacement, 1, datatype_of(datatype, "datatype")?),
-                completion_of(done),
-            );
-            // SAFETY: the caller's promise.
-            Ok(unsafe {
-                window.compare_swap(via, expected.cast(), value.cast(), result.cast(), place, done)
             }?)
         },
     )

@@ -10,7 +10,7 @@ mod target;
 mod users;
 
 pub use create::Part;
-pub use data::{Items, Place};
+pub use data::{Bytes, Items, Place};
 pub use epoch::{Assertions, Lock};
 pub(crate) use memory::page_size;
 

@@ -138,11 +138,30 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     OK(ferry_window_wait_signal(window, via, 63, 1, &seen));
     OK(ferry_window_sync(window, via));
     CHECK(seen == 2 && memcmp(part.base, (int64_t[]){1, 1, 2, 0, 9, 0}, sizeof own) == 0);
+    OK(ferry_window_flush(window, via, other));
+    CHECK(got[0] == 3);
+    OK(ferry_barrier(context, world));
+    OK(ferry_window_put_bytes(window, via, items, 16, other, at + 3 * unit));
+    OK(ferry_window_put_bytes(window, via, NULL, 0, other, at));
+    OK(ferry_window_flush(window, via, other));
+    OK(ferry_window_accumulate_one(window, via, &value, NULL, word, other, at + 3 * unit, FERRY_OP_SUM));
+    OK(ferry_window_accumulate_one(window, via, &value, &got[0], word, other, at + 3 * unit, FERRY_OP_SUM));
+    OK(ferry_window_accumulate_one(window, via, &value, &got[1], word, other, at + 4 * unit, FERRY_OP_PRODUCT));
+    OK(ferry_window_accumulate_one(window, via, NULL, &got[2], word, other, at + 4 * unit, FERRY_OP_NO_OP));
+    OK(ferry_window_flush(window, via, other));
+    CHECK(memcmp(got, (int64_t[]){10, 2, 18}, sizeof got) == 0);
+    OK(ferry_window_get_bytes(window, via, got, sizeof got, other, at + 2 * unit));
+    FAILS(ferry_window_put_bytes(window, via, NULL, 8, other, at), FERRY_ERROR_INVALID, "`source`");
+    FAILS(ferry_window_get_bytes(window, via, NULL, 8, other, at), FERRY_ERROR_INVALID, "`result`");
+    FAILS(ferry_window_get_bytes(window, via, got, 8, 2, at), FERRY_ERROR_RANK, "rank 2");
+    FAILS(ferry_window_accumulate_one(window, via, NULL, got, word, other, at, FERRY_OP_SUM), FERRY_ERROR_INVALID, "`source`");
+    if (flavor != FERRY_FLAVOR_DYNAMIC)
+        FAILS(ferry_window_put_bytes(window, via, items, 9, other, 5), FERRY_ERROR_RANGE, "48");
     FAILS(ferry_window_put(window, via, NULL, 1, word, other, at, 1, word, NULL), FERRY_ERROR_INVALID, "`source`");
     FAILS(ferry_window_put(window, via, items, 3, word, other, at, 2, word, NULL), FERRY_ERROR_TYPE, "longer");
     FAILS(ferry_window_free(window, via), FERRY_ERROR_EPOCH, "unlock_all");
     OK(ferry_window_unlock_all(window, via));
-    CHECK(got[0] == 3);
+    CHECK(memcmp(got, (int64_t[]){2, 19, 18}, sizeof got) == 0);
     ferry_datatype_free(every_second);
     OK(ferry_window_free(window, via));
 }

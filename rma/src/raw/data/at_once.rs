@@ -1,6 +1,6 @@
 //! Operations on adjacent bytes in mapped memory: a few checks, and then loads and stores.
 
-use super::{MOST_UNDER_STRIPES, Place, Update, copy};
+use super::{Bytes, MOST_UNDER_STRIPES, Place, Update, copy};
 use crate::control::covering;
 use crate::raw::RawWindow;
 use crate::raw::target::Target;
@@ -22,16 +22,12 @@ impl Spot<'_> {
 }
 
 /// Each of these does its operation only if that needs no context, no wait and no check that could
-/// fail, and else returns false. The caller's side has the count and the type of `place`. They let a
-/// binding keep its error handling off the short path.
+/// fail, and else returns false. They let a binding keep its error handling off the short path.
 impl RawWindow {
     #[inline(always)]
-    fn spot(&self, place: &Place<'_>) -> Option<Spot<'_>> {
-        let (target, (0, len)) = (self.opened(place.rank)?, place.datatype.dense(place.count)?)
-        else {
-            return None;
-        };
-        let offset = place.displacement.checked_mul(target.unit)?;
+    fn spot(&self, Bytes { rank, displacement, len }: Bytes) -> Option<Spot<'_>> {
+        let target = self.opened(rank)?;
+        let offset = displacement.checked_mul(target.unit)?;
         let fits = len.wrapping_sub(1) < target.size_at_once.checked_sub(offset)?;
         (fits && self.gives_access(target)).then_some(Spot { target, offset, len })
     }
@@ -40,18 +36,18 @@ impl RawWindow {
     /// As for [`Self::put`].
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn try_put(&self, source: *const u8, place: Place<'_>) -> bool {
+    pub unsafe fn try_put(&self, source: *const u8, bytes: Bytes) -> bool {
         // SAFETY: the caller's promise, and the spot is in the window.
-        self.spot(&place).map(|spot| unsafe { copy(source, spot.address(), spot.len) }).is_some()
+        self.spot(bytes).map(|spot| unsafe { copy(source, spot.address(), spot.len) }).is_some()
     }
 
     /// # Safety
     /// As for [`Self::get`].
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn try_get(&self, result: *mut u8, place: Place<'_>) -> bool {
+    pub unsafe fn try_get(&self, result: *mut u8, bytes: Bytes) -> bool {
         // SAFETY: the caller's promise, and the spot is in the window.
-        self.spot(&place).map(|spot| unsafe { copy(spot.address(), result, spot.len) }).is_some()
+        self.spot(bytes).map(|spot| unsafe { copy(spot.address(), result, spot.len) }).is_some()
     }
 
     /// For the commonest atomics, on one element. `result` may be null.
@@ -111,7 +107,8 @@ impl RawWindow {
         let is_word = |spot: &Spot<'_>| {
             spot.len == size_of::<T>() && spot.offset.is_multiple_of(size_of::<T>())
         };
-        let Some(spot) = self.spot(&place).filter(is_word).filter(|_| !self.is_lock_free) else {
+        let spot = place.bytes().and_then(|bytes| self.spot(bytes));
+        let Some(spot) = spot.filter(is_word).filter(|_| !self.is_lock_free) else {
             return false;
         };
         let (Some(control), at) = (&spot.target.control, spot.address().cast::<T>()) else {
@@ -154,9 +151,8 @@ impl RawWindow {
         result: *mut u8,
         place: Place<'_>,
     ) -> bool {
-        let Some(spot) = self.spot(&place).filter(|spot| spot.len <= MOST_UNDER_STRIPES) else {
-            return false;
-        };
+        let bytes = place.bytes().filter(|bytes| bytes.len <= MOST_UNDER_STRIPES);
+        let Some(spot) = bytes.and_then(|bytes| self.spot(bytes)) else { return false };
         let (at, offset, len) = (spot.address(), spot.offset, spot.len);
         if self.is_lock_free {
             let is_intrinsic = len == update.scalar.size()

@@ -45,6 +45,15 @@ pub struct Place<'a> {
     datatype: &'a Datatype,
 }
 
+/// Adjacent bytes in a rank's part of a window.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Bytes {
+    pub rank: usize,
+    pub displacement: usize,
+    pub len: usize,
+}
+
 impl<'a> Items<'a> {
     /// `count` items of `datatype` from `base`. They are written only if they are a result.
     #[inline]
@@ -82,6 +91,22 @@ impl<'a> Place<'a> {
     #[inline]
     pub fn new(rank: usize, displacement: usize, count: usize, datatype: &'a Datatype) -> Self {
         Self { rank, displacement, count, datatype }
+    }
+
+    /// Its bytes, if they are adjacent and start at the displacement.
+    #[inline(always)]
+    fn bytes(&self) -> Option<Bytes> {
+        let (0, len) = self.datatype.dense(self.count)? else { return None };
+        Some(Bytes { rank: self.rank, displacement: self.displacement, len })
+    }
+}
+
+impl Bytes {
+    /// As items, and those of the same length at `base`.
+    #[inline]
+    fn with(self, base: *const u8) -> (Items<'static>, Place<'static>) {
+        let byte = Datatype::of::<u8>();
+        (Items::new(base, self.len, byte), Place::new(self.rank, self.displacement, self.len, byte))
     }
 }
 
@@ -121,12 +146,13 @@ impl RawWindow {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if source.is_like(&place) && self.try_put(source.base, place) {
-                return self.count(via, Counter::Puts, &place);
-            }
-            let buffers = (source.base.cast_const(), null_mut());
-            if source.is_like(&place) && self.try_short(via.again(), Action::Put, buffers, &place) {
-                return Ok(());
+            if let Some(bytes) = place.bytes().filter(|_| source.is_like(&place)) {
+                if self.try_put(source.base, bytes) {
+                    return self.count(via, Counter::Puts, &place);
+                }
+                if self.try_short(via.again(), Action::Put, (source.base, null_mut()), bytes) {
+                    return Ok(());
+                }
             }
             self.route(via, Action::Put, source, Items::none(place.datatype), place, done)
         }
@@ -146,17 +172,55 @@ impl RawWindow {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if result.is_like(&place) && self.try_get(result.base, place) {
-                return self.count(via, Counter::Gets, &place);
-            }
-            let buffers = (null(), result.base);
-            if result.is_like(&place)
-                && done.is_none()
-                && self.try_short(via.again(), Action::Get, buffers, &place)
-            {
-                return Ok(());
+            if let Some(bytes) = place.bytes().filter(|_| result.is_like(&place)) {
+                if self.try_get(result.base, bytes) {
+                    return self.count(via, Counter::Gets, &place);
+                }
+                let buffers = (null(), result.base);
+                if done.is_none() && self.try_short(via.again(), Action::Get, buffers, bytes) {
+                    return Ok(());
+                }
             }
             self.route(via, Action::Get, Items::none(place.datatype), result, place, done)
+        }
+    }
+
+    /// As [`Self::put`], with no datatype to look at.
+    ///
+    /// # Safety
+    /// The common contract above.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn put_bytes(
+        &self,
+        mut via: Via<'_>,
+        source: *const u8,
+        bytes: Bytes,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.try_short(via.again(), Action::Put, (source, null_mut()), bytes) {
+                return Ok(());
+            }
+            let (items, place) = bytes.with(source);
+            self.route(via, Action::Put, items, Items::none(place.datatype), place, None)
+        }
+    }
+
+    /// As [`Self::get`], with no datatype to look at.
+    ///
+    /// # Safety
+    /// The common contract above.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn get_bytes(&self, mut via: Via<'_>, result: *mut u8, bytes: Bytes) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.try_short(via.again(), Action::Get, (null(), result), bytes) {
+                return Ok(());
+            }
+            let (items, place) = bytes.with(result);
+            self.route(via, Action::Get, Items::none(place.datatype), items, place, None)
         }
     }
 
@@ -186,7 +250,9 @@ impl RawWindow {
             let (action, buffers) =
                 (Action::Update(update), (source.base.cast_const(), result.base));
             let is_awaited = done.is_some() && action.fetches();
-            if alike && !is_awaited && self.try_short(via.again(), action, buffers, &place) {
+            if let Some(bytes) = place.bytes().filter(|_| alike && !is_awaited)
+                && self.try_short(via.again(), action, buffers, bytes)
+            {
                 return Ok(());
             }
             self.route(via, action, source, result, place, done)
@@ -224,7 +290,9 @@ impl RawWindow {
                 return self.count(via, Counter::Atomics, &place);
             }
             let (action, buffers) = (Action::Update(update), (both.as_ptr(), result));
-            if done.is_none() && self.try_short(via.again(), action, buffers, &place) {
+            if let Some(bytes) = place.bytes().filter(|_| done.is_none())
+                && self.try_short(via.again(), action, buffers, bytes)
+            {
                 return Ok(());
             }
             self.route(via, action, like_place(both.as_ptr()), like_place(result), place, done)

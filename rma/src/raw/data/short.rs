@@ -1,7 +1,7 @@
 //! A few adjacent bytes toward a target that serves them soon: a few checks, and then one call in
 //! the batch. A call is always a right way, so these checks only tell whether it is the best.
 
-use super::{Action, Place};
+use super::{Action, Bytes};
 use crate::Via;
 use crate::raw::RawWindow;
 use crate::raw::target::Target;
@@ -53,7 +53,7 @@ impl Burst {
 }
 
 impl RawWindow {
-    /// False if it has done nothing. The caller's side has the count and the type of `place`.
+    /// False if it has done nothing.
     ///
     /// # Safety
     /// The contract of the operations.
@@ -63,9 +63,9 @@ impl RawWindow {
         via: Via<'_>,
         action: Action,
         (source, result): (*const u8, *mut u8),
-        place: &Place<'_>,
+        bytes @ Bytes { len, .. }: Bytes,
     ) -> bool {
-        let Some((target, offset, len)) = self.short_spot(place) else { return false };
+        let Some((target, offset)) = self.short_spot(bytes) else { return false };
         let Some(me) = self.known_user(&via) else { return false };
         let keeps_order = matches!(action, Action::Update(_)) && self.is_ordered && via.is_bound();
         if keeps_order && !target.has_last_accumulate_of(me)
@@ -91,13 +91,11 @@ impl RawWindow {
     }
 
     #[inline(always)]
-    fn short_spot(&self, place: &Place<'_>) -> Option<(&Target, usize, usize)> {
-        let target =
-            self.opened(place.rank).filter(|target| target.takes_calls && !self.uses_nics)?;
-        let (0, len @ 1..=LONGEST) = place.datatype.dense(place.count)? else { return None };
-        let offset = place.displacement.checked_mul(target.unit)?;
-        let is_inside = target.exposes(offset..offset.checked_add(len)?);
-        (is_inside && self.gives_access(target)).then_some((target, offset, len))
+    fn short_spot(&self, Bytes { rank, displacement, len }: Bytes) -> Option<(&Target, usize)> {
+        let target = self.opened(rank).filter(|target| target.takes_calls && !self.uses_nics)?;
+        let offset = displacement.checked_mul(target.unit)?;
+        let fits = (1..=LONGEST).contains(&len) && target.exposes(offset..offset.checked_add(len)?);
+        (fits && self.gives_access(target)).then_some((target, offset))
     }
 }
 
