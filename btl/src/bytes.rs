@@ -34,6 +34,30 @@ impl Span {
         // SAFETY: the caller's promise.
         unsafe { copy(self.ptr, to, self.len) }
     }
+
+    /// As [`Self::copy_to`], but whole lines go past the caches. Later stores follow these.
+    ///
+    /// # Safety
+    /// As for that, and the two do not overlap.
+    pub(crate) unsafe fn stream_to(mut self, mut to: *mut u8) {
+        // SAFETY: the caller's promise. Every x86-64 has the instructions, and `to` is aligned.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+            let before = self.take(to.addr().wrapping_neg() % LINE);
+            before.copy_to(to);
+            to = to.add(before.len);
+            let lines = self.take(self.len / LINE * LINE);
+            let (from, into) = (lines.ptr.cast::<__m128i>(), to.cast::<__m128i>());
+            for index in 0..lines.len / size_of::<__m128i>() {
+                _mm_stream_si128(into.add(index), from.add(index).read_unaligned());
+            }
+            _mm_sfence();
+            to = to.add(lines.len);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_to(to) }
+    }
 }
 
 /// `ptr::copy`, without the call for a word or two.
@@ -251,6 +275,23 @@ impl BufferPool {
         if bytes > 0 && self.bytes + bytes <= self.limit {
             self.bytes += bytes;
             if bytes <= Self::LARGE { &mut self.small } else { &mut self.large }.push(buffer);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streaming_writes_just_its_bytes_however_they_are_aligned() {
+        let source: Vec<u8> = (1..=255).collect();
+        for (start, len) in (0..=LINE).flat_map(|start| (0..200).map(move |len| (start, len))) {
+            let (from, mut into, mut expected) = (&source[len % 17..][..len], [0; 300], [0; 300]);
+            // SAFETY: the array has room, and is not the source.
+            unsafe { Span::of(from).stream_to(into[start..].as_mut_ptr()) };
+            expected[start..start + len].copy_from_slice(from);
+            assert_eq!(into, expected);
         }
     }
 }

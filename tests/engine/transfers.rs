@@ -212,12 +212,8 @@ fn a_target_that_only_polls_shares_the_copying() {
             while job.rank() == 1 && word_of(&region, 0) == 0 {
                 ctx.progress().unwrap();
             }
-            // Which of the two depends on how close the cores are.
-            let is_shared = |traffic: Traffic| {
-                let by_ring = traffic.by_lane(Counter::Bytes) == [("posix".into(), LEN as u64)]
-                    && traffic.total(Counter::Ring) > 0;
-                by_ring || traffic.by_lane(Counter::Helped) == [("cma".into(), 2)]
-            };
+            let is_shared =
+                |traffic: Traffic| traffic.by_lane(Counter::Helped) == [("cma".into(), 2)];
             let (data, mut back) = ([pattern(1, LEN), pattern(2, LEN)], vec![0; LEN + 8]);
             let (mut puts, mut gets) = (0, 0);
             // While the target has no core, the origin copies alone.

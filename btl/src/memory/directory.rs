@@ -20,10 +20,6 @@ pub(super) const SLOTS: usize = 2048;
 /// Set in the generation of an offered payload, so that no other key can come to name one.
 pub(super) const OFFER: u32 = 2;
 
-/// With a look at the clock, a line takes half of this between cores that share a cache, and
-/// one and a half times or more between others.
-const NEAR: Duration = Duration::from_nanos(110);
-
 /// Of another core from this one.
 pub(crate) enum Distance {
     Near,
@@ -202,7 +198,7 @@ impl Page {
         let (mut before, mut distance) = (since, None);
         while before - since < Duration::from_micros(1) {
             let (next, after) = (self.pulse(), Instant::now());
-            if next != pulse && after - before < NEAR {
+            if next != pulse && after - before < os::NEAR {
                 return Some(Distance::Near);
             }
             distance = distance.or((next != pulse).then_some(Distance::Far));

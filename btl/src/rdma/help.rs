@@ -1,5 +1,5 @@
 //! A target that does nothing but poll has a core to spare, so it makes half of a long kernel copy.
-//! Unlike a ring, that moves no cache line between distant cores. The origin takes the half back
+//! Unlike a ring, that moves no cache line between the cores. The origin takes the half back
 //! unless it is begun by the time that its own is done, and so only a flush waits for the target.
 
 use super::Answer;

@@ -150,8 +150,8 @@ impl Context {
         }
     }
 
-    /// Transfers by [`Way::Copy`], unless two cores that share a cache can copy into and out of a
-    /// ring, which beats the kernel.
+    /// Transfers by [`Way::Copy`], unless it is too short to share and two cores with a common
+    /// cache can copy it into and out of a ring, which beats the kernel.
     unsafe fn try_copying(
         &mut self,
         remote: &Remote,
@@ -165,10 +165,10 @@ impl Context {
         // SAFETY: the caller's promise, and it has checked the range.
         unsafe {
             match owner.and_then(|owner| owner.control.spare_core()) {
-                Some(Distance::Near) if config.rings => return Ok(false),
                 Some(_) if local.len >= WORTH_HELP => {
                     self.copy_with_help(remote, direction, offset, local)?
                 }
+                Some(Distance::Near) => return Ok(false),
                 _ => self.copy(remote, direction, local.ptr.cast_mut(), offset, local.len)?,
             }
         }

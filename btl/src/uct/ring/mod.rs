@@ -4,6 +4,7 @@
 //! has been busy allocates a ring and offers it. Once the receiver has mapped it, the sender says
 //! that it switches, behind all its earlier frames, and from then on UCT only wakes a sleeper.
 
+mod distance;
 mod echo;
 mod queue;
 

@@ -4,6 +4,7 @@
 //! lies in its slot, so that it crosses between cores as one cache line. A long one lies in `data`,
 //! at a place that both sides work out from the lengths alone.
 
+use super::distance::Gauge;
 use crate::bytes::Span;
 use crate::os::{full_fence, prefetch};
 use std::cell::UnsafeCell;
@@ -16,6 +17,8 @@ const DATA: usize = 256 << 10;
 const LINE: usize = 64;
 /// Beyond this the CPU notices a stream by itself.
 const FETCHED_AHEAD: usize = 8448;
+/// Below this a frame reaches even a distant reader sooner through the caches.
+const WORTH_STREAMING: usize = 1500;
 pub(super) const LONGEST_FRAME: usize = DATA / 4;
 pub(super) const BYTES: usize = size_of::<Layout>();
 
@@ -77,13 +80,15 @@ pub(super) struct End {
     position: Position,
     /// For the writer: where it last saw the reader.
     taken: Position,
+    distance: Gauge,
 }
 
 impl End {
     /// # Safety
     /// `memory` has [`BYTES`] bytes that start out as zero, is page-aligned, and outlives the end.
     pub(super) unsafe fn new(memory: *mut u8) -> Self {
-        Self { layout: memory.cast(), position: Position::default(), taken: Position::default() }
+        let (position, taken, distance) = Default::default();
+        Self { layout: memory.cast(), position, taken, distance }
     }
 
     #[inline]
@@ -120,6 +125,28 @@ impl End {
             && next.bytes.wrapping_sub(self.taken.bytes) as usize <= DATA
     }
 
+    /// Whether it has moved.
+    #[inline]
+    fn look_at_reader(&mut self) -> bool {
+        let (before, taken) = (self.taken.frames, self.layout().taken.0.load(Acquire));
+        self.taken = Position { frames: taken as u32, bytes: (taken >> 32) as u32 };
+        self.taken.frames != before
+    }
+
+    /// # Safety
+    /// The pieces are readable, and `to` has room for both.
+    #[inline(never)]
+    unsafe fn write_long(&mut self, to: *mut u8, head: Span, tail: Span) {
+        let mut distance = self.distance;
+        let is_far = distance.is_far(|| self.look_at_reader());
+        self.distance = distance;
+        for (piece, to) in [(head, to), (tail, to.wrapping_add(head.len))] {
+            let streams = is_far && piece.len >= WORTH_STREAMING;
+            // SAFETY: the caller's promise, and no piece lies in a ring that is being written.
+            unsafe { if streams { piece.stream_to(to) } else { piece.copy_to(to) } }
+        }
+    }
+
     /// False if there is no room.
     ///
     /// # Safety
@@ -129,19 +156,24 @@ impl End {
         let len = size_of::<u64>() + head.len + tail.len;
         let (offset, next) = self.position.advance(len);
         if !self.has_room_up_to(next) {
-            let taken = self.layout().taken.0.load(Acquire);
-            self.taken = Position { frames: taken as u32, bytes: (taken >> 32) as u32 };
+            self.look_at_reader();
             if !self.has_room_up_to(next) {
                 return false;
             }
         }
-        let (slot, to) = (self.slot(), self.place(offset));
+        let to = self.place(offset);
         // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
         unsafe {
             to.cast::<u64>().write(word);
-            head.copy_to(to.add(size_of::<u64>()));
-            tail.copy_to(to.add(size_of::<u64>() + head.len));
+            let to = to.add(size_of::<u64>());
+            if len < WORTH_STREAMING {
+                head.copy_to(to);
+                tail.copy_to(to.add(head.len));
+            } else {
+                self.write_long(to, head, tail);
+            }
         }
+        let slot = self.slot();
         slot.len.store(len as u32, Relaxed);
         slot.number.store(next.frames, Release);
         self.position = next;

@@ -25,6 +25,7 @@ pub enum Lock {
 }
 
 impl RawWindow {
+    #[inline(always)]
     fn check_locks_are_allowed(&self) -> Result<()> {
         self.engine().check_process()?;
         if self.no_locks.load(Relaxed) { Err(Error::NoLocks) } else { Ok(()) }
