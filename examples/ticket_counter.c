@@ -33,7 +33,7 @@ int main(void)
     check(ferry_window_new(ferry_job_world(job), context, FERRY_FLAVOR_ALLOCATE, NULL,
                            sizeof ticket, sizeof ticket, NULL, &counter));
     check(ferry_window_lock(counter, context, 0, FERRY_LOCK_SHARED, 0));
-    check(ferry_window_accumulate_one(counter, context, &one, &ticket, word, 0, 0, FERRY_OP_SUM));
+    check(ferry_window_accumulate_one(counter, context, &one, &ticket, word, 0, 0, FERRY_OP_SUM, NULL));
     check(ferry_window_unlock(counter, context, 0));
 
     check(ferry_send(context, neighbour, TICKET, NULL, 0, &ticket, sizeof ticket));

@@ -39,24 +39,35 @@ impl Span {
     ///
     /// # Safety
     /// As for that, and the two do not overlap.
-    pub(crate) unsafe fn stream_to(mut self, mut to: *mut u8) {
-        // SAFETY: the caller's promise. Every x86-64 has the instructions, and `to` is aligned.
+    #[inline(never)]
+    pub(crate) unsafe fn stream_to(mut self, to: *mut u8) {
+        let before = self.take(to.addr().wrapping_neg() % LINE);
+        let lines = self.take(self.len / LINE * LINE);
+        // SAFETY: the caller's promise, and the lines start at a line.
+        unsafe {
+            before.copy_to(to);
+            self.copy_to(to.add(before.len + lines.len));
+            lines.stream_lines_to(to.add(before.len));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn stream_lines_to(self, to: *mut u8) {
+        // SAFETY: the caller's promise, and every x86-64 has the instructions.
         #[cfg(target_arch = "x86_64")]
         unsafe {
             use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-            let before = self.take(to.addr().wrapping_neg() % LINE);
-            before.copy_to(to);
-            to = to.add(before.len);
-            let lines = self.take(self.len / LINE * LINE);
-            let (from, into) = (lines.ptr.cast::<__m128i>(), to.cast::<__m128i>());
-            for index in 0..lines.len / size_of::<__m128i>() {
-                _mm_stream_si128(into.add(index), from.add(index).read_unaligned());
+            let (from, to) = (self.ptr.cast::<__m128i>(), to.cast::<__m128i>());
+            for index in 0..self.len / size_of::<__m128i>() {
+                _mm_stream_si128(to.add(index), from.add(index).read_unaligned());
             }
             _mm_sfence();
-            to = to.add(lines.len);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.copy_to(to) }
+        #[cfg(not(target_arch = "x86_64"))]
+        unsafe {
+            self.copy_to(to);
+        }
     }
 }
 

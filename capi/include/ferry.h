@@ -1665,12 +1665,13 @@ enum ferry_status_t ferry_window_signal(const struct ferry_window_t *window,
                                         uint64_t amount);
 
 /**
- * As ferry_window_put, for `size` adjacent bytes on both sides and with no completion.
+ * As ferry_window_put, for `length` adjacent bytes on both sides and with no completion.
+ * `displacement` is still in the units of `rank`. With no bytes the buffer may be NULL.
  */
 enum ferry_status_t ferry_window_put_bytes(const struct ferry_window_t *window,
                                            const struct ferry_context_t *context,
                                            const void *source,
-                                           size_t size,
+                                           size_t length,
                                            size_t rank,
                                            size_t displacement);
 
@@ -1680,13 +1681,13 @@ enum ferry_status_t ferry_window_put_bytes(const struct ferry_window_t *window,
 enum ferry_status_t ferry_window_get_bytes(const struct ferry_window_t *window,
                                            const struct ferry_context_t *context,
                                            void *result,
-                                           size_t size,
+                                           size_t length,
                                            size_t rank,
                                            size_t displacement);
 
 /**
- * As ferry_window_get_accumulate, for one item of `datatype` on every side and with no completion.
- * With a NULL `result` it is as ferry_window_accumulate.
+ * As ferry_window_get_accumulate, for one item of `datatype` on every side. A NULL `result`
+ * means that nothing is fetched; neither buffer is ever given by addresses in the datatype.
  */
 enum ferry_status_t ferry_window_accumulate_one(const struct ferry_window_t *window,
                                                 const struct ferry_context_t *context,
@@ -1695,7 +1696,8 @@ enum ferry_status_t ferry_window_accumulate_one(const struct ferry_window_t *win
                                                 const struct ferry_datatype_t *datatype,
                                                 size_t rank,
                                                 size_t displacement,
-                                                uint32_t op);
+                                                uint32_t op,
+                                                const struct ferry_completion_t *done);
 
 /**
  * Stores `value` in one integer of a scalar `datatype` if that equals `expected`, and gets what was

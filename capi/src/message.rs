@@ -141,11 +141,15 @@ pub extern "C" fn ferry_try_recv(
 ) -> ferry_status_t {
     on(context, |context| {
         give(message, "message", || {
-            let mut found = context.try_recv(tag)?;
-            if found.is_none() && context.progress()? > 0 {
-                found = context.try_recv(tag)?;
+            if let Some(found) = context.try_recv(tag)? {
+                return boxed(ferry_message_t(found));
             }
-            found.map_or(Ok(std::ptr::null_mut()), |message| boxed(ferry_message_t(message)))
+            if context.progress()? > 0
+                && let Some(found) = context.try_recv(tag)?
+            {
+                return boxed(ferry_message_t(found));
+            }
+            Ok(std::ptr::null_mut())
         })
     })
 }

@@ -243,7 +243,7 @@ int rdma_progress(void)
     for (size_t looks = 0; looks < left && looks < LOOKS_AT_ONCE; looks++)
         if ((it = take_first(&unstarted)) != NULL)
             advance(it);
-    return call_back(LOOKS_AT_ONCE);
+    return opal_list_get_size(&under_way) > 0 ? call_back(LOOKS_AT_ONCE) : 0;
 }
 
 static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)

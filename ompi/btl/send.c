@@ -203,16 +203,21 @@ static int retry_waiting(void)
 /* A lost peer is reported by the calls that need it: at the end of a job, peers leave early. */
 int send_progress(void)
 {
-    int events = __atomic_load_n(&waiting, __ATOMIC_RELAXED) ? retry_waiting() : 0;
+    /* The first message after a lull is mostly awaited, so the host gets it with no look for more. */
+    static bool is_stream;
+    int sent = __atomic_load_n(&waiting, __ATOMIC_RELAXED) ? retry_waiting() : 0, received = 0;
+    bool was_stream = __atomic_load_n(&is_stream, __ATOMIC_RELAXED);
     ferry_message_t *message;
 
-    while (events < RECEIVES_AT_ONCE && ferry_try_recv(context, MESSAGE_TAG, &message) == FERRY_OK
-           && message) {
+    while (received < (was_stream ? RECEIVES_AT_ONCE : 1)
+           && ferry_try_recv(context, MESSAGE_TAG, &message) == FERRY_OK && message) {
         deliver(message);
         ferry_message_free(message);
-        events++;
+        received++;
     }
-    return events;
+    if (was_stream != (received > 0))
+        __atomic_store_n(&is_stream, received > 0, __ATOMIC_RELAXED);
+    return sent + received;
 }
 
 void send_install(void)

@@ -88,7 +88,7 @@ static int accumulate(const void *source, int count, ompi_datatype_t *type, TARG
         return accumulate_items(source, count, type, rank, displacement, target_count, target_type,
                                 op, win);
     return outcome(win, ferry_window_accumulate_one(window_of(win), NULL, source, NULL, known, rank,
-                                                    displacement, FERRY_OP_SUM));
+                                                    displacement, FERRY_OP_SUM, NULL));
 }
 
 /* Under MPI_NO_OP the source's type may be anything, even MPI_DATATYPE_NULL. */
@@ -122,7 +122,7 @@ static int fetch_and_op(const void *source, void *result, ompi_datatype_t *type,
     if (!known || op != MPI_SUM || !result)
         return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
     return outcome(win, ferry_window_accumulate_one(window_of(win), NULL, source, result, known, rank,
-                                                    displacement, FERRY_OP_SUM));
+                                                    displacement, FERRY_OP_SUM, NULL));
 }
 
 static int compare_and_swap(const void *value, const void *expected, void *result,

@@ -39,8 +39,12 @@ fn build(name: &str) -> Option<PathBuf> {
 }
 
 fn mpirun(transports: &str, options: &[&str]) -> Command {
+    mpirun_with(&format!("transports={transports}; devices=lo; stats=on"), options)
+}
+
+fn mpirun_with(config: &str, options: &[&str]) -> Command {
     let mut command = isolated();
-    command.arg(format!("FERRY_CONFIG=transports={transports}; devices=lo; stats=on"));
+    command.arg(format!("FERRY_CONFIG={config}"));
     command.arg(installed("bin/ferry")).args([
         "mpirun",
         "--oversubscribe",
@@ -74,6 +78,15 @@ fn one_sided_calls_run_on_the_osc_beside_either_btl() {
             if lane == "tcp" { &["calls"] } else { &["puts", "atomics", "calls"] },
         );
     }
+}
+
+/// Counting takes a context, so only without it are mapped accesses as users have them.
+#[test]
+fn one_sided_calls_run_uncounted() {
+    let Some(program) = build("one_sided") else { return };
+    let output = succeeds(mpirun_with("transports=self,posix", &[]).arg(&program));
+    assert_eq!(output.text.matches("is content").count(), 3, "{output}");
+    assert!(!output.text.contains("ferry:"), "{output}");
 }
 
 #[test]

@@ -22,22 +22,23 @@ fn without_context<'a>(
     (context.is_none() && !buffer.is_null()).then_some(&window?.0)
 }
 
-/// As ferry_window_put, for `size` adjacent bytes on both sides and with no completion.
+/// As ferry_window_put, for `length` adjacent bytes on both sides and with no completion.
+/// `displacement` is still in the units of `rank`. With no bytes the buffer may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_put_bytes(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
-    size: usize,
+    length: usize,
     rank: usize,
     displacement: usize,
 ) -> ferry_status_t {
-    let bytes = Bytes { rank, displacement, len: size };
+    let bytes = Bytes { rank, displacement, len: length };
     // SAFETY: the caller's promise.
     unsafe {
         match without_context(window, context, source) {
             Some(window) if window.try_put(source.cast(), bytes) => FERRY_OK,
-            _ => put_bytes(window, context, source, size, rank, displacement),
+            _ => put_bytes(window, context, source, length, rank, displacement),
         }
     }
 }
@@ -47,7 +48,7 @@ unsafe extern "C" fn put_bytes(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     source: *const c_void,
-    size: usize,
+    length: usize,
     rank: usize,
     displacement: usize,
 ) -> ferry_status_t {
@@ -56,8 +57,8 @@ unsafe extern "C" fn put_bytes(
         context,
         #[inline(always)]
         move |window, via| {
-            check_buffer(source, size, "source")?;
-            let bytes = Bytes { rank, displacement, len: size };
+            check_buffer(source, length, "source")?;
+            let bytes = Bytes { rank, displacement, len: length };
             // SAFETY: the caller's promise.
             Ok(unsafe { window.put_bytes(via, source.cast(), bytes) }?)
         },
@@ -70,16 +71,16 @@ pub unsafe extern "C" fn ferry_window_get_bytes(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     result: *mut c_void,
-    size: usize,
+    length: usize,
     rank: usize,
     displacement: usize,
 ) -> ferry_status_t {
-    let bytes = Bytes { rank, displacement, len: size };
+    let bytes = Bytes { rank, displacement, len: length };
     // SAFETY: the caller's promise.
     unsafe {
         match without_context(window, context, result) {
             Some(window) if window.try_get(result.cast(), bytes) => FERRY_OK,
-            _ => get_bytes(window, context, result, size, rank, displacement),
+            _ => get_bytes(window, context, result, length, rank, displacement),
         }
     }
 }
@@ -89,7 +90,7 @@ unsafe extern "C" fn get_bytes(
     window: Option<&ferry_window_t>,
     context: Option<&ferry_context_t>,
     result: *mut c_void,
-    size: usize,
+    length: usize,
     rank: usize,
     displacement: usize,
 ) -> ferry_status_t {
@@ -98,16 +99,16 @@ unsafe extern "C" fn get_bytes(
         context,
         #[inline(always)]
         move |window, via| {
-            check_buffer(result, size, "result")?;
-            let bytes = Bytes { rank, displacement, len: size };
+            check_buffer(result, length, "result")?;
+            let bytes = Bytes { rank, displacement, len: length };
             // SAFETY: the caller's promise.
             Ok(unsafe { window.get_bytes(via, result.cast(), bytes) }?)
         },
     )
 }
 
-/// As ferry_window_get_accumulate, for one item of `datatype` on every side and with no completion.
-/// With a NULL `result` it is as ferry_window_accumulate.
+/// As ferry_window_get_accumulate, for one item of `datatype` on every side. A NULL `result`
+/// means that nothing is fetched; neither buffer is ever given by addresses in the datatype.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_accumulate_one(
     window: Option<&ferry_window_t>,
@@ -118,6 +119,7 @@ pub unsafe extern "C" fn ferry_window_accumulate_one(
     rank: usize,
     displacement: usize,
     op: u32,
+    done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
     let place = datatype.map(|datatype| Place::new(rank, displacement, 1, &datatype.0));
     // SAFETY: the caller's promise.
@@ -128,7 +130,17 @@ pub unsafe extern "C" fn ferry_window_accumulate_one(
             {
                 FERRY_OK
             }
-            _ => accumulate_one(window, context, source, result, datatype, rank, displacement, op),
+            _ => accumulate_one(
+                window,
+                context,
+                source,
+                result,
+                datatype,
+                rank,
+                displacement,
+                op,
+                done,
+            ),
         }
     }
 }
@@ -143,6 +155,7 @@ unsafe extern "C" fn accumulate_one(
     rank: usize,
     displacement: usize,
     op: u32,
+    done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
     on_window(
         window,
@@ -156,7 +169,9 @@ unsafe extern "C" fn accumulate_one(
             let result = (!result.is_null()).then(|| one(result));
             let place = Place::new(rank, displacement, 1, datatype);
             // SAFETY: the caller's promise.
-            Ok(unsafe { window.accumulate(via, op, one(source), result, place, None) }?)
+            Ok(unsafe {
+                window.accumulate(via, op, one(source), result, place, completion_of(done))
+            }?)
         },
     )
 }

@@ -144,17 +144,17 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     OK(ferry_window_put_bytes(window, via, items, 16, other, at + 3 * unit));
     OK(ferry_window_put_bytes(window, via, NULL, 0, other, at));
     OK(ferry_window_flush(window, via, other));
-    OK(ferry_window_accumulate_one(window, via, &value, NULL, word, other, at + 3 * unit, FERRY_OP_SUM));
-    OK(ferry_window_accumulate_one(window, via, &value, &got[0], word, other, at + 3 * unit, FERRY_OP_SUM));
-    OK(ferry_window_accumulate_one(window, via, &value, &got[1], word, other, at + 4 * unit, FERRY_OP_PRODUCT));
-    OK(ferry_window_accumulate_one(window, via, NULL, &got[2], word, other, at + 4 * unit, FERRY_OP_NO_OP));
+    OK(ferry_window_accumulate_one(window, via, &value, NULL, word, other, at + 3 * unit, FERRY_OP_SUM, NULL));
+    OK(ferry_window_accumulate_one(window, via, &value, &got[0], word, other, at + 3 * unit, FERRY_OP_SUM, NULL));
+    OK(ferry_window_accumulate_one(window, via, &value, &got[1], word, other, at + 4 * unit, FERRY_OP_PRODUCT, NULL));
+    OK(ferry_window_accumulate_one(window, via, NULL, &got[2], word, other, at + 4 * unit, FERRY_OP_NO_OP, NULL));
     OK(ferry_window_flush(window, via, other));
     CHECK(memcmp(got, (int64_t[]){10, 2, 18}, sizeof got) == 0);
     OK(ferry_window_get_bytes(window, via, got, sizeof got, other, at + 2 * unit));
     FAILS(ferry_window_put_bytes(window, via, NULL, 8, other, at), FERRY_ERROR_INVALID, "`source`");
     FAILS(ferry_window_get_bytes(window, via, NULL, 8, other, at), FERRY_ERROR_INVALID, "`result`");
     FAILS(ferry_window_get_bytes(window, via, got, 8, 2, at), FERRY_ERROR_RANK, "rank 2");
-    FAILS(ferry_window_accumulate_one(window, via, NULL, got, word, other, at, FERRY_OP_SUM), FERRY_ERROR_INVALID, "`source`");
+    FAILS(ferry_window_accumulate_one(window, via, NULL, got, word, other, at, FERRY_OP_SUM, NULL), FERRY_ERROR_INVALID, "`source`");
     if (flavor != FERRY_FLAVOR_DYNAMIC)
         FAILS(ferry_window_put_bytes(window, via, items, 9, other, 5), FERRY_ERROR_RANGE, "48");
     FAILS(ferry_window_put(window, via, NULL, 1, word, other, at, 1, word, NULL), FERRY_ERROR_INVALID, "`source`");

@@ -81,6 +81,39 @@ static void layouts(void)
     MPI_Win_unlock_all(win);
 }
 
+/* The same predefined type on both sides goes as plain bytes, unless it has padding. */
+static void like_for_like(void)
+{
+    const struct {
+        MPI_Datatype type;
+        int extent, gap_start, gap_end;
+    } cases[] = {{MPI_INT, 4, 0, 0}, {MPI_DOUBLE_INT, 16, 12, 16}, {MPI_SHORT_INT, 8, 2, 4}};
+    enum { ROOM = 64 };
+    char source[ROOM], back[ROOM];
+
+    memset(source, 1 + rank, ROOM);
+    for (int i = 0; i < 3; i++) {
+        MPI_Datatype type = cases[i].type;
+        MPI_Aint at = starts[next] + i * ROOM;
+
+        memset(back, 0, ROOM);
+        MPI_Win_fence(0, win);
+        MPI_Put(source, 3, type, next, at, 3, type, win);
+        MPI_Put(NULL, 0, type, next, at, 0, type, win);
+        MPI_Win_fence(0, win);
+        MPI_Get(back, 2, type, next, at, 2, type, win);
+        MPI_Get(NULL, 0, type, next, at, 0, type, win);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+        for (int byte = 0; byte < ROOM; byte++) {
+            int item = byte / cases[i].extent, inside = byte % cases[i].extent;
+            bool is_data = inside < cases[i].gap_start || inside >= cases[i].gap_end;
+
+            CHECK(own[i * ROOM + byte] == (is_data && item < 3 ? 1 + previous : 0));
+            CHECK(back[byte] == (is_data && item < 2 ? 1 + rank : 0));
+        }
+    }
+}
+
 static void *count_up(void *unused)
 {
     int64_t one = 1, old, last = -1;
@@ -281,8 +314,8 @@ static void empty_parts_have_no_address(void)
 
 int main(int argc, char **argv)
 {
-    void (*const parts[])(void) = {layouts, neighbours, words_and_blocks, threads, predefined,
-                                   mistakes};
+    void (*const parts[])(void) = {layouts, neighbours, like_for_like, words_and_blocks,
+                                   threads, predefined, mistakes};
     const int flavors[] = {MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_DYNAMIC,
                            MPI_WIN_FLAVOR_SHARED};
     bool basics = argc > 1 && strcmp(argv[1], "basics") == 0;
@@ -294,7 +327,7 @@ int main(int argc, char **argv)
     MPI_Comm_split(MPI_COMM_WORLD, rank == 1, -rank, &reversed_pair);
     for (int i = 0; i < (basics ? 3 : 4); i++) {
         flavor = flavors[i];
-        for (int part = 0; part < (basics ? 2 : 6); part++)
+        for (int part = 0; part < (basics ? 2 : 7); part++)
             for (int whole = basics; whole < 2; whole++) {
                 open_window(whole ? MPI_COMM_WORLD : reversed_pair, MPI_INFO_NULL);
                 parts[part]();

@@ -110,6 +110,7 @@ impl Core {
         }
     }
 
+    #[inline]
     fn take_held(&mut self, tag: usize) -> Option<Message> {
         let message = self.tags.held.get_mut(tag)?.pop_front()?;
         self.tags.held_count -= 1;
@@ -207,18 +208,26 @@ impl Context {
         self.hand_over(std::mem::take(message))
     }
 
+    #[inline]
     fn hand_over(&mut self, mut message: Message) -> Message {
         message.loan = Some(Loan::new(&mut self.core));
         message
     }
 
     /// The next message with a tag that has no handler, if one has come. It makes no progress.
+    #[inline(always)]
     pub fn try_recv(&mut self, tag: Tag) -> Result<Option<Message>> {
+        check_tag(tag)?;
+        let may_have_come = self.core.tags.held_count > 0 || self.core.tags.handling;
+        Ok(if may_have_come { self.take_message(tag) } else { None })
+    }
+
+    fn take_message(&mut self, tag: Tag) -> Option<Message> {
         let core = &mut *self.core;
-        let held = core.take_held(check_tag(tag)?);
+        let held = core.take_held(tag.into());
         let message = held.or_else(|| core.tags.handling.then(|| core.take_ready(tag))?);
         core.send_reports();
-        Ok(message.map(|message| self.hand_over(message)))
+        message.map(|message| self.hand_over(message))
     }
 
     /// Waits for the next message with a tag that has no handler.

@@ -74,6 +74,7 @@ impl Inbox {
         self.next_ready().map(|shell| self.unbox(shell))
     }
 
+    #[inline]
     pub(super) fn unbox(&mut self, mut shell: Box<Message>) -> Message {
         let message = std::mem::take(&mut *shell);
         self.keep_shell(shell);

@@ -13,23 +13,27 @@ const CONVINCING: u8 = 3;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Gauge {
-    until_next: u8,
+    calls: u8,
     long_times: u8,
 }
 
 impl Gauge {
+    #[cfg(test)]
+    pub(super) const FAR: Self = Self { calls: 0, long_times: CONVINCING };
+
     /// Now and then it calls `fetch`, which reads the word and says whether that has changed.
     #[inline]
     pub(super) fn is_far(&mut self, fetch: impl FnOnce() -> bool) -> bool {
-        self.until_next = self.until_next.checked_sub(1).unwrap_or_else(|| {
+        self.calls = self.calls.wrapping_add(1);
+        if self.calls.is_multiple_of(MEASURE_EVERY) {
             let start = Instant::now();
-            let has_crossed = fetch();
-            stop_speculation();
-            if has_crossed {
-                self.note(start.elapsed() >= NEAR);
+            if fetch() {
+                stop_speculation();
+                let end = Instant::now();
+                // Some clocks take longer than any line.
+                self.note(end - start >= end.elapsed() + NEAR);
             }
-            MEASURE_EVERY
-        });
+        }
         self.long_times == CONVINCING
     }
 
@@ -44,14 +48,17 @@ mod tests {
 
     #[test]
     fn long_times_convince_slowly_and_a_short_one_at_once() {
-        let (mut gauge, mut fetches) = (Gauge::default(), 0);
-        while !gauge.is_far(|| {
-            std::thread::sleep(NEAR);
-            fetches += 1;
-            fetches > 2
-        }) {}
-        assert_eq!(fetches, 2 + CONVINCING, "a word that had not changed tells nothing");
-        gauge.note(false);
-        assert!(!gauge.is_far(|| false));
+        let mut gauge = Gauge::default();
+        let verdicts = [true, true, false, true, true, true, true, false].map(|is_long| {
+            gauge.note(is_long);
+            gauge.is_far(|| false)
+        });
+        assert_eq!(verdicts, [false, false, false, false, false, true, true, false]);
+    }
+
+    #[test]
+    fn a_word_that_has_not_changed_tells_nothing() {
+        let mut gauge = Gauge::FAR;
+        assert!((0..1000).all(|_| gauge.is_far(|| false)));
     }
 }

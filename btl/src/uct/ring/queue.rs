@@ -46,7 +46,7 @@ pub(super) struct Header {
 #[repr(C)]
 struct Layout {
     header: OwnLines<Header>,
-    /// The reader's [`Position`]. The writer looks only when it seems to have no room.
+    /// The reader's [`Position`]. The writer looks seldom, unless it seems to have no room.
     taken: OwnLines<AtomicU64>,
     slots: [Slot; SLOTS as usize],
     data: UnsafeCell<[u8; DATA]>,
@@ -133,18 +133,12 @@ impl End {
         self.taken.frames != before
     }
 
-    /// # Safety
-    /// The pieces are readable, and `to` has room for both.
     #[inline(never)]
-    unsafe fn write_long(&mut self, to: *mut u8, head: Span, tail: Span) {
+    fn is_reader_far(&mut self) -> bool {
         let mut distance = self.distance;
         let is_far = distance.is_far(|| self.look_at_reader());
         self.distance = distance;
-        for (piece, to) in [(head, to), (tail, to.wrapping_add(head.len))] {
-            let streams = is_far && piece.len >= WORTH_STREAMING;
-            // SAFETY: the caller's promise, and no piece lies in a ring that is being written.
-            unsafe { if streams { piece.stream_to(to) } else { piece.copy_to(to) } }
-        }
+        is_far
     }
 
     /// False if there is no room.
@@ -154,6 +148,8 @@ impl End {
     #[inline]
     pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
         let len = size_of::<u64>() + head.len + tail.len;
+        let streams =
+            cfg!(target_arch = "x86_64") && len >= WORTH_STREAMING && self.is_reader_far();
         let (offset, next) = self.position.advance(len);
         if !self.has_room_up_to(next) {
             self.look_at_reader();
@@ -166,11 +162,12 @@ impl End {
         unsafe {
             to.cast::<u64>().write(word);
             let to = to.add(size_of::<u64>());
-            if len < WORTH_STREAMING {
+            if streams {
+                head.stream_to(to);
+                tail.stream_to(to.add(head.len));
+            } else {
                 head.copy_to(to);
                 tail.copy_to(to.add(head.len));
-            } else {
-                self.write_long(to, head, tail);
             }
         }
         let slot = self.slot();
@@ -267,6 +264,7 @@ mod tests {
             for (word, len) in (0u64..).zip(lens) {
                 let body = vec![word as u8; len / shrink];
                 let (head, tail) = body.split_at(body.len() / 3);
+                writer.distance = if word % 2 == 0 { Gauge::FAR } else { Gauge::default() };
                 // SAFETY: slices are readable.
                 while !unsafe { writer.push(word, Span::of(head), Span::of(tail)) } {
                     let check = |frame: &[u8]| assert!(under_way.pop_front().as_deref() == Some(frame));

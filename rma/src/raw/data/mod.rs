@@ -199,6 +199,9 @@ impl RawWindow {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
+            if self.try_put(source, bytes) {
+                return self.count(via, Counter::Puts, &bytes.with(source).1);
+            }
             if self.try_short(via.again(), Action::Put, (source, null_mut()), bytes) {
                 return Ok(());
             }
@@ -216,6 +219,9 @@ impl RawWindow {
     pub unsafe fn get_bytes(&self, mut via: Via<'_>, result: *mut u8, bytes: Bytes) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
+            if self.try_get(result, bytes) {
+                return self.count(via, Counter::Gets, &bytes.with(result).1);
+            }
             if self.try_short(via.again(), Action::Get, (null(), result), bytes) {
                 return Ok(());
             }
