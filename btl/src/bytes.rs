@@ -47,7 +47,9 @@ impl Span {
         unsafe {
             before.copy_to(to);
             self.copy_to(to.add(before.len + lines.len));
-            lines.stream_lines_to(to.add(before.len));
+            if lines.len > 0 {
+                lines.stream_lines_to(to.add(before.len));
+            }
         }
     }
 

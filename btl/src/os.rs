@@ -10,8 +10,7 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-/// With a look at the clock, a line takes half of this between cores that share a cache, and
-/// one and a half times or more between others.
+/// A line crosses in less than this between cores that share a cache, and in more between others.
 pub(crate) const NEAR: Duration = Duration::from_nanos(110);
 
 /// Orders this thread's earlier loads and stores before its later ones, in shared memory too.

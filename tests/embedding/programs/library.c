@@ -100,6 +100,7 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     ferry_extent_t part = {own, sizeof own, 8};
     ferry_datatype_t *every_second;
     ferry_window_t *window;
+    ferry_completion_t *done;
     uint64_t seen;
     char hint[8];
 
@@ -147,7 +148,11 @@ static void windows(uint32_t flavor, const ferry_context_t *via)
     OK(ferry_window_accumulate_one(window, via, &value, NULL, word, other, at + 3 * unit, FERRY_OP_SUM, NULL));
     OK(ferry_window_accumulate_one(window, via, &value, &got[0], word, other, at + 3 * unit, FERRY_OP_SUM, NULL));
     OK(ferry_window_accumulate_one(window, via, &value, &got[1], word, other, at + 4 * unit, FERRY_OP_PRODUCT, NULL));
-    OK(ferry_window_accumulate_one(window, via, NULL, &got[2], word, other, at + 4 * unit, FERRY_OP_NO_OP, NULL));
+    OK(ferry_completion_new(&done));
+    OK(ferry_window_accumulate_one(window, via, NULL, &got[2], word, other, at + 4 * unit, FERRY_OP_NO_OP, done));
+    OK(ferry_wait(via ? via : ferry_context_bound(engine), done));
+    CHECK(got[2] == 18);
+    ferry_completion_free(done);
     OK(ferry_window_flush(window, via, other));
     CHECK(memcmp(got, (int64_t[]){10, 2, 18}, sizeof got) == 0);
     OK(ferry_window_get_bytes(window, via, got, sizeof got, other, at + 2 * unit));

@@ -8,7 +8,7 @@ use crate::os::{NEAR, stop_speculation};
 use std::time::Instant;
 
 const MEASURE_EVERY: u8 = 16;
-/// Noise only lengthens a time, so one short one counts, and only this many long ones in a row.
+/// Noise mostly lengthens a time, so one short one counts, and only this many long ones in a row.
 const CONVINCING: u8 = 3;
 
 #[derive(Clone, Copy, Default)]
@@ -54,6 +54,16 @@ mod tests {
             gauge.is_far(|| false)
         });
         assert_eq!(verdicts, [false, false, false, false, false, true, true, false]);
+    }
+
+    #[test]
+    fn a_slow_word_means_a_far_reader() {
+        let slow = || {
+            std::thread::sleep(NEAR * 10_000);
+            true
+        };
+        let mut gauge = Gauge::default();
+        assert!((0..10_000).any(|_| gauge.is_far(slow)));
     }
 
     #[test]
