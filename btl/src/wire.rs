@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub(crate) const PROTOCOL: u16 = 1;
+pub(crate) const PROTOCOL: u16 = 2;
 
 /// Ranks and links are numbered below this.
 pub(crate) const MOST_SENDERS: usize = 1 << 24;
@@ -216,6 +216,8 @@ pub(crate) enum Control<'a> {
     Nudge {
         context: usize,
     },
+    /// The sender's engine closes in order.
+    Goodbye,
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! "FERY" format:u8 protocol:u16 ucx_major:u16 ucx_minor:u16 engine_id:u64 pid:u32 host:33
-//! control_key:field lane_count:u16
+//! has_job:u8 job:u64 rank:u32 control_key:field lane_count:u16
 //! per lane: transport:field device:field settings:field device_address:field iface_address:field
 //! ```
 
@@ -14,7 +14,7 @@ use crate::reader::Reader;
 use crate::{Error, Host, Result};
 
 const MAGIC: [u8; 4] = *b"FERY";
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 /// How to reach an engine over one transport and device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct Record {
     pub pid: u32,
     /// Where it runs.
     pub host: Host,
+    /// The id of its job and its rank there, if its embedder has given those.
+    pub rank_in_job: Option<(u64, u32)>,
     /// The key with which peers on the host map its control page.
     pub control_key: Vec<u8>,
     /// The ways to reach it.
@@ -70,6 +72,10 @@ impl Record {
         out.extend(self.engine_id.to_le_bytes());
         out.extend(self.pid.to_le_bytes());
         out.extend(self.host.to_bytes());
+        let (job, rank) = self.rank_in_job.unwrap_or_default();
+        out.push(self.rank_in_job.is_some().into());
+        out.extend(job.to_le_bytes());
+        out.extend(rank.to_le_bytes());
         field(&mut out, &self.control_key);
         out.extend((self.lanes.len() as u16).to_le_bytes());
         for lane in &self.lanes {
@@ -97,6 +103,11 @@ impl Record {
             engine_id: reader.u64()?,
             pid: reader.u32()?,
             host: Host::read(&mut reader)?,
+            rank_in_job: match (reader.array()?, reader.u64()?, reader.u32()?) {
+                ([0], 0, 0) => None,
+                ([1], job, rank) => Some((job, rank)),
+                _ => return Err(reader.malformed("its job is neither given nor absent")),
+            },
             control_key: reader.field()?,
             lanes: (0..reader.u16()?).map(|_| read_lane(&mut reader)).collect::<Result<_>>()?,
         };

@@ -23,6 +23,7 @@ fn record(lanes: &[LaneAddress]) -> Record {
         engine_id: 2,
         pid: 3,
         host: Host::current(),
+        rank_in_job: None,
         control_key: Vec::new(),
         lanes: lanes.to_vec(),
     }
@@ -42,11 +43,12 @@ prop_compose! {
     fn any_record()(
         (protocol, ucx_version, engine_id, pid) in any::<(u16, (u16, u16), u64, u32)>(),
         [machine, ipc_namespace, pid_namespace, net_namespace] in any::<[u64; 4]>(),
+        rank_in_job in any::<Option<(u64, u32)>>(),
         control_key in vec(any::<u8>(), 0..40),
         lanes in vec(any_lane(), 0..4),
     ) -> Record {
         let host = Host { machine, ipc_namespace, pid_namespace, net_namespace };
-        Record { protocol, ucx_version, engine_id, pid, host, control_key, lanes }
+        Record { protocol, ucx_version, engine_id, pid, host, rank_in_job, control_key, lanes }
     }
 }
 

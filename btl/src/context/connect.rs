@@ -313,6 +313,7 @@ impl Core {
             Control::NotFound { for_link, cause } if awaited(self, for_link)? => {
                 self.give_up(for_link, cause)
             }
+            Control::Goodbye => link.peer.said_goodbye.store(true, Release),
             Control::Nudge { context } => self.engine.drive_for_peer(context),
             Control::Found { .. } | Control::NotFound { .. } => {}
         }

@@ -12,6 +12,8 @@ pub(crate) type Slot = Arc<Mutex<Core>>;
 
 /// Closing gives up on queued sends after this long without any progress.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A goodbye carries no data, and its receiver may be gone.
+const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
@@ -281,6 +283,19 @@ impl Engine {
     }
 
     pub(super) fn send_what_is_queued(&self) {
+        if !self.drain_sends(PATIENCE, |_| ()) {
+            log::warn!("the engine closes with unsent messages; call `finalize` first");
+        }
+    }
+
+    /// Tells the peers that cannot see this engine's control page that it closes in order.
+    pub(super) fn say_goodbye(&self) {
+        self.visit_contexts(|_| true, |context| context.core.say_goodbye());
+        self.drain_sends(GOODBYE_PATIENCE, Core::close_links_to_the_departed);
+    }
+
+    /// False if nothing has advanced for `patience`.
+    fn drain_sends(&self, patience: Duration, each_round: fn(&mut Core)) -> bool {
         let mut advanced = Instant::now();
         loop {
             let mut sending = false;
@@ -290,15 +305,13 @@ impl Engine {
                     if context.core.turn() + context.core.housekeep() > 0 {
                         advanced = Instant::now();
                     }
+                    each_round(&mut context.core);
                     sending |=
                         context.core.is_sending() || context.core.worker.awaits_acknowledgement();
                 },
             );
-            if !sending {
-                return;
-            }
-            if advanced.elapsed() > PATIENCE {
-                return log::warn!("the engine closes with unsent messages; call `finalize` first");
+            if !sending || advanced.elapsed() > patience {
+                return !sending;
             }
             std::thread::yield_now();
         }

@@ -50,6 +50,8 @@ pub struct EngineOptions {
     pub(crate) config: Config,
     spread: Spread,
     ranks_on_host: usize,
+    /// The job's id, this engine's rank in it, and its size.
+    job: Option<(u64, Rank, usize)>,
     pub(crate) unusable: Vec<Unusable>,
     hook: Option<Hook>,
 }
@@ -61,6 +63,7 @@ impl EngineOptions {
             config,
             spread: Spread::default(),
             ranks_on_host: 1,
+            job: None,
             unusable: Vec::new(),
             hook: None,
         }
@@ -74,6 +77,14 @@ impl EngineOptions {
     /// Says how many ranks share this host, for `contexts=auto`. A job finds this out by itself.
     pub fn ranks_on_host(self, ranks_on_host: usize) -> Self {
         Self { ranks_on_host, ..self }
+    }
+
+    /// Makes the engine `rank` of the `size` ranks of the embedder's job, so that errors and
+    /// statistics name ranks as the embedder does. A peer that gives the same `job` has its own rank
+    /// here too, whenever it is added. Other peers are numbered from `size` on. A
+    /// [`Job`](crate::Job) ignores this, since it numbers its ranks by itself.
+    pub fn rank_in_job(self, job: u64, rank: Rank, size: usize) -> Self {
+        Self { job: Some((job, rank, size)), ..self }
     }
 
     /// Makes every blocking wait outside a handler call `hook` now and then, with no shared context
@@ -91,6 +102,8 @@ pub struct Engine(Arc<Shared>);
 pub struct Shared {
     pub(crate) id: u64,
     rank: Rank,
+    /// The id that [`EngineOptions::rank_in_job`] has given.
+    job: Option<u64>,
     pub(crate) config: Config,
     pub(crate) lanes: Vec<Lane>,
     passed_over: String,
@@ -140,6 +153,7 @@ impl Drop for OwnedEngine {
         }
         self.thread.stop();
         self.send_what_is_queued();
+        self.say_goodbye();
         if self.config.stats {
             // In one write, which the other ranks' lines cannot split.
             let line = |lane| format!("ferry: rank {}: {lane}\n", self.rank);
@@ -155,9 +169,16 @@ impl Drop for OwnedEngine {
 }
 
 impl Engine {
-    /// Opens an engine whose only peer is itself, as rank 0.
+    /// Opens an engine whose only peer is itself, as rank 0 unless the options give another.
     pub fn open(options: EngineOptions) -> Result<OwnedEngine> {
-        let engine = Self::open_unstarted(options, 0)?;
+        let (rank, size) = options.job.map_or((0, 1), |(_, rank, size)| (rank, size));
+        if rank >= size || size > wire::MOST_SENDERS {
+            return Err(Error::Invalid(format!(
+                "there is no rank {rank} in a job of {size}; a job has at most {} ranks",
+                wire::MOST_SENDERS
+            )));
+        }
+        let engine = Self::open_as(options, rank)?;
         engine.add_peer(engine.address())?;
         engine.start()?;
         Ok(engine)
@@ -165,8 +186,12 @@ impl Engine {
 
     /// Serves nobody until [`Self::start`], so that the caller can number the peers.
     pub(crate) fn open_unstarted(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
+        Self::open_as(EngineOptions { job: None, ..options }, rank)
+    }
+
+    fn open_as(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
         let guard = crate::fork::Guard::new()?;
-        let EngineOptions { config, spread, ranks_on_host, unusable, hook } = options;
+        let EngineOptions { config, spread, ranks_on_host, job, unusable, hook } = options;
         let Selection { lanes, passed_over, avoided, .. } =
             Selection::new(&config, spread, &unusable)?;
         let id = std::hash::RandomState::new().hash_one(std::process::id());
@@ -178,6 +203,7 @@ impl Engine {
             Self(Arc::new(Shared {
                 id,
                 rank,
+                job: job.map(|(id, ..)| id),
                 regions: RegionTable::new(&lanes, id, &config)?,
                 config,
                 lanes,
@@ -186,7 +212,7 @@ impl Engine {
                 host: Host::current(),
                 record: OnceLock::new(),
                 hook,
-                peers: peers::Peers::default(),
+                peers: peers::Peers::reserving(job.map_or(0, |(.., size)| size)),
                 contexts: contexts::Contexts::new(bound),
                 handlers: handlers::Handlers::default(),
                 listeners: loss::Listeners::default(),
@@ -218,6 +244,7 @@ impl Engine {
             engine_id: self.id,
             pid: std::process::id(),
             host: self.host.clone(),
+            rank_in_job: self.job.map(|job| (job, self.rank as u32)),
             control_key: self.regions.control.key().to_vec(),
             lanes: self.lanes.iter().zip(addresses).map(lane).collect(),
         }

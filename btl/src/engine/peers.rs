@@ -21,6 +21,8 @@ pub(crate) struct Peer {
     pub(crate) allows_copies: OnceLock<bool>,
     /// Whether the service context has been asked to keep a link to it.
     is_watched: AtomicBool,
+    /// Whether it has said that its engine closes.
+    pub(crate) said_goodbye: AtomicBool,
     lost: OnceLock<String>,
 }
 
@@ -75,16 +77,22 @@ pub(crate) struct Peers {
 
 #[derive(Default)]
 struct Table {
-    by_rank: Vec<Arc<Peer>>,
-    by_engine: HashMap<u64, Rank>,
+    /// `None` for a rank of this engine's job that is no peer yet.
+    by_rank: Vec<Option<Arc<Peer>>>,
+    by_engine: HashMap<u64, Arc<Peer>>,
     neighbours: Vec<Arc<Peer>>,
-    lost: Vec<Rank>,
+    lost: Vec<Arc<Peer>>,
 }
 
 impl Peers {
+    /// Keeps the first `ranks` numbers for the ranks of this engine's job.
+    pub(super) fn reserving(ranks: usize) -> Self {
+        let table = Table { by_rank: vec![None; ranks], ..Table::default() };
+        Self { table: table.into(), ..Self::default() }
+    }
+
     pub(crate) fn with_engine(&self, id: u64) -> Option<Arc<Peer>> {
-        let table = self.table.read();
-        table.by_engine.get(&id).map(|&rank| table.by_rank[rank].clone())
+        self.table.read().by_engine.get(&id).cloned()
     }
 
     #[inline]
@@ -94,15 +102,14 @@ impl Peers {
 
     /// The peer that was lost `nth`.
     pub(crate) fn loss(&self, nth: usize) -> Option<Arc<Peer>> {
-        let table = self.table.read();
-        table.lost.get(nth).map(|&rank| table.by_rank[rank].clone())
+        self.table.read().lost.get(nth).cloned()
     }
 
     pub(crate) fn mark_lost(&self, peer: &Peer, cause: impl ToString) {
         if peer.lost.set(cause.to_string()).is_ok() {
             let mut table = self.table.write();
-            if peer.rank < table.by_rank.len() {
-                table.lost.push(peer.rank);
+            if let Some(Some(peer)) = table.by_rank.get(peer.rank).cloned() {
+                table.lost.push(peer);
                 self.losses.store(table.lost.len(), Ordering::Release);
             }
         }
@@ -163,7 +170,7 @@ impl Peers {
     pub(crate) fn watch_all_if_few(&self) {
         let table = self.table.read();
         if table.by_rank.len() <= MOST_WATCHED_BLINDLY {
-            table.by_rank.iter().for_each(|peer| self.watch(peer));
+            table.by_rank.iter().flatten().for_each(|peer| self.watch(peer));
         }
     }
 
@@ -208,10 +215,13 @@ impl Engine {
     pub(crate) fn admit(&self, record: &Record) -> Result<Arc<Peer>> {
         self.check_open()?;
         let mut table = self.peers.table.write();
-        if let Some(&rank) = table.by_engine.get(&record.engine_id) {
-            return Ok(table.by_rank[rank].clone());
+        if let Some(peer) = table.by_engine.get(&record.engine_id) {
+            return Ok(peer.clone());
         }
-        let rank = table.by_rank.len();
+        let of_our_job = record.rank_in_job.filter(|&(job, _)| Some(job) == self.job);
+        let reserved = of_our_job.map(|(_, rank)| rank as Rank);
+        let reserved = reserved.filter(|&rank| matches!(table.by_rank.get(rank), Some(None)));
+        let rank = reserved.unwrap_or(table.by_rank.len());
         let refuse = |cause: String| Error::Incompatible { rank, cause };
         if let Some((own, _)) = self.record.get() {
             own.check_compatible(record).map_err(|cause| refuse(cause.to_string()))?;
@@ -221,7 +231,6 @@ impl Engine {
         }
         let (engine_id, pid, bytes) =
             (record.engine_id, record.pid, record.encode()?.as_slice().into());
-        table.by_engine.insert(record.engine_id, rank);
         let peer = Arc::new(Peer {
             rank,
             is_neighbour: self.host.shares_memory_with(&record.host),
@@ -229,9 +238,14 @@ impl Engine {
             directory: OnceLock::new(),
             allows_copies: OnceLock::new(),
             is_watched: AtomicBool::new(false),
+            said_goodbye: AtomicBool::new(false),
             lost: OnceLock::new(),
         });
-        table.by_rank.push(peer.clone());
+        table.by_engine.insert(engine_id, peer.clone());
+        match reserved {
+            Some(rank) => table.by_rank[rank] = Some(peer.clone()),
+            None => table.by_rank.push(Some(peer.clone())),
+        }
         if peer.is_neighbour && peer.record.engine_id != self.id {
             table.neighbours.push(peer.clone());
             if !self.host.shares_loopback_with(&record.host) {
@@ -253,10 +267,17 @@ impl Engine {
         self.check_open()?;
         let table = self.peers.table.read();
         let size = table.by_rank.len();
-        table.by_rank.get(rank).cloned().ok_or(Error::NoSuchRank { rank, size })
+        match table.by_rank.get(rank) {
+            Some(Some(peer)) => Ok(peer.clone()),
+            Some(None) => {
+                Err(Error::Invalid(format!("rank {rank} is no peer yet; add its address")))
+            }
+            None => Err(Error::NoSuchRank { rank, size }),
+        }
     }
 
-    /// How many peers there are, this engine included.
+    /// How many peers there are, this engine included. Every rank of its
+    /// [job](crate::EngineOptions::rank_in_job) counts, even before it is added.
     pub fn size(&self) -> usize {
         self.peers.table.read().by_rank.len()
     }
@@ -274,6 +295,14 @@ impl Engine {
         self.peers.look_after(&peer);
         self.peers.watch(&peer);
         peer.check()
+    }
+
+    /// Whether `rank` is known to have closed its engine, which tells an orderly end from a death
+    /// or a cut link. Over a network this can become known a moment after the loss does.
+    pub fn left_in_order(&self, rank: Rank) -> Result<bool> {
+        let peer = self.peer(rank)?;
+        let has_closed = peer.mapped_directory().is_some_and(|it| it.control.is_closed());
+        Ok(has_closed || peer.said_goodbye.load(Ordering::Relaxed))
     }
 
     pub(crate) fn any_neighbour_is_gone(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Finding out that a peer is lost, and getting over it. All of it runs off the data path, a few
 //! times a second.
 
+mod goodbye;
 mod holes;
 mod loss;
 mod silence;
