@@ -78,10 +78,11 @@ impl Error {
 
 /// Adds the limit that a refusal points to. It goes by words, since UCX gives no more than those.
 pub(crate) fn naming_the_limit(cause: String) -> String {
-    const LIMITS: [(&[&str], &str); 6] = [
+    const LIMITS: [(&[&str], &str); 7] = [
         (&["Too many open files"], "raise the limit on descriptors with `ulimit -n`"),
         (&["shmget"], "raise the limits on System V segments, which `ipcs -l` shows"),
-        (&["Not enough memory to write", "No space left"], "make room in /dev/shm, or enlarge it"),
+        (&["Not enough memory to write"], "make room in /dev/shm, or enlarge it"),
+        (&["No space left"], "make room in /dev/shm or in `window_dir`, or enlarge it"),
         (
             &["pthread_create", "Resource temporarily unavailable"],
             "raise the limit on threads with `ulimit -u`, or the cgroup's pids.max",
@@ -92,6 +93,16 @@ pub(crate) fn naming_the_limit(cause: String) -> String {
             "for posix make room in /dev/shm, and for sysv raise the limits that `ipcs -l` shows",
         ),
     ];
+    const MAPPINGS: &str = "raise the limit on mappings with `sysctl vm.max_map_count`";
+    let may_be_mapping =
+        ["Cannot allocate memory", "out of memory", "shmat", "mmap", "receive FIFO"];
+    if cause.contains(MAPPINGS) {
+        return cause;
+    }
+    if may_be_mapping.iter().any(|sign| cause.contains(sign)) && crate::procfs::is_out_of_mappings()
+    {
+        return format!("{cause}; {MAPPINGS}");
+    }
     match LIMITS.iter().find(|(signs, _)| signs.iter().any(|sign| cause.contains(sign))) {
         Some((_, cure)) if !cause.contains("ulimit") && !cause.contains(cure) => {
             format!("{cause}; {cure}")

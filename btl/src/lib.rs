@@ -31,6 +31,8 @@ pub use engine::{Engine, EngineOptions, LossListener, OwnedEngine, Pollers, Spre
 pub use error::{Error, Result};
 pub use job::{Activity, Job};
 pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};
+#[doc(hidden)]
+pub use memory::{SharedKey, SharedMemory};
 pub use message::{
     Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
     Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,

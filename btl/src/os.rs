@@ -177,7 +177,17 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, len: usize) {
     }
 }
 
-/// It may also be the id of a thread.
+pub(crate) fn page_size() -> usize {
+    // SAFETY: it only reads a constant of the system.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Lets that process and its descendants trace this one, in place of whoever might before. Without
+/// Yama the call fails, and nothing needs it.
+pub(crate) fn allow_tracing_by(pid: u32) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };
+}
 pub(crate) fn process_exists(pid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;

@@ -21,6 +21,15 @@ pub(crate) fn address_of(lane: &LaneAddress) -> Address {
     Address::new(&lane.device_address, &lane.iface_address)
 }
 
+fn why_unmapped() -> String {
+    let cause = crate::os::check_spare_descriptors(1).err().map(|cause| cause.to_string());
+    let usual = "it has closed, or this process may not look into it, or mmap fails";
+    crate::error::naming_the_limit(format!(
+        "the peer's memory cannot be mapped: {}",
+        cause.as_deref().unwrap_or(usual)
+    ))
+}
+
 impl Core {
     /// The pairs of our lane and the peer's that should carry messages, best first.
     pub(crate) fn routes(&self, rank: Rank, peer: &Record) -> Result<Vec<(usize, usize)>> {
@@ -71,7 +80,10 @@ impl Core {
         let (routes, engine) = (self.routes(rank, peer).unwrap_or_default(), self.engine.clone());
         for (ours, lane) in engine.lanes.iter().enumerate().filter(|it| it.1.device.domain.maps()) {
             if let Some(&(_, theirs)) = routes.iter().find(|route| route.0 == ours) {
-                let endpoint = self.endpoint(ours, &address_of(&peer.lanes[theirs]));
+                let (interface, address) =
+                    (self.polled_interface(ours), address_of(&peer.lanes[theirs]));
+                let endpoint = interface
+                    .and_then(|id| self.worker.connect(id, &address).map_err(|it| it.to_string()));
                 self.worker.disconnect(endpoint.map_err(|cause| (ours, cause))?);
             } else if peer.lanes.iter().any(|theirs| theirs.transport == lane.device.transport) {
                 // Newer versions of UCX try it themselves.
@@ -112,9 +124,31 @@ impl Core {
         room.map_err(|cause| crate::error::naming_the_limit(cause.to_string()))
     }
 
-    fn endpoint(&mut self, lane: usize, address: &Address) -> Result<EndpointId, String> {
-        let interface = self.polled_interface(lane)?;
-        self.worker.connect(interface, address).map_err(|cause| cause.to_string())
+    /// With `calls`, the connection is a new one, and no answer to the peer's.
+    fn endpoint(
+        &mut self,
+        peer: &Peer,
+        lane: usize,
+        address: &Address,
+        calls: bool,
+    ) -> Result<EndpointId, String> {
+        let (engine, interface) = (self.engine.clone(), self.polled_interface(lane)?);
+        engine.descriptors.lend(|| {
+            if calls {
+                self.check_room_to_call(lane)?;
+            }
+            let connected = match engine.lanes[lane].shared_queue().map(|_| peer.directory(&engine))
+            {
+                None => self.worker.connect(interface, address),
+                Some(Some(directory)) => self.worker.connect_to_shared_queue(
+                    interface,
+                    address,
+                    directory.control.clone(),
+                ),
+                Some(None) => return Err(why_unmapped()),
+            };
+            connected.map_err(|cause| cause.to_string())
+        })
     }
 
     pub(crate) fn rdma_endpoint(
@@ -126,8 +160,13 @@ impl Core {
         self.worker.connect_apart(interface, address).map_err(|cause| cause.to_string())
     }
 
-    fn add_connected(&mut self, route: Route, address: &Address) -> Result<LinkId, String> {
-        let endpoint = self.endpoint(route.lane, address)?;
+    fn add_connected(
+        &mut self,
+        route: Route,
+        address: &Address,
+        calls: bool,
+    ) -> Result<LinkId, String> {
+        let endpoint = self.endpoint(&route.peer, route.lane, address, calls)?;
         Ok(self.add_link_over(route, endpoint))
     }
 
@@ -144,7 +183,7 @@ impl Core {
     fn connect_to_itself(&mut self, peer: Arc<Peer>, lane: usize) -> Result<LinkId> {
         let (rank, context) = (peer.rank, self.card.id);
         let route = Route { peer, context, lane, peers_lane: lane };
-        let id = self.add_connected(route, &self.own_address(lane));
+        let id = self.add_connected(route, &self.own_address(lane), true);
         let id = id.map_err(|cause| Error::system("connect a context to itself", cause))?;
         self.links[id].twin = id;
         self.open_link(id, Word::stamp(rank, context));
@@ -175,9 +214,9 @@ impl Core {
         peer: Arc<Peer>,
         Rail { lane, peers_lane }: Rail,
     ) -> Result<LinkId, String> {
-        self.check_room_to_call(lane)?;
         let (your_rank, theirs) = (peer.rank, address_of(&peer.record.lanes[peers_lane]));
-        let id = self.add_connected(Route { peer, context: SERVICE, lane, peers_lane }, &theirs)?;
+        let id =
+            self.add_connected(Route { peer, context: SERVICE, lane, peers_lane }, &theirs, true)?;
         let address = self.own_address(lane);
         let hello = wire::encode(&Hello {
             record: self.engine.address(),
@@ -302,7 +341,7 @@ impl Core {
             },
             Control::Found { for_link, device, interface } if awaited(self, for_link)? => {
                 let (lane, address) = (self.links[for_link].lane, Address::new(device, interface));
-                match self.check_room_to_call(lane).and_then(|()| self.endpoint(lane, &address)) {
+                match self.endpoint(&self.links[for_link].peer.clone(), lane, &address, true) {
                     Ok(endpoint) => {
                         self.links[for_link].endpoint = Some(endpoint);
                         self.open_link(for_link, stamp);
@@ -354,7 +393,7 @@ impl Core {
             peer.check()?;
             let (rank, context) = (peer.rank, hello.context);
             let route = Route { peer, context, lane: hello.your_lane, peers_lane: hello.my_lane };
-            let id = self.add_connected(route, &Address::new(hello.device, hello.interface));
+            let id = self.add_connected(route, &Address::new(hello.device, hello.interface), false);
             id.map_err(|cause| Error::system(format!("connect to rank {rank}"), cause))
         });
         match linked {

@@ -60,7 +60,7 @@ impl Core {
         let worker = Worker::new(Arrivals::new(engine.clone()));
         let mut worker = worker.map_err(|cause| Error::system(format!("open {name}"), cause))?;
         if engine.config.rings {
-            worker.allow_rings(engine.id);
+            worker.allow_rings(engine.id, engine.regions.arena.clone());
         }
         let open = |lane: &Lane| {
             let opened = (lane.role != Role::Copies).then(|| worker.open(&lane.device)).transpose();

@@ -30,9 +30,9 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    /// Whether its allocations are files that it writes from end to end.
-    pub(crate) fn fills_its_files(&self) -> bool {
-        quirks::fills_its_files(&self.device.transport)
+    /// Whether its queues are files that peers open through `/proc`.
+    pub(crate) fn uses_files(&self) -> bool {
+        quirks::uses_files(&self.device.transport)
     }
 
     /// The number and the size of the slots, if all senders write to one queue.

@@ -5,6 +5,7 @@ mod lane;
 mod locality;
 mod quirks;
 mod select;
+mod tracing;
 
 pub use crate::uct::{Capabilities, Limits};
 pub(crate) use lane::{Lane, MAX_LANES, Role};
@@ -123,6 +124,7 @@ impl Found {
             }
             found.components.push(component);
         }
+        tracing::admit_only_the_launchers_processes();
         Ok(found)
     }
 
@@ -144,6 +146,7 @@ impl Found {
                 info.needs_registration = domain.needs_registration();
                 let tuned = |device: Device| Device {
                     tuning: quirks::tuning(&device.transport, config),
+                    opens_to_group: quirks::uses_system_v(&device.transport),
                     ..device
                 };
                 self.devices.extend(devices.into_iter().map(tuned));

@@ -7,8 +7,9 @@ use std::ffi::CStr;
 /// The order that `any` stands for. A name here is valid in a config even where it is absent.
 const PREFERENCE: &[&str] = &[
     "self",
-    "posix",
+    // It needs no name, no descriptor and no right to look into the peer, all of which posix does.
     "sysv",
+    "posix",
     "xpmem",
     "cma",
     "knem",
@@ -90,8 +91,13 @@ pub(super) fn copies_between_processes(transport: &str) -> bool {
 }
 
 /// Whether the transport allocates files that peers open through `/proc`, and writes every page.
-pub(super) fn fills_its_files(transport: &str) -> bool {
+pub(super) fn uses_files(transport: &str) -> bool {
     transport == "posix"
+}
+
+/// Whether the transport's queues are System V segments, which UCX opens to the user's group.
+pub(super) fn uses_system_v(transport: &str) -> bool {
+    transport == "sysv"
 }
 
 /// The longest message that the transport carries whole, whatever it claims.

@@ -90,7 +90,7 @@ impl Selection {
             }
             // Newer versions of UCX offer no device where the folder for its files is small or full.
             let transport = domain.name.clone();
-            if quirks::fills_its_files(&transport)
+            if quirks::uses_files(&transport)
                 && config.transports.judge(&[&transport]) == Verdict::Any
                 && found.devices.iter().all(|device| device.transport != transport)
             {

@@ -204,7 +204,7 @@ impl Engine {
     }
 
     fn open_core(&self, id: usize) -> Result<Slot> {
-        let core = Core::open(self, id)?;
+        let core = self.descriptors.lend(|| Core::open(self, id))?;
         self.contexts.cards[id].get_or_init(|| core.card.clone());
         Ok(Arc::new(Mutex::new(core)))
     }

@@ -2,6 +2,7 @@
 //! peer are local acts, so a host may do them late and for part of a job.
 
 mod contexts;
+mod descriptors;
 mod handlers;
 mod loss;
 mod peers;
@@ -115,6 +116,7 @@ pub struct Shared {
     pub(crate) regions: RegionTable,
     pub(crate) peers: peers::Peers,
     pub(crate) contexts: contexts::Contexts,
+    pub(crate) descriptors: descriptors::DescriptorReserve,
     pub(crate) handlers: handlers::Handlers,
     pub(crate) listeners: loss::Listeners,
     pub(crate) mailbox: Mailbox,
@@ -214,6 +216,7 @@ impl Engine {
                 hook,
                 peers: peers::Peers::reserving(job.map_or(0, |(.., size)| size)),
                 contexts: contexts::Contexts::new(bound),
+                descriptors: descriptors::DescriptorReserve::new()?,
                 handlers: handlers::Handlers::default(),
                 listeners: loss::Listeners::default(),
                 mailbox: Mailbox::default(),

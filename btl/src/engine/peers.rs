@@ -1,7 +1,7 @@
 //! The other engines. A peer that is never talked to costs only its record.
 
 use crate::memory::PeerDirectory;
-use crate::{Engine, Error, Rank, Result, procfs, wire};
+use crate::{Engine, Error, Rank, Result, os, procfs, wire};
 use ferry_modex::Record;
 use parking_lot::{Mutex, RwLock};
 use std::collections::HashMap;
@@ -17,8 +17,8 @@ pub(crate) struct Peer {
     /// Whether it could share memory with us, and its pid means something here.
     pub(crate) is_neighbour: bool,
     directory: OnceLock<Option<PeerDirectory>>,
-    /// Whether the kernel lets us copy to and from it; unset until that was tried.
-    pub(crate) allows_copies: OnceLock<bool>,
+    /// Whether a kernel copy to or from it has been tried, and was not allowed.
+    pub(crate) refuses_copies: AtomicBool,
     /// Whether the service context has been asked to keep a link to it.
     is_watched: AtomicBool,
     /// Whether it has said that its engine closes.
@@ -46,8 +46,16 @@ impl std::ops::Deref for CompactRecord {
 impl Peer {
     /// Maps its directory on first use.
     pub(crate) fn directory(&self, engine: &Engine) -> Option<&PeerDirectory> {
-        let open = || self.is_neighbour.then(|| PeerDirectory::open(&engine.lanes, &self.record));
-        self.directory.get_or_init(|| open().flatten()).as_ref()
+        if let Some(known) = self.directory.get() {
+            return known.as_ref();
+        }
+        let open = || PeerDirectory::open(&engine.lanes, &self.record);
+        let opened = self.is_neighbour.then(|| engine.descriptors.lend(open)).flatten();
+        if opened.is_none() && self.is_neighbour && os::check_spare_descriptors(1).is_err() {
+            // It may work once there are descriptors again.
+            return None;
+        }
+        self.directory.get_or_init(|| opened).as_ref()
     }
 
     #[inline]
@@ -236,7 +244,7 @@ impl Engine {
             is_neighbour: self.host.shares_memory_with(&record.host),
             record: CompactRecord { engine_id, pid, bytes, decoded: OnceLock::new() },
             directory: OnceLock::new(),
-            allows_copies: OnceLock::new(),
+            refuses_copies: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),
             said_goodbye: AtomicBool::new(false),
             lost: OnceLock::new(),
@@ -303,11 +311,5 @@ impl Engine {
         let peer = self.peer(rank)?;
         let has_closed = peer.mapped_directory().is_some_and(|it| it.control.is_closed());
         Ok(has_closed || peer.said_goodbye.load(Ordering::Relaxed))
-    }
-
-    pub(crate) fn any_neighbour_is_gone(&self) -> bool {
-        let table = self.peers.table.read();
-        table.by_rank.is_empty()
-            || table.neighbours.iter().any(|peer| procfs::is_gone(peer.record.pid))
     }
 }

@@ -3,9 +3,11 @@
 //! From it a peer learns, without the owner's help, how to map a region and whether it still
 //! exists. The list is a chain of pages that only grows; the first is also the control page.
 
-use super::backing::{Backing, MapKey, Mapped};
+use super::backing::Backing;
+use super::pins::{Held, Holders, Pins};
+use super::shared::{Arena, SharedKey, SharedMemory};
 use crate::discover::Lane;
-use crate::{Error, Result, os};
+use crate::{Result, os};
 use ferry_modex::Record;
 use parking_lot::Mutex;
 use std::any::Any;
@@ -15,6 +17,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
+
+/// The subject of a pin on the engine's shared queues. That of a pin on a region is its slot.
+const QUEUES: u32 = u32::MAX;
 
 pub(super) const SLOTS: usize = 2048;
 /// Set in the generation of an offered payload, so that no other key can come to name one.
@@ -32,24 +37,27 @@ struct OwnLine<T>(T);
 #[repr(C)]
 struct Layout {
     engine: AtomicU64,
+    /// Where the owner has this page.
+    address: AtomicU64,
     closed: AtomicU32,
     /// Set once `next` is written.
     has_next: AtomicU32,
-    next: UnsafeCell<MapKey>,
+    next: UnsafeCell<SharedKey>,
     /// Whether a thread of the owner is serving requests.
     polling: OwnLine<AtomicU32>,
     /// Changes whenever such a thread has looked for requests.
     pulse: OwnLine<AtomicU32>,
     /// The owner's progress thread sleeps on this.
     doorbell: OwnLine<AtomicU32>,
-    /// Odd while the slot holds a region. Apart from the entries, whose pins change often.
+    pins: Pins,
+    /// Odd while the slot holds a region. Apart from the entries, whose counts change often.
     generations: [AtomicU32; SLOTS],
     entries: [Entry; SLOTS],
 }
 
 #[repr(C)]
 struct Entry {
-    /// Peers that are using the region in a way that needs it to exist.
+    /// At least the number of pins on it, so that zero spares a look at each. The dead stay counted.
     pins: AtomicU64,
     /// Written only while the generation is even and nobody has a pin.
     facts: UnsafeCell<Facts>,
@@ -60,13 +68,15 @@ struct Entry {
 pub(super) struct Facts {
     pub(super) address: u64,
     pub(super) len: u64,
-    pub(super) key: MapKey,
+    pub(super) key: SharedKey,
 }
 
 /// One page of a directory, the engine's own or a peer's.
 pub(crate) struct Page {
     layout: *const Layout,
-    key: MapKey,
+    key: SharedKey,
+    /// This process's, for its pins.
+    pid: u32,
     _memory: Box<dyn Any + Send + Sync>,
 }
 
@@ -76,7 +86,7 @@ unsafe impl Send for Page {}
 unsafe impl Sync for Page {}
 
 /// While this lives, the owner does not free the region.
-pub(crate) struct Pin<'a>(&'a Entry);
+pub(crate) struct Pin<'a>(&'a Entry, #[expect(dead_code, reason = "it is only dropped")] Held<'a>);
 
 impl Pin<'_> {
     pub(super) fn facts(&self) -> Facts {
@@ -92,12 +102,24 @@ impl Drop for Pin<'_> {
 }
 
 impl Page {
-    pub(super) fn new(lanes: &[Lane], engine: u64) -> Result<Self> {
-        let memory = Backing::allocate(lanes, size_of::<Layout>())?;
-        let page =
-            Self { layout: memory.address.cast(), key: memory.key, _memory: Box::new(memory) };
+    pub(super) fn new(arena: &Arena, engine: u64) -> Result<Self> {
+        let memory = Backing::allocate(arena, size_of::<Layout>())?;
+        let page = Self::at(memory.address, memory.key, memory);
+        page.layout().address.store(page.layout.addr() as u64, Relaxed);
         page.layout().engine.store(engine, Release);
         Ok(page)
+    }
+
+    /// `None` if it cannot be mapped, as when its engine has gone.
+    fn map(key: &SharedKey, engine: u64) -> Option<Arc<Self>> {
+        let memory = key.holds(size_of::<Layout>()).then(|| SharedMemory::open(key))?;
+        let memory = memory.inspect_err(|error| log::info!("{error}")).ok()?;
+        let page = Self::at(memory.as_ptr(), *key, memory);
+        (page.layout().engine.load(Acquire) == engine).then(|| Arc::new(page))
+    }
+
+    fn at(address: *mut u8, key: SharedKey, memory: impl Any + Send + Sync) -> Self {
+        Self { layout: address.cast(), key, pid: std::process::id(), _memory: Box::new(memory) }
     }
 
     #[inline]
@@ -112,7 +134,7 @@ impl Page {
 
     /// Where the owner has its engine's id, which a copy lane can be tried on.
     pub(crate) fn owners_address(&self) -> u64 {
-        self.key.address()
+        self.layout().address.load(Relaxed)
     }
 
     /// # Safety
@@ -145,15 +167,38 @@ impl Page {
         self.generation(slot).fetch_add(1, SeqCst);
     }
 
-    pub(super) fn is_pinned(&self, slot: usize) -> bool {
-        self.layout().entries[slot % SLOTS].pins.load(SeqCst) != 0
+    /// Those who may still be using a slot that is retired. `None` if there are none.
+    pub(super) fn holders(&self, slot: usize) -> Option<Holders> {
+        let (layout, slot) = (self.layout(), slot % SLOTS);
+        let may_be_pinned = layout.entries[slot].pins.load(SeqCst) != 0;
+        may_be_pinned.then(|| layout.pins.holders_of(|subject| subject == slot as u32))
     }
 
     /// Either this sees the retirement, or the owner sees the pin.
     pub(super) fn pin(&self, slot: usize, generation: u32) -> Option<Pin<'_>> {
-        let pin = Pin(&self.layout().entries[slot % SLOTS]);
+        let (layout, slot) = (self.layout(), slot % SLOTS);
+        let pin = Pin(&layout.entries[slot], layout.pins.take(self.pid, slot as u32));
         pin.0.pins.fetch_add(1, SeqCst);
         (generation % 2 == 1 && self.generation(slot).load(SeqCst) == generation).then_some(pin)
+    }
+
+    /// Held on a control page during each write to a queue that the engine's senders share.
+    #[inline]
+    pub(crate) fn pin_queues(&self) -> Held<'_> {
+        self.layout().pins.take(self.pid, QUEUES)
+    }
+
+    pub(crate) fn queue_writers(&self) -> Holders {
+        self.layout().pins.holders_of(|subject| subject == QUEUES)
+    }
+
+    pub(super) fn are_released(&self, holders: &mut Holders) -> bool {
+        self.layout().pins.are_released(holders)
+    }
+
+    /// Whether each of these pins is released, or its holder dead.
+    pub(crate) fn have_ended(&self, holders: &mut Holders) -> bool {
+        self.layout().pins.have_ended(holders)
     }
 
     pub(crate) fn close(&self) {
@@ -225,18 +270,23 @@ impl Page {
 /// The directory of a peer on this host.
 pub(crate) struct PeerDirectory {
     pub(crate) control: Arc<Page>,
+    /// Our best lane that shares memory with the peer, which counts the mapped accesses.
+    pub(super) lane: usize,
     later: Mutex<Vec<Arc<Page>>>,
 }
 
 impl PeerDirectory {
     /// `None` if no lane of ours maps the peer's memory.
     pub(crate) fn open(lanes: &[Lane], peer: &Record) -> Option<Self> {
-        let key = MapKey::read_from_bytes(&peer.control_key).ok()?;
-        Some(Self { control: map_page(lanes, peer, key)?, later: Mutex::default() })
+        let is_offered =
+            |lane: &Lane| peer.lanes.iter().any(|it| it.transport == lane.device.transport);
+        let lane = lanes.iter().position(|lane| lane.device.domain.maps() && is_offered(lane))?;
+        let key = SharedKey::read_from_bytes(&peer.control_key).ok()?;
+        Some(Self { control: Page::map(&key, peer.engine_id)?, lane, later: Mutex::default() })
     }
 
     /// The page that holds `slot`, if that exists and can be mapped.
-    pub(super) fn page(&self, lanes: &[Lane], peer: &Record, slot: usize) -> Option<Arc<Page>> {
+    pub(super) fn page(&self, engine: u64, slot: usize) -> Option<Arc<Page>> {
         let Some(index) = (slot / SLOTS).checked_sub(1) else {
             return Some(self.control.clone());
         };
@@ -245,32 +295,8 @@ impl PeerDirectory {
             let last = later.last().unwrap_or(&self.control).layout();
             // SAFETY: it is never written after the flag.
             let key = (last.has_next.load(Acquire) != 0).then(|| unsafe { *last.next.get() })?;
-            later.push(map_page(lanes, peer, key)?);
+            later.push(Page::map(&key, engine)?);
         }
         later.get(index).cloned()
     }
-}
-
-/// Maps what `key` stands for with our lane of the same transport, if we have one.
-///
-/// # Safety
-/// The allocation is live.
-pub(super) unsafe fn map(
-    lanes: &[Lane],
-    peer: &Record,
-    key: &MapKey,
-) -> Option<Result<(usize, Mapped), Error>> {
-    let transport = &peer.lanes.get(key.owners_lane()?)?.transport;
-    let lane = lanes.iter().position(|lane| &lane.device.transport == transport)?;
-    // SAFETY: the caller's promise, and the transports are equal.
-    Some(unsafe { key.map(&lanes[lane], peer.pid) }.map(|mapping| (lane, mapping)))
-}
-
-fn map_page(lanes: &[Lane], peer: &Record, key: MapKey) -> Option<Arc<Page>> {
-    // SAFETY: pages live as long as their engine. Should that be gone and its key stand for other
-    // memory by now, the id below differs.
-    let mapped = unsafe { map(lanes, peer, &key) }?;
-    let (_, mapping) = mapped.inspect_err(|error| log::info!("{error}")).ok()?;
-    let page = Page { layout: mapping.address().cast(), key, _memory: Box::new(mapping) };
-    (page.layout().engine.load(Acquire) == peer.engine_id).then(|| Arc::new(page))
 }

@@ -5,18 +5,22 @@ mod device;
 mod directory;
 mod kind;
 mod nics;
+mod pins;
 mod region;
 mod remote;
-mod sparse;
+mod shared;
 mod table;
 
 pub(crate) use device::DeviceRegion;
-pub(crate) use directory::{Distance, PeerDirectory};
+pub(crate) use directory::{Distance, Page, PeerDirectory};
 pub use kind::MemoryKind;
 pub use nics::RegistrationStats;
 pub(crate) use nics::{Front, LaneKeys, Registration, or_copied};
+pub(crate) use pins::Holders;
 pub use region::Region;
 pub use remote::{Remote, RemoteKey};
+pub(crate) use shared::{Arena, sysv};
+pub use shared::{SharedKey, SharedMemory};
 pub(crate) use table::{RegionTable, Regions};
 
 use crate::{Error, Result};

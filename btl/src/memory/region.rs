@@ -1,12 +1,11 @@
 //! The owner's side of exposed memory.
 
 use super::backing::Backing;
-use super::{DeviceRegion, RemoteKey, check_bounds};
+use super::{DeviceRegion, RemoteKey, SharedKey, check_bounds};
 use crate::bytes::{self, Span};
-use crate::engine::Peer;
-use crate::{Engine, Result, Service, procfs};
+use crate::{Engine, Result, Service, Stall};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
 
 const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
@@ -14,26 +13,39 @@ const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
 /// Memory that every rank which has its [key](Self::key) may read and write.
 ///
 /// Peers write it at any time, so it is reached by copies, never by references. Dropping it waits
-/// for accesses that are under way; later ones fail with [`Error::Stale`](crate::Error::Stale).
+/// for accesses that are under way, even those of a process that is stopped; later ones fail with
+/// [`Error::Stale`](crate::Error::Stale).
 pub struct Region {
     engine: Engine,
     memory: Arc<Backing>,
     key: RemoteKey,
-    /// The process of the only peer that has the key, if that is known.
-    borrower: Option<u32>,
 }
 
 impl Engine {
     /// Allocates and exposes `len` zeroed bytes, aligned to a page. Ranks on this host map them
     /// if a selected transport can.
     pub fn allocate(&self, len: usize) -> Result<Region> {
-        self.region(Backing::allocate(&self.lanes, len)?)
+        self.region(Backing::allocate(&self.regions.arena, len)?)
     }
 
     /// As [`Self::allocate`], for a large region of which little may be used: a page takes neither
     /// time nor memory until it is touched. So a lack of memory shows only then, as for `malloc`.
     pub fn allocate_sparse(&self, len: usize) -> Result<Region> {
-        self.region(Backing::allocate_sparse(&self.lanes, len)?)
+        self.region(Backing::allocate_sparse(&self.regions.arena, len)?)
+    }
+
+    /// As [`Self::allocate_sparse`], in memory that each process on this host can open by the key,
+    /// whatever the transports are. With a `folder`, it lies in a file there.
+    #[doc(hidden)]
+    pub fn allocate_shared(
+        &self,
+        len: usize,
+        folder: Option<&Path>,
+    ) -> Result<(Region, SharedKey)> {
+        self.check_open()?;
+        let memory = self.regions.arena.allocate_for_host(len, folder)?;
+        let key = memory.key();
+        Ok((self.region(Backing::shared(memory, len))?, key))
     }
 
     /// Exposes the caller's vector where it lies, and frees it with the region.
@@ -63,15 +75,12 @@ impl Engine {
         self.region(memory)
     }
 
-    /// Exposes a buffer to the kernel copies of one peer on this host. Dropping the region waits
-    /// for as long as that lives and is at it.
+    /// Exposes a buffer to the kernel copies of one peer on this host.
     ///
     /// # Safety
     /// The buffer stays valid for what that peer is asked to do, and only that peer gets the key.
-    pub(crate) unsafe fn lend(&self, buffer: Span, to: &Peer) -> Result<Region> {
-        let mut region = self.region(Backing::kept_by(buffer.ptr.cast_mut(), buffer.len, ()))?;
-        region.borrower = Some(to.record.pid);
-        Ok(region)
+    pub(crate) unsafe fn lend(&self, buffer: Span) -> Result<Region> {
+        self.region(Backing::kept_by(buffer.ptr.cast_mut(), buffer.len, ()))
     }
 
     fn region(&self, memory: Backing) -> Result<Region> {
@@ -79,7 +88,7 @@ impl Engine {
         let bytes = Span { ptr: memory.address, len: memory.len };
         DeviceRegion::allow_cpu(bytes, "be exposed as host memory; use its own region")?;
         let memory = Arc::new(memory);
-        let (slot, generation) = self.regions.insert(&self.lanes, memory.clone())?;
+        let (slot, generation) = self.regions.insert(memory.clone())?;
         let key = RemoteKey {
             engine: self.id,
             address: memory.address as u64,
@@ -93,7 +102,7 @@ impl Engine {
 
 impl Region {
     pub(super) fn new(engine: &Engine, memory: Arc<Backing>, key: RemoteKey) -> Self {
-        Self { engine: engine.clone(), memory, key, borrower: None }
+        Self { engine: engine.clone(), memory, key }
     }
 
     /// What another rank gives to [`Engine::remote`].
@@ -166,14 +175,14 @@ impl Drop for Region {
         if self.key.is_device() {
             return DeviceRegion::remove(self.key);
         }
-        // A pin lasts for one short copy, so a second is long for a living holder.
-        let mut since = None;
-        self.engine.regions.remove(self.key.slot as usize, || {
-            let waited = since.get_or_insert_with(Instant::now).elapsed();
-            waited > Duration::from_secs(1)
-                && self
-                    .borrower
-                    .map_or_else(|| self.engine.any_neighbour_is_gone(), procfs::is_gone)
+        let mut stall = Stall::default();
+        self.engine.regions.remove(self.key.slot as usize, |holders| {
+            stall.warn_if_due(&self.engine, || {
+                let pids = Vec::from_iter(holders.pids());
+                format!(
+                    "the processes {pids:?} to finish a copy with a region that is being dropped"
+                )
+            });
         });
     }
 }

@@ -1,7 +1,7 @@
 //! A peer's side of exposed memory.
 
-use super::check_bounds;
 use super::directory::{self, Page, Pin};
+use super::{SharedMemory, check_bounds};
 use crate::engine::{OWN_MEMORY, Peer};
 use crate::rdma::{Rail, RemoteKeys};
 use crate::{Engine, Error, Rank, Result};
@@ -111,18 +111,18 @@ impl Engine {
             remote.page = Some(self.regions.page(slot));
             remote.mapped = memory.address;
             remote._memory = Some(memory);
-        } else if let Some(page) =
-            peer.directory(self).and_then(|found| found.page(&self.lanes, &peer.record, slot))
+        } else if let Some(directory) = peer.directory(self)
+            && let Some(page) = directory.page(key.engine, slot)
         {
             let pin = page.pin(slot, key.generation);
             let facts = pin.as_ref().map(Pin::facts);
             let facts = facts.filter(|facts| describes(facts.address, facts.len)).ok_or(stale)?;
-            // SAFETY: the region is pinned.
-            let mapped = unsafe { directory::map(&self.lanes, &peer.record, &facts.key) };
             // Out of descriptors or of address space, the slower ways still reach it.
-            if let Some(Ok((lane, mapping))) = mapped {
-                (remote.lane, remote.mapped) = (lane, mapping.address());
-                remote._memory = Some(Arc::new(mapping));
+            if facts.key.holds(key.size())
+                && let Ok(memory) = SharedMemory::open(&facts.key)
+            {
+                (remote.lane, remote.mapped) = (directory.lane, memory.as_ptr());
+                remote._memory = Some(Arc::new(memory));
             }
             drop(pin);
             remote.page = Some(page);

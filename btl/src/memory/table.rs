@@ -4,10 +4,15 @@ use super::DeviceRegion;
 use super::backing::Backing;
 use super::directory::{Facts, Page, SLOTS};
 use super::nics::{LaneKeys, Nics, Registered};
+use super::{Arena, Holders};
 use crate::discover::Lane;
 use crate::{Config, Result, Service};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+/// A pin that lasts longer than this may belong to a process that is stopped or dead.
+const ONE_COPY: Duration = Duration::from_millis(2);
 
 pub(crate) struct Exposed {
     generation: u32,
@@ -29,6 +34,7 @@ impl Exposed {
 
 pub(crate) struct RegionTable {
     engine: u64,
+    pub(crate) arena: Arc<Arena>,
     pub(crate) control: Arc<Page>,
     slots: Mutex<Slots>,
     /// Read-locked while requests are carried out, so that no region goes in the middle of one.
@@ -67,10 +73,12 @@ impl Regions<'_> {
 
 impl RegionTable {
     pub(crate) fn new(lanes: &[Lane], engine: u64, config: &Config) -> Result<Self> {
-        let control = Arc::new(Page::new(lanes, engine)?);
+        let arena = Arc::new(Arena::new(lanes));
+        let control = Arc::new(Page::new(&arena, engine)?);
         let slots = Slots { pages: vec![control.clone()], free: Vec::new(), used: 0 };
         Ok(Self {
             engine,
+            arena,
             control,
             slots: Mutex::new(slots),
             exposed: RwLock::default(),
@@ -88,8 +96,8 @@ impl RegionTable {
     }
 
     /// Returns the slot and its generation.
-    pub(super) fn insert(&self, lanes: &[Lane], memory: Arc<Backing>) -> Result<(usize, u32)> {
-        let slot = self.free_slot(lanes)?;
+    pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
+        let slot = self.free_slot()?;
         let facts =
             Facts { address: memory.address as u64, len: memory.len as u64, key: memory.key };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
@@ -103,13 +111,13 @@ impl RegionTable {
         Ok((slot, generation))
     }
 
-    fn free_slot(&self, lanes: &[Lane]) -> Result<usize> {
+    fn free_slot(&self) -> Result<usize> {
         let mut slots = self.slots.lock();
         if let Some(slot) = slots.free.pop() {
             return Ok(slot);
         }
         if slots.used == slots.pages.len() * SLOTS {
-            let page = Page::new(lanes, self.engine)?;
+            let page = Page::new(&self.arena, self.engine)?;
             // SAFETY: the last page has no successor yet.
             unsafe { slots.pages[slots.pages.len() - 1].chain(&page) };
             slots.pages.push(Arc::new(page));
@@ -126,18 +134,23 @@ impl RegionTable {
         drop(old);
     }
 
-    /// Returns once no access is under way and none can start. A pin that stays is waited for
-    /// until `holder_may_be_dead`.
-    pub(super) fn remove(&self, slot: usize, mut holder_may_be_dead: impl FnMut() -> bool) {
+    /// Returns once no access is under way and none can start. `on_stall` is told now and then whom
+    /// that waits for.
+    pub(super) fn remove(&self, slot: usize, mut on_stall: impl FnMut(&Holders)) {
         let page = self.page(slot);
         page.retire(slot);
         let exposed = self.exposed.write()[slot].take();
         drop(exposed);
-        while page.is_pinned(slot) {
-            if holder_may_be_dead() {
-                return;
+        if let Some(mut holders) = page.holders(slot) {
+            let since = Instant::now();
+            while !page.are_released(&mut holders) {
+                if since.elapsed() < ONE_COPY {
+                    std::thread::yield_now();
+                } else if !page.have_ended(&mut holders) {
+                    on_stall(&holders);
+                    std::thread::sleep(ONE_COPY);
+                }
             }
-            std::thread::yield_now();
         }
         self.slots.lock().free.push(slot);
     }

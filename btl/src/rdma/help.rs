@@ -26,7 +26,7 @@ const FAILED: u64 = 2;
 pub(super) struct Plea(pub(super) Request, pub(super) RemoteKey);
 
 impl Context {
-    /// A kernel copy, which is done on return.
+    /// A kernel copy, which is done on return. False if the kernel refuses it.
     ///
     /// # Safety
     /// `local` is valid for the direction, and the range lies in the region.
@@ -36,7 +36,7 @@ impl Context {
         direction: Direction,
         mut offset: usize,
         mut local: Span,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let total = local.len;
         while local.len > 0 {
             let mut theirs = local.take(PIECE);
@@ -48,17 +48,19 @@ impl Context {
             };
             // SAFETY: the caller's promise, and the region is dropped on every way out.
             let asked = unsafe { self.ask_for_help(remote, direction, offset + ours.len, theirs) };
-            copy(&mut self.core, ours, offset)?;
+            if !copy(&mut self.core, ours, offset)? {
+                return Ok(false);
+            }
             if asked.is_some_and(|(region, done)| self.was_helped(region, &done)) {
                 self.core.card.counters.note(self.core.copier.lane, Counter::Helped);
-            } else {
-                copy(&mut self.core, theirs, offset + ours.len)?;
+            } else if !copy(&mut self.core, theirs, offset + ours.len)? {
+                return Ok(false);
             }
             offset += ours.len + theirs.len;
         }
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
         self.core.card.counters.operation(self.core.copier.lane, counter, total);
-        Ok(())
+        Ok(true)
     }
 
     /// # Safety
@@ -81,7 +83,7 @@ impl Context {
         let (done, empty) = (Completion::default(), Answer::With(Box::new(|_| ())));
         // SAFETY: the caller's promise; the body is one key.
         let region = unsafe {
-            let region = self.engine().lend(local, &remote.peer).ok()?;
+            let region = self.engine().lend(local).ok()?;
             let body = self.core.append(id, request, empty, Some(&done)).ok()?;
             body.cast::<RemoteKey>().write_unaligned(region.key());
             region
@@ -123,6 +125,8 @@ impl Core {
         let start = regions.get(request.slot, request.generation)?.address();
         let local = start.wrapping_add(request.offset as usize);
         // SAFETY: the server has checked the range, and the region stays while the table is locked.
-        unsafe { self.copier.copy(&self.engine, &origin, way, local, 0, key.size()) }.ok()
+        unsafe { self.copier.copy(&self.engine, &origin, way, local, 0, key.size()) }
+            .ok()?
+            .then_some(())
     }
 }

@@ -166,13 +166,12 @@ impl Context {
         unsafe {
             match owner.and_then(|owner| owner.control.spare_core()) {
                 Some(_) if local.len >= WORTH_HELP => {
-                    self.copy_with_help(remote, direction, offset, local)?
+                    self.copy_with_help(remote, direction, offset, local)
                 }
-                Some(Distance::Near) => return Ok(false),
-                _ => self.copy(remote, direction, local.ptr.cast_mut(), offset, local.len)?,
+                Some(Distance::Near) => Ok(false),
+                _ => self.copy(remote, direction, local.ptr.cast_mut(), offset, local.len),
             }
         }
-        Ok(true)
     }
 
     /// Counts an access that the caller made through [`Remote::as_ptr`].
@@ -183,7 +182,8 @@ impl Context {
     }
 
     /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
-    /// and runs no handler, hook or service.
+    /// and runs no handler, hook or service. False if the kernel has come to refuse it, after which
+    /// the way is another.
     ///
     /// # Safety
     /// `from` is readable for `len` bytes.
@@ -194,7 +194,7 @@ impl Context {
         offset: usize,
         from: *const u8,
         len: usize,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(to, Direction::Put, from.cast_mut(), offset, len) }
     }
@@ -210,7 +210,7 @@ impl Context {
         offset: usize,
         to: *mut u8,
         len: usize,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(from, Direction::Get, to, offset, len) }
     }
@@ -222,7 +222,7 @@ impl Context {
         local: *mut u8,
         offset: usize,
         len: usize,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         const BY_KERNEL: &str = "be copied by the kernel; use a put or a get";
         remote.key.kind().allow_cpu(BY_KERNEL)?;
         DeviceRegion::allow_cpu(Span { ptr: local, len }, BY_KERNEL)?;
@@ -230,10 +230,12 @@ impl Context {
         self.check_opener(remote)?;
         let core = &mut *self.core;
         // SAFETY: the caller vouches for `local`, and the range was just checked.
-        unsafe { core.copier.copy(&core.engine, remote, direction, local, offset, len)? };
+        if !unsafe { core.copier.copy(&core.engine, remote, direction, local, offset, len)? } {
+            return Ok(false);
+        }
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
         core.card.counters.operation(core.copier.lane, counter, len);
-        Ok(())
+        Ok(true)
     }
 
     #[inline]

@@ -52,6 +52,8 @@ pub(crate) struct Device {
     pub(crate) kind: DeviceKind,
     /// Settings of the transport that differ from UCX's defaults.
     pub(crate) tuning: Tuning,
+    /// Whether an interface makes System V segments that the user's group may attach.
+    pub(crate) opens_to_group: bool,
 }
 
 /// A component's name, with its domains or the reason why it will not list them.
@@ -158,6 +160,7 @@ impl Domain {
                 transport: name_in(&found.tl_name),
                 name: name_in(&found.dev_name),
                 tuning: &[],
+                opens_to_group: false,
                 kind: match found.dev_type {
                     sys::UCT_DEVICE_TYPE_SELF => DeviceKind::Loopback,
                     sys::UCT_DEVICE_TYPE_SHM => DeviceKind::SharedMemory,

@@ -4,7 +4,7 @@ mod capabilities;
 mod domain;
 mod hook;
 mod library;
-mod memory;
+
 mod pinned;
 mod ring;
 mod status;
@@ -16,7 +16,7 @@ pub(crate) use ferry_uct_sys::VERSION as VERSION_TEXT;
 pub(crate) use hook::FreeHook;
 pub use hook::report_freed;
 pub(crate) use library::{VERSION, prepare};
-pub(crate) use memory::{Allocation, Mapping};
+
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};
 pub(crate) use status::{Failure, Status};
 pub(crate) use worker::{

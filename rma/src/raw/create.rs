@@ -1,13 +1,13 @@
 //! Making a window. Each step ends with an exchange in which a rank that has failed says why, so
 //! that a creation fails on every rank or on none.
 
-use super::memory::{Attached, FileKey, Found, Mapping, page_size};
+use super::memory::{Attached, Found, page_size};
 use super::service::{Exposed, Servant};
 use super::target::Facts;
 use super::{Flavor, RawWindow};
 use crate::control::Control;
 use crate::{Error, Hints, Result, Via};
-use ferry_btl::{Context, Engine, Group, Region, Remote, RemoteKey};
+use ferry_btl::{Context, Engine, Group, Region, Remote, RemoteKey, SharedKey, SharedMemory};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -57,9 +57,8 @@ pub(super) struct Own {
     segment: Option<Region>,
     data: Option<Region>,
     pub(super) attached: Arc<Attached>,
-    file: Option<Arc<Mapping>>,
     /// The first rank's segment, which holds every part of a shared window.
-    pub(super) shared: Option<(Remote, Option<Arc<Mapping>>)>,
+    pub(super) shared: Option<(Remote, Arc<SharedMemory>)>,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -73,29 +72,34 @@ struct Offer {
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct SegmentKey(RemoteKey, FileKey);
+struct SegmentKey(RemoteKey, SharedKey);
 
 impl Own {
-    /// With a folder, even an empty one, the memory is a file.
+    /// With a folder, the memory is a file there.
     fn allocate(
         &mut self,
         engine: &Engine,
         len: usize,
         folder: Option<&str>,
     ) -> Result<SegmentKey> {
-        let Some(folder) = folder else {
-            return Ok(SegmentKey(
-                self.segment.insert(engine.allocate(len)?).key(),
-                FileKey::default(),
-            ));
-        };
-        let file = Mapping::create(Path::new(folder), len).map_err(|cause| {
-            let place = if folder.is_empty() { "shared memory" } else { folder };
-            system(format!("allocate {len} bytes in {place}"), format!("{cause}; see `window_dir`"))
-        })?;
-        // SAFETY: the file is kept for longer than the region.
-        let key = self.segment.insert(unsafe { engine.register(file.as_ptr(), len) }?).key();
-        Ok(SegmentKey(key, self.file.insert(Arc::new(file)).key))
+        if folder.is_none() {
+            let key = self.segment.insert(engine.allocate(len)?).key();
+            return Ok(SegmentKey(key, SharedKey::default()));
+        }
+        let keys = self.allocate_shared(engine, len, folder)?;
+        SharedMemory::open(&keys.1)?.reserve(0..len)?;
+        Ok(keys)
+    }
+
+    /// Its pages are not reserved yet.
+    fn allocate_shared(
+        &mut self,
+        engine: &Engine,
+        len: usize,
+        folder: Option<&str>,
+    ) -> Result<SegmentKey> {
+        let (region, shared) = engine.allocate_shared(len, folder.map(Path::new))?;
+        Ok(SegmentKey(self.segment.insert(region).key(), shared))
     }
 
     fn prepare(&mut self, group: &Group, part: Part, hints: &Hints) -> Result<Facts> {
@@ -124,8 +128,7 @@ impl Own {
         Ok(facts)
     }
 
-    /// Lays the control pages and the parts out in one segment, which every rank maps: the
-    /// engine's memory if they can, and else a file.
+    /// Lays the control pages and the parts out in one segment, which every rank maps.
     fn share(
         &mut self,
         exchange: &mut Exchange<'_>,
@@ -139,35 +142,35 @@ impl Own {
             (facts.control_offset, facts.data_offset) = (place * control, len);
             len = add(len, facts.size)?.next_multiple_of(align);
         }
-        let mut folder = folder(hints);
-        loop {
-            let mine = match group.rank() {
-                _ if group.on_this_host().len() < group.size() => Err(Error::Invalid(
-                    "the ranks of a shared window must share a host; split the group".into(),
-                )),
-                0 => self.allocate(group.engine(), len, folder.as_deref()),
-                _ => Ok(SegmentKey::new_zeroed()),
-            };
-            let SegmentKey(key, file) = exchange.all(mine)?[0];
-            let mapped = self.map(group.engine(), key, file);
-            if !exchange.all(mapped.map(u8::from))?.contains(&0) {
-                return Ok(());
-            }
-            *self = Self::default();
-            folder = Some(String::new());
-        }
+        let mine = match group.rank() {
+            _ if group.on_this_host().len() < group.size() => Err(Error::Invalid(
+                "the ranks of a shared window must share a host; split the group".into(),
+            )),
+            0 => self.allocate_shared(group.engine(), len, folder(hints).as_deref()),
+            _ => Ok(SegmentKey::new_zeroed()),
+        };
+        let keys = exchange.all(mine)?[0];
+        exchange.all(self.map(group.engine(), keys, &facts[group.rank()], control)).map(drop)
     }
 
-    fn map(&mut self, engine: &Engine, key: RemoteKey, file: FileKey) -> Result<bool> {
-        let open = || Mapping::open(&file).map_err(|cause| system("map a shared window", cause));
-        let file = file.exists().then(open).transpose()?.map(Arc::new);
-        let (remote, file) = self.shared.insert((engine.remote(key)?, file));
-        Ok(file.is_some() || remote.as_ptr().is_some())
+    /// Each rank reserves its own part, so that the pages lie on its NUMA node.
+    fn map(
+        &mut self,
+        engine: &Engine,
+        keys: SegmentKey,
+        mine: &Facts,
+        control: usize,
+    ) -> Result<()> {
+        let memory = SharedMemory::open(&keys.1)?;
+        memory.reserve(mine.control_offset..mine.control_offset + control)?;
+        memory.reserve(mine.data_offset..mine.data_offset + mine.size)?;
+        self.shared = Some((engine.remote(keys.0)?, Arc::new(memory)));
+        Ok(())
     }
 
     fn segment_start(&self) -> Option<*mut u8> {
         match &self.shared {
-            Some((remote, file)) => file.as_ref().map(|file| file.as_ptr()).or(remote.as_ptr()),
+            Some((_, memory)) => Some(memory.as_ptr()),
             None => self.segment.as_ref().map(Region::as_ptr),
         }
     }
@@ -179,10 +182,6 @@ fn folder(hints: &Hints) -> Option<String> {
 
 fn add(a: usize, b: usize) -> Result<usize> {
     a.checked_add(b).filter(|&sum| sum <= isize::MAX as usize / 2).ok_or(Error::Overflow)
-}
-
-fn system(action: impl Into<String>, cause: impl ToString) -> Error {
-    Error::Engine(ferry_btl::Error::System { action: action.into(), cause: cause.to_string() })
 }
 
 pub(super) struct Exchange<'a> {

@@ -1,11 +1,11 @@
 //! One rank of a window, as an origin sees it.
 
 use super::epoch::Access;
-use super::memory::{FileKey, Mapping, Recent};
+use super::memory::Recent;
 use super::{Flavor, RawWindow};
 use crate::control::Control;
 use crate::{Error, Result};
-use ferry_btl::{Rank, Remote, RemoteKey};
+use ferry_btl::{Rank, Remote, RemoteKey, SharedKey, SharedMemory};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -18,7 +18,7 @@ pub(super) struct Facts {
     /// The region with the control page, and with the data unless the caller brought that.
     pub(super) segment: RemoteKey,
     /// The file behind that region, if any.
-    pub(super) file: FileKey,
+    pub(super) file: SharedKey,
     /// The caller's memory.
     pub(super) data: RemoteKey,
     pub(super) control_offset: usize,
@@ -68,7 +68,7 @@ pub(super) struct Target {
     pub(super) has_used_rdma: AtomicBool,
     /// Whether a flush serves peers now and then, because its caller may be spinning.
     pub(super) polls_on_flush: bool,
-    _file: Option<Arc<Mapping>>,
+    _file: Option<Arc<SharedMemory>>,
 }
 
 // SAFETY: the pointer is to memory that the window keeps mapped, and is never made a reference.
@@ -97,9 +97,11 @@ impl RawWindow {
         self.check_rank(place)?;
         let (facts, engine, peer) = (&self.facts[place], self.engine(), self.peer(place));
         let (segment, file) = match &self.own.shared {
-            Some((segment, file)) => (segment.clone(), file.clone()),
+            Some((segment, file)) => (segment.clone(), Some(file.clone())),
             None => {
-                let file = engine.shares_host_with(peer)?.then(|| Mapping::open(&facts.file).ok());
+                // A file that cannot be mapped is still reached by calls.
+                let is_near = facts.file.holds(facts.size) && engine.shares_host_with(peer)?;
+                let file = is_near.then(|| SharedMemory::open(&facts.file).ok());
                 (engine.remote(facts.segment)?, file.flatten().map(Arc::new))
             }
         };

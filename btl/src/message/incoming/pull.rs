@@ -98,6 +98,13 @@ impl Context {
         pull: &mut Pull,
         events: &mut usize,
     ) -> Result<bool, Fate> {
+        if let Step::Reading(reading) = &pull.step
+            && reading.region.is_some()
+            && !self.read_ends_at_once(&reading.from)
+        {
+            // The kernel has come to refuse its copies, so it starts again in a buffer.
+            pull.step = Step::Offered;
+        }
         if matches!(pull.step, Step::Offered) {
             pull.step = Step::Reading(Box::new(self.begin_reading(channel, pull.key)?));
         }
@@ -133,13 +140,17 @@ impl Context {
         Ok(!self.offer(channel).preface.has(Preface::AWAITED) || self.core.has_told(channel.origin))
     }
 
+    /// A pin must not outlast the call, so only such a read goes straight into a region.
+    fn read_ends_at_once(&mut self, from: &Remote) -> bool {
+        matches!(self.way(from, usize::MAX), Way::Mapped | Way::Copy)
+    }
+
     fn begin_reading(&mut self, channel: Channel, key: RemoteKey) -> Result<Reading, Fate> {
         let from = self.engine().remote_or_offer(key).map_err(unreadable)?;
         if from.len() != self.offer(channel).len() {
             return Err(Fate::UNREADABLE);
         }
-        // A pin must not outlast the call, so only a read that ends at once goes into a region.
-        let ends_at_once = matches!(self.way(&from, usize::MAX), Way::Mapped | Way::Copy);
+        let ends_at_once = self.read_ends_at_once(&from);
         let (into, region) = match self.offer(channel).message.elsewhere.as_deref() {
             Some(Elsewhere::Landing(landing)) => (landing.start, None),
             Some(&Elsewhere::Region(address, len)) if ends_at_once => {
@@ -215,12 +226,17 @@ impl Context {
         let outcome = region.as_ref().map(Remote::pin).transpose().and_then(|_pin| unsafe {
             match way {
                 Way::Copy => self.copy_from(from, offset, into.add(offset), len),
-                _ => self.start_get(from, offset, into.add(offset), len, Some(done)),
+                _ => self.start_get(from, offset, into.add(offset), len, Some(done)).map(|()| true),
             }
         });
-        if let Err(error) = outcome {
-            done.ticket().fail(error);
-            reading.started = reading.from.len();
+        match outcome {
+            Ok(true) => {}
+            // The next round reads it by another way.
+            Ok(false) => (reading.started, reading.asked) = (offset, None),
+            Err(error) => {
+                done.ticket().fail(error);
+                reading.started = reading.from.len();
+            }
         }
     }
 

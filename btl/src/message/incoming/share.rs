@@ -50,7 +50,7 @@ impl Context {
         let bytes = piece.start + (piece.len() / 2).next_multiple_of(4096)..piece.end;
         let half = Span { ptr: into.wrapping_add(bytes.start), len: bytes.len() };
         // SAFETY: the caller's promise.
-        let region = unsafe { self.engine().lend(half, &self.core.links[id].peer) }.ok()?;
+        let region = unsafe { self.engine().lend(half) }.ok()?;
         let share = Share { offset: bytes.start as u64, token: token.into(), key: region.key() };
         let word = Word::new(Kind::Share).with_priority(channel.priority);
         let is_asked = self.core.send_now(id, word, share.as_bytes(), &[]);

@@ -80,7 +80,8 @@ impl Core {
         // SAFETY: the leg keeps the payload, and the range was just checked. A region that its
         // owner has taken back is refused.
         unsafe { self.copier.copy(&self.engine, &to, Direction::Put, from.add(offset), 0, len) }
-            .ok()?;
+            .ok()?
+            .then_some(())?;
         self.card.counters.operation(self.copier.lane, Counter::Puts, len);
         Some(())
     }

@@ -315,7 +315,7 @@ impl Context {
         unsafe {
             match self.way(region, len) {
                 Way::Mapped => self.start_put(region, offset, message.payload.ptr, len, None)?,
-                Way::Copy => self.copy_to(region, offset, message.payload.ptr, len)?,
+                Way::Copy if self.copy_to(region, offset, message.payload.ptr, len)? => {}
                 _ => {
                     let (lease, put) = (self.lease(message, common)?, self.core.open_watch());
                     let (slot, is_there) = (self.core.slot(&put), Completion::new());

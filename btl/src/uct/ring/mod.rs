@@ -8,18 +8,20 @@ mod distance;
 mod echo;
 mod queue;
 
-use super::{Allocation, Domain, Mapping, Status};
+use super::Status;
 use crate::bytes::Span;
+use crate::memory::{Arena, Page, SharedKey, SharedMemory};
 use crate::wire::{self, Malformed};
 use ferry_uct_sys as sys;
 use queue::End;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use zerocopy::IntoBytes;
 
 /// UCT's message id for what is said about rings. The header is one of the three words below.
 pub(super) const NOTICE_ID: u8 = 1;
-/// With the ring's name, its address and its key.
+/// With the ring's name and its key.
 const OFFER: u64 = 0;
 /// With the ring's name.
 const SWITCH: u64 = 1;
@@ -40,7 +42,9 @@ pub(super) struct Outgoing {
     end: End,
     /// UCT had no room for a wake-up, and may go on saying so when the receiver sleeps again.
     is_blocked: bool,
-    _memory: Allocation,
+    /// The receiver's control page.
+    receiver: Arc<Page>,
+    _memory: SharedMemory,
 }
 
 pub(super) enum Reply {
@@ -49,42 +53,41 @@ pub(super) enum Reply {
     Declined,
 }
 
-/// # Safety
-/// The endpoint is live, and its short path has room.
-unsafe fn notify(endpoint: sys::uct_ep_h, what: u64, bytes: &[u8]) -> bool {
-    let (from, len) = (bytes.as_ptr().cast(), bytes.len() as u32);
-    // SAFETY: the caller's promise.
-    unsafe { sys::uct_ep_am_short(endpoint, NOTICE_ID, what, from, len) == sys::UCS_OK }
-}
-
 impl Outgoing {
     /// Whether an endpoint with these limits, which count the bytes after the word, can have one.
-    pub(super) fn suits(domain: &Domain, short: usize, longest: usize) -> bool {
-        domain.maps() && short >= 16 + domain.key_size && longest <= LONGEST
+    pub(super) fn suits(short: usize, longest: usize) -> bool {
+        short >= size_of::<u64>() + size_of::<SharedKey>() && longest <= LONGEST
     }
 
     /// # Safety
-    /// The endpoint is live, belongs to `domain`, and [suits](Self::suits).
+    /// The endpoint is live, leads to `receiver`, and [suits](Self::suits).
     pub(super) unsafe fn offer(
         endpoint: sys::uct_ep_h,
-        domain: &Arc<Domain>,
+        receiver: Arc<Page>,
+        arena: &Arena,
         engine: u64,
     ) -> Option<Self> {
-        let memory = Allocation::new(domain, queue::BYTES).ok()?;
+        let memory = arena.allocate(queue::BYTES).ok()?;
+        memory.reserve(0..queue::BYTES).ok()?;
         let name = std::hash::RandomState::new().hash_one(std::process::id());
-        let words = [name, memory.address() as u64].map(u64::to_ne_bytes);
+        let offer = [name.as_bytes(), memory.key().as_bytes()].concat();
         // SAFETY: the memory is fresh and kept beside the end; the rest is the caller's promise.
         unsafe {
-            let end = End::new(memory.address());
+            let end = End::new(memory.as_ptr());
             end.header().writer.store(engine, Release);
             end.header().name.store(name, Release);
-            let offer = [words.as_flattened(), memory.key()].concat();
-            notify(endpoint, OFFER, &offer).then_some(Self {
-                end,
-                is_blocked: false,
-                _memory: memory,
-            })
+            let ring = Self { end, is_blocked: false, receiver, _memory: memory };
+            ring.notify(endpoint, OFFER, &offer).then_some(ring)
         }
+    }
+
+    /// # Safety
+    /// The endpoint is the ring's, and its short path has room.
+    unsafe fn notify(&self, endpoint: sys::uct_ep_h, what: u64, bytes: &[u8]) -> bool {
+        let (from, len) = (bytes.as_ptr().cast(), bytes.len() as u32);
+        let _pin = self.receiver.pin_queues();
+        // SAFETY: the caller's promise.
+        unsafe { sys::uct_ep_am_short(endpoint, NOTICE_ID, what, from, len) == sys::UCS_OK }
     }
 
     /// # Safety
@@ -94,7 +97,7 @@ impl Outgoing {
         let name = header.name.load(Acquire).to_ne_bytes();
         match header.answer.load(Acquire) {
             // SAFETY: the caller's promise.
-            ACCEPTED if unsafe { notify(endpoint, SWITCH, &name) } => Reply::Switched,
+            ACCEPTED if unsafe { self.notify(endpoint, SWITCH, &name) } => Reply::Switched,
             DECLINED => Reply::Declined,
             _ => Reply::NotYet,
         }
@@ -131,7 +134,7 @@ impl Outgoing {
     #[cold]
     unsafe fn wake(&mut self, endpoint: sys::uct_ep_h) -> bool {
         // SAFETY: as for `send`.
-        self.is_blocked = !unsafe { notify(endpoint, WAKE, &[]) };
+        self.is_blocked = !unsafe { self.notify(endpoint, WAKE, &[]) };
         !self.is_blocked
     }
 }
@@ -139,14 +142,13 @@ impl Outgoing {
 /// The rings that a worker reads.
 #[derive(Default)]
 pub(super) struct Incoming {
-    accepted: Vec<(End, Mapping)>,
-    switched: Vec<(End, Mapping)>,
+    accepted: Vec<(End, SharedMemory)>,
+    switched: Vec<(End, SharedMemory)>,
     echo: echo::Echo,
 }
 
 impl Incoming {
-    /// For a notice that came over an interface of `domain`.
-    pub(super) fn notice(&mut self, domain: &Arc<Domain>, bytes: &[u8]) -> Result<(), Malformed> {
+    pub(super) fn notice(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
         let (what, bytes) = wire::read::<u64>(bytes)?;
         if what == WAKE {
             return Ok(());
@@ -158,15 +160,14 @@ impl Incoming {
             self.switched.push(self.accepted.swap_remove(place));
             return Ok(());
         }
-        let (address, key) = wire::read::<u64>(bytes)?;
-        if what != OFFER || key.len() != domain.key_size {
+        let (key, _) = wire::read::<SharedKey>(bytes)?;
+        if what != OFFER || !key.holds(queue::BYTES) {
             return Err(Malformed);
         }
-        // SAFETY: the key is whole. Should its owner have gone, and the key stand for other memory
-        // by now, the name differs.
-        let Ok(mapping) = (unsafe { Mapping::new(domain, key, address) }) else { return Ok(()) };
-        // SAFETY: the mapping is kept beside it, and only its first page is read before the check.
-        let end = unsafe { End::new(mapping.address()) };
+        // Without an answer, the sender goes on using the shared queue.
+        let Ok(mapping) = SharedMemory::open(&key) else { return Ok(()) };
+        // SAFETY: the memory is large enough, and is kept beside the end.
+        let end = unsafe { End::new(mapping.as_ptr()) };
         if is_it(&end) {
             let has_room = self.accepted.len() + self.switched.len() < MOST_RINGS;
             end.header().answer.store(if has_room { ACCEPTED } else { DECLINED }, Release);

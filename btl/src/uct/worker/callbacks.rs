@@ -4,11 +4,10 @@ use super::rdma::{Finished, Transfer};
 use super::{Receiver, Status};
 use crate::bytes::Span;
 use crate::os::Event;
-use crate::uct::{Domain, ring};
+use crate::uct::ring;
 use ferry_uct_sys as sys;
 use std::collections::VecDeque;
 use std::ffi::{c_uint, c_void};
-use std::sync::Arc;
 
 /// All that a callback may touch.
 pub(super) struct Shared<R: Receiver> {
@@ -83,22 +82,15 @@ pub(super) unsafe extern "C" fn on_event(alarm: *mut c_void, _flags: c_uint) {
     unsafe { (*alarm.cast::<Event>()).set() }
 }
 
-/// What the notices about rings need to know of the interface that they come over.
-pub(super) struct Listener<R: Receiver> {
-    pub(super) shared: *mut Shared<R>,
-    pub(super) domain: Arc<Domain>,
-}
-
 pub(super) unsafe extern "C" fn on_notice<R: Receiver>(
-    listener: *mut c_void,
+    shared: *mut c_void,
     data: *mut c_void,
     len: usize,
     _flags: c_uint,
 ) -> sys::ucs_status_t {
-    // SAFETY: as for `on_frame`, and the interface keeps its listener.
+    // SAFETY: as for `on_frame`.
     let noted = unsafe {
-        let Listener { shared, domain } = &*listener.cast::<Listener<R>>();
-        (**shared).rings.notice(domain, std::slice::from_raw_parts(data.cast(), len))
+        (*shared.cast::<Shared<R>>()).rings.notice(std::slice::from_raw_parts(data.cast(), len))
     };
     noted.unwrap_or_else(|frame| frame.report());
     sys::UCS_OK

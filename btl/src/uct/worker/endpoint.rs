@@ -1,9 +1,10 @@
 //! Making, watching and ending the endpoints of a worker.
 
 use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
+use crate::memory::Page;
 use crate::uct::library::take_logged_error;
+use crate::uct::ring;
 use crate::uct::status::{Failure, attempt};
-use crate::uct::{Domain, ring};
 use ferry_uct_sys as sys;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -28,6 +29,8 @@ pub(super) struct Endpoint {
     pub(super) zcopy: usize,
     pub(super) put_short: usize,
     pub(super) ring: RingState,
+    /// On shared memory, the receiver's control page, which is pinned during each write.
+    pub(super) receiver: Option<Arc<Page>>,
 }
 
 #[derive(Default)]
@@ -35,7 +38,7 @@ pub(super) enum RingState {
     #[default]
     Never,
     /// It offers one after this many more frames.
-    Later(u32, Arc<Domain>),
+    Later(u32),
     Offered(ring::Outgoing),
     InUse(ring::Outgoing),
 }
@@ -91,6 +94,22 @@ impl<R: Receiver> Worker<R> {
         Ok(endpoint)
     }
 
+    /// As [`Self::connect`], to a queue that all senders to the engine of `receiver` share.
+    pub(crate) fn connect_to_shared_queue(
+        &mut self,
+        id: InterfaceId,
+        peer: &Address,
+        receiver: Arc<Page>,
+    ) -> Result<EndpointId, Failure> {
+        let id = self.connect(id, peer)?;
+        let endpoint = &mut self.endpoints[id.0];
+        if endpoint.zcopy == 0 && ring::Outgoing::suits(endpoint.short, endpoint.bcopy) {
+            endpoint.ring = RingState::Later(ring::BUSY_AFTER);
+        }
+        endpoint.receiver = Some(receiver);
+        Ok(id)
+    }
+
     /// For RDMA, where one bad key breaks all that shares the connection.
     pub(crate) fn connect_apart(
         &mut self,
@@ -140,7 +159,7 @@ impl<R: Receiver> Worker<R> {
             return Err(Failure(cause));
         }
         let interface = &self.interfaces[id.0];
-        let (limits, domain) = (interface.capabilities.messages, &interface.listener.domain);
+        let limits = interface.capabilities.messages;
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
         let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
         self.endpoints.push(Endpoint {
@@ -155,10 +174,8 @@ impl<R: Receiver> Worker<R> {
             bcopy,
             zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
             put_short: interface.capabilities.put.short,
-            ring: match limits.zcopy == 0 && ring::Outgoing::suits(domain, short, bcopy) {
-                true => RingState::Later(ring::BUSY_AFTER, domain.clone()),
-                false => RingState::Never,
-            },
+            ring: RingState::Never,
+            receiver: None,
         });
         Ok(EndpointId(self.endpoints.len() - 1))
     }

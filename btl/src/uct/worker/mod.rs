@@ -17,9 +17,10 @@ pub(crate) use transfer::{Direction, Path};
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};
-use super::{Capabilities, Device, DeviceKind, Status, ring};
+use super::{Capabilities, Device, DeviceKind, Domain, Status, ring};
+use crate::memory::{Arena, sysv};
 use crate::os::{self, Event};
-use callbacks::{Listener, Shared};
+use callbacks::Shared;
 use endpoint::{Endpoint, RingState};
 use ferry_uct_sys as sys;
 use serde::{Deserialize, Serialize};
@@ -67,7 +68,7 @@ impl Address {
     }
 }
 
-struct Interface<R: Receiver> {
+struct Interface {
     handle: sys::uct_iface_h,
     transport: String,
     capabilities: Capabilities,
@@ -82,25 +83,33 @@ struct Interface<R: Receiver> {
     /// The descriptor's owner, where UCT calls back in place of having one, as on ud.
     alarm: Option<Arc<Event>>,
     queue: Option<shared_queue::SharedQueue>,
-    /// Keeps the domain open. UCT has its address.
-    listener: Arc<Listener<R>>,
+    domain: Arc<Domain>,
 }
 
-impl<R: Receiver> Interface<R> {
+impl Interface {
     fn is_nic(&self) -> bool {
-        self.listener.domain.needs_registration()
+        self.domain.needs_registration()
+    }
+
+    /// Its endpoints are gone.
+    fn close(self) {
+        // SAFETY: it is closed once, and no callback is running.
+        unsafe {
+            sys::uct_iface_progress_disable(self.handle, BOTH_WAYS);
+            sys::uct_iface_close(self.handle);
+        }
     }
 }
 
 pub(crate) struct Worker<R: Receiver> {
     handle: sys::uct_worker_h,
     events: *mut sys::ucs_async_context_t,
-    interfaces: Vec<Interface<R>>,
+    interfaces: Vec<Interface>,
     endpoints: Vec<Endpoint>,
     /// How many more rings it may offer.
     rings_left: usize,
-    /// The engine that its rings say they are from.
-    engine: u64,
+    /// The engine that its rings say they are from, and where their memory comes from.
+    ring_source: Option<(u64, Arc<Arena>)>,
     /// The next slot of the ring that it last sent on, or 0.
     likely_slot: usize,
     /// It has sent on a ring since it last waited for an answer.
@@ -124,7 +133,7 @@ impl<R: Receiver> Worker<R> {
             interfaces: Vec::new(),
             endpoints: Vec::new(),
             rings_left: 0,
-            engine: 0,
+            ring_source: None,
             likely_slot: 0,
             has_asked: false,
             wire_up: Default::default(),
@@ -154,8 +163,8 @@ impl<R: Receiver> Worker<R> {
     }
 
     /// Lets busy endpoints on shared memory switch to rings of their own.
-    pub(crate) fn allow_rings(&mut self, engine: u64) {
-        (self.rings_left, self.engine) = (ring::MOST_RINGS, engine);
+    pub(crate) fn allow_rings(&mut self, engine: u64, arena: Arc<Arena>) {
+        (self.rings_left, self.ring_source) = (ring::MOST_RINGS, Some((engine, arena)));
     }
 
     /// Makes room for other senders' rings. What is still in these is dropped.
@@ -165,6 +174,29 @@ impl<R: Receiver> Worker<R> {
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
     pub(crate) fn open(&mut self, device: &Device) -> Result<InterfaceId, Failure> {
+        if !device.opens_to_group {
+            return self.open_interface(device);
+        }
+        // The new segments are found by comparing, so only one thread may be making any.
+        static MAKING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _making = MAKING.lock();
+        // A fork by another thread looks like an intruder too, but hardly several times running.
+        for _ in 0..4 {
+            let before = sysv::open_to_the_group();
+            let id = self.open_interface(device)?;
+            let mut is_private = true;
+            for &segment in sysv::open_to_the_group().difference(&before) {
+                is_private &= sysv::close_to_the_group(segment)?;
+            }
+            if is_private {
+                return Ok(id);
+            }
+            self.interfaces.pop().into_iter().for_each(Interface::close);
+        }
+        Err(Failure("another process attaches to its queues as soon as they are made".into()))
+    }
+
+    fn open_interface(&mut self, device: &Device) -> Result<InterfaceId, Failure> {
         if device.kind == DeviceKind::Network {
             os::check_spare_descriptors(SPARE_DESCRIPTORS)?;
         }
@@ -214,7 +246,7 @@ impl<R: Receiver> Worker<R> {
         handle: sys::uct_iface_h,
         device: &Device,
         alarm: &Option<Arc<Event>>,
-    ) -> Result<Interface<R>, Failure> {
+    ) -> Result<Interface, Failure> {
         let mut attr = sys::uct_iface_attr_t::default();
         // SAFETY: the interface is open, the address buffers have the lengths that it asks for,
         // and each optional call is made only if it reports the capability.
@@ -229,19 +261,14 @@ impl<R: Receiver> Worker<R> {
                 (address.device.as_mut_ptr(), address.interface.as_mut_ptr());
             attempt(|| sys::uct_iface_get_device_address(handle, at_device.cast()))?;
             attempt(|| sys::uct_iface_get_address(handle, at_interface.cast()))?;
-            let listener =
-                Arc::new(Listener { shared: self.shared.as_ptr(), domain: device.domain.clone() });
-            let (shared, to_listener) =
-                (self.shared.as_ptr().cast(), Arc::as_ptr(&listener).cast_mut().cast());
-            let handlers: [(_, sys::uct_am_callback_t, _); 3] = [
-                (MESSAGE_ID, Some(callbacks::on_frame::<R>), shared),
-                (ring::NOTICE_ID, Some(callbacks::on_notice::<R>), to_listener),
-                (wire_up::NOTICE_ID, Some(callbacks::on_wire_up::<R>), shared),
+            let shared = self.shared.as_ptr().cast();
+            let handlers: [(_, sys::uct_am_callback_t); 3] = [
+                (MESSAGE_ID, Some(callbacks::on_frame::<R>)),
+                (ring::NOTICE_ID, Some(callbacks::on_notice::<R>)),
+                (wire_up::NOTICE_ID, Some(callbacks::on_wire_up::<R>)),
             ];
-            for (id, handler, argument) in
-                handlers.into_iter().filter(|_| capabilities.messages.bcopy > 0)
-            {
-                attempt(|| sys::uct_iface_set_am_handler(handle, id, handler, argument, 0))?;
+            for (id, handler) in handlers.into_iter().filter(|_| capabilities.messages.bcopy > 0) {
+                attempt(|| sys::uct_iface_set_am_handler(handle, id, handler, shared, 0))?;
             }
             let alarm =
                 alarm.clone().filter(|_| attr.cap.event_flags & sys::UCT_CAN_EVENT_ASYNC_CB != 0);
@@ -262,7 +289,7 @@ impl<R: Receiver> Worker<R> {
                 alarm,
                 capabilities,
                 queue: None,
-                listener,
+                domain: device.domain.clone(),
             })
         }
     }
@@ -361,13 +388,7 @@ impl<R: Receiver> Worker<R> {
         (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
         self.shared().rings = ring::Incoming::default();
         self.wire_up = Default::default();
-        for interface in self.interfaces.drain(..) {
-            // SAFETY: its endpoints are gone, and no callback is running.
-            unsafe {
-                sys::uct_iface_progress_disable(interface.handle, BOTH_WAYS);
-                sys::uct_iface_close(interface.handle);
-            }
-        }
+        self.interfaces.drain(..).for_each(Interface::close);
     }
 }
 

@@ -3,6 +3,7 @@
 use super::callbacks::{self, InFlight, Pieces};
 use super::{EndpointId, MESSAGE_ID, Receiver, RingState, Status, Worker, ring};
 use crate::bytes::Span;
+use crate::memory::Page;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
@@ -76,17 +77,21 @@ impl<R: Receiver> Worker<R> {
     fn work_toward_ring(&mut self, id: EndpointId) {
         let endpoint = &mut self.endpoints[id.0];
         endpoint.ring = match std::mem::take(&mut endpoint.ring) {
-            RingState::Later(frames @ 1.., domain) => RingState::Later(frames - 1, domain),
-            RingState::Later(..) if self.rings_left == 0 => RingState::Never,
-            RingState::Later(_, domain) => {
+            RingState::Later(frames @ 1..) => RingState::Later(frames - 1),
+            RingState::Later(_) if self.rings_left == 0 => RingState::Never,
+            RingState::Later(_) => {
+                let ends = self.ring_source.as_ref().zip(endpoint.receiver.clone());
                 // SAFETY: only a live endpoint that suits a ring has this state.
-                match unsafe { ring::Outgoing::offer(endpoint.handle, &domain, self.engine) } {
+                let offered = ends.and_then(|((engine, arena), receiver)| unsafe {
+                    ring::Outgoing::offer(endpoint.handle, receiver, arena, *engine)
+                });
+                match offered {
                     Some(ring) => {
                         self.rings_left -= 1;
                         RingState::Offered(ring)
                     }
                     // Memory or the receiver's queue is full; trying is not free.
-                    None => RingState::Later(128 * ring::BUSY_AFTER, domain),
+                    None => RingState::Later(128 * ring::BUSY_AFTER),
                 }
             }
             // SAFETY: this endpoint made the offer.
@@ -116,6 +121,7 @@ impl<R: Receiver> Worker<R> {
         endpoint.has_sent = true;
         let whole = head.len == 0 || tail.len == 0;
         if len <= endpoint.short && endpoint.short > 0 && (whole || len <= JOINED) {
+            let _pin = endpoint.receiver.as_deref().map(Page::pin_queues);
             let mut joined = MaybeUninit::<[u8; JOINED]>::uninit();
             // SAFETY: the caller vouches for the pieces, and the lengths were just checked.
             let status = unsafe {
@@ -152,6 +158,7 @@ impl<R: Receiver> Worker<R> {
         if head.len + tail.len > endpoint.bcopy {
             return Err(Status::TOO_LONG);
         }
+        let _pin = endpoint.receiver.as_deref().map(Page::pin_queues);
         let mut pieces = Pieces { word, head, tail };
         let pieces = (&raw mut pieces).cast();
         // SAFETY: the caller's promise, and they fit; UCT packs before it returns.

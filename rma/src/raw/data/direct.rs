@@ -156,10 +156,17 @@ impl RawWindow {
                 let (first, len) = (run + range.start as isize, range.len());
                 let (offset, bytes) = ((first - piece.start) as usize, scratch.room(len));
                 let _held = self.hold_stripes(control, covering(first..first + len as isize))?;
-                context.copy_from(&piece.remote, offset, bytes, len)?;
+                let refused = || Error::Invalid("the kernel has come to refuse cma".into());
+                context
+                    .copy_from(&piece.remote, offset, bytes, len)?
+                    .then_some(())
+                    .ok_or_else(refused)?;
                 action.apply(&Stride::new(0, len, 0, 1), bytes, from, into, false);
                 if action.source_len(len) > 0 {
-                    context.copy_to(&piece.remote, offset, bytes, len)?;
+                    context
+                        .copy_to(&piece.remote, offset, bytes, len)?
+                        .then_some(())
+                        .ok_or_else(refused)?;
                 }
                 Ok(())
             })?;

@@ -1,12 +1,12 @@
-//! The memory of windows that are not simply one region: files, and attached pieces.
+//! The attached pieces of dynamic windows.
 
 mod attached;
-mod file;
+
 mod found;
 mod recent;
 
 pub(super) use attached::{Attached, Pieces};
-pub(super) use file::{FileKey, Mapping};
+
 pub(super) use found::{Finding, Found};
 pub(super) use recent::Recent;
 

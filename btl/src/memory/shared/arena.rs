@@ -1,0 +1,114 @@
+//! Carving allocations from segments.
+
+use super::segment::{Segment, Store};
+use super::{SharedKey, SharedMemory};
+use crate::discover::Lane;
+use crate::os::page_size;
+use crate::{Error, Result};
+use parking_lot::Mutex;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering::Release;
+use std::sync::{Arc, Weak};
+
+/// The size doubles with each segment that is in use, which keeps their number small. Untouched
+/// pages cost only address space.
+const FIRST_SEGMENT: usize = 4 << 20;
+const MOST_DOUBLINGS: usize = 12;
+
+/// The source of one engine's shared memory.
+pub(crate) struct Arena {
+    /// Best first.
+    stores: [Store; 2],
+    /// Whether a selected transport shares memory.
+    pub(crate) has_lane: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// For each store, the segment with the most room, and where that room starts.
+    current: Vec<(Store, Arc<Segment>, usize)>,
+    made: Vec<Weak<Segment>>,
+}
+
+impl Arena {
+    pub(crate) fn new(lanes: &[Lane]) -> Self {
+        let mut sharing = lanes.iter().filter(|lane| lane.device.domain.maps());
+        let has_lane = sharing.clone().next().is_some();
+        // Whoever can attach to the engine's queues can then map its memory too.
+        let stores = match has_lane && sharing.all(Lane::uses_files) {
+            true => [Store::Memfd, Store::SysV],
+            false => [Store::SysV, Store::Memfd],
+        };
+        Self { stores, has_lane, state: Mutex::default() }
+    }
+
+    /// Memory for the peers of the engine's lanes. No page is touched.
+    pub(crate) fn allocate(&self, len: usize) -> Result<SharedMemory> {
+        self.allocate_from(&self.stores, len)
+    }
+
+    /// Memory that every process of the host should be able to map, whatever the lanes are. System V
+    /// comes first, since it needs no access to the owner's descriptors.
+    pub(crate) fn allocate_for_host(
+        &self,
+        len: usize,
+        folder: Option<&Path>,
+    ) -> Result<SharedMemory> {
+        match folder {
+            Some(folder) => self.allocate_from(&[Store::Folder(folder.into())], len),
+            None => self.allocate_from(&[Store::SysV, Store::Memfd], len),
+        }
+    }
+
+    fn allocate_from(&self, stores: &[Store], len: usize) -> Result<SharedMemory> {
+        let mut causes = Vec::new();
+        for store in stores {
+            match self.carve(store, len) {
+                Ok(memory) => return Ok(memory),
+                Err(cause) => causes.push(format!("{store}: {cause}")),
+            }
+        }
+        Err(Error::system(format!("allocate {len} bytes of shared memory"), causes.join("; ")))
+    }
+
+    pub(super) fn carve(&self, store: &Store, len: usize) -> io::Result<SharedMemory> {
+        let len = len.max(1).checked_next_multiple_of(page_size());
+        let len = len.ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
+        let state = &mut *self.state.lock();
+        let known = state.current.iter().position(|current| current.0 == *store);
+        let room = known.map_or(0, |at| state.current[at].1.room().end - state.current[at].2);
+        let (segment, offset) = match known.filter(|_| len <= room) {
+            Some(at) => {
+                let (_, segment, next) = &mut state.current[at];
+                (segment.clone(), std::mem::replace(next, *next + len))
+            }
+            None => {
+                let segment = state.new_segment(store, len)?;
+                let free = segment.room();
+                if free.len() - len > room {
+                    state.current.retain(|current| current.0 != *store);
+                    state.current.push((store.clone(), segment.clone(), free.start + len));
+                }
+                (segment, free.start)
+            }
+        };
+        segment.first_hold(offset, len)?.store(1, Release);
+        Ok(SharedMemory { key: SharedKey { segment: segment.key(), offset, len }, segment })
+    }
+}
+
+impl State {
+    fn new_segment(&mut self, store: &Store, len: usize) -> io::Result<Arc<Segment>> {
+        self.made.retain(|segment| segment.strong_count() > 0);
+        let usual = FIRST_SEGMENT << self.made.len().min(MOST_DOUBLINGS);
+        let segment = match Segment::create(store, len.max(usual)) {
+            // A limit on address space or on sizes may still leave room for what was asked.
+            Err(_) if usual > len => Segment::create(store, len),
+            created => created,
+        }?;
+        self.made.push(Arc::downgrade(&segment));
+        Ok(segment)
+    }
+}
