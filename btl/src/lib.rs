@@ -21,6 +21,7 @@ mod os;
 mod pending;
 mod procfs;
 mod rdma;
+mod report;
 mod uct;
 mod wire;
 

@@ -2,6 +2,8 @@
 //! Ranks of another [`PROTOCOL`] are refused before they exchange any.
 
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub(crate) const PROTOCOL: u16 = 2;
@@ -72,6 +74,12 @@ impl Word {
             .copied()
     }
 
+    /// Whether the frame carries messages, or a part of one.
+    #[inline]
+    pub(crate) fn carries_messages(self) -> bool {
+        matches!(self.kind(), Some(Kind::Message | Kind::First | Kind::More | Kind::Batch))
+    }
+
     #[inline]
     pub(crate) fn has(self, flag: u64) -> bool {
         self.0 & flag != 0
@@ -105,9 +113,14 @@ pub(crate) struct Malformed;
 impl Malformed {
     #[cold]
     pub(crate) fn report(self) {
-        log::error!(
-            "a malformed frame was dropped; something other than ferry writes to this rank"
-        );
+        // Whoever sends one may send millions.
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let count = COUNT.fetch_add(1, Relaxed) + 1;
+        if count.is_power_of_two() {
+            crate::report::error(format_args!(
+                "a malformed frame was dropped ({count} so far); something other than ferry writes to this rank"
+            ));
+        }
     }
 }
 
@@ -181,6 +194,7 @@ pub(crate) const REPLY_OVERHEAD: usize = size_of::<u64>() + size_of::<Reply>();
 /// A context introduces itself to a service context, which need not know its engine yet.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello<'a> {
+    pub(crate) for_engine: u64,
     pub(crate) record: &'a [u8],
     pub(crate) context: usize,
     pub(crate) device: &'a [u8],
@@ -195,8 +209,13 @@ pub(crate) struct Hello<'a> {
 pub(crate) enum Control<'a> {
     /// Answers a [`Hello`].
     Welcome {
+        for_engine: u64,
         my_link: usize,
         your_rank: usize,
+    },
+    /// Answers a [`Hello`] that was for another engine.
+    Refused {
+        for_engine: u64,
     },
     /// Asks a service context for the address of one of its engine's contexts.
     Find {
@@ -218,6 +237,8 @@ pub(crate) enum Control<'a> {
     },
     /// The sender's engine closes in order.
     Goodbye,
+    /// The sender cannot send the answers that it owes, and has given the receiver up.
+    Abandoned,
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

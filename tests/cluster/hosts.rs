@@ -24,7 +24,7 @@ fn by_default_memory_is_shared_within_a_host_and_one_link_joins_them() {
         assert_eq!(job.world().on_this_host(), [first_here, first_here + 1]);
         let (region, remotes) = Memory::Allocated.share(job, ctx, 1 << 20);
         for (rank, lane, way) in
-            [(job.rank() ^ 1, "posix", Way::Mapped), (job.rank() ^ 2, "tcp", Way::Requests)]
+            [(job.rank() ^ 1, "sysv", Way::Mapped), (job.rank() ^ 2, "tcp", Way::Requests)]
         {
             let traffic = Traffic::from_now(job.engine());
             assert_eq!(ctx.way(&remotes[rank], 1 << 20), way);
@@ -52,9 +52,28 @@ fn one_window_is_exact_across_shared_memory_and_the_network() {
         sum_in_one_window(job, ctx, 500).unwrap();
         let lanes = traffic.by_lane(Counter::Bytes);
         assert!(
-            ["posix", "tcp"].iter().all(|name| lanes.iter().any(|lane| lane.0 == *name)),
+            ["sysv", "tcp"].iter().all(|name| lanes.iter().any(|lane| lane.0 == *name)),
             "{lanes:?}"
         );
+    });
+}
+
+#[test]
+fn an_address_that_both_hosts_have_is_passed_over() {
+    // With so few ports, a rank here listens on the very address of one there.
+    if ferry::modex::launched() {
+        // SAFETY: the test runner's own thread only waits.
+        unsafe { std::env::set_var("UCX_TCP_PORT_RANGE", "40000-40007") };
+    }
+    on_two_hosts("devices=docker0,link0", |job, ctx| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8);
+        let twin = job.rank() ^ 2;
+        ctx.put(&remotes[twin], 0, &(job.rank() as u64 + 1).to_ne_bytes()).unwrap();
+        ctx.flush(twin).and_then(|()| job.world().barrier(ctx)).unwrap();
+        assert_eq!(word_of(&region, 0), twin as u64 + 1);
+        let stats = ctx.stats();
+        let used = stats.iter().filter(|lane| lane.get(Counter::Puts) > 0);
+        assert_eq!(Vec::from_iter(used.map(|lane| lane.device())), ["link0"]);
     });
 }
 

@@ -16,9 +16,9 @@ fn entry<'a>(list: &'a Value, fields: &[(&str, &str)]) -> &'a Value {
 #[test]
 fn the_default_selects_shared_memory_and_keeps_tcp_for_other_hosts() {
     let info = info("");
-    let posix = entry(&info["transports"], &[("transport", "posix")]);
-    assert_eq!(posix["selected"], true);
-    assert!(posix["capabilities"]["messages"]["bcopy"].as_u64().unwrap() > 0);
+    let sysv = entry(&info["transports"], &[("transport", "sysv")]);
+    assert_eq!(sysv["selected"], true);
+    assert!(sysv["capabilities"]["messages"]["bcopy"].as_u64().unwrap() > 0);
     let tcp = entry(&info["transports"], &[("transport", "tcp"), ("device", "lo")]);
     assert_eq!(tcp["selected"], false);
     assert_eq!(tcp["reason"], "a job on one host needs no network");
@@ -28,11 +28,11 @@ fn the_default_selects_shared_memory_and_keeps_tcp_for_other_hosts() {
 
 #[test]
 fn the_config_changes_the_selection_and_the_reason() {
-    let info = info("transports=^posix");
-    let posix = entry(&info["transports"], &[("transport", "posix")]);
-    assert_eq!(posix["selected"], false);
-    assert_eq!(posix["reason"], "`transports` excludes it");
-    assert_eq!(entry(&info["transports"], &[("transport", "sysv")])["selected"], true);
+    let info = info("transports=^sysv");
+    let sysv = entry(&info["transports"], &[("transport", "sysv")]);
+    assert_eq!(sysv["selected"], false);
+    assert_eq!(sysv["reason"], "`transports` excludes it");
+    assert_eq!(entry(&info["transports"], &[("transport", "posix")])["selected"], true);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_text_has_every_key_with_its_value() {
         assert!(has_line(&[setting.key, value]), "no {} in {text}", setting.key);
     }
     assert!(has_line(&["send_queue", "64k", "1m"]), "{text}");
-    assert!(has_line(&["posix", "memory", "yes"]) && has_line(&["sysv", "memory", "no"]), "{text}");
+    assert!(has_line(&["sysv", "memory", "yes"]) && has_line(&["posix", "memory", "no"]), "{text}");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub(super) fn every_set() -> Vec<String> {
         return vec![VERBS.into()];
     }
     let sets = std::env::var("FERRY_TEST_SETS");
-    let sets = sets.as_deref().unwrap_or("self,posix self,sysv self,posix,cma self,tcp");
+    let sets = sets.as_deref().unwrap_or("self,posix self,sysv self,sysv,cma self,tcp");
     let sets: Vec<_> = sets.split([' ', ';']).filter(|set| !set.is_empty()).collect();
     assert!(!sets.is_empty(), "FERRY_TEST_SETS names no set");
     sets.into_iter().map(String::from).collect()

@@ -1,7 +1,7 @@
 //! Lanes that look reachable and are not.
 
 use crate::common::{FERRY, Launch, Memory, Traffic, run};
-use crate::surroundings::{by_default, inside, may_unshare, work_on};
+use crate::surroundings::{by_default, filter_calls, inside, may_unshare, work_on};
 use ferry::{Config, Counter, Engine, EngineOptions, Job, Spread};
 use std::process::Command;
 
@@ -65,20 +65,8 @@ fn an_idle_rank_in_a_network_namespace_of_its_own_still_serves() {
 
 /// Has the kernel refuse `process_vm_readv` and `process_vm_writev`, as a container's profile may.
 fn refuse_cma() {
-    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
-    let is = libc::BPF_JMP | libc::BPF_JEQ;
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(is, 2, libc::SYS_process_vm_readv as u32),
-        step(is, 1, libc::SYS_process_vm_writev as u32),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    nix::sys::prctl::set_no_new_privs().unwrap();
-    // SAFETY: the kernel copies the program.
-    let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
-    assert_eq!(status, 0);
+    let calls = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev];
+    filter_calls(calls, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
 }
 
 #[test]
@@ -105,6 +93,17 @@ fn one_rank_with_a_small_or_full_dev_shm_moves_its_host_to_sysv() {
             each_through(&format!(r#"[ "$PMI_RANK" = 1 ] && {walled}; exec "$@""#))
                 .run_bare(|_| expect_lanes("", "sysv", "cma"));
         }
+    }
+}
+
+#[test]
+fn a_host_with_few_system_v_segments_takes_posix() {
+    let script = "echo 4 > /proc/sys/kernel/shmmni";
+    if may_unshare("-ri", script) {
+        let launcher = inside("-ri", script);
+        by_default(3)
+            .launcher(&Vec::from_iter(launcher.iter().map(String::as_str)))
+            .run_bare(|_| expect_lanes("", "posix", "cma"));
     }
 }
 
@@ -148,7 +147,9 @@ fn the_doctor_finds_a_small_dev_shm_and_a_refusal_of_cma() {
     }
     let launcher = inside("-rm", mount);
     let mut doctor = Command::new("unshare");
-    doctor.args(&launcher[1..launcher.len() - 1]).args(["doctor", "--config=devices=lo"]);
+    doctor
+        .args(&launcher[1..launcher.len() - 1])
+        .args(["doctor", "--config=devices=lo; transports=posix,any"]);
     // The filter binds the thread and its children.
     let output = std::thread::spawn(move || (refuse_cma(), run(&mut doctor)).1).join().unwrap();
     assert_eq!(output.code, Some(0), "{output}");

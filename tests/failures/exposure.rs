@@ -39,7 +39,7 @@ fn a_job_on_one_host_listens_nowhere_and_tcp_only_on_the_selected_device() {
     let launcher = inside("-rnm", DEVICES);
     by_default(2).launcher(&Vec::from_iter(launcher.iter().map(String::as_str))).run_bare(|_| {
         for (config, lane, addresses) in [
-            ("", "posix", &[][..]),
+            ("", "sysv", &[][..]),
             ("transports=self,tcp", "tcp", &["127.0.0.1"]),
             ("memory_domains=self,tcp", "tcp", &["127.0.0.1"]),
             ("transports=self,tcp; devices=two", "tcp", &["198.51.100.1"]),

@@ -3,12 +3,15 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod addresses;
 mod containers;
+mod descriptors;
 mod exposure;
 mod fork;
 mod host;
 mod keys;
 mod limits;
 mod loss;
+mod shared_memory;
 mod stalls;
 mod surroundings;

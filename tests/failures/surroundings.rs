@@ -26,6 +26,24 @@ pub fn may_unshare(flags: &str, script: &str) -> bool {
     works
 }
 
+/// Has the kernel answer these system calls of this thread and its children with `action`.
+pub fn filter_calls(calls: [libc::c_long; 2], action: u32) {
+    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let is = libc::BPF_JMP | libc::BPF_JEQ;
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(is, 2, calls[0] as u32),
+        step(is, 1, calls[1] as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+        step(libc::BPF_RET, 0, action),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    nix::sys::prctl::set_no_new_privs().unwrap();
+    // SAFETY: the kernel copies the program.
+    let status = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) };
+    assert_eq!(status, 0);
+}
+
 /// Every open descriptor, with what it stands for.
 pub fn descriptors() -> Vec<(i32, String)> {
     let entries = Vec::from_iter(std::fs::read_dir("/proc/self/fd").unwrap().flatten());

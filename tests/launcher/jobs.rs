@@ -17,7 +17,7 @@ fn count_the_ranks(config: &str, size: usize) {
     job.world().barrier(&mut ctx).unwrap();
     assert_eq!(ctx.fetch_atomic(&remote, 0, AtomicOp::Load, 0u64).unwrap(), size as u64);
     let lane = ctx.stats().into_iter().find(|lane| lane.get(Counter::Atomics) == 2).unwrap();
-    assert_eq!(lane.transport(), if job.rank() == 0 { "self" } else { "posix" });
+    assert_eq!(lane.transport(), if job.rank() == 0 { "self" } else { "sysv" });
     job.finalize(ctx).unwrap();
 }
 

@@ -46,6 +46,57 @@ fn a_flood_against_a_slow_receiver_takes_bounded_memory() {
 }
 
 #[test]
+fn a_receiver_that_waits_for_other_things_takes_bounded_memory() {
+    Launch::new(2).config(TIGHT).config("receive_queue=2m").run(|job, ctx, set| {
+        let (count, traffic) = (scaled(10_000), Traffic::from_now(job.engine()));
+        let growth = Counting::growth(|| {
+            for number in 0..count {
+                if job.rank() == 0 {
+                    ctx.send(1, 0, &number.to_ne_bytes(), &[7; 4000]).unwrap();
+                    continue;
+                }
+                assert_eq!(ctx.recv(0).unwrap().header(), number.to_ne_bytes());
+                if number < 100 {
+                    // A wait this long returns the credit of what has not been received.
+                    let end = Instant::now() + Duration::from_millis(3);
+                    ctx.wait_until(|| Instant::now() > end).unwrap();
+                }
+            }
+        });
+        assert!(growth < BOUND + (2 << 20), "{growth}");
+        job.world().barrier(ctx).unwrap();
+        traffic.assert_on(&[set.lane()], Counter::Messages);
+    });
+}
+
+#[test]
+fn a_job_ends_with_more_unreceived_messages_than_may_wait() {
+    Launch::new(2).config(TIGHT).config("receive_queue=256k").run(|job, ctx, _| {
+        for _ in 0..if job.rank() == 0 { 40 } else { 0 } {
+            ctx.send(1, 0, &[], &[7; 100_000]).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_broadcast_does_not_run_away_from_a_slow_member() {
+    Launch::new(2).config(TIGHT).run(|job, ctx, _| {
+        let growth = Counting::growth(|| {
+            for number in 0..scaled(2000) {
+                let mut data = vec![if job.rank() == 0 { number } else { 0 }; 4000];
+                job.world().broadcast(ctx, 0, &mut data).unwrap();
+                assert_eq!(data[3999], number);
+                if job.rank() == 1 && number == 0 {
+                    let end = Instant::now() + Duration::from_millis(300);
+                    ctx.wait_until(|| Instant::now() > end).unwrap();
+                }
+            }
+        });
+        assert!(growth < BOUND, "{growth}");
+    });
+}
+
+#[test]
 fn ranks_that_flood_each_other_with_requests_get_every_reply() {
     Launch::new(2).config(TIGHT).run(|job, ctx, _| {
         let count = scaled(20_000);

@@ -2,7 +2,14 @@
 
 use super::{Group, Steps};
 use crate::{Context, Error, Result, wire};
+use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// In a broadcast or a gather, a sender waits for nobody. Once it may be this many bytes ahead, a
+/// barrier follows, which bounds what waits at a slow member.
+const LONGEST_LEAD: usize = 4 << 20;
+/// The least that one call counts for. The members of a gather do not know each other's lengths.
+const LEAD_OF_A_CALL: usize = 64 << 10;
 
 pub(super) fn powers_of_two_below(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
     (0..limit.next_power_of_two().ilog2()).map(|step| 1 << step)
@@ -41,6 +48,12 @@ impl Group {
         })
     }
 
+    fn limit_lead(&self, context: &mut Context, len: usize) -> Result<()> {
+        let lead = self.lead.load(Relaxed).saturating_add(len.max(LEAD_OF_A_CALL));
+        self.lead.store(if lead < LONGEST_LEAD { lead } else { 0 }, Relaxed);
+        if lead < LONGEST_LEAD { Ok(()) } else { self.barrier(context) }
+    }
+
     /// Gives every member the root's `data`. All pass the same length.
     pub fn broadcast<T>(&self, context: &mut Context, root: usize, data: &mut [T]) -> Result<()>
     where
@@ -52,7 +65,8 @@ impl Group {
                 steps.receive_into(parent, bytes)?;
             }
             tree.children.iter().rev().try_for_each(|&child| steps.send(child, bytes))
-        })
+        })?;
+        self.limit_lead(context, bytes.len())
     }
 
     /// Gives the root every member's bytes, by place, and the others `None`. Lengths may differ.
@@ -63,7 +77,7 @@ impl Group {
         mine: &[u8],
     ) -> Result<Option<Vec<Vec<u8>>>> {
         let tree = self.tree(root)?;
-        self.run(context, "gather", |steps| {
+        let parts = self.run(context, "gather", |steps| {
             let mut parts = vec![mine.to_vec()];
             for &child in &tree.children {
                 steps.receive_parts(child, &mut parts)?;
@@ -72,7 +86,8 @@ impl Group {
                 Some(parent) => steps.send(parent, &wire::encode_parts(&parts)).map(|()| None),
                 None => steps.by_place(parts, root).map(Some),
             }
-        })
+        })?;
+        self.limit_lead(context, 0).map(|()| parts)
     }
 
     /// Gives every member every member's bytes, by place. Lengths may differ.

@@ -13,7 +13,7 @@ use crate::{Context, Engine, Error, Message, Port, Rank, Result};
 use mailbox::Envelope;
 use roll_call::RollCall;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use zerocopy::IntoBytes;
 
 /// An ordered set of ranks that call collectives together, in the same order and one at a time.
@@ -26,6 +26,8 @@ pub struct Group {
     /// Equal on every member.
     id: u64,
     calls: AtomicU64,
+    /// How much a member may have sent ahead of another since they last met. Equal on every member.
+    lead: AtomicUsize,
 }
 
 /// SplitMix64's finaliser: ranks built by different compilers must agree.
@@ -61,6 +63,7 @@ impl Group {
             place: place.ok_or_else(outside)?,
             id,
             calls: AtomicU64::new(0),
+            lead: AtomicUsize::new(0),
         })
     }
 
@@ -73,6 +76,7 @@ impl Group {
             place: self.place,
             id: mix(self.id, self.calls.fetch_add(1, Ordering::Relaxed)),
             calls: AtomicU64::new(0),
+            lead: AtomicUsize::new(0),
         }
     }
 

@@ -76,6 +76,9 @@ keys! {
     send_window: usize = "4m", Size { min: 512 << 10 },
         "Bytes of one priority that a context may have sent to another and that one has not \
          consumed. A message counts 256 bytes more than its length.";
+    receive_queue: usize = "128m", Size { min: 0 },
+        "Bytes of messages that wait for `recv` on a context, up to which its blocking waits let \
+         their senders go on.";
     max_outstanding: u32 = "4096", Count { max: 1 << 24 },
         "Messages that may wait for one destination's receipts before it counts as congested.";
     fragment_size: usize = "inf", Size { min: 900 },
@@ -147,5 +150,5 @@ keys! {
          (same_op), or one operation and no-op (same_op_no_op).";
     window_dir: PathBuf = "''", Directory,
         "Window default: the directory for the files that back allocated and shared windows. \
-         When empty, their memory comes from UCT.";
+         When empty, they lie in shared memory.";
 }

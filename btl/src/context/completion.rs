@@ -60,7 +60,7 @@ impl Completion {
     fn wake(&self) {
         let waker = self.0.waker.lock().clone();
         if let Err(error) = contain(|| waker.map(Waker::wake)) {
-            log::error!("a task could not be woken: {error}");
+            crate::report::error(format_args!("a task could not be woken: {error}"));
         }
     }
 

@@ -7,15 +7,12 @@ use crate::discover::Role;
 use crate::engine::Peer;
 use crate::rdma::Rail;
 use crate::uct::{Address, EndpointId, InterfaceId};
-use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
-use crate::{Error, Port, Rank, Result};
+use crate::wire::{self, Control, Kind, Malformed, Word};
+use crate::{Error, Port, Rank, Result, report};
 use ferry_modex::{LaneAddress, Record};
 use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-
-/// Greetings that are kept, to be answered when that has become possible.
-const MOST_UNANSWERED: usize = 256;
 
 pub(crate) fn address_of(lane: &LaneAddress) -> Address {
     Address::new(&lane.device_address, &lane.iface_address)
@@ -34,6 +31,7 @@ impl Core {
     /// The pairs of our lane and the peer's that should carry messages, best first.
     pub(crate) fn routes(&self, rank: Rank, peer: &Record) -> Result<Vec<(usize, usize)>> {
         let (mut routes, mut report) = (Vec::new(), String::new());
+        let is_apart = !self.engine.host.shares_loopback_with(&peer.host);
         for (ours, lane) in self.engine.lanes.iter().enumerate() {
             let same =
                 |(_, theirs): &(usize, &LaneAddress)| theirs.transport == lane.device.transport;
@@ -58,12 +56,26 @@ impl Core {
                 (_, Some(interface)) => {
                     offered
                         .retain(|(_, theirs)| self.worker.reaches(interface, &address_of(theirs)));
+                    let reachable = offered.len();
+                    offered
+                        .retain(|(_, theirs)| !is_apart || !self.engine.own_addresses.has(theirs));
                     routes.extend(offered.iter().map(|&(theirs, _)| (ours, theirs)));
-                    "the peer is on another host, network or namespace"
+                    match reachable {
+                        0 => "the peer is on another host, network or namespace",
+                        _ => "the peer's address is also one of this host's",
+                    }
                 }
             };
             let _ = write!(report, "\n  {}: {why_not}", lane.label());
         }
+        // The peer could not tell our end of such a route from its own.
+        let is_ambiguous = |&(ours, _): &(usize, usize)| {
+            let own = self.card.addresses[ours].as_ref().map(|address| &address.device);
+            is_apart
+                && self.engine.lanes[ours].is_network()
+                && peer.lanes.iter().any(|theirs| Some(&theirs.device_address) == own)
+        };
+        routes.sort_by_key(is_ambiguous);
         if routes.is_empty() {
             Err(self.engine.unreachable(rank, peer, report))
         } else {
@@ -117,7 +129,7 @@ impl Core {
     }
 
     /// UCX aborts when it has no descriptor to call with. An answer reuses the caller's socket.
-    fn check_room_to_call(&self, lane: usize) -> Result<(), String> {
+    pub(super) fn check_room_to_call(&self, lane: usize) -> Result<(), String> {
         let lane = &self.engine.lanes[lane];
         let takes_socket = lane.is_network() && !lane.device.domain.needs_registration();
         let room = if takes_socket { crate::os::check_spare_descriptors(2) } else { Ok(()) };
@@ -125,7 +137,7 @@ impl Core {
     }
 
     /// With `calls`, the connection is a new one, and no answer to the peer's.
-    fn endpoint(
+    pub(super) fn endpoint(
         &mut self,
         peer: &Peer,
         lane: usize,
@@ -160,75 +172,24 @@ impl Core {
         self.worker.connect_apart(interface, address).map_err(|cause| cause.to_string())
     }
 
-    fn add_connected(
-        &mut self,
-        route: Route,
-        address: &Address,
-        calls: bool,
-    ) -> Result<LinkId, String> {
-        let endpoint = self.endpoint(&route.peer, route.lane, address, calls)?;
-        Ok(self.add_link_over(route, endpoint))
-    }
-
-    fn add_link_over(&mut self, route: Route, endpoint: EndpointId) -> LinkId {
+    pub(super) fn add_link_over(&mut self, route: Route, endpoint: EndpointId) -> LinkId {
         let id = self.add_link(route, endpoint);
         self.links[id].endpoint = Some(endpoint);
         id
     }
 
-    fn own_address(&self, lane: usize) -> Address {
+    pub(super) fn own_address(&self, lane: usize) -> Address {
         self.card.addresses[lane].clone().unwrap_or_default()
     }
 
     fn connect_to_itself(&mut self, peer: Arc<Peer>, lane: usize) -> Result<LinkId> {
         let (rank, context) = (peer.rank, self.card.id);
-        let route = Route { peer, context, lane, peers_lane: lane };
-        let id = self.add_connected(route, &self.own_address(lane), true);
-        let id = id.map_err(|cause| Error::system("connect a context to itself", cause))?;
+        let endpoint = self.endpoint(&peer, lane, &self.own_address(lane), true);
+        let endpoint =
+            endpoint.map_err(|cause| Error::system("connect a context to itself", cause))?;
+        let id = self.add_link_over(Route { peer, context, lane, peers_lane: lane }, endpoint);
         self.links[id].twin = id;
         self.open_link(id, Word::stamp(rank, context));
-        Ok(id)
-    }
-
-    fn greet(&mut self, peer: Arc<Peer>) -> Result<LinkId> {
-        peer.directory(&self.engine);
-        let (mut routes, mut report) = (self.routes(peer.rank, &peer.record)?, String::new());
-        let preferred = self.rails_among(&routes).first().map(|rail| (rail.lane, rail.peers_lane));
-        routes.sort_by_key(|&route| Some(route) != preferred);
-        for (lane, peers_lane) in routes {
-            match self.greet_on(peer.clone(), Rail { lane, peers_lane }) {
-                Ok(id) => return Ok(id),
-                Err(cause) => {
-                    report += &format!("\n  {}: {cause}", self.engine.lanes[lane].label())
-                }
-            }
-        }
-        Err(self
-            .engine
-            .peers
-            .explain(&peer, self.engine.unreachable(peer.rank, &peer.record, report)))
-    }
-
-    fn greet_on(
-        &mut self,
-        peer: Arc<Peer>,
-        Rail { lane, peers_lane }: Rail,
-    ) -> Result<LinkId, String> {
-        let (your_rank, theirs) = (peer.rank, address_of(&peer.record.lanes[peers_lane]));
-        let id =
-            self.add_connected(Route { peer, context: SERVICE, lane, peers_lane }, &theirs, true)?;
-        let address = self.own_address(lane);
-        let hello = wire::encode(&Hello {
-            record: self.engine.address(),
-            context: self.card.id,
-            device: &address.device,
-            interface: &address.interface,
-            my_lane: lane,
-            your_lane: peers_lane,
-            my_link: id,
-            your_rank,
-        });
-        self.send_encoded(id, Kind::Hello, &hello);
         Ok(id)
     }
 
@@ -242,22 +203,19 @@ impl Core {
         for_rdma: bool,
     ) -> Result<LinkId> {
         peer.check()?;
+        if !for_rdma {
+            return self.greet_on(peer, vec![rail]);
+        }
         let Rail { lane, peers_lane } = rail;
-        let action =
-            format!("connect to rank {} by {}", peer.rank, self.engine.lanes[lane].label());
-        let other = peer.clone();
-        let linked = if for_rdma {
-            let endpoint = self.rdma_endpoint(lane, &address_of(&peer.record.lanes[peers_lane]));
-            endpoint.map(|endpoint| {
-                let route = Route { peer, context: SERVICE, lane, peers_lane };
-                let id = self.add_link_over(route, endpoint);
-                self.links[id].is_for_rdma = true;
-                id
-            })
-        } else {
-            self.greet_on(peer, rail)
-        };
-        linked.map_err(|cause| self.engine.peers.explain(&other, Error::system(action, cause)))
+        let endpoint = self.rdma_endpoint(lane, &address_of(&peer.record.lanes[peers_lane]));
+        let endpoint = endpoint.map_err(|cause| {
+            let action =
+                format!("connect to rank {} by {}", peer.rank, self.engine.lanes[lane].label());
+            self.engine.peers.explain(&peer, Error::system(action, cause))
+        })?;
+        let id = self.add_link_over(Route { peer, context: SERVICE, lane, peers_lane }, endpoint);
+        self.links[id].is_for_rdma = true;
+        Ok(id)
     }
 
     fn find(&mut self, port: Port) -> Result<LinkId> {
@@ -279,13 +237,9 @@ impl Core {
     }
 
     pub(super) fn send_control(&mut self, id: LinkId, control: &Control<'_>) {
-        self.send_encoded(id, Kind::Control, &wire::encode(control));
-    }
-
-    fn send_encoded(&mut self, id: LinkId, kind: Kind, bytes: &[u8]) {
         let mut head = self.buffers().take();
-        head.push(bytes);
-        self.send_owned(id, Word::new(kind), head);
+        head.push(&wire::encode(control));
+        self.send_owned(id, Word::new(Kind::Control), head);
     }
 
     /// Polling a lane that nobody sends on would cost tcp a system call each time.
@@ -311,22 +265,31 @@ impl Core {
     pub(super) fn handle_handshake(&mut self, word: Word, bytes: &[u8]) -> Result<(), Malformed> {
         if word.kind() == Some(Kind::Hello) {
             if let Err(error) = self.welcome(bytes)? {
-                log::error!("a peer's greeting cannot be answered for now: {error}");
+                report::error(format_args!(
+                    "a peer's greeting cannot be answered for now: {error}"
+                ));
                 self.lookout.unanswered.push(bytes.into());
             }
             return Ok(());
         }
-        let via = word.sender();
+        let (via, control) = (word.sender(), wire::decode(bytes)?);
+        if let Control::Welcome { for_engine, .. } | Control::Refused { for_engine } = control
+            && for_engine != self.engine.id
+        {
+            // An answer can go astray as a greeting can.
+            return Ok(());
+        }
         let link = self.links.get(via).ok_or(Malformed)?;
         let (rank, lane, stamp) = (link.peer.rank, link.lane, link.stamp);
         let awaited = |core: &Self, id: LinkId| {
             let link = core.links.get(id).filter(|link| link.peer.rank == rank).ok_or(Malformed)?;
             Ok(matches!(link.state, State::Connecting) && link.endpoint.is_none())
         };
-        match wire::decode(bytes)? {
-            Control::Welcome { my_link, your_rank } => {
+        match control {
+            Control::Welcome { my_link, your_rank, .. } => {
                 self.finish_greeting(via, my_link, your_rank)?
             }
+            Control::Refused { .. } => self.greet_elsewhere(via),
             Control::Find { context, for_link } => match self.address_for_peer(context, lane) {
                 Ok(Address { device, interface }) => {
                     self.send_control(
@@ -340,7 +303,10 @@ impl Core {
                 }
             },
             Control::Found { for_link, device, interface } if awaited(self, for_link)? => {
-                let (lane, address) = (self.links[for_link].lane, Address::new(device, interface));
+                // The greeting may have found another way than the one that was tried first.
+                let peers_lane = link.peers_lane;
+                (self.links[for_link].lane, self.links[for_link].peers_lane) = (lane, peers_lane);
+                let address = Address::new(device, interface);
                 match self.endpoint(&self.links[for_link].peer.clone(), lane, &address, true) {
                     Ok(endpoint) => {
                         self.links[for_link].endpoint = Some(endpoint);
@@ -353,6 +319,10 @@ impl Core {
                 self.give_up(for_link, cause)
             }
             Control::Goodbye => link.peer.said_goodbye.store(true, Release),
+            Control::Abandoned => {
+                let cause = "it cannot send its answers to this rank; its standard error says why";
+                self.engine.peers.mark_lost(&link.peer, cause);
+            }
             Control::Nudge { context } => self.engine.drive_for_peer(context),
             Control::Found { .. } | Control::NotFound { .. } => {}
         }
@@ -364,54 +334,5 @@ impl Core {
         let action = format!("connect to context {} of rank {}", link.context, link.peer.rank);
         let error = self.engine.peers.explain(&link.peer, Error::system(action, cause));
         self.fail_link(id, error);
-    }
-
-    fn finish_greeting(
-        &mut self,
-        id: LinkId,
-        twin: LinkId,
-        our_rank: usize,
-    ) -> Result<(), Malformed> {
-        if twin.max(our_rank) >= wire::MOST_SENDERS {
-            return Err(Malformed);
-        }
-        self.links[id].twin = twin;
-        self.open_link(id, Word::stamp(our_rank, self.card.id));
-        Ok(())
-    }
-
-    /// The inner error says that it is worth trying again.
-    pub(super) fn welcome(&mut self, hello: &[u8]) -> Result<Result<()>, Malformed> {
-        let hello: Hello<'_> = wire::decode(hello)?;
-        let record = Record::decode(hello.record).map_err(|_| Malformed)?;
-        let lane_exists = self.interfaces.get(hello.your_lane).is_some_and(Option::is_some);
-        if self.card.id != SERVICE || hello.context > SERVICE || !lane_exists {
-            return Err(Malformed);
-        }
-        let linked = self.engine.admit(&record).and_then(|peer| {
-            self.engine.peers.look_after(&peer);
-            peer.check()?;
-            let (rank, context) = (peer.rank, hello.context);
-            let route = Route { peer, context, lane: hello.your_lane, peers_lane: hello.my_lane };
-            let id = self.add_connected(route, &Address::new(hello.device, hello.interface), false);
-            id.map_err(|cause| Error::system(format!("connect to rank {rank}"), cause))
-        });
-        match linked {
-            Ok(id) => {
-                let your_rank = self.links[id].peer.rank;
-                // It tells a death from a shutdown.
-                self.links[id].peer.directory(&self.engine);
-                self.finish_greeting(id, hello.my_link, hello.your_rank)?;
-                self.send_control(id, &Control::Welcome { my_link: id, your_rank });
-            }
-            Err(error @ Error::System { .. })
-                if self.lookout.unanswered.len() < MOST_UNANSWERED =>
-            {
-                return Ok(Err(error));
-            }
-            Err(Error::PeerLost { .. } | Error::Closed) => {}
-            Err(error) => log::error!("a peer's greeting goes unanswered: {error}"),
-        }
-        Ok(Ok(()))
     }
 }

@@ -148,12 +148,13 @@ impl Core {
             || self.sender.has_work()
     }
 
-    /// Leaves `error` to the next call that makes progress.
+    /// Leaves `error` to the next call that makes progress, unless that has one to report already.
     #[cold]
     pub(crate) fn raise(&mut self, error: Error) {
         match self.fault {
-            None => self.fault = Some(error),
-            Some(_) => log::error!("{error}"),
+            // No call makes progress on the service context in its own name.
+            None if self.card.id != SERVICE => self.fault = Some(error),
+            _ => crate::report::error(error),
         }
     }
 
@@ -205,5 +206,6 @@ impl Core {
 impl Drop for Core {
     fn drop(&mut self) {
         self.close();
+        self.fault.take().into_iter().for_each(crate::report::error);
     }
 }

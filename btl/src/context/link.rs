@@ -1,6 +1,7 @@
 //! A link: the ordered way from this context to one other, with its queue.
 
 use super::failure::Silence;
+use super::greeting::Attempts;
 use super::receiver::Sending;
 use super::{Core, Counter, SERVICE, Ticket};
 use crate::bytes::{Buffer, Span};
@@ -35,6 +36,8 @@ pub(crate) struct Link {
     pub(super) twin: LinkId,
     pub(crate) endpoint: Option<EndpointId>,
     pub(super) state: State,
+    /// Set until its greeting is welcomed.
+    pub(super) attempts: Option<Box<Attempts>>,
     queue: VecDeque<Frame>,
     pub(crate) queued_bytes: usize,
     in_sending: bool,
@@ -118,9 +121,8 @@ impl Link {
     fn stamp_for(&self, word: Word) -> u64 {
         match word.kind() {
             Some(Kind::Hello) => 0,
-            Some(
-                Kind::Message | Kind::First | Kind::More | Kind::Batch | Kind::Report | Kind::Share,
-            ) => self.stamp,
+            Some(Kind::Report | Kind::Share) => self.stamp,
+            _ if word.carries_messages() => self.stamp,
             _ => Word::stamp(self.twin, 0),
         }
     }
@@ -177,6 +179,7 @@ impl Core {
             twin: 0,
             endpoint: None,
             state: State::Connecting,
+            attempts: None,
             queue: VecDeque::new(),
             queued_bytes: 0,
             in_sending: false,
@@ -283,6 +286,15 @@ impl Core {
         }
     }
 
+    /// Sends a greeting, which the frames that wait for the link to open must follow.
+    pub(super) fn send_first(&mut self, id: LinkId, word: Word, head: Buffer) {
+        let (link, frame) = (&mut self.links[id], Frame::owned(word, head));
+        link.queued_bytes += frame.cost();
+        link.queue.push_front(frame);
+        self.send_queued(id);
+        self.mark_sending(id);
+    }
+
     #[inline]
     pub(crate) fn send_owned(&mut self, id: LinkId, word: Word, head: Buffer) {
         if self.send_now(id, word, head.bytes(), &[]) {
@@ -334,7 +346,15 @@ impl Core {
                 return frames;
             }
             let (lane, stamp) = (link.lane, link.stamp_for(frame.word));
-            match self.send_front(id, endpoint, stamp) {
+            let mut sent = self.send_front(id, endpoint, stamp);
+            if sent.is_err_and(|status| status != Status::BUSY)
+                && self.engine.lanes[lane].uses_files()
+            {
+                // It opens the receiver's buffers only when a frame needs them.
+                sent =
+                    self.engine.clone().descriptors.lend(|| self.send_front(id, endpoint, stamp));
+            }
+            match sent {
                 Ok(path) => self.count_frame(lane, path),
                 Err(Status::BUSY) => {
                     self.card.counters.note(lane, Counter::Retries);
@@ -384,12 +404,15 @@ impl Core {
         let link = &self.links[id];
         let cause = format!("{} reports: {status}", self.engine.lanes[link.lane].label());
         self.engine.peers.look_after(&link.peer);
-        // Shared memory opens the receiver's buffers only when a frame needs them.
-        if self.engine.lanes[link.lane].device.domain.maps()
+        if self.engine.lanes[link.lane].uses_files()
             && link.peer.check().is_ok()
             && let Err(cause) = crate::os::check_spare_descriptors(1)
         {
             let error = Error::system(format!("send to rank {}", link.peer.rank), cause);
+            if self.card.id == SERVICE {
+                // This context sends only answers, which the peer would wait for in vain.
+                self.engine.peers.abandon(&link.peer, &error);
+            }
             return self.fail_link(id, error);
         }
         self.engine.peers.mark_lost(&link.peer, &cause);
@@ -397,13 +420,29 @@ impl Core {
         self.fail_link(id, error.unwrap_or(Error::lost(link.peer.rank, cause)));
     }
 
+    /// Those that have asked over this link for the address of their context.
+    fn fail_links_that_wait_for(&mut self, via: LinkId, error: &Error) {
+        let row = self.links_by_port[self.links[via].peer.rank].clone();
+        for id in row.into_iter().flatten() {
+            if self.links[id].endpoint.is_none() {
+                self.fail_link(id, error.clone());
+            }
+        }
+    }
+
     /// Ends everything on the link with `error`. No buffer is touched afterwards.
     #[cold]
     pub(super) fn fail_link(&mut self, id: LinkId, error: Error) {
-        let link = &mut self.links[id];
-        if link.check().is_err() {
+        if !self.links[id].is_alive() {
             return;
         }
+        self.tell_if_abandoned(id);
+        let link = &mut self.links[id];
+        // Progress reports a loss by itself, and a closing engine its unsent messages.
+        let is_reported = matches!(error, Error::PeerLost { .. } | Error::Closed);
+        let is_unheard = |frame: &Frame| frame.ticket.is_none() && frame.word.carries_messages();
+        let must_raise =
+            !is_reported && (link.queue.iter().any(is_unheard) || link.outbox.has_unheard());
         (link.state, link.direct, link.queued_bytes) = (State::Failed(error.clone()), None, 0);
         if let Some(endpoint) = link.endpoint.take() {
             self.worker.disconnect(endpoint);
@@ -413,5 +452,11 @@ impl Core {
         self.fail_stream(id, &error);
         self.fail_outbox(id, &error);
         self.worker.receiver().server.forget(id);
+        if self.existing_link(Port::service(self.links[id].peer.rank)) == Some(id) {
+            self.fail_links_that_wait_for(id, &error);
+        }
+        if must_raise {
+            self.raise(error);
+        }
     }
 }

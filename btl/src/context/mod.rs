@@ -7,6 +7,7 @@ mod core;
 mod counters;
 mod event_loop;
 mod failure;
+mod greeting;
 mod link;
 mod lock;
 mod pool;

@@ -152,6 +152,7 @@ impl Context {
         crate::fork::check()?;
         events += usize::from(self.call_hook());
         if self.core.serves_all {
+            self.core.drop_excess_held();
             events += self.engine().drive_idle_contexts();
         }
         let now = Instant::now();

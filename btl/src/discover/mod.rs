@@ -1,5 +1,6 @@
 //! What UCX offers on this host, and what a config selects of it.
 
+mod addresses;
 mod container;
 mod lane;
 mod locality;
@@ -8,6 +9,7 @@ mod select;
 mod tracing;
 
 pub use crate::uct::{Capabilities, Limits};
+pub(crate) use addresses::OwnAddresses;
 pub(crate) use lane::{Lane, MAX_LANES, Role};
 pub(crate) use select::{Selection, Unusable};
 

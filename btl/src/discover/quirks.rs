@@ -100,6 +100,11 @@ pub(super) fn uses_system_v(transport: &str) -> bool {
     transport == "sysv"
 }
 
+/// Whether the address of one of the transport's devices ends with its IP address.
+pub(super) fn is_addressed_by_ip(transport: &str) -> bool {
+    transport == "tcp"
+}
+
 /// The longest message that the transport carries whole, whatever it claims.
 pub(super) fn longest_frame(transport: &str) -> usize {
     match transport {

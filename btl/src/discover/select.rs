@@ -127,8 +127,10 @@ impl Selection {
         let is_named = matches!(judge_device(config, device), Verdict::Named(_));
         let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
         if unasked && device.domain.maps() {
+            let is_doubted = container::doubt(&device.transport).is_some();
             let serving = self.lanes.iter().find(|lane| {
-                lane.device.domain.maps() && !container::needs_stand_in(&lane.device.transport)
+                lane.device.domain.maps()
+                    && (is_doubted || !container::needs_stand_in(&lane.device.transport))
             });
             let Some(served) = serving.map(|it| format!("{} already serves this host", it.label()))
             else {

@@ -1,7 +1,7 @@
 //! The engine's contexts. Each is opened on first use and then kept, since peers know its address.
 
 use crate::context::{Card, Core, Hold, Locked, SERVICE};
-use crate::{Context, Engine, Error, MAX_CONTEXTS, Result, SharedContext, uct};
+use crate::{Context, Engine, Error, MAX_CONTEXTS, Result, SharedContext, report, uct};
 use parking_lot::{Mutex, RwLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -135,9 +135,9 @@ impl Engine {
         let mut context = Context::new(Locked::new(slot), Hold::Private);
         if context.core.card.has_work() {
             // From now on no other thread could flush it.
-            context
-                .flush_all()
-                .unwrap_or_else(|error| log::warn!("an unflushed operation failed: {error}"));
+            context.flush_all().unwrap_or_else(|error| {
+                report::error(format_args!("an operation that nobody flushed has failed: {error}"))
+            });
             context.core.card.leave_nothing();
         }
         Ok(context)
@@ -262,6 +262,7 @@ impl Engine {
             |card| card.id != SERVICE,
             |context| {
                 context.core.ask_for_acknowledgements();
+                context.core.drop_excess_held();
                 context.core.forgive_held();
                 events += context.poll(false) + context.core.housekeep();
             },
@@ -284,7 +285,7 @@ impl Engine {
 
     pub(super) fn send_what_is_queued(&self) {
         if !self.drain_sends(PATIENCE, |_| ()) {
-            log::warn!("the engine closes with unsent messages; call `finalize` first");
+            report::warning("the engine closes with unsent messages; call `finalize` first");
         }
     }
 

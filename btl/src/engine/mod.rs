@@ -18,7 +18,7 @@ pub use pollers::Pollers;
 
 use crate::collective::Mailbox;
 use crate::context::LaneStats;
-use crate::discover::{Lane, MAX_LANES, Selection, Unusable};
+use crate::discover::{Lane, MAX_LANES, OwnAddresses, Selection, Unusable};
 use crate::job::Activities;
 use crate::memory::RegionTable;
 use crate::{Config, Error, Rank, Result, uct, wire};
@@ -110,6 +110,7 @@ pub struct Shared {
     passed_over: String,
     pub(crate) avoided: Vec<Unusable>,
     pub(crate) host: Host,
+    pub(crate) own_addresses: OwnAddresses,
     /// Known once the service context is open.
     record: OnceLock<(Record, Vec<u8>)>,
     pub(crate) hook: Option<Hook>,
@@ -207,6 +208,7 @@ impl Engine {
                 rank,
                 job: job.map(|(id, ..)| id),
                 regions: RegionTable::new(&lanes, id, &config)?,
+                own_addresses: OwnAddresses::of(&lanes),
                 config,
                 lanes,
                 passed_over,

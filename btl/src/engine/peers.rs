@@ -21,6 +21,8 @@ pub(crate) struct Peer {
     pub(crate) refuses_copies: AtomicBool,
     /// Whether the service context has been asked to keep a link to it.
     is_watched: AtomicBool,
+    /// Whether it is lost only because this engine cannot send to it, and so must be told.
+    pub(crate) is_abandoned: AtomicBool,
     /// Whether it has said that its engine closes.
     pub(crate) said_goodbye: AtomicBool,
     lost: OnceLock<String>,
@@ -66,6 +68,12 @@ impl Peer {
     /// Whether anything but requests may reach its memory.
     pub(crate) fn has_direct_access(&self, engine: &Engine) -> bool {
         self.mapped_directory().is_some() || self.rank == engine.rank()
+    }
+
+    /// Whether it is known to have closed its engine.
+    pub(crate) fn has_left(&self) -> bool {
+        self.mapped_directory().is_some_and(|directory| directory.control.is_closed())
+            || self.said_goodbye.load(Ordering::Relaxed)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -120,6 +128,16 @@ impl Peers {
                 table.lost.push(peer);
                 self.losses.store(table.lost.len(), Ordering::Release);
             }
+        }
+    }
+
+    /// Gives up a living peer that is owed answers which cannot be sent.
+    #[cold]
+    pub(crate) fn abandon(&self, peer: &Peer, why: &Error) {
+        self.look_after_failure(peer);
+        if peer.check().is_ok() && !peer.is_abandoned.swap(true, Ordering::Release) {
+            crate::report::error(format_args!("rank {} cannot be answered: {why}", peer.rank));
+            self.mark_lost(peer, why);
         }
     }
 
@@ -246,6 +264,7 @@ impl Engine {
             directory: OnceLock::new(),
             refuses_copies: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),
+            is_abandoned: AtomicBool::new(false),
             said_goodbye: AtomicBool::new(false),
             lost: OnceLock::new(),
         });
@@ -308,8 +327,6 @@ impl Engine {
     /// Whether `rank` is known to have closed its engine, which tells an orderly end from a death
     /// or a cut link. Over a network this can become known a moment after the loss does.
     pub fn left_in_order(&self, rank: Rank) -> Result<bool> {
-        let peer = self.peer(rank)?;
-        let has_closed = peer.mapped_directory().is_some_and(|it| it.control.is_closed());
-        Ok(has_closed || peer.said_goodbye.load(Ordering::Relaxed))
+        self.peer(rank).map(|peer| peer.has_left())
     }
 }

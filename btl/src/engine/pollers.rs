@@ -98,6 +98,7 @@ impl Pollers {
         self.team.stop();
         let own = std::thread::current().id();
         for thread in self.threads.drain(..).filter(|thread| thread.thread().id() != own) {
+            // A panic has printed its own message.
             let _ = thread.join();
         }
     }
@@ -106,6 +107,10 @@ impl Pollers {
 impl Drop for Pollers {
     fn drop(&mut self) {
         self.join();
+        match self.take_error() {
+            Ok(()) | Err(Error::Closed) => {}
+            Err(error) => crate::report::error(error),
+        }
     }
 }
 
@@ -157,7 +162,11 @@ impl Team {
             if matches!(error, Error::Closed) {
                 self.stop();
             }
-            self.error.lock().get_or_insert(error);
+            match &mut *self.error.lock() {
+                Some(_) if matches!(error, Error::Closed) => {}
+                Some(_) => crate::report::error(error),
+                first => *first = Some(error),
+            }
             T::default()
         })
     }

@@ -56,6 +56,7 @@ impl ProgressThread {
         self.alarm.set();
         engine.regions.control.ring();
         if handle.thread().id() != std::thread::current().id() {
+            // A panic has printed its own message.
             let _ = handle.join();
         }
     }

@@ -52,6 +52,7 @@ impl Job {
         let (mut last, mut changed) = (None, Instant::now());
         loop {
             context.progress()?;
+            context.core.drop_excess_held();
             context.core.forgive_held();
             self.engine.drive_idle_contexts();
             let abandoned =

@@ -157,6 +157,11 @@ impl Nics {
         Some(self.0[lane].as_ref()?.cache.front())
     }
 
+    /// Ends the cached registrations of these bytes, each as soon as no transfer uses it.
+    pub(crate) fn revoke(&self, address: usize, len: usize) {
+        self.each().for_each(|nic| nic.cache.invalidate(address, len));
+    }
+
     /// Unpins what has been freed.
     pub(crate) fn reap(&self) {
         self.0.iter().flatten().for_each(|nic| nic.cache.reap());

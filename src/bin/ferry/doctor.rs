@@ -55,14 +55,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         )?;
     }
     report("cma", cma(&found))?;
-    report("/dev/shm", shared_memory())?;
+    report("/dev/shm", shared_memory(&found))?;
     let has_nic = found.domains.iter().any(|domain| domain.needs_registration);
     report(
         "open files",
         limit(
             Resource::RLIMIT_NOFILE,
             4096,
-            "Each window and tcp peer takes one. Raise `ulimit -n`.",
+            "Each context and tcp peer takes a few. Raise `ulimit -n`.",
         )?,
     )?;
     report(
@@ -121,8 +121,12 @@ fn cma(found: &Survey) -> Finding {
     )
 }
 
-fn shared_memory() -> Finding {
-    const CURE: &str = "posix takes 4 MiB a context and each window's size; sysv stands in below 256 MiB. Enlarge it (docker: --shm-size).";
+fn shared_memory(found: &Survey) -> Finding {
+    const CURE: &str =
+        "posix takes 4 MiB a context. Enlarge it (docker: --shm-size), or select sysv.";
+    if !found.transports.iter().any(|it| it.transport == "posix" && it.selected) {
+        return judged(true, "not needed, since posix is not selected".into(), CURE);
+    }
     match nix::sys::statvfs::statvfs("/dev/shm") {
         Ok(space) => {
             let free = space.blocks_available() as f64 * space.fragment_size() as f64;
@@ -151,7 +155,7 @@ fn trial(found: &Survey, lane: &TransportInfo) -> Option<String> {
     let (transport, device, can) = (&lane.transport, &lane.device, lane.capabilities.as_ref()?);
     match transport.as_str() {
         _ if lane.reason.ends_with("excludes it") || lane.reason.ends_with("not list it") => None,
-        "cma" => Some("transports=self,posix,sysv,cma".into()),
+        "cma" => Some("transports=self,sysv,posix,cma".into()),
         "tcp" => Some(format!("transports=self,tcp; devices={device}")),
         _ if domain.maps => Some(format!("transports=self,{transport}")),
         _ if can.messages.bcopy == 0 || !domain.needs_registration => None,

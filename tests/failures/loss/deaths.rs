@@ -278,7 +278,7 @@ fn a_third_rank_is_answered_after_a_flood_has_ended_in_death() {
 
 /// UCT names a file in /dev/shm while it fills it. The limit on file sizes kills the rank just then.
 #[test]
-fn the_launcher_removes_the_file_of_an_allocation_that_was_under_way() {
+fn the_launcher_removes_the_file_of_a_posix_queue_that_was_being_made() {
     use nix::sys::resource::{Resource, setrlimit};
     if !can_make_hosts() {
         return;
@@ -290,8 +290,10 @@ fn the_launcher_removes_the_file_of_an_allocation_that_was_under_way() {
     for output in launch.launcher(&["unshare", "-rm", "bash", "-c", script, FERRY]).fails(|set| {
         let job = Job::init(&set.config).unwrap();
         setrlimit(Resource::RLIMIT_CORE, 0, 0).unwrap();
-        setrlimit(Resource::RLIMIT_FSIZE, 1 << 20, 1 << 20).unwrap();
-        drop(job.engine().allocate(2 << 20));
+        // UCT fills the file by one of these, while it has its name.
+        let writes = [libc::SYS_write, libc::SYS_pwrite64];
+        crate::surroundings::filter_calls(writes, libc::SECCOMP_RET_KILL_PROCESS);
+        drop(job.context());
     }) {
         output.assert_says("before: 2");
         output.assert_says("after: ucx_shm_posix_in_use.");

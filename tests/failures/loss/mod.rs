@@ -3,6 +3,8 @@
 mod apart;
 mod deaths;
 mod greetings;
+mod leaving;
+mod pins;
 mod shared_queue;
 
 use crate::common::{Launch, Set, patience};

@@ -36,6 +36,7 @@ pub(super) struct Lookout {
     blockage: Option<holes::Blockage>,
     /// Greetings that could not be answered, such as for lack of descriptors.
     pub(super) unanswered: Vec<Vec<u8>>,
+    pub(super) refusals: Vec<super::greeting::Refusal>,
 }
 
 impl Core {
@@ -55,6 +56,7 @@ impl Core {
         if self.card.id == SERVICE {
             self.look_out_for_the_engine(now);
         }
+        self.send_refusals();
         self.count_silence(gap.min(LONGEST_GAP));
         self.unblock_queues()
     }
@@ -77,7 +79,7 @@ impl Core {
             && let Some(hello) = self.lookout.unanswered.pop()
         {
             if let Ok(Err(error)) = self.welcome(&hello) {
-                log::error!("a peer's greeting goes unanswered: {error}");
+                crate::report::error(format_args!("a peer's greeting goes unanswered: {error}"));
             }
         }
         self.lookout.last_look = Some(Instant::now());

@@ -3,7 +3,7 @@
 use crate::context::link::Link;
 use crate::context::{Context, Core, Needs};
 use crate::{Engine, Rank, procfs};
-use std::io::Write;
+
 use std::time::{Duration, Instant};
 
 /// A warning names no more ranks or links than this.
@@ -26,12 +26,10 @@ impl Stall {
         if waited > engine.config.stall_warning.saturating_mul(1 << self.warnings.min(31)) {
             self.warnings += 1;
             let (rank, seconds) = (engine.rank(), waited.as_secs_f64());
-            let line = format!("rank {rank} has waited {seconds:.1} s for {}", what());
-            if log::max_level() == log::LevelFilter::Off {
-                // In one write, which the other ranks' lines cannot split.
-                let _ = std::io::stderr().write_all(format!("ferry: {line}\n").as_bytes());
-            }
-            log::warn!("{line}");
+            crate::report::warning(format_args!(
+                "rank {rank} has waited {seconds:.1} s for {}",
+                what()
+            ));
         }
     }
 
@@ -71,9 +69,10 @@ impl StalledWait {
             }
             return self.stall.warn_if_due(&engine, || {
                 let ranks = list(next.iter().map(|&rank| context.core.describe_rank(rank)));
+                let note = context.core.describe_held();
                 match subject {
-                    Some(subject) => format!("{}; it depends on {ranks}", subject.describe()),
-                    None => ranks,
+                    Some(subject) => format!("{}; it depends on {ranks}{note}", subject.describe()),
+                    None => ranks + &note,
                 }
             });
         }
@@ -83,12 +82,13 @@ impl StalledWait {
         }
         self.stall.warn_if_due(&engine, || {
             let (id, links) = (context.id(), context.core.describe_links());
-            match needs {
+            let what = match needs {
                 Needs::Anyone if links.is_empty() => format!("any rank, on context {id}"),
                 Needs::Anyone => format!("any rank, on context {id}, which also needs {links}"),
                 _ if links.is_empty() => format!("operations that are not on its context {id}"),
                 _ => format!("operations of context {id}, which need {links}"),
-            }
+            };
+            what + &context.core.describe_held()
         });
     }
 }

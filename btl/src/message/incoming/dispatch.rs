@@ -21,6 +21,10 @@ pub(crate) struct Tags {
     /// By tag: messages that have no handler.
     held: Vec<VecDeque<Message>>,
     held_count: usize,
+    /// The memory that those take.
+    held_bytes: usize,
+    /// Those that the end of the job has dropped.
+    dropped: usize,
     /// Whether one of those may still hold its sender's credit.
     holds_credit: bool,
     pub(super) handling: bool,
@@ -40,14 +44,15 @@ impl Tags {
     }
 
     pub(crate) fn close(&mut self, context: usize) {
-        if self.held_count > 0 {
-            log::warn!(
-                "context {context} closes with {} messages that nobody received",
-                self.held_count
-            );
+        if let count @ 1.. = self.held_count + self.dropped {
+            log::warn!("context {context} closes with {count} messages that nobody received");
         }
         *self = Self { handling: self.handling, ..Self::default() };
     }
+}
+
+fn footprint(message: &Message) -> usize {
+    size_of::<Message>() + message.bytes.capacity()
 }
 
 /// Returns the credit of the newest messages, back to the last one that has none.
@@ -78,6 +83,7 @@ impl Core {
         self.tags.handlers = self.engine.handlers.by_tag();
         for (held, handler) in self.tags.held.iter_mut().zip(&self.tags.handlers) {
             while let Some(message) = handler.as_ref().and_then(|_| held.pop_back()) {
+                self.tags.held_bytes -= footprint(&message);
                 let ready = &mut self.worker.receiver().inbox.ready;
                 ready[message.priority() as usize].push_front(Box::new(message));
                 self.tags.held_count -= 1;
@@ -95,26 +101,55 @@ impl Core {
         if tags.held.len() <= tag {
             tags.held.resize_with(tag + 1, VecDeque::new);
         }
+        tags.held_bytes += footprint(&message);
         tags.held[tag].push_back(message);
         (tags.held_count, tags.holds_credit) = (tags.held_count + 1, true);
         self.card.counters.begun.add(1);
     }
 
     /// Lets senders go on although their messages wait for `recv`: what this context waits for
-    /// may be behind those.
+    /// may be behind those. That ends at `receive_queue`, which bounds their memory.
     pub(crate) fn forgive_held(&mut self) {
-        if std::mem::take(&mut self.tags.holds_credit) {
+        if !self.holds_too_much() && std::mem::take(&mut self.tags.holds_credit) {
             let inbox = &mut self.worker.receiver().inbox;
             self.tags.held.iter_mut().for_each(|held| forgive(held.iter_mut(), inbox));
             self.send_reports();
         }
     }
 
+    fn holds_too_much(&self) -> bool {
+        self.tags.held_bytes > self.engine.config.receive_queue
+    }
+
+    /// For the end of a job, which drops them all: their senders must be able to finish first.
+    pub(crate) fn drop_excess_held(&mut self) {
+        for tag in 0..self.tags.held.len() {
+            while self.holds_too_much()
+                && let Some(message) = self.take_held(tag, Fate::NO_ROOM)
+            {
+                self.buffers().give(message.into_buffer());
+                self.tags.dropped += 1;
+            }
+        }
+    }
+
+    /// What a warning about a stalled wait should add.
+    pub(crate) fn describe_held(&self) -> String {
+        match self.holds_too_much() {
+            true => format!(
+                "; {} messages wait for `recv` and hold up their senders, so receive them or raise `receive_queue`",
+                self.tags.held_count
+            ),
+            false => String::new(),
+        }
+    }
+
     #[inline]
-    fn take_held(&mut self, tag: usize) -> Option<Message> {
+    fn take_held(&mut self, tag: usize, fate: Fate) -> Option<Message> {
         let message = self.tags.held.get_mut(tag)?.pop_front()?;
         self.tags.held_count -= 1;
-        self.consume(message.dues, Fate::HANDLED);
+        self.tags.held_bytes -= footprint(&message);
+        self.consume(message.dues, fate);
         self.card.counters.ended.add(1);
         Some(message)
     }
@@ -131,9 +166,14 @@ impl Core {
                 self.consume(message.dues, Fate::HANDLED);
                 self.card.counters.delivered.add(1);
             }
-            None => ready
-                .iter_mut()
-                .for_each(|queue| forgive(queue.iter_mut().map(|it| &mut **it), self.inbox())),
+            None => {
+                let waiting: usize = ready.iter().flatten().map(|message| footprint(message)).sum();
+                if waiting + self.tags.held_bytes <= self.engine.config.receive_queue {
+                    for queue in &mut ready {
+                        forgive(queue.iter_mut().map(|it| &mut **it), self.inbox());
+                    }
+                }
+            }
         }
         self.inbox().ready = ready;
         found.map(|shell| self.inbox().unbox(shell))
@@ -224,7 +264,7 @@ impl Context {
 
     fn take_message(&mut self, tag: Tag) -> Option<Message> {
         let core = &mut *self.core;
-        let held = core.take_held(tag.into());
+        let held = core.take_held(tag.into(), Fate::HANDLED);
         let message = held.or_else(|| core.tags.handling.then(|| core.take_ready(tag))?);
         core.send_reports();
         message.map(|message| self.hand_over(message))

@@ -2,6 +2,7 @@
 
 use super::Inbox;
 use super::message::Dues;
+use crate::Error;
 use crate::context::{Core, LinkId};
 use crate::message::format::{Fate, REPORT_EVERY, Receipt, Report};
 use crate::wire::{Kind, Word};
@@ -127,10 +128,20 @@ impl Core {
     /// Returns whether the account is settled.
     fn send_report(&mut self, origin: usize) -> bool {
         let port = self.inbox().origins[origin].port;
-        let Some(id) = self.link(port).ok().filter(|&id| self.links[id].check().is_ok()) else {
-            let undeliverable = std::mem::take(self.account(origin)).receipts.len();
-            self.card.counters.delivered.add(undeliverable);
-            return true;
+        let id = match self.link(port).and_then(|id| self.links[id].check().map(|()| id)) {
+            Ok(id) => id,
+            Err(error) => {
+                // Without credit and receipts, the sender would wait for ever.
+                if !matches!(error, Error::Closed | Error::Forked)
+                    && let Ok(sender) = self.engine.peer(port.rank)
+                    && !sender.has_left()
+                {
+                    self.engine.peers.abandon(&sender, &error);
+                }
+                let undeliverable = std::mem::take(self.account(origin)).receipts.len();
+                self.card.counters.delivered.add(undeliverable);
+                return true;
+            }
         };
         let (limit, is_crowded) = (self.links[id].frame_limit, self.is_crowded(id));
         let most = (limit - size_of::<Report>()) / size_of::<Receipt>();

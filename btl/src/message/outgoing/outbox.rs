@@ -59,6 +59,11 @@ impl Outbox {
         self.tracked > 0 || self.is_paused
     }
 
+    /// Whether a message waits here whose sender has been told that it is on its way.
+    pub(crate) fn has_unheard(&self) -> bool {
+        self.queues.iter().flat_map(|queue| &queue.parcels).any(|it| it.frame.ticket.is_none())
+    }
+
     /// It falls as messages leave and as receipts come.
     pub(crate) fn backlog(&self) -> usize {
         let fronts = self.queues.iter().filter_map(|queue| queue.parcels.front());

@@ -123,8 +123,13 @@ impl Core {
     #[inline(never)]
     fn settle(&mut self, index: usize) {
         let slot = &mut self.sender.watches.slots[index];
-        slot.region = None;
         let mut outcome = slot.done.take_error();
+        if let Some(payload) = slot.region.take()
+            && outcome.is_err()
+        {
+            // A receiver that is only taken for lost may yet read it by its NIC.
+            self.engine.regions.nics.revoke(payload.as_ptr().addr(), payload.len());
+        }
         match std::mem::take(&mut slot.owner) {
             Owner::Engine(buffer) => self.buffers().give(buffer),
             owner => outcome = outcome.and(contain(|| drop(owner))),

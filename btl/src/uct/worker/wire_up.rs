@@ -7,6 +7,7 @@
 
 use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
 use crate::bytes::Span;
+use crate::report;
 use crate::uct::status::{Failure, attempt};
 use crate::wire::{self, Malformed};
 use ferry_uct_sys as sys;
@@ -192,7 +193,9 @@ impl<R: Receiver> Worker<R> {
         match notice {
             Notice::Ask { to, from, caller, endpoint, is_shared } => {
                 let answered = self.answer(InterfaceId(to), from, caller, &endpoint, is_shared);
-                answered.unwrap_or_else(|cause| log::error!("a peer's connection fails: {cause}"));
+                answered.unwrap_or_else(|cause| {
+                    report::error(format_args!("a peer's connection fails: {cause}"))
+                });
             }
             Notice::Accept { caller, callee, endpoint } => {
                 let caller = EndpointId(caller);
@@ -204,7 +207,7 @@ impl<R: Receiver> Worker<R> {
                         _ = self.send_notice(caller, &wire::encode(&Notice::Ready { callee }))
                     }
                     Err(cause) => {
-                        log::error!("a connection to a peer fails: {cause}");
+                        report::error(format_args!("a connection to a peer fails: {cause}"));
                         self.declare_broken(caller, Status::UNREACHABLE);
                     }
                 }

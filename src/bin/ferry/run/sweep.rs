@@ -1,4 +1,4 @@
-//! UCT's posix transport gives each allocation a name until it has filled it, so a rank that is
+//! UCT's posix transport gives each queue a name until it has filled it, so a rank that is
 //! killed just then leaves a file. The name does not say whose it was, but once no process has it
 //! open or mapped, none will use it again.
 
