@@ -41,6 +41,8 @@ pub use message::{
 #[doc(hidden)]
 pub use os::full_fence;
 pub use pending::Pending;
+#[doc(hidden)]
+pub use rdma::ErrorOwner;
 pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
 pub use uct::report_freed;
 /// The traits that make a type plain bytes, in the version that this API uses.

@@ -143,11 +143,19 @@ pub(crate) struct Request {
     pub(crate) generation: u32,
     pub(crate) body_len: u32,
     pub(crate) reply_len: u32,
-    /// Names the reply; 0 if none is wanted.
+    /// Names the reply. If none is wanted it is 0, or has [`OWNED`] set.
     pub(crate) token: u32,
     pub(crate) verb: u16,
     /// For an atomic, the operation.
     pub(crate) detail: u16,
+}
+
+/// Marks a token that names the owner of a request's error, and asks for no other reply.
+pub(crate) const OWNED: u32 = 1 << 31;
+
+#[inline(always)]
+pub(crate) fn names_a_reply(token: u32) -> bool {
+    (1..OWNED).contains(&token)
 }
 
 pub(crate) mod verb {
@@ -168,7 +176,7 @@ pub(crate) mod verb {
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct Reply {
-    /// The request's; 0 reports the failure of one that wanted no reply.
+    /// The request's. One that wanted no reply gets one all the same if it fails.
     pub(crate) token: u32,
     pub(crate) body_len: u32,
     pub(crate) status: u32,

@@ -49,21 +49,13 @@ impl Via<'_> {
         }
     }
 
-    /// Toward one rank of the engine, or all.
+    /// Waits for the operations toward one rank of the engine, or all. Their errors stay with their
+    /// owners.
     #[inline]
-    pub(crate) fn flush(&mut self, engine: &Engine, rank: Option<Rank>) -> Result<()> {
-        Ok(match (self, rank) {
-            (Self::Bound, _) => engine.flush_shared(rank),
-            (Self::Context(context), Some(rank)) => context.flush(rank),
-            (Self::Context(context), None) => context.flush_all(),
-        }?)
-    }
-
-    #[inline]
-    pub(crate) fn flush_local(&mut self, engine: &Engine, rank: Option<Rank>) -> Result<()> {
+    pub(crate) fn drain(&mut self, engine: &Engine, rank: Option<Rank>, local: bool) -> Result<()> {
         Ok(match self {
-            Self::Bound => engine.flush_shared_local(rank),
-            Self::Context(context) => context.flush_local(rank),
+            Self::Bound => engine.drain_shared(rank, local),
+            Self::Context(context) => context.drain(rank, local),
         }?)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Card, Completion, Context, Hold, Locked};
 use crate::engine::Slot;
+use crate::rdma::Flush;
 use crate::{Engine, Error, Rank, Result};
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -182,17 +183,30 @@ impl Engine {
     /// one rank or all. What they start meanwhile does not prolong it. The caller holds no turn.
     #[inline]
     pub fn flush_shared(&self, rank: Option<Rank>) -> Result<()> {
-        self.flush_cards(rank, false)
+        self.flush_cards(rank, Flush::REMOTE)
     }
 
     /// As [`Self::flush_shared`], for [`Context::flush_local`].
     #[inline]
     pub fn flush_shared_local(&self, rank: Option<Rank>) -> Result<()> {
-        self.flush_cards(rank, true)
+        self.flush_cards(rank, Flush::LOCAL)
+    }
+
+    /// As [`Self::flush_shared`], for [`Context::drain`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        self.flush_cards(rank, Flush { local, reports: false })
+    }
+
+    /// Whether the context with this id is in private hands, where no shared flush covers it.
+    #[doc(hidden)]
+    pub fn is_private(&self, id: usize) -> bool {
+        self.contexts.engine_owned(id).is_none()
     }
 
     #[inline(always)]
-    fn flush_cards(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+    fn flush_cards(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         let (mut busy, mut last) = (0, 0);
         for card in self.contexts.user_cards() {
             if card.has_work() {
@@ -200,30 +214,30 @@ impl Engine {
             }
         }
         match busy {
-            0 if local => Ok(()),
+            0 if flush.local => Ok(()),
             0 => {
                 crate::os::full_fence();
                 self.peers.check_for_loss(rank)
             }
-            1 => self.flush_one(last, rank, local),
-            _ => self.flush_several(rank, local),
+            1 => self.flush_one(last, rank, flush),
+            _ => self.flush_several(rank, flush),
         }
     }
 
     #[inline(never)]
-    fn flush_one(&self, id: usize, rank: Option<Rank>, local: bool) -> Result<()> {
+    fn flush_one(&self, id: usize, rank: Option<Rank>, flush: Flush) -> Result<()> {
         match self.last_binding().filter(|binding| binding.context.id() == id) {
             Some(own) if !own.context.card.is_held_here() => own.run(
                 Locked::new(own.slot()),
                 #[inline(always)]
-                |own| own.flush_some(rank, local),
+                |own| own.flush_some(rank, flush),
             ),
-            _ => self.flush_several(rank, local),
+            _ => self.flush_several(rank, flush),
         }
     }
 
     #[inline(never)]
-    fn flush_several(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+    fn flush_several(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         crate::fork::check()?;
         let completion = Completion::new();
         for card in self.contexts.user_cards() {
@@ -233,7 +247,7 @@ impl Engine {
                 if let Some(core) =
                     slot.and_then(|slot| Locked::within(slot, Duration::from_millis(1)))
                 {
-                    Context::new(core, Hold::Visiting).core.mark_flush(rank, local, &completion);
+                    Context::new(core, Hold::Visiting).core.mark_flush(rank, flush, &completion);
                     break;
                 }
                 if card.is_held_here() {

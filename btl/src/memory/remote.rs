@@ -59,6 +59,8 @@ pub struct Remote {
     pub(crate) nic_keys: Option<Arc<RemoteKeys>>,
     /// The NIC that applies its 64-bit atomics, in place of a CPU.
     pub(crate) atomics_on: Option<Rail>,
+    /// The token of the [`ErrorOwner`](crate::ErrorOwner) that has claimed it, or 0.
+    pub(crate) owner: u32,
     page: Option<Arc<Page>>,
     _memory: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -94,6 +96,7 @@ impl Engine {
             opened_by: self.id,
             nic_keys: self.regions.nics.exist().then(Arc::default),
             atomics_on: None,
+            owner: 0,
             page: None,
             _memory: None,
         };

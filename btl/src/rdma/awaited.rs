@@ -1,5 +1,6 @@
 //! The origin's side of replies: where each goes, and how far each target has come.
 
+use super::owner::{self, NOBODY};
 use crate::context::{LinkId, Ticket};
 use crate::error::contain;
 use crate::wire::{self, Malformed, Reply, status};
@@ -27,6 +28,16 @@ struct Expected {
     len: usize,
     answer: Answer,
     ticket: Option<Ticket>,
+    owner: u32,
+}
+
+/// A flush that nobody waits in.
+pub(super) struct Mark {
+    /// The frame that ends it.
+    pub(super) frame: u64,
+    pub(super) ticket: Ticket,
+    /// Whether it takes the link's error.
+    pub(super) reports: bool,
 }
 
 /// What is known of the requests on one link.
@@ -35,10 +46,16 @@ pub(super) struct Standing {
     /// Frames that the target has carried out; all there could be, once the link has failed.
     pub(super) done: u64,
     pub(super) reply_bytes: usize,
-    /// For the next flush.
+    /// For the next flush, from an operation that has no owner.
     pub(super) error: Option<Error>,
-    /// Flushes that nobody waits in, by the frame that ends them, in order.
-    pub(super) marks: VecDeque<(u64, Ticket)>,
+    /// In the order of their frames.
+    pub(super) marks: VecDeque<Mark>,
+    /// The owner of the latest request.
+    pub(super) owner: u32,
+    /// The owners before that one, each after the frame of its last request, in order.
+    earlier_owners: VecDeque<(u64, u32)>,
+    /// The context that the link is from, once a request has had an owner.
+    context: usize,
 }
 
 impl Standing {
@@ -51,20 +68,36 @@ impl Standing {
     }
 
     fn end_marks(&mut self) {
-        while self.marks.front().is_some_and(|mark| mark.0 <= self.done) {
-            if let (Some((_, ticket)), Some(error)) = (self.marks.pop_front(), &self.error) {
-                ticket.fail(error.clone());
-                if self.marks.front().is_none_or(|mark| mark.0 > self.done) {
-                    self.error = None;
-                }
+        let mut is_reported = false;
+        while self.marks.front().is_some_and(|mark| mark.frame <= self.done) {
+            let mark = self.marks.pop_front().filter(|mark| mark.reports);
+            if let (Some(mark), Some(error)) = (mark, &self.error) {
+                mark.ticket.fail(error.clone());
+                is_reported = true;
             }
+        }
+        if is_reported {
+            self.error = None;
         }
     }
 
-    pub(super) fn fail(&mut self, ticket: Option<Ticket>, error: Error) {
+    /// The requests after those in frame `last` are another owner's.
+    #[inline(never)]
+    pub(super) fn change_owner(&mut self, owner: u32, context: usize, last: u64) {
+        while self.earlier_owners.front().is_some_and(|earlier| earlier.0 <= self.done) {
+            self.earlier_owners.pop_front();
+        }
+        if last > self.done {
+            self.earlier_owners.push_back((last, self.owner));
+        }
+        (self.owner, self.context) = (owner, context);
+    }
+
+    pub(super) fn fail(&mut self, ticket: Option<Ticket>, owner: u32, error: Error) {
         match ticket {
             Some(ticket) => ticket.fail(error),
-            None => drop(self.error.get_or_insert(error)),
+            None if owner == NOBODY => drop(self.error.get_or_insert(error)),
+            None => owner::report(owner, self.context, self.rank, error),
         }
     }
 }
@@ -85,6 +118,9 @@ impl Awaited {
             reply_bytes: 0,
             error: None,
             marks: VecDeque::new(),
+            owner: NOBODY,
+            earlier_owners: VecDeque::new(),
+            context: 0,
         });
     }
 
@@ -100,7 +136,7 @@ impl Awaited {
         all.filter(move |&link| last.replace(link) != Some(link))
     }
 
-    /// Returns the token.
+    /// For the latest request. Returns the token.
     #[inline(always)]
     pub(crate) fn expect(
         &mut self,
@@ -113,8 +149,9 @@ impl Awaited {
             self.expected.push(None);
             self.expected.len() - 1
         });
-        self.by_link[link].reply_bytes += len;
-        self.expected[index] = Some(Expected { link, len, answer, ticket });
+        let standing = &mut self.by_link[link];
+        standing.reply_bytes += len;
+        self.expected[index] = Some(Expected { link, len, answer, ticket, owner: standing.owner });
         index as u32 + 1
     }
 
@@ -146,9 +183,11 @@ impl Awaited {
         if reply.status == status::PART {
             return self.part(link, reply.token, body).ok_or(Malformed);
         }
-        let expected = match (reply.token as usize).checked_sub(1) {
-            Some(index) => self.take(index, link).ok_or(Malformed)?,
-            None => Expected { link, len: 0, answer: Answer::None, ticket: None },
+        let expected = match wire::names_a_reply(reply.token) {
+            true => self.take(reply.token as usize - 1, link).ok_or(Malformed)?,
+            false => {
+                Expected { link, len: 0, answer: Answer::None, ticket: None, owner: reply.token }
+            }
         };
         let standing = &mut self.by_link[link];
         let outcome = match expected.answer {
@@ -163,7 +202,7 @@ impl Awaited {
             }
             Answer::With(reader) => contain(|| reader(body)),
         };
-        outcome.unwrap_or_else(|error| standing.fail(expected.ticket, error));
+        outcome.unwrap_or_else(|error| standing.fail(expected.ticket, expected.owner, error));
         Ok(())
     }
 
@@ -178,16 +217,21 @@ impl Awaited {
         Some(())
     }
 
-    /// With `unfinished`, the next flush reports the error too.
-    pub(super) fn fail_link(&mut self, link: LinkId, error: &Error, unfinished: bool) {
+    /// Whoever has a request in a frame that is not done, up to `last`, gets the error too.
+    pub(super) fn fail_link(&mut self, link: LinkId, error: &Error, last: u64) {
         for index in 0..self.expected.len() {
             if let Some(expected) = self.take(index, link) {
-                self.by_link[link].fail(expected.ticket, error.clone());
+                self.by_link[link].fail(expected.ticket, expected.owner, error.clone());
             }
         }
         let standing = &mut self.by_link[link];
-        if unfinished {
-            standing.error = Some(error.clone());
+        let owners = std::mem::take(&mut standing.earlier_owners);
+        for (frame, owner) in owners.into_iter().chain([(last, standing.owner)]) {
+            match owner {
+                _ if frame <= standing.done => {}
+                NOBODY => standing.error = Some(error.clone()),
+                _ => standing.fail(None, owner, error.clone()),
+            }
         }
         standing.advance(u64::MAX);
     }

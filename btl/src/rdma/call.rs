@@ -80,7 +80,8 @@ impl Question {
         Self { reply_len, ..self }
     }
 
-    /// While it waits, later requests overtake it, and a flush does not wait for it.
+    /// While it waits, later requests overtake it, and a flush does not wait for it. That holds for
+    /// 1024 waiting calls of one context toward one rank; further ones wait in line.
     #[inline]
     pub fn aside(self) -> Self {
         Self { aside: true, ..self }

@@ -1,30 +1,61 @@
 //! Completion and order. Stores and kernel copies are done when they return, and requests when the
 //! target says so, and a NIC's puts when a read has followed them: UCT's own flush proves nothing about the target.
 
+use super::awaited::Mark;
 use crate::context::{Core, LinkId};
-use crate::{Completion, Context, Port, Rank, Result, os};
+use crate::{Completion, Context, Engine, Port, Rank, Result, os};
 
 /// A rank that spins on flushes of mapped memory still serves its peers this often.
 const POLL_EVERY: u32 = 256;
+
+/// What a flush waits for, and what it says.
+#[derive(Clone, Copy)]
+pub(crate) struct Flush {
+    /// It ends once the caller's buffers are free.
+    pub(crate) local: bool,
+    /// It takes the errors of the operations that have neither a completion nor an owner.
+    pub(crate) reports: bool,
+}
+
+impl Flush {
+    pub(crate) const REMOTE: Self = Self { local: false, reports: true };
+    pub(crate) const LOCAL: Self = Self { local: true, reports: true };
+}
+
+impl Engine {
+    /// Fails if one of `ranks` is known to be lost. It connects to none of them.
+    #[doc(hidden)]
+    pub fn check_for_loss_among(&self, ranks: &[Rank]) -> Result<()> {
+        self.peers.first_loss_among(ranks).map_or(Ok(()), Err)
+    }
+}
 
 impl Context {
     /// Waits until every put, get, atomic and call that this context has started toward `rank` is
     /// done at both ends. Returns the first error of those that had no [`Completion`].
     #[inline]
     pub fn flush(&mut self, rank: Rank) -> Result<()> {
-        self.flush_some(Some(rank), false)
+        self.flush_some(Some(rank), Flush::REMOTE)
     }
 
     /// [Flushes](Self::flush) toward every rank.
     #[inline]
     pub fn flush_all(&mut self) -> Result<()> {
-        self.flush_some(None, false)
+        self.flush_some(None, Flush::REMOTE)
     }
 
     /// Waits until the operations toward `rank`, or toward all, no longer use the caller's buffers.
     #[inline]
     pub fn flush_local(&mut self, rank: Option<Rank>) -> Result<()> {
-        self.flush_some(rank, true)
+        self.flush_some(rank, Flush::LOCAL)
+    }
+
+    /// Waits as a flush does, local or not, for an [`ErrorOwner`](crate::ErrorOwner). It leaves the
+    /// errors of other operations to the next flush.
+    #[doc(hidden)]
+    #[inline]
+    pub fn drain(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        self.flush_some(rank, Flush { local, reports: false })
     }
 
     /// Waits until all that was started here has left this process. Small operations wait to travel
@@ -38,7 +69,7 @@ impl Context {
     /// Starts a [flush](Self::flush) toward `rank`, or toward all, that ends through `done`.
     pub fn start_flush(&mut self, rank: Option<Rank>, done: &Completion) {
         os::full_fence();
-        self.core.mark_flush(rank, false, done);
+        self.core.mark_flush(rank, Flush::REMOTE, done);
     }
 
     /// Whether no operation of this context toward `rank` is under way.
@@ -69,9 +100,9 @@ impl Context {
     }
 
     #[inline(always)]
-    pub(crate) fn flush_some(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+    pub(crate) fn flush_some(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         if !self.core.unflushed.is_empty() {
-            self.flush_requests(rank, local)?;
+            self.flush_requests(rank, flush)?;
         } else {
             let flushes = &mut self.core.pace.idle_flushes;
             *flushes = flushes.wrapping_add(1);
@@ -88,18 +119,18 @@ impl Context {
         self.poll(false);
     }
 
-    fn flush_requests(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+    fn flush_requests(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         crate::fork::check()?;
         let with_one_link = rank.filter(|&rank| self.core.rails.side_links(rank).next().is_none());
         let outcome = match with_one_link.map(|rank| self.core.existing_link(Port::service(rank))) {
             Some(None) => Ok(()),
             Some(Some(id)) => {
-                let frame = self.core.ask_for_acknowledgement(id, local);
+                let frame = self.core.ask_for_acknowledgement(id, flush.local);
                 self.wait_for_operations(|context| context.core.standing(id).done >= frame);
-                self.core.standing(id).error.take().map_or(Ok(()), Err)
+                self.core.standing(id).error.take_if(|_| flush.reports).map_or(Ok(()), Err)
             }
             None => self.blocking(|context, done| {
-                context.core.mark_flush(rank, local, done);
+                context.core.mark_flush(rank, flush, done);
                 Ok(())
             }),
         };
@@ -125,18 +156,20 @@ impl Core {
         frame
     }
 
-    pub(crate) fn mark_flush(&mut self, rank: Option<Rank>, local: bool, done: &Completion) {
+    pub(crate) fn mark_flush(&mut self, rank: Option<Rank>, flush: Flush, done: &Completion) {
         for index in 0..self.unflushed.len() {
             let id = self.unflushed[index];
             if rank.is_some_and(|rank| rank != self.links[id].peer.rank) {
                 continue;
             }
-            let frame = self.ask_for_acknowledgement(id, local);
+            let frame = self.ask_for_acknowledgement(id, flush.local);
             let standing = self.standing(id);
             if standing.done < frame {
-                let place = standing.marks.partition_point(|mark| mark.0 <= frame);
-                standing.marks.insert(place, (frame, done.ticket()));
-            } else if let Some(error) = standing.error.take() {
+                let place = standing.marks.partition_point(|mark| mark.frame <= frame);
+                standing
+                    .marks
+                    .insert(place, Mark { frame, ticket: done.ticket(), reports: flush.reports });
+            } else if let Some(error) = standing.error.take_if(|_| flush.reports) {
                 done.ticket().fail(error);
             }
         }

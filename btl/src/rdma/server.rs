@@ -13,6 +13,9 @@ use crate::{Rank, RemoteKey};
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
 
+/// The most calls of one link that wait aside. A further one holds up the requests behind it.
+const MOST_ASIDES: usize = 1024;
+
 #[derive(Default)]
 pub(crate) struct Server {
     clients: Vec<Client>,
@@ -37,6 +40,8 @@ struct Client {
     long_get: Option<LongGet>,
     /// The same, if it asks for a kernel copy that has not been tried.
     plea: Option<Plea>,
+    /// How many of its calls wait aside.
+    asides: usize,
 }
 
 /// A call that waits while later requests go on.
@@ -67,6 +72,7 @@ impl Server {
             memo: 0,
             long_get: None,
             plea: None,
+            asides: 0,
         });
     }
 
@@ -102,6 +108,7 @@ impl Server {
     pub(crate) fn forget(&mut self, link: LinkId) {
         let client = &mut self.clients[link];
         client.backlog.clear();
+        client.asides = 0;
         (client.position, client.memo, client.long_get, client.plea) = (0, 0, None, None);
         self.parked.retain(|&parked| parked != link);
         self.asides.retain(|aside| aside.link != link);
@@ -147,6 +154,7 @@ impl Server {
             visit.send_replies();
             if is_over {
                 buffers.give(aside.body);
+                self.clients[aside.link].asides -= 1;
                 finished += 1;
             } else {
                 self.asides.push_back(aside);
@@ -221,12 +229,13 @@ impl Visit<'_> {
             }
             return Ok(Some(rest));
         }
-        if request.verb != verb::CALL_ASIDE {
+        if request.verb != verb::CALL_ASIDE || self.client().asides == MOST_ASIDES {
             self.client().memo = memo;
             return Ok(None);
         }
         let mut aside = Aside { link: self.link, request, body: self.buffers.take(), memo };
         aside.body.push(body);
+        self.client().asides += 1;
         self.server.asides.push_back(aside);
         Ok(Some(rest))
     }
@@ -260,7 +269,7 @@ impl Visit<'_> {
             (verb::ATOMIC, _) if within(body.len() / 2) => {
                 // SAFETY: as above.
                 match unsafe { atomic::serve(address, request.detail, body) } {
-                    Some(_) if request.token == 0 => {}
+                    Some(_) if !wire::names_a_reply(request.token) => {}
                     Some(old) => self
                         .begin_reply(request.token, status::DONE, body.len() / 2)
                         .push(&old[..body.len() / 2]),
@@ -300,7 +309,7 @@ impl Visit<'_> {
         reply_len: usize,
         serve: impl FnOnce(&mut [u8]) -> crate::Result<Outcome>,
     ) -> bool {
-        let outcome = if token == 0 {
+        let outcome = if !wire::names_a_reply(token) {
             serve(&mut [])
         } else {
             let replies = self.begin_reply(token, status::DONE, reply_len);

@@ -66,7 +66,14 @@ impl Request {
     #[inline]
     pub(super) fn to(remote: &Remote, verb: u16, offset: usize) -> Self {
         let (slot, generation) = (remote.key.slot, remote.key.generation);
-        Self { offset: offset as u64, slot, generation, verb, ..Self::default() }
+        Self {
+            offset: offset as u64,
+            slot,
+            generation,
+            verb,
+            token: remote.owner,
+            ..Self::default()
+        }
     }
 }
 
@@ -147,6 +154,15 @@ impl Core {
         }
     }
 
+    /// Called before each request is added, so that a failure of the link reaches its owner.
+    #[inline(always)]
+    pub(super) fn note_owner(&mut self, id: LinkId, owner: u32) {
+        let standing = &mut self.worker.receiver().awaited.by_link[id];
+        if standing.owner != owner {
+            standing.change_owner(owner, self.card.id, self.links[id].stream.last());
+        }
+    }
+
     /// Adds a request to the batch, and returns where its body goes.
     ///
     /// # Safety
@@ -168,6 +184,7 @@ impl Core {
             self.links[id].check()?;
         }
         self.links[id].stream.batch_limit = limit;
+        self.note_owner(id, request.token);
         self.mark_sending(id);
         self.list_as_unflushed(id);
         let stream = &mut self.links[id].stream;
@@ -222,6 +239,9 @@ impl Core {
         {
             return false;
         }
+        if standing.owner != request.token {
+            awaited.by_link[id].change_owner(request.token, self.card.id, link.stream.last());
+        }
         if reply_len > 0 {
             (link.stream.batch_expects_replies, link.stream.borrowing) =
                 (true, link.stream.sent + 1);
@@ -271,6 +291,7 @@ impl Core {
         // SAFETY: the caller's promise.
         let is_sent = unsafe { self.send_by_ring(id, word, head, body) };
         if is_sent {
+            self.note_owner(id, request.token);
             self.count_as_sent(id, word);
             self.list_as_unflushed(id);
         }
@@ -290,6 +311,7 @@ impl Core {
         done: Option<&Completion>,
     ) {
         self.send_batch(id, false);
+        self.note_owner(id, request.token);
         self.list_as_unflushed(id);
         let (word, mut head) = (self.next_frame(id, acknowledge), self.buffers().take());
         head.push(request.as_bytes());
@@ -367,11 +389,11 @@ impl Core {
     }
 
     pub(crate) fn fail_stream(&mut self, id: LinkId, error: &Error) {
-        let unfinished = self.links[id].stream.last() > self.standing(id).done;
+        let last = self.links[id].stream.last();
         self.links[id].stream.batch.truncate(0);
         if let Some(queue) = &mut self.links[id].stream.nic {
             queue.fail_all(error);
         }
-        self.worker.receiver().awaited.fail_link(id, error, unfinished);
+        self.worker.receiver().awaited.fail_link(id, error, last);
     }
 }

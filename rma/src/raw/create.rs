@@ -271,6 +271,7 @@ impl RawWindow {
             no_locks: hints.is("no_locks", "on").into(),
             flavor: part.flavor,
             users: Default::default(),
+            failures: Default::default(),
             burst: Default::default(),
             control,
             facts,

@@ -4,6 +4,7 @@
 mod create;
 pub(crate) mod data;
 mod epoch;
+mod failures;
 mod memory;
 pub(crate) mod service;
 mod target;
@@ -68,6 +69,7 @@ pub struct RawWindow {
     no_locks: AtomicBool,
     flavor: Flavor,
     users: users::Users,
+    failures: failures::Failures,
     burst: data::Burst,
     control: Control,
     facts: Box<[Facts]>,
@@ -163,9 +165,9 @@ impl RawWindow {
     /// While an epoch is open it fails at once, and the window stays usable.
     pub fn free(&self, mut via: Via<'_>) -> Result<()> {
         self.check_nothing_is_open("free")?;
-        let flushed = via.flush(self.engine(), None);
+        let drained = via.drain(self.engine(), None, false);
         via.with(self.engine(), |context| Ok(self.group.barrier(context)?))?;
-        flushed
+        self.failures.take_any().and(drained)
     }
 
     #[inline]

@@ -208,8 +208,8 @@ impl Servant {
             *call.memo = LOCKED;
         }
         let verdict = match self.carry_out_all(call) {
-            Ok(()) => Verdict::DONE,
-            Err(Outcome::Refused(code)) => Verdict::refused(code),
+            Ok(refused) => Verdict::refused(NOT_ATTACHED, refused),
+            Err(Outcome::Refused(code)) => Verdict::refused(code, u64::MAX),
             Err(again) => return Err(again),
         };
         if call.code & code::THEN_UNLOCK != 0 {
@@ -256,24 +256,25 @@ impl Servant {
         });
     }
 
-    /// One operation that is refused does not stop the others.
-    fn carry_out_all(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+    /// One operation that is refused does not stop the others. Returns a bit for each of those.
+    fn carry_out_all(&self, call: &mut Call<'_>) -> Result<u64, Outcome> {
         let (view, results) = (self.view(), &mut call.reply[size_of::<Verdict>()..]);
         let carried = || Carried::split(call.body, results.len());
         let mut mask = 0;
-        for operation in carried() {
+        for (nth, operation) in carried().enumerate() {
+            let operation = operation.filter(|_| nth < Carried::MOST);
             mask |= operation.ok_or(Outcome::Refused(MALFORMED))?.0.check(&view).unwrap_or(0);
         }
-        let (_held, mut outcome) = (self.stripes(mask)?, Ok(()));
-        for (work, offset) in carried().flatten() {
+        let (_held, mut refused) = (self.stripes(mask)?, 0);
+        for (nth, (work, offset)) in carried().flatten().enumerate() {
             match work.check(&view) {
                 // SAFETY: as in `operate`; `split` keeps each result inside the reply.
                 Some(_) => unsafe {
                     work.carry_out(&view, results.as_mut_ptr().add(offset), self.is_lock_free);
                 },
-                None => outcome = Err(Outcome::Refused(NOT_ATTACHED)),
+                None => refused |= 1 << nth,
             }
         }
-        outcome
+        Ok(refused)
     }
 }

@@ -105,12 +105,13 @@ impl RawWindow {
                 (engine.remote(facts.segment)?, file.flatten().map(Arc::new))
             }
         };
+        let segment = self.failures.claim(segment);
         let mapped = file.as_ref().map(|file| file.as_ptr()).or(segment.as_ptr());
         let inside = |offset| mapped.map_or(null_mut(), |start| start.wrapping_add(offset));
         let (data, base) = match self.flavor {
             Flavor::Dynamic => (None, null_mut()),
             Flavor::Create => {
-                let remote = engine.remote(facts.data)?;
+                let remote = self.failures.claim(engine.remote(facts.data)?);
                 let base = remote.as_ptr().unwrap_or(null_mut());
                 (Some(Piece { remote, start: 0 }), base)
             }

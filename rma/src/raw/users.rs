@@ -36,7 +36,7 @@ impl RawWindow {
         }
         let me = if via.is_bound() { this_thread() } else { SEVERAL };
         if known != me && users.compare_exchange(NOBODY, me, Release, Relaxed).is_err() {
-            self.engine().flush_shared(None)?;
+            self.engine().drain_shared(None, false)?;
             users.store(SEVERAL, Release);
         }
         Ok(())
@@ -57,7 +57,7 @@ impl RawWindow {
     ) -> Result<()> {
         let (me, last) = (this_thread(), &target.last_accumulator);
         if !target.has_last_accumulate_of(me) && last.swap(me, SeqCst) != NOBODY {
-            self.engine().flush_shared(Some(target.peer))?;
+            self.engine().drain_shared(Some(target.peer), false)?;
         }
         start().inspect(|()| target.note_accumulate(me))
     }

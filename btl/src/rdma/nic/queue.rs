@@ -9,6 +9,7 @@
 use super::transfer::Local;
 use crate::bytes::{Buffer, Span};
 use crate::context::{Core, Counter, LinkId, Ticket, address_of};
+use crate::rdma::owner::NOBODY;
 use crate::uct::{
     Direction, EndpointId, Fetch, Finished, Place, Receiver, Status, Token, Work, Worker,
 };
@@ -43,6 +44,7 @@ struct Operation {
     /// The slot and generation of its region.
     region: (u32, u32),
     ticket: Option<Ticket>,
+    owner: u32,
     stage: Stage,
 }
 
@@ -90,7 +92,7 @@ impl Queue {
 
     fn proof(&self) -> Operation {
         let (action, place, stage) = (Action::Prove, self.witness, Stage::Waiting);
-        Operation { action, place, region: (0, 0), ticket: None, stage }
+        Operation { action, place, region: (0, 0), ticket: None, owner: NOBODY, stage }
     }
 }
 
@@ -106,6 +108,7 @@ impl Core {
         action: Action,
         done: Option<&Completion>,
     ) {
+        self.note_owner(id, to.owner);
         self.list_as_unflushed(id);
         self.card.counters.note(self.links[id].lane, Counter::Rdma);
         if matches!(action, Action::InPlace(..)) {
@@ -129,6 +132,7 @@ impl Core {
             place,
             region,
             ticket,
+            owner: to.owner,
             stage: Stage::Waiting,
         });
         let prove = stream.sent - stream.asked >= PROVE_EVERY;
@@ -244,7 +248,8 @@ impl Core {
                 // A flush may be counting on a read here.
                 let proof = queue.proof();
                 let failed = std::mem::replace(&mut queue.operations[place], proof);
-                self.worker.receiver().awaited.by_link[id].fail(failed.ticket, error.clone());
+                let standing = &mut self.worker.receiver().awaited.by_link[id];
+                standing.fail(failed.ticket, failed.owner, error.clone());
             }
             queue.operations[place].stage = Stage::Waiting;
         }

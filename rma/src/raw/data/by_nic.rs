@@ -174,7 +174,7 @@ impl Operation<'_> {
     unsafe fn by_nic(&self, context: &mut Context, target: &Target, update: Update) -> Result<()> {
         let remote = target.by_nic(context)?;
         if target.has_trailing_requests.load(Relaxed) {
-            context.flush(target.peer)?;
+            context.drain(Some(target.peer), false)?;
             target.has_trailing_requests.store(false, Relaxed);
         }
         target.has_used_rdma.store(true, Relaxed);

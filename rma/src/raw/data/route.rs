@@ -94,7 +94,7 @@ impl RawWindow {
                 // Everything else toward this rank itself is done at once, and nothing waits for it.
                 _ if target.place == self.rank() => operation
                     .send_calls(context, target)
-                    .and(context.flush(target.peer).map_err(Error::from)),
+                    .and(self.drain(&mut context.into(), Some(target.peer), false)),
                 _ => operation.send_calls(context, target),
             }
         }
@@ -161,7 +161,7 @@ impl Operation<'_> {
             if way == Way::Requests && self.len < LARGE_BLOCK {
                 return Ok(false);
             }
-            context.flush(target.peer)?;
+            context.drain(Some(target.peer), false)?;
             target.has_trailing_requests.store(false, Relaxed);
         }
         if !matches!(way, Way::Requests | Way::Copy) && !target.has_used_rdma.load(Relaxed) {

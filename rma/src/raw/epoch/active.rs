@@ -77,7 +77,7 @@ impl RawWindow {
         let outcome = if self.size() == 2 && !is_needless && self.is_sole_user(&via) {
             self.fence_pair(&mut via)
         } else {
-            let flushed = via.flush(self.engine(), None);
+            let flushed = self.drain_epoch(&mut via, None, false);
             flushed.and(if is_needless { Ok(()) } else { self.barrier(&mut via) })
         };
         self.leave(if outcome.is_ok() { next } else { next.min(mode::FENCED) });
@@ -91,7 +91,7 @@ impl RawWindow {
         if other.base.is_null() {
             self.note_user(via)?;
             // A result may lie in this rank's part, which is the other's to use after the fence.
-            settled = via.flush_local(self.engine(), Some(other.peer));
+            settled = self.drain(via, Some(other.peer), true);
         }
         let count = self.epoch.fences.fetch_add(1, Relaxed) + 1;
         let told = self.notify(via, other, Note::End(arrivals), true)?;
@@ -106,10 +106,8 @@ impl RawWindow {
 
     /// Waits for as much of an ended epoch's operations as the origin has to.
     fn settle(&self, via: &mut Via<'_>, target: &Target, may_be_refused: bool) -> Result<()> {
-        match via.is_bound() && !may_be_refused {
-            true => via.flush_local(self.engine(), Some(target.peer)),
-            false => via.flush(self.engine(), Some(target.peer)),
-        }
+        let local = via.is_bound() && !may_be_refused;
+        self.drain(via, Some(target.peer), local)
     }
 
     fn barrier(&self, via: &mut Via<'_>) -> Result<()> {
@@ -127,7 +125,7 @@ impl RawWindow {
                 self.control.count(arrivals) >= count
             })?;
         }
-        if has_sent && !via.is_bound() { via.flush(self.engine(), None) } else { Ok(()) }
+        if has_sent && !via.is_bound() { self.drain(via, None, false) } else { Ok(()) }
     }
 
     fn targets_of(&self, ranks: &[usize]) -> Result<Few<&Target>> {
@@ -189,7 +187,11 @@ impl RawWindow {
         let (places, follows) =
             (std::mem::take(&mut *self.epoch.started.lock()), self.is_sole_user(&via));
         let targets = || places.iter().filter_map(|&place| self.opened(place));
-        let mut outcome = if follows { Ok(()) } else { via.flush(self.engine(), None) };
+        let mut outcome = if follows { Ok(()) } else { self.drain(&mut via, None, false) };
+        if self.engine().has_lost_peers() {
+            let peers = Few::from_iter(targets().map(|target| target.peer));
+            outcome = outcome.and(self.engine().check_for_loss_among(&peers).map_err(Error::from));
+        }
         let mut unsure = Few::new();
         for target in targets() {
             target.access.set(stage::CLOSED);

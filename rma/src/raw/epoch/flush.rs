@@ -16,9 +16,12 @@ impl RawWindow {
     #[inline]
     pub fn flush(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
         match rank.and_then(|rank| self.flushable(rank)) {
+            Some(target) if !target.base.is_null() => {
+                via.drain(self.engine(), Some(target.peer), false)
+            }
             Some(target) => {
                 self.burst.end();
-                via.flush(self.engine(), Some(target.peer))
+                self.drain(&mut via, Some(target.peer), false)
             }
             None => {
                 self.check_passive("flush", rank).and_then(|()| self.complete_operations(via, rank))
@@ -52,8 +55,8 @@ impl RawWindow {
     /// Waits until the operations toward `rank` no longer use the caller's memory.
     pub fn flush_local(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
         self.check_passive("flush_local", rank)?;
-        self.send_deferred(&mut via, rank)?;
-        via.flush_local(self.engine(), rank.map(|rank| self.peer(rank)))
+        let sent = self.send_deferred(&mut via, rank);
+        sent.and(self.drain_epoch(&mut via, rank, true))
     }
 
     /// As [`Self::flush`], for the operations of the calling thread's context alone.
@@ -89,8 +92,33 @@ impl RawWindow {
     pub(crate) fn complete_operations(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
         rank.map_or(Ok(()), |rank| self.check_rank(rank))?;
         let sent = self.send_deferred(&mut via, rank);
-        let flushed = via.flush(self.engine(), rank.map(|rank| self.peer(rank)));
+        let flushed = self.drain_epoch(&mut via, rank, false);
         sent.and(flushed).and_then(|()| self.poll_now_and_then(&mut via))
+    }
+
+    /// Stores leave no trace, so toward all ranks any loss that the epoch covers is an error.
+    #[inline]
+    pub(super) fn drain_epoch(
+        &self,
+        via: &mut Via<'_>,
+        rank: Option<usize>,
+        local: bool,
+    ) -> Result<()> {
+        let drained = self.drain(via, rank.map(|rank| self.peer(rank)), local);
+        if rank.is_none() && self.engine().has_lost_peers() {
+            return drained.and(self.check_for_loss_in_epoch());
+        }
+        drained
+    }
+
+    #[cold]
+    fn check_for_loss_in_epoch(&self) -> Result<()> {
+        let covers_all = !matches!(self.mode(), mode::STARTED | mode::LOCK..);
+        let is_covered = |&rank: &usize| {
+            covers_all || self.opened(rank).is_some_and(|it| it.access.stage() != stage::CLOSED)
+        };
+        let peers = Vec::from_iter((0..self.size()).filter(is_covered).map(|rank| self.peer(rank)));
+        Ok(self.engine().check_for_loss_among(&peers)?)
     }
 
     fn send_deferred(&self, via: &mut Via<'_>, rank: Option<usize>) -> Result<()> {
@@ -104,7 +132,11 @@ impl RawWindow {
             return Ok(());
         }
         let listed = self.epoch.listed.lock().clone();
-        listed.iter().try_for_each(|target| self.acquire(via.again(), target, false))
+        // One that fails must not keep the operations toward the others from completing.
+        listed
+            .iter()
+            .map(|target| self.acquire(via.again(), target, false))
+            .fold(Ok(()), Result::and)
     }
 
     fn poll_now_and_then(&self, via: &mut Via<'_>) -> Result<()> {

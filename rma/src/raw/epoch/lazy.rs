@@ -2,7 +2,9 @@
 //! small operations travel with the request, so that a short epoch is one round trip.
 
 use super::stage;
+use crate::raw::RawWindow;
 use crate::raw::data::Work;
+use crate::raw::failures::ErrorQueue;
 use crate::raw::service::code;
 use crate::raw::target::Target;
 use crate::{Error, Result, Via};
@@ -15,6 +17,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// What every lane carries in one call, each way.
 const ROOM: usize = 768;
+const _: () = assert!(ROOM / size_of::<Carried>() < Carried::MOST);
 
 /// Starts the reply to a lock request. The results of its operations follow.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -22,19 +25,21 @@ const ROOM: usize = 768;
 pub(crate) struct Verdict {
     /// One more than the place of a lost holder, if the lock was not taken.
     lost_holder: u32,
-    /// One more than the refusal of an operation.
+    /// Why operations were refused, if any were.
     refusal: u32,
+    /// A bit for each of those, by its place in the request.
+    refused: u64,
 }
 
 impl Verdict {
-    pub(crate) const DONE: Self = Self { lost_holder: 0, refusal: 0 };
+    pub(crate) const DONE: Self = Self { lost_holder: 0, refusal: 0, refused: 0 };
 
     pub(crate) fn holder_lost(place: usize) -> Self {
         Self { lost_holder: place as u32 + 1, ..Self::DONE }
     }
 
-    pub(crate) fn refused(code: u8) -> Self {
-        Self { refusal: u32::from(code) + 1, ..Self::DONE }
+    pub(crate) fn refused(code: u8, refused: u64) -> Self {
+        Self { refusal: code.into(), refused, ..Self::DONE }
     }
 }
 
@@ -49,6 +54,9 @@ pub(crate) struct Carried {
 }
 
 impl Carried {
+    /// As many as a [`Verdict`] has bits for.
+    pub(crate) const MOST: usize = u64::BITS as usize;
+
     /// Each operation with where its result goes, within `room`. A malformed one ends them.
     pub(crate) fn split(
         mut bytes: &[u8],
@@ -72,7 +80,9 @@ impl Carried {
 #[derive(Default)]
 pub(crate) struct Deferred {
     body: Vec<u8>,
-    results: Vec<(*mut u8, usize)>,
+    count: usize,
+    /// Each with the place of its operation, and its length.
+    results: Vec<(usize, *mut u8, usize)>,
     reply_len: usize,
 }
 
@@ -103,17 +113,20 @@ impl Deferred {
         };
         self.body.extend_from_slice(head.as_bytes());
         self.body.resize(start + body_len, 0);
-        self.results.extend((reply_len > 0).then_some((result, reply_len)));
+        self.results.extend((reply_len > 0).then_some((self.count, result, reply_len)));
+        self.count += 1;
         self.reply_len += reply_len;
         Some(&mut self.body[start..])
     }
 
-    fn deliver(&self, mut reply: &[u8]) {
-        for &(result, len) in &self.results {
+    fn deliver(&self, mut reply: &[u8], refused: u64) {
+        for &(nth, result, len) in &self.results {
             let bytes;
             (bytes, reply) = reply.split_at(len);
-            // SAFETY: whoever deferred the operation vouched for this many bytes.
-            unsafe { result.copy_from_nonoverlapping(bytes.as_ptr(), len) };
+            if refused >> nth & 1 == 0 {
+                // SAFETY: whoever deferred the operation vouched for this many bytes.
+                unsafe { result.copy_from_nonoverlapping(bytes.as_ptr(), len) };
+            }
         }
     }
 }
@@ -136,16 +149,19 @@ impl Target {
 
     /// Gets the lock if it is still wanted. With `then_unlock` it is let go in the same trip, and
     /// the access is left open with no lock. What `add` adds is over on return, whatever happens.
+    /// It says whether it has added one, whose refusal is then returned; others go to `errors`.
     pub(super) fn request_lock(
         &self,
         context: &mut Context,
         origin: usize,
+        errors: &ErrorQueue,
         then_unlock: bool,
-        add: impl FnOnce(&mut Deferred),
+        add: impl FnOnce(&mut Deferred) -> bool,
     ) -> Result<()> {
         let Some(kind) = self.claim_acquiring(context)? else { return Ok(()) };
         let mut deferred = std::mem::take(&mut *self.access.deferred.lock());
-        add(&mut deferred);
+        let earlier = (1 << deferred.count) - 1;
+        let added = if add(&mut deferred) { earlier + 1 } else { 0 };
         let exclusive = if kind == stage::EXCLUSIVE { code::EXCLUSIVE } else { 0 };
         let code = code::LOCK | exclusive | if then_unlock { code::THEN_UNLOCK } else { 0 };
         let (question, mut reply) = (Question::new(code, origin as u64).aside(), [0; ROOM]);
@@ -159,14 +175,15 @@ impl Target {
             self.access.set(kind | stage::WANTED);
             return Err(error);
         }
-        deferred.deliver(results);
-        self.access.set(if then_unlock { stage::OPEN } else { kind | stage::OPEN });
-        match verdict.refusal.checked_sub(1) {
-            Some(code) => {
-                Err(ferry_btl::Error::Refused { rank: self.peer, code: code as u8 }.into())
-            }
-            None => Ok(()),
+        deferred.deliver(results, verdict.refused);
+        let refusal =
+            || ferry_btl::Error::Refused { rank: self.peer, code: verdict.refusal as u8 }.into();
+        // Before the access opens, since another thread's flush may be waiting for that.
+        if verdict.refused & earlier != 0 {
+            errors.push(None, self.peer, refusal());
         }
+        self.access.set(if then_unlock { stage::OPEN } else { kind | stage::OPEN });
+        if verdict.refused & added == 0 { Ok(()) } else { Err(refusal()) }
     }
 }
 
@@ -175,6 +192,7 @@ struct Pending {
     target: Weak<Target>,
     origin: usize,
     engine: Engine,
+    errors: Arc<ErrorQueue>,
 }
 
 thread_local!(static PENDING: Cell<Option<Box<Pending>>> = const { Cell::new(None) });
@@ -182,9 +200,15 @@ thread_local!(static PENDING: Cell<Option<Box<Pending>>> = const { Cell::new(Non
 /// Spares a job on one host the thread-local, which costs a call in a shared library.
 static ANY_PUT_OFF: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn put_off(target: &Arc<Target>, origin: usize, engine: &Engine) {
+pub(super) fn put_off(window: &RawWindow, target: &Arc<Target>) {
     ANY_PUT_OFF.store(true, Relaxed);
-    let pending = Pending { target: Arc::downgrade(target), origin, engine: engine.clone() };
+    let pending = Pending {
+        target: Arc::downgrade(target),
+        origin: window.rank(),
+        engine: window.engine().clone(),
+        errors: window.failures.queue.clone(),
+    };
+    // A thread that is exiting takes no further lock that this one would have to precede.
     let _ = PENDING.try_with(|slot| slot.set(Some(Box::new(pending))));
 }
 
@@ -209,6 +233,11 @@ impl Pending {
             return Ok(());
         };
         let mut via = if *engine == self.engine { via.again() } else { Via::Bound };
-        via.with(&self.engine, |context| target.request_lock(context, self.origin, false, |_| ()))
+        via.with(&self.engine, |context| {
+            // The caller is at work on something else, which this failure is no part of.
+            let locked = target.request_lock(context, self.origin, &self.errors, false, |_| false);
+            locked.unwrap_or_else(|error| self.errors.push(None, target.peer, error));
+            Ok(())
+        })
     }
 }

@@ -169,9 +169,15 @@ impl RawWindow {
             }
         }
         let mut has_travelled = false;
-        // SAFETY: the caller's promise.
-        let add = |deferred: &mut Deferred| has_travelled = unsafe { operation.defer(deferred) };
-        via.with(self.engine(), |context| target.request_lock(context, self.rank(), false, add))?;
+        let add = |deferred: &mut Deferred| {
+            // SAFETY: the caller's promise.
+            has_travelled = unsafe { operation.defer(deferred) };
+            has_travelled
+        };
+        let (origin, errors) = (self.rank(), &self.failures.queue);
+        via.with(self.engine(), |context| {
+            target.request_lock(context, origin, errors, false, add)
+        })?;
         Ok(has_travelled)
     }
 
@@ -190,8 +196,9 @@ impl RawWindow {
         let Err(mistake) = self.check_nothing_is_open("dropping a window") else { return };
         log::error!("{mistake}");
         for target in self.targets.iter().filter_map(|target| target.get()) {
-            // There is nobody left to tell of a failure.
-            let _ = self.let_go(&mut Via::Bound, target);
+            if let Err(error) = self.let_go(&mut Via::Bound, target) {
+                log::error!("the lock on rank {} could not be freed: {error}", target.peer);
+            }
         }
     }
 }

@@ -90,7 +90,7 @@ impl RawWindow {
     ) -> Result<Told> {
         via.with(self.engine(), |context| {
             if follows && target.has_used_rdma.load(Relaxed) {
-                context.flush(target.peer)?;
+                context.drain(Some(target.peer), false)?;
             }
             let is_flushed = context.is_flushed(target.peer);
             if let Some(control) = target.control.filter(|_| is_flushed) {

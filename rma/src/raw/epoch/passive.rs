@@ -26,9 +26,11 @@ pub enum Lock {
 
 impl RawWindow {
     #[inline(always)]
-    fn check_locks_are_allowed(&self) -> Result<()> {
+    fn check_locks_are_allowed(&self, assertions: Assertions) -> Result<()> {
         self.engine().check_process()?;
-        if self.no_locks.load(Relaxed) { Err(Error::NoLocks) } else { Ok(()) }
+        // An unchecked epoch takes no lock, so it keeps the promise.
+        let is_refused = self.no_locks.load(Relaxed) && !assertions.contains(Assertions::NO_CHECK);
+        if is_refused { Err(Error::NoLocks) } else { Ok(()) }
     }
 
     /// Opens an epoch on `rank`. The lock is taken at once if the rank shares memory with this one,
@@ -41,7 +43,7 @@ impl RawWindow {
         lock: Lock,
         assertions: Assertions,
     ) -> Result<()> {
-        self.check_locks_are_allowed()?;
+        self.check_locks_are_allowed(assertions)?;
         let target = self.target(rank)?;
         lazy::take_pending(&mut via, self.engine())?;
         let one_more = |mode| match mode {
@@ -86,7 +88,7 @@ impl RawWindow {
             None => {
                 self.epoch.listed.lock().push(target.clone());
                 access.set(kind | stage::WANTED);
-                lazy::put_off(target, self.rank(), self.engine());
+                lazy::put_off(self, target);
             }
         }
         Ok(())
@@ -153,7 +155,8 @@ impl RawWindow {
         }
         via.with(self.engine(), |context| {
             let Some(control) = &target.control else {
-                return target.request_lock(context, self.rank(), then_unlock, |_| ());
+                let (origin, errors) = (self.rank(), &self.failures.queue);
+                return target.request_lock(context, origin, errors, then_unlock, |_| false);
             };
             let Some(kind) = target.claim_acquiring(context)? else { return Ok(()) };
             let (mut locker, mut locked) =
@@ -205,7 +208,7 @@ impl RawWindow {
 
     #[inline(never)]
     fn flush_and_unlock(&self, mut via: Via<'_>, target: &Arc<Target>) -> Result<()> {
-        let (engine, peer) = (self.engine(), Some(target.peer));
+        let peer = Some(target.peer);
         self.burst.end();
         let mut outcome = self.acquire(via.again(), target, true);
         if target.control.is_none() {
@@ -213,11 +216,11 @@ impl RawWindow {
         }
         // On one context the unlock follows the operations, and one flush covers both.
         if via.is_bound() {
-            outcome = outcome.and(via.flush(engine, peer));
+            outcome = outcome.and(self.drain(&mut via, peer, false));
         }
         outcome = outcome.and(self.let_go(&mut via, target));
         if !via.is_bound() {
-            outcome = outcome.and(via.flush(engine, peer));
+            outcome = outcome.and(self.drain(&mut via, peer, false));
         }
         self.epoch.mode.fetch_sub(mode::LOCK, AcqRel);
         outcome
@@ -226,7 +229,7 @@ impl RawWindow {
     /// Opens an epoch with a shared lock on every rank. It takes this rank's own at once, and those
     /// of a window that is mapped throughout; each other when it is first accessed.
     pub fn lock_all(&self, mut via: Via<'_>, assertions: Assertions) -> Result<()> {
-        self.check_locks_are_allowed()?;
+        self.check_locks_are_allowed(assertions)?;
         if assertions.contains(Assertions::NO_CHECK) {
             return self.enter("lock_all", mode::UNCHECKED_ALL);
         }
@@ -254,13 +257,13 @@ impl RawWindow {
                 state: "lock_all is not in effect",
             });
         }
-        let engine = self.engine();
-        let mut outcome = if via.is_bound() { via.flush(engine, None) } else { Ok(()) };
+        let mut outcome =
+            if via.is_bound() { self.drain_epoch(&mut via, None, false) } else { Ok(()) };
         for target in self.take_listed() {
             outcome = outcome.and(self.let_go(&mut via, &target));
         }
         if !via.is_bound() {
-            outcome = outcome.and(via.flush(engine, None));
+            outcome = outcome.and(self.drain_epoch(&mut via, None, false));
         }
         self.leave(mode::IDLE);
         outcome

@@ -114,6 +114,9 @@ impl RawWindow {
             let question = Question::new(code::FIND, address as u64);
             context.call(&target.segment, question, &[], found.as_mut_bytes())?;
         }
-        Ok(Piece { remote: self.engine().remote(found.key)?, start: found.start })
+        Ok(Piece {
+            remote: self.failures.claim(self.engine().remote(found.key)?),
+            start: found.start,
+        })
     }
 }
