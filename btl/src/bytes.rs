@@ -32,7 +32,7 @@ impl Span {
     #[inline(always)]
     pub(crate) unsafe fn copy_to(self, to: *mut u8) {
         // SAFETY: the caller's promise.
-        unsafe { copy(self.ptr, to, self.len) }
+        unsafe { crate::racing::copy(self.ptr, to, self.len) }
     }
 
     /// As [`Self::copy_to`], but whole lines go past the caches. Later stores follow these.
@@ -61,7 +61,15 @@ impl Span {
             use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
             let (from, to) = (self.ptr.cast::<__m128i>(), to.cast::<__m128i>());
             for index in 0..self.len / size_of::<__m128i>() {
-                _mm_stream_si128(to.add(index), from.add(index).read_unaligned());
+                // The source may race, so it is read as in `racing`.
+                let bytes: __m128i;
+                std::arch::asm!(
+                    "movups {}, [{}]",
+                    out(xmm_reg) bytes,
+                    in(reg) from.add(index),
+                    options(readonly, nostack, preserves_flags),
+                );
+                _mm_stream_si128(to.add(index), bytes);
             }
             _mm_sfence();
         }
@@ -73,7 +81,7 @@ impl Span {
     }
 }
 
-/// `ptr::copy`, without the call for a word or two.
+/// `ptr::copy`, without the call for a word or two. Exposed memory needs [`crate::racing::copy`].
 ///
 /// # Safety
 /// As for `ptr::copy`.
@@ -157,8 +165,8 @@ impl Buffer {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, bytes: &[u8]) {
-        // SAFETY: a slice is readable.
-        unsafe { self.push_span(Span::of(bytes)) }
+        // SAFETY: a slice is readable, and all of the new bytes are written.
+        unsafe { copy(bytes.as_ptr(), self.extend(bytes.len()), bytes.len()) }
     }
 
     /// # Safety

@@ -20,6 +20,8 @@ mod message;
 mod os;
 mod pending;
 mod procfs;
+#[doc(hidden)]
+pub mod racing;
 mod rdma;
 mod report;
 mod uct;

@@ -1557,7 +1557,8 @@ enum ferry_status_t ferry_window_extent(const struct ferry_window_t *window,
                                         struct ferry_extent_t *extent);
 
 /**
- * In a shared window, the part of `rank`, or with FERRY_ALL_RANKS the first that is not empty.
+ * The part of `rank`, or with FERRY_ALL_RANKS the first that is not empty. A part that this process
+ * cannot load and store has size 0. It is not for FERRY_FLAVOR_DYNAMIC.
  */
 enum ferry_status_t ferry_window_shared_query(const struct ferry_window_t *window,
                                               int64_t rank,

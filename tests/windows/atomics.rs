@@ -1,10 +1,11 @@
 //! Accumulates are atomic against each other, in order, and exact, whoever applies them.
 
-use crate::common::{has_verbs, scaled};
-use crate::fixture::{every_flavor, with_hints};
+use crate::common::{Launch, Traffic, has_verbs, scaled};
+use crate::fixture::{Fixture, every_flavor, with_hints};
+use ferry::Counter;
 use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
 use ferry::window::reduce::{DoubleInt, Scalar};
-use ferry::window::{Datatype, Hints, Layout, Lock, Op, Via};
+use ferry::window::{Datatype, Flavor, Hints, Layout, Lock, Op, Via};
 
 const BOTH: &[&str] = &["", "acc_single_intrinsic=on"];
 
@@ -204,4 +205,55 @@ fn pairs_with_padding_find_their_extremes() {
         assert!(rank > 0 || own == [(5.0, 7), (0.0, 0), (2.0, 2), (0.0, 0)], "{own:?}");
         Ok(())
     });
+}
+
+/// The target turns non-dumpable while the origin's accumulates, each of many pieces, go on.
+#[test]
+fn each_piece_of_an_accumulate_is_applied_once_when_the_kernel_comes_to_refuse_cma() {
+    const LEN: usize = 1 << 19;
+    // Unlike posix, sysv attaches to a process without being allowed to trace it.
+    let launch = Launch::new(2).on(&["self,sysv,cma"]).config("progress_thread=off");
+    launch.run(|job, ctx, _| {
+        let it = Fixture::<u64>::new(job, ctx, Flavor::Create, LEN, "").unwrap();
+        it.window.fence(&mut *ctx, |_| Ok(())).unwrap();
+        give_up_tracing_others();
+        let mut rounds = [0];
+        if job.rank() == 0 {
+            let (traffic, ones) = (Traffic::from_now(job.engine()), vec![1; LEN]);
+            let mut before = vec![0; LEN];
+            while traffic.total(Counter::Calls) == 0 {
+                let added = it.window.lock(&mut *ctx, 1, Lock::Shared, |epoch| {
+                    epoch.get_accumulate(1, 0, &ones[..], &mut before[..], Op::Sum)
+                });
+                added.unwrap();
+                assert!(before.iter().all(|&item| item == rounds[0]));
+                rounds[0] += 1;
+            }
+            traffic.assert_on(&["cma"], Counter::Puts);
+            traffic.assert_on(&["sysv"], Counter::Calls);
+        } else {
+            let mut first = [0];
+            while first == [0] {
+                it.window.read(0, &mut first).unwrap();
+                std::thread::yield_now();
+            }
+            nix::sys::prctl::set_dumpable(false).unwrap();
+        }
+        job.world().broadcast(ctx, 0, &mut rounds).unwrap();
+        let expected = rounds[0] * job.rank() as u64;
+        assert!(it.settled(job, ctx).unwrap().iter().all(|&item| item == expected));
+    });
+}
+
+/// Root may copy even with a process that is not dumpable. This takes that from the calling thread.
+fn give_up_tracing_others() {
+    const VERSION_3: u32 = 0x2008_0522;
+    const SYS_PTRACE: u32 = 1 << 19;
+    let (mut header, mut sets) = ([VERSION_3, 0], [0u32; 6]);
+    // SAFETY: both arrays have the layout of this version, in which the effective set comes first.
+    unsafe {
+        assert_eq!(libc::syscall(libc::SYS_capget, header.as_mut_ptr(), sets.as_mut_ptr()), 0);
+        sets[0] &= !SYS_PTRACE;
+        assert_eq!(libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()), 0);
+    }
 }

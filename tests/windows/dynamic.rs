@@ -142,3 +142,43 @@ fn a_piece_in_steady_use_is_missed_once_it_is_detached() {
         window.free(ctx.into())
     });
 }
+
+#[test]
+fn one_access_spans_pieces_that_adjoin() {
+    everywhere(2, |job, ctx, _| {
+        const LEN: usize = 40_000;
+        let window =
+            RawWindow::new(ctx.into(), job.world(), Part::dynamic(), &Hints::new(job.engine()))?;
+        let mut memory = vec![0u64; LEN];
+        let (own, word) = (memory.as_mut_ptr().cast::<u8>(), Datatype::of::<u64>());
+        // The first cut lies inside a word.
+        for cuts in [0, 12, 16, 8 * LEN].windows(2) {
+            // SAFETY: the memory outlives the window, and is not touched.
+            unsafe { window.attach(own.wrapping_add(cuts[0]), cuts[1] - cuts[0])? };
+        }
+        let mut base = [own.addr()];
+        job.world().broadcast(ctx, 0, &mut base)?;
+        for (origin, count) in [(0, 3), (1, 3), (0, LEN), (1, LEN)] {
+            if job.rank() == origin {
+                let words = Vec::from_iter((0..count).map(|index| (index + count + origin) as u64));
+                let source = Items::new(words.as_ptr().cast(), count, word);
+                let place = Place::new(0, base[0], count, word);
+                window.lock(Via::Bound, 0, Lock::Shared, Assertions::empty())?;
+                // SAFETY: the words stay until the unlock.
+                unsafe {
+                    window.put(Via::Bound, source, place, None)?;
+                    window.flush(Via::Bound, Some(0))?;
+                    window.accumulate(Via::Bound, Op::Sum, source, None, place, None)?;
+                }
+                window.unlock(Via::Bound, 0)?;
+                let sums = read(&window, base[0], &Datatype::contiguous(count, word)?)?;
+                assert!(sums.into_iter().eq(words.into_iter().map(|word| 2 * word)));
+            }
+            job.world().barrier(ctx)?;
+        }
+        window.detach(own.wrapping_add(12))?;
+        job.world().barrier(ctx)?;
+        assert_fails!(read(&window, base[0], &Datatype::contiguous(3, word)?), Error::NotAttached);
+        window.free(ctx.into())
+    });
+}

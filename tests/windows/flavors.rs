@@ -181,12 +181,74 @@ fn memory_comes_from_the_directory_that_the_config_names() {
                 .unwrap();
             assert_eq!(it.settled(job, ctx).unwrap(), [9]);
             let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-            let ours = maps.lines().find(|line| line.contains(&format!("{folder}/ferry-")));
-            assert!(ours.is_some_and(|line| line.ends_with("(deleted)")), "{maps}");
+            let mut ours = maps.lines().filter(|line| line.contains(&format!(" {folder}/")));
+            assert!(ours.any(|line| line.ends_with("(deleted)")), "{maps}");
         }
         let error = Fixture::<u8>::new(job, ctx, Flavor::Allocate, 1, "window_dir=/no/such/folder")
             .err()
             .unwrap();
         assert!(error.to_string().contains("/no/such/folder"), "{error}");
+    });
+}
+
+#[test]
+fn a_window_at_a_null_base_takes_addresses() {
+    everywhere(2, |job, ctx, _| {
+        const LEN: usize = 40_000;
+        let (mut memory, word) = (vec![0u64; 2 * LEN], Datatype::of::<u64>());
+        let address = memory.as_mut_ptr().expose_provenance();
+        let addresses = job.world().allgather(ctx, &address.to_ne_bytes())?;
+        // SAFETY: only the vector is accessed, and it outlives the window.
+        let part = unsafe { Part::create(std::ptr::null_mut(), isize::MAX as usize, 1) };
+        let window = RawWindow::new(ctx.into(), job.world(), part, &Hints::new(job.engine()))?;
+        let ones = vec![1u64; LEN];
+        window.lock_all(Via::Bound, Assertions::empty())?;
+        for (rank, count) in [(0, 1), (1, 1), (0, LEN), (1, LEN)] {
+            let start = usize::from_ne_bytes(addresses[rank][..].try_into().unwrap());
+            let place = Place::new(rank, start + 8 * LEN * job.rank(), count, word);
+            let mut got = vec![0u64; count];
+            let source = Items::new(ones.as_ptr().cast(), count, word);
+            let result = Items::new(got.as_mut_ptr().cast(), count, word);
+            // SAFETY: no buffer is used before the flush that follows its operation.
+            unsafe {
+                window.put(Via::Bound, source, place, None)?;
+                window.flush(Via::Bound, Some(rank))?;
+                window.accumulate(Via::Bound, Op::Sum, source, None, place, None)?;
+                window.flush(Via::Bound, Some(rank))?;
+                window.get(Via::Bound, result, place, None)?;
+                window.flush(Via::Bound, Some(rank))?;
+            }
+            assert!(got.iter().all(|&word| word == 2));
+        }
+        window.unlock_all(Via::Bound).and(window.free(ctx.into()))?;
+        drop(window);
+        assert!(memory.iter().all(|&word| word == 2));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_shared_query_gives_the_parts_that_can_be_loaded_and_stored() {
+    Launch::new(2).run(|job, ctx, set| {
+        let (mut own, hints) = ([0u8; 8], Hints::new(job.engine()));
+        // SAFETY: the array outlives the window, and is not touched.
+        let created = unsafe { Part::create(own.as_mut_ptr(), 8, 1) };
+        for (part, is_mapped) in [(Part::allocate(8, 1), set.maps()), (created, false)] {
+            let window = RawWindow::new(ctx.into(), job.world(), part, &hints).unwrap();
+            let query = |rank| window.shared_query(rank).unwrap();
+            let (mine, theirs) = (query(Some(job.rank())), query(Some(1 - job.rank())));
+            assert_eq!((mine.size, theirs.size), (8, if is_mapped { 8 } else { 0 }));
+            assert_eq!(query(None).base, query(Some(if is_mapped { 0 } else { job.rank() })).base);
+            // SAFETY: each rank stores to its own part, and loads after a barrier.
+            unsafe {
+                mine.base.write_volatile(job.rank() as u8 + 5);
+                job.world().barrier(ctx).unwrap();
+                assert!(!is_mapped || theirs.base.read_volatile() == 6 - job.rank() as u8);
+            }
+            window.free(ctx.into()).unwrap();
+        }
+        let window = RawWindow::new(ctx.into(), job.world(), Part::dynamic(), &hints).unwrap();
+        assert_fails!(window.shared_query(None), Error::WrongFlavor { .. });
+        window.free(ctx.into()).unwrap();
     });
 }

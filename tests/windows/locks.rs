@@ -210,3 +210,31 @@ fn readers_that_overtake_do_not_starve_the_writer() {
         job.world().barrier(ctx).unwrap();
     });
 }
+
+/// With a wait for each of them, the test would time out.
+#[test]
+fn short_readers_pass_a_writer_that_waits_for_a_long_one() {
+    Launch::new(3).on(&["self,posix", "self,tcp"]).run(|job, ctx, set| {
+        let it = Fixture::<u8>::new(job, ctx, Flavor::Allocate, 1, "").unwrap();
+        let (traffic, world) = (Traffic::from_now(job.engine()), job.world());
+        if job.rank() == 0 {
+            let held = it.window.lock(&mut *ctx, 0, Lock::Shared, |epoch| {
+                epoch.with_context(|ctx| world.barrier(ctx).and_then(|()| ctx.recv(0)).map(drop))
+            });
+            held.unwrap();
+        } else if job.rank() == 1 {
+            world.barrier(ctx).and(ctx.send(2, 0, &[], &[])).unwrap();
+            it.window.lock(&mut *ctx, 0, Lock::Exclusive, |epoch| epoch.put(0, 0, &[1])).unwrap();
+        } else {
+            world.barrier(ctx).and(ctx.recv(0).map(drop)).unwrap();
+            for mut seen in vec![[9]; scaled(2000)] {
+                it.window.lock(&mut *ctx, 0, Lock::Shared, |it| it.get(0, 0, &mut seen)).unwrap();
+                assert_eq!(seen, [0]);
+            }
+            traffic
+                .assert_on(&[set.lane()], if set.maps() { Counter::Gets } else { Counter::Calls });
+            ctx.send(0, 0, &[], &[]).unwrap();
+        }
+        assert_eq!(it.settled(job, ctx).unwrap(), [u8::from(job.rank() == 0)]);
+    });
+}

@@ -13,5 +13,7 @@ mod locks;
 mod misuse;
 mod model;
 mod progress;
+mod races;
+mod refusals;
 mod resources;
 mod synchronisation;

@@ -110,9 +110,11 @@ fn calls_in_the_wrong_epoch_are_refused() {
             }
         };
         assert_fails!(attempt("lock"), Error::NoLocks);
+        assert_fails!(attempt("lock_all"), Error::NoLocks);
+        window.lock_all(via(), Assertions::NO_CHECK).and(put(other)).and(attempt("unlock_all"))?;
+        window.lock(via(), other, Lock::Exclusive, Assertions::NO_CHECK).and(attempt("unlock"))?;
         window.set_no_locks(false)?;
         assert_fails!(put(other), Error::NoEpoch { .. });
-        assert_fails!(window.shared_query(None), Error::WrongFlavor { .. });
         assert_fails!(window.start(via(), &[0, 0], none), Error::Invalid(_));
         refuses("unlock unlock_all complete wait flush");
         for (open, wrong, close) in [

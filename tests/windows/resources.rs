@@ -4,6 +4,8 @@ use crate::common::{FERRY, Launch, run, scaled, skip};
 use crate::fixture::{FLAVORS, Fixture};
 use ferry::window::{Flavor, Hints, Memory, Window};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 fn status_in_bytes(field: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -110,5 +112,52 @@ fn a_small_dev_shm_gives_working_memory_or_an_error_and_no_sigbus() {
         let error =
             Window::<u8>::new(ctx, job.world(), Memory::Allocate(len), &in_a_file).unwrap_err();
         assert!(error.to_string().contains("No space left"), "{error}");
+    });
+}
+
+/// Keeps every call waiting until it is opened.
+#[derive(Default)]
+struct Gate {
+    is_open: AtomicBool,
+    calls: AtomicUsize,
+    tries: AtomicUsize,
+}
+
+impl ferry::Service for Gate {
+    fn serve(&self, call: &mut ferry::Call<'_>) -> ferry::Outcome {
+        self.calls.fetch_add(usize::from(std::mem::replace(call.memo, 1) == 0), SeqCst);
+        self.tries.fetch_add(1, SeqCst);
+        if self.is_open.load(SeqCst) { ferry::Outcome::Done } else { ferry::Outcome::Again }
+    }
+}
+
+#[test]
+fn the_calls_that_wait_aside_have_a_bound() {
+    const CALLS: usize = 1500;
+    Launch::new(2).on(&["self,tcp"]).run(|job, ctx, _| {
+        let (region, remotes) = crate::common::Memory::Callers.share(job, ctx, 8);
+        let gate = std::sync::Arc::new(Gate::default());
+        region.set_service(gate.clone());
+        job.world().barrier(ctx).unwrap();
+        if job.rank() == 0 {
+            let traffic = crate::common::Traffic::from_now(job.engine());
+            for question in [ferry::Question::new(0, 0).aside(); CALLS] {
+                // SAFETY: it has no body and no answer.
+                let started = unsafe {
+                    ctx.start_call(&remotes[1], question, |_| (), ferry::Answer::None, None)
+                };
+                started.unwrap();
+            }
+            ctx.flush(1).unwrap();
+            assert_eq!(traffic.assert_on(&["tcp"], ferry::Counter::Calls), CALLS as u64);
+        } else {
+            ctx.wait_until(|| gate.calls.load(SeqCst) > 1024).unwrap();
+            let tries = gate.tries.load(SeqCst);
+            ctx.wait_until(|| gate.tries.load(SeqCst) > tries + 20 * CALLS).unwrap();
+            assert_eq!(gate.calls.load(SeqCst), 1025);
+            gate.is_open.store(true, SeqCst);
+            ctx.wait_until(|| gate.calls.load(SeqCst) == CALLS).unwrap();
+        }
+        job.world().barrier(ctx).unwrap();
     });
 }

@@ -2,8 +2,8 @@
 
 use super::backing::Backing;
 use super::{DeviceRegion, RemoteKey, SharedKey, check_bounds};
-use crate::bytes::{self, Span};
-use crate::{Engine, Result, Service, Stall};
+use crate::bytes::Span;
+use crate::{Engine, Result, Service, Stall, racing};
 use std::path::Path;
 use std::sync::Arc;
 use zerocopy::{FromBytes, IntoBytes};
@@ -132,7 +132,7 @@ impl Region {
         check_bounds(offset, into.len(), self.len())?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the range was just checked.
-        unsafe { bytes::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
+        unsafe { racing::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 
@@ -144,7 +144,7 @@ impl Region {
         let memory = self.memory.clone();
         drop(self);
         // SAFETY: the range was checked, and the backing keeps the memory.
-        unsafe { bytes::copy(memory.address, into.as_mut_ptr(), into.len()) };
+        unsafe { racing::copy(memory.address, into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 
@@ -154,7 +154,7 @@ impl Region {
         self.key.kind().allow_cpu("be written by the CPU; use a put, or its device's runtime")?;
         check_bounds(offset, from.len(), self.len())?;
         // SAFETY: the range was just checked.
-        unsafe { bytes::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
+        unsafe { racing::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
         Ok(())
     }
 

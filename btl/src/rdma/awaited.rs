@@ -4,7 +4,7 @@ use super::owner::{self, NOBODY};
 use crate::context::{LinkId, Ticket};
 use crate::error::contain;
 use crate::wire::{self, Malformed, Reply, status};
-use crate::{Error, Rank, bytes};
+use crate::{Error, Rank, racing};
 use std::collections::VecDeque;
 
 /// Where the reply to a [call](crate::Context::start_call) goes.
@@ -197,7 +197,7 @@ impl Awaited {
             Answer::None => Ok(()),
             Answer::Into(to) => {
                 // SAFETY: whoever started the operation vouched for this many bytes.
-                unsafe { bytes::copy(body.as_ptr(), to, body.len()) };
+                unsafe { racing::copy(body.as_ptr(), to, body.len()) };
                 Ok(())
             }
             Answer::With(reader) => contain(|| reader(body)),
@@ -211,7 +211,7 @@ impl Awaited {
         let expected = expected.filter(|it| it.link == link && body.len() <= it.len)?;
         let Answer::Into(to) = &mut expected.answer else { return None };
         // SAFETY: whoever started the operation vouched for at least this many more bytes.
-        unsafe { bytes::copy(body.as_ptr(), *to, body.len()) };
+        unsafe { racing::copy(body.as_ptr(), *to, body.len()) };
         (*to, expected.len) = (to.wrapping_add(body.len()), expected.len - body.len());
         self.by_link[link].reply_bytes -= body.len();
         Some(())

@@ -9,7 +9,7 @@ use crate::context::LinkId;
 use crate::error::contain;
 use crate::memory::{RegionTable, Regions};
 use crate::wire::{self, Malformed, Reply, Request, Word, status, verb};
-use crate::{Rank, RemoteKey};
+use crate::{Rank, RemoteKey, racing};
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
 
@@ -254,7 +254,7 @@ impl Visit<'_> {
         match (request.verb, &region.service) {
             // SAFETY: the range was checked, and the region stays while the table is locked.
             (verb::PUT, _) if within(body.len()) => unsafe {
-                bytes::copy(body.as_ptr(), address, body.len())
+                racing::copy(body.as_ptr(), address, body.len())
             },
             (verb::GET, _) if reply_len <= wire::LONGEST_GET && within(reply_len) => {
                 let (ptr, len) = (address.wrapping_add(*memo as usize), reply_len - *memo as usize);

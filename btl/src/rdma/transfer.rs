@@ -2,12 +2,12 @@
 
 use super::Answer;
 use super::help::WORTH_HELP;
-use crate::bytes::{self, Span};
+use crate::bytes::Span;
 use crate::context::{Counter, LinkId};
 use crate::memory::{DeviceRegion, Distance};
 use crate::uct::Direction;
 use crate::wire::{LONGEST_GET, Request, verb};
-use crate::{Completion, Context, Remote, Result};
+use crate::{Completion, Context, Remote, Result, racing};
 
 /// Up to here a copy into the batch is cheaper than a frame of its own.
 pub(super) const LONGEST_BATCHED: usize = 16 << 10;
@@ -85,7 +85,7 @@ impl Context {
             let Some(address) = to.locate(offset, len)? else {
                 return self.put_unmapped(to, offset, data, done);
             };
-            bytes::copy(from, address, len);
+            racing::copy(from, address, len);
         }
         self.core.card.counters.operation(to.lane, Counter::Puts, len);
         Ok(())
@@ -115,7 +115,7 @@ impl Context {
                 return self.get_unmapped(from, offset, to, len, done);
             };
             std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-            bytes::copy(address, to, len);
+            racing::copy(address, to, len);
         }
         self.core.card.counters.operation(from.lane, Counter::Gets, len);
         Ok(())

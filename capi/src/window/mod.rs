@@ -177,7 +177,8 @@ pub extern "C" fn ferry_window_extent(
     guard(|| give(extent, "extent", || Ok(given(window, "window")?.0.extent(rank)?.into())))
 }
 
-/// In a shared window, the part of `rank`, or with FERRY_ALL_RANKS the first that is not empty.
+/// The part of `rank`, or with FERRY_ALL_RANKS the first that is not empty. A part that this process
+/// cannot load and store has size 0. It is not for FERRY_FLAVOR_DYNAMIC.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_shared_query(
     window: Option<&ferry_window_t>,

@@ -1,6 +1,7 @@
 //! A rank's control page: the locks and counters of its part of a window. Ranks on its host map it;
 //! for the others, the window's service acts on it.
 
+mod exposure;
 mod lock;
 mod stripes;
 
@@ -9,29 +10,35 @@ pub(crate) use stripes::{Held, Mask, covering};
 
 use lock::WindowLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
 use stripes::Stripes;
 
 /// How many signals each rank has in each window.
 pub const SIGNALS: usize = 64;
 
-/// A reader that has waited this long behind a writer joins the readers that hold the lock: they
-/// may be waiting for it. Those that come later wait twice as long, so the writer's turn comes.
-const OVERTAKE_AFTER: Duration = Duration::from_millis(500);
+/// Readers pass a waiting writer at once while a [`SENIOR`] holds the lock, which keeps the writer
+/// out anyway. Once only juniors hold it, a reader that has waited this long makes them seniors:
+/// they may be waiting for it. The next such generation waits twice as long, so that the writer's
+/// turn comes however long the readers hold the lock.
+const PROMOTE_AFTER: Duration = Duration::from_millis(500);
+
+const NO_READER: u8 = 0;
+/// A reader that got the lock in its turn, or has been promoted.
+const SENIOR: u8 = 1;
+/// A reader that has passed a waiter.
+const JUNIOR: u8 = 2;
 
 /// A word that peers only add to.
 #[derive(Clone, Copy)]
 pub(crate) struct Counter(pub(crate) usize);
 
 impl Counter {
-    /// Access epochs that origins have completed.
-    pub(crate) const COMPLETES: Self = Self(0);
-    const COUNT: usize = 8 + PLACE_BITS as usize + SIGNALS;
+    const COUNT: usize = PLACE_BITS as usize + SIGNALS;
 
     /// Arrivals in one round of the fences' dissemination barrier.
     pub(crate) fn round(round: usize) -> Self {
-        Self(8 + round)
+        Self(round)
     }
 
     pub(crate) fn signal(signal: usize) -> Self {
@@ -43,9 +50,9 @@ impl Counter {
 struct Page {
     lock: WindowLock,
     stripes: Stripes,
-    /// The last ticket at the last overtaking, above how often the waiting writer has had that.
-    overtakings: AtomicU64,
     counters: [AtomicU64; Counter::COUNT],
+    /// The last ticket at the last promotion, above how many the waiting writer has had to bear.
+    promotions: AtomicU64,
     detaches: Detaches,
 }
 
@@ -56,10 +63,16 @@ struct Detaches(AtomicU64);
 /// One for each member follows the page.
 #[repr(C)]
 struct Member {
-    /// How often it has posted. It is at most one ahead of this rank's starts, so this may wrap.
+    /// The exposures of this rank that have listed it, with the flags of the last.
+    exposures: AtomicU16,
+    /// How many of those it has completed, in the same steps.
+    completes: AtomicU16,
+    /// How often it has posted. It is at most a few ahead of this rank's starts, so this may wrap.
     posts: AtomicU8,
     /// It holds the lock shared, or is about to.
     reads: AtomicU8,
+    /// While it holds the lock shared, [`SENIOR`] or [`JUNIOR`].
+    seniority: AtomicU8,
 }
 
 /// A view of a control page. Whoever keeps one also keeps the memory mapped.
@@ -139,34 +152,49 @@ impl Control {
 
     #[inline(always)]
     pub(crate) fn try_lock(&self, locker: &mut Locker, waited: Duration) -> bool {
-        let overtake =
-            !locker.exclusive && waited > OVERTAKE_AFTER && self.may_overtake(locker, waited);
-        let reads = (!locker.exclusive).then(|| &self.members()[locker.place].reads);
-        reads.inspect(|reads| _ = reads.fetch_add(1, Relaxed));
-        let locked = self.page().lock.try_lock(locker, overtake);
-        reads.filter(|_| !locked).inspect(|reads| _ = reads.fetch_sub(1, Relaxed));
-        if locked && locker.ticket != 0 && (overtake || locker.exclusive) {
-            self.note_turn(locker);
+        if !locker.exclusive {
+            return self.try_reading(locker, SENIOR) || self.try_passing(locker, waited);
+        }
+        let locked = self.page().lock.try_lock(locker, false);
+        if locked && locker.ticket != 0 {
+            self.page().promotions.store(0, Relaxed);
         }
         locked
     }
 
-    /// How often readers had overtaken when this one began to wait.
-    fn overtakings_before(&self, reader: &Locker) -> u64 {
-        let word = self.page().overtakings.load(Relaxed);
-        (word & 0xff).saturating_sub(u64::from(reader.ticket <= word >> 8))
+    #[inline(always)]
+    fn try_reading(&self, reader: &mut Locker, seniority: u8) -> bool {
+        let member = &self.members()[reader.place];
+        member.reads.fetch_add(1, Relaxed);
+        let locked = self.page().lock.try_lock(reader, seniority == JUNIOR);
+        match locked {
+            true => member.seniority.store(seniority, Relaxed),
+            false => _ = member.reads.fetch_sub(1, Relaxed),
+        }
+        locked
     }
 
     #[cold]
-    fn may_overtake(&self, reader: &Locker, waited: Duration) -> bool {
-        waited > OVERTAKE_AFTER * (1 << self.overtakings_before(reader).min(12))
-    }
-
-    #[cold]
-    fn note_turn(&self, locker: &Locker) {
-        let (page, times) = (self.page(), (self.overtakings_before(locker) + 1).min(0xff));
-        let word = if locker.exclusive { 0 } else { page.lock.last_ticket() << 8 | times };
-        page.overtakings.store(word, Relaxed);
+    fn try_passing(&self, reader: &mut Locker, waited: Duration) -> bool {
+        let (page, members) = (self.page(), self.members());
+        if page.lock.writer().is_some() {
+            return false;
+        }
+        if members.iter().any(|member| member.seniority.load(Relaxed) == SENIOR) {
+            return self.try_reading(reader, JUNIOR);
+        }
+        let word = page.promotions.load(Relaxed);
+        // A promotion since this reader began to wait does not prolong its wait.
+        let before = (word & 0xff).saturating_sub(u64::from(reader.ticket <= word >> 8));
+        if waited <= PROMOTE_AFTER * (1 << before.min(12)) {
+            return false;
+        }
+        let promote =
+            |it: &&Member| it.seniority.compare_exchange(JUNIOR, SENIOR, Relaxed, Relaxed).is_ok();
+        if members.iter().filter(promote).count() > 0 {
+            page.promotions.store(page.lock.last_ticket() << 8 | (before + 1).min(0xff), Relaxed);
+        }
+        self.try_reading(reader, JUNIOR)
     }
 
     pub(crate) fn withdraw(&self, locker: &Locker) {
@@ -175,6 +203,9 @@ impl Control {
 
     #[inline]
     pub(crate) fn unlock(&self, place: usize, exclusive: bool) {
+        if !exclusive {
+            self.members()[place].seniority.store(NO_READER, Relaxed);
+        }
         self.page().lock.unlock(exclusive);
         if !exclusive {
             self.members()[place].reads.fetch_sub(1, Relaxed);
@@ -211,5 +242,40 @@ impl Control {
         // It may have let go just before it went.
         let lost = self.holders(locker).into_iter().find(|&place| is_lost(place));
         lost.filter(|place| self.holders(locker).contains(place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[repr(C, align(4096))]
+    struct Memory([u8; 1 << 16]);
+
+    #[test]
+    fn readers_pass_a_writer_by_generations() {
+        let mut memory = Box::new(Memory([0; 1 << 16]));
+        // SAFETY: the memory is zeroed and aligned, and outlives the view.
+        let control = unsafe { Control::at(memory.0.as_mut_ptr(), 4) }.unwrap();
+        let read = |place, waited| {
+            let mut reader = Locker::new(place, false);
+            control.try_lock(&mut reader, Duration::ZERO) || control.try_lock(&mut reader, waited)
+        };
+        let (mut writer, late) = (Locker::new(3, true), PROMOTE_AFTER * 3 / 2);
+        let passes_often = |place| {
+            (0..100).all(|_| {
+                read(place, Duration::ZERO).then(|| control.unlock(place, false)).is_some()
+            })
+        };
+        assert!(read(0, Duration::ZERO) && !control.try_lock(&mut writer, Duration::ZERO));
+        assert!(passes_often(1) && read(1, Duration::ZERO));
+        control.unlock(0, false);
+        // Only a junior holds it now.
+        assert!(!read(0, PROMOTE_AFTER / 2) && read(0, late) && passes_often(2));
+        control.unlock(1, false);
+        assert!(!read(1, late) && read(1, 2 * late));
+        [0, 1].into_iter().for_each(|place| control.unlock(place, false));
+        assert!(!read(2, Duration::ZERO) && control.try_lock(&mut writer, Duration::ZERO));
+        assert!(!read(2, 100 * late));
     }
 }

@@ -1,6 +1,6 @@
 //! The inner loops that copy equally spaced blocks.
 
-use std::ptr;
+use ferry_btl::racing;
 
 use super::stride::Padding;
 
@@ -68,7 +68,7 @@ unsafe fn copy_plain(
             let (mut to, mut from) = (to, from);
             for _ in 0..count {
                 // SAFETY: `skip + length` is at most `block`, and the caller vouches for the blocks.
-                unsafe { $(ptr::copy(from.add($skip), to.add($skip), $length);)+ }
+                unsafe { $(racing::copy_block(from.add($skip), to.add($skip), $length);)+ }
                 to = to.wrapping_offset(to_stride);
                 from = from.wrapping_offset(from_stride);
             }
@@ -78,7 +78,7 @@ unsafe fn copy_plain(
         0 => {}
         1 => each_block!(1, at 0),
         2 => each_block!(2, at 0),
-        3 => each_block!(3, at 0),
+        3 => each_block!(2, at 0; 1, at 2),
         4 => each_block!(4, at 0),
         5..8 => each_block!(4, at 0; 4, at block - 4),
         8 => each_block!(8, at 0),

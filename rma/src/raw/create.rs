@@ -32,11 +32,12 @@ impl Part {
         Self { flavor: Flavor::Shared, ..Self::allocate(size, unit) }
     }
 
-    /// The caller's memory.
+    /// The caller's memory. With a null `base`, as MPI's bottom, displacements are addresses.
     ///
     /// # Safety
     /// It is readable and writable, and no Rust reference points into it, for as long as a window
-    /// that is made of it lives.
+    /// that is made of it lives. With a null `base`, that need only hold of the bytes that are
+    /// accessed.
     pub unsafe fn create(base: *mut u8, size: usize, unit: usize) -> Self {
         Self { flavor: Flavor::Create, base, size, unit }
     }
@@ -106,18 +107,17 @@ impl Own {
         if part.unit == 0 {
             return Err(Error::Invalid("a displacement unit is at least 1".into()));
         }
-        if part.flavor == Flavor::Create && part.base.is_null() && part.size > 0 {
-            return Err(Error::Invalid("the memory of a window cannot be at a null base".into()));
-        }
+        isize::try_from(part.size).map_err(|_| Error::Overflow)?;
         let (engine, control) = (group.engine(), Control::size(group.size()));
-        let whole = add(control, part.size)?;
         let has_progress_thread =
             engine.config().get("progress_thread").is_some_and(|it| it == "on").into();
         let mut facts =
             Facts { size: part.size, unit: part.unit, has_progress_thread, ..Facts::new_zeroed() };
         SegmentKey(facts.segment, facts.file) = match part.flavor {
             Flavor::Shared => return Ok(facts),
-            Flavor::Allocate => self.allocate(engine, whole, folder(hints).as_deref())?,
+            Flavor::Allocate => {
+                self.allocate(engine, add(control, part.size)?, folder(hints).as_deref())?
+            }
             Flavor::Create | Flavor::Dynamic => self.allocate(engine, control, None)?,
         };
         facts.data_offset = control;
@@ -266,6 +266,7 @@ impl RawWindow {
             skips_context: !hints.is("stats", "on"),
             is_lock_free,
             uses_nics: false,
+            allows_races: false,
             is_ordered: !hints.is("accumulate_ordering", "none"),
             is_on_one_host: group.on_this_host().len() == group.size(),
             no_locks: hints.is("no_locks", "on").into(),

@@ -64,6 +64,8 @@ pub struct RawWindow {
     is_lock_free: bool,
     /// Those that fill an aligned word are updated by NICs instead.
     uses_nics: bool,
+    /// Its accumulates may race with other accesses of the same process.
+    allows_races: bool,
     is_ordered: bool,
     is_on_one_host: bool,
     no_locks: AtomicBool,
@@ -122,11 +124,29 @@ impl RawWindow {
         Ok(Extent { base: target.base, size: target.size, unit: target.unit })
     }
 
-    /// In a shared window, the part of `rank`, or else the first that is not empty.
+    /// The part of `rank`, or else the first that is not empty. A part that this process cannot load
+    /// and store counts as empty. It is not for a dynamic window.
     pub fn shared_query(&self, rank: Option<usize>) -> Result<Extent> {
-        self.require(Flavor::Shared, "shared_query")?;
-        let first = || self.facts.iter().position(|facts| facts.size > 0).unwrap_or(0);
-        self.extent(rank.unwrap_or_else(first))
+        if self.flavor == Flavor::Dynamic {
+            return Err(Error::WrongFlavor { call: "shared_query", flavor: self.flavor });
+        }
+        let reachable = |rank| {
+            self.extent(rank)
+                .map(|it| Extent { size: if it.base.is_null() { 0 } else { it.size }, ..it })
+        };
+        if let Some(rank) = rank {
+            return reachable(rank);
+        }
+        let candidates = (0..self.size()).filter(|&rank| self.facts[rank].size > 0);
+        let first =
+            candidates.map(reachable).find(|part| !matches!(part, Ok(Extent { size: 0, .. })));
+        first.unwrap_or_else(|| reachable(0))
+    }
+
+    /// For the safe API, whose callers cannot promise to keep their threads apart.
+    pub(crate) fn allowing_races(mut self) -> Self {
+        self.allows_races = true;
+        self
     }
 
     /// Lends the address of `len` bytes of this rank's part, from `displacement` on.

@@ -4,6 +4,7 @@ use super::data::{Run, Work};
 use super::epoch::{Carried, Verdict, stalls};
 use super::memory::{Attached, Pieces, Recent};
 use crate::control::{Control, Counter, Held, Locker, Mask, PLACE_BITS};
+use crate::datatype::Stride;
 use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
 use ferry_btl::{Call, Engine, Group, Outcome, Rank, Service, Stall};
 use parking_lot::RwLockReadGuard;
@@ -22,6 +23,11 @@ pub(super) mod code {
     pub(crate) const UNLOCK_EXCLUSIVE: u16 = 0xff03;
     /// The argument is an address in a dynamic window.
     pub(crate) const FIND: u16 = 0xff04;
+    /// The body is strides, and the call is refused unless all of their blocks are exposed.
+    pub(crate) const CHECK: u16 = 0xff05;
+    pub(crate) const COMPLETE: u16 = 0xff06;
+    /// The body is the place of a rank that the caller has lost. The reply is 1 if it has skipped.
+    pub(crate) const SKIP_FAILED_POST: u16 = 0xff07;
     /// With the two flags below. The body holds operations to carry out under the lock.
     pub(crate) const LOCK: u16 = 0xff08;
     pub(crate) const EXCLUSIVE: u16 = 1;
@@ -57,6 +63,24 @@ impl View<'_> {
             }
             Self::Attached(pieces) => pieces.base_of(span),
         }
+    }
+
+    /// Visits the blocks with what their offsets count from. `None` at one that is not exposed.
+    #[inline(always)]
+    pub(super) fn visit(
+        &self,
+        stride: &Stride,
+        mut visit: impl FnMut(&Stride, *mut u8),
+    ) -> Option<()> {
+        let mut whole = |stride: &Stride| {
+            let span = stride.span()?;
+            // A piece of a pair that is all padding touches nothing.
+            let base =
+                if span.is_empty() { Some(std::ptr::null_mut()) } else { self.base_of(span) };
+            base.map(|base| visit(stride, base))
+        };
+        // The blocks may lie in different pieces of a dynamic window.
+        whole(stride).or_else(|| stride.blocks().try_for_each(|block| whole(&block)))
     }
 }
 
@@ -144,7 +168,10 @@ impl Servant {
         let detaches = self.control.detaches();
         let base = self.recent.holds(&bytes, detaches).or_else(|| {
             let pieces = attached.read();
-            let (start, region) = pieces.holding(bytes.start as isize..bytes.end as isize)?;
+            let span = bytes.start as isize..bytes.end as isize;
+            let Some((start, region)) = pieces.holding(span.clone()) else {
+                return pieces.base_of(span).map(<*mut u8>::expose_provenance);
+            };
             let base = region.as_ptr().wrapping_sub(start).expose_provenance();
             self.recent.set(start..start + region.len(), base, detaches);
             Some(base)
@@ -185,8 +212,22 @@ impl Servant {
                 let found = found.ok_or(Outcome::Refused(NOT_ATTACHED))?;
                 found.write_to(call.reply).map_err(|_| malformed)?;
             }
+            code::CHECK => {
+                let (view, mut wire) = (self.view(), call.body);
+                while !wire.is_empty() {
+                    let stride = Stride::decode(&mut wire, usize::MAX).ok_or(malformed)?;
+                    view.visit(&stride, |_, _| ()).ok_or(Outcome::Refused(NOT_ATTACHED))?;
+                }
+            }
             _ if self.members.get(place) != Some(&call.origin) => return Err(malformed),
             code::POST => self.control.post(place),
+            code::COMPLETE => self.control.complete(place),
+            code::SKIP_FAILED_POST => {
+                let missed = u64::read_from_bytes(call.body).map_err(|_| malformed)? as usize;
+                let is_lost = |it| it == missed || super::is_lost(&self.engine, &self.members, it);
+                let has_skipped = u8::from(self.control.skip_failed_post(place, is_lost));
+                has_skipped.write_to(call.reply).map_err(|_| malformed)?;
+            }
             code::UNLOCK_SHARED => self.control.unlock(place, false),
             code::UNLOCK_EXCLUSIVE => self.control.unlock(place, true),
             code::LOCK..=code::LAST_LOCK if call.reply.len() >= size_of::<Verdict>() => {

@@ -13,7 +13,7 @@ pub use request::Request;
 
 use crate::raw::{Part, RawWindow};
 use crate::{Datatype, Error, Flavor, Hints, Lock, Result, Via};
-use ferry_btl::Group;
+use ferry_btl::{Group, racing};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -75,7 +75,7 @@ impl<T: Item> Window<T> {
             }
         };
         Ok(Self {
-            raw: RawWindow::new(via.into(), group, part, hints)?,
+            raw: RawWindow::new(via.into(), group, part, hints)?.allowing_races(),
             own,
             plain: Datatype::from_runs([(0, unit)], None, 0, unit as isize)?,
             next_index: AtomicUsize::new(1),
@@ -137,11 +137,11 @@ impl<T: Item> Window<T> {
     }
 
     /// Copies items out of this rank's part. It needs no epoch, and so has no protection from
-    /// what peers are writing.
+    /// what peers or other threads are writing: each byte is then an old or a new one.
     pub fn read(&self, at: usize, into: &mut [T]) -> Result<()> {
         self.raw.with_own(at, size_of_val(into), |own| {
             // SAFETY: the window has that many bytes there, and a slice is never part of them.
-            unsafe { own.copy_to_nonoverlapping(into.as_mut_ptr().cast(), size_of_val(into)) }
+            unsafe { racing::copy(own, into.as_mut_ptr().cast(), size_of_val(into)) }
         })
     }
 
@@ -149,7 +149,7 @@ impl<T: Item> Window<T> {
     pub fn write(&self, at: usize, items: &[T]) -> Result<()> {
         self.raw.with_own(at, size_of_val(items), |own| {
             // SAFETY: as in `read`.
-            unsafe { own.copy_from_nonoverlapping(items.as_ptr().cast(), size_of_val(items)) }
+            unsafe { racing::copy(items.as_ptr().cast(), own, size_of_val(items)) }
         })
     }
 

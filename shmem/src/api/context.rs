@@ -11,7 +11,7 @@ use std::sync::Arc;
 /// give each thread one. PEs go by their numbers in the team that made it.
 ///
 /// A put or an atomic is on its way when the call returns, and done after a
-/// [`quiet`](Self::quiet). Dropping the context completes them too, but reports no error.
+/// [`quiet`](Self::quiet). Dropping the context completes them too, but only logs an error.
 pub struct Context<'a> {
     pub(super) channel: Channel,
     _shmem: PhantomData<&'a Shmem>,
@@ -188,8 +188,9 @@ impl Context<'_> {
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
-        // It fails only for a peer that is lost, which the next collective reports too.
-        let _ = self.channel.quiet();
+        if let Err(error) = self.channel.quiet() {
+            log::error!("an operation of a context that was dropped has failed: {error}");
+        }
     }
 }
 

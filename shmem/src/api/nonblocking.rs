@@ -27,8 +27,9 @@ struct Drain<'a>(&'a Channel);
 
 impl Drop for Drain<'_> {
     fn drop(&mut self) {
-        // The panic is what gets reported.
-        let _ = self.0.quiet();
+        if let Err(error) = self.0.quiet() {
+            log::error!("an operation of a scope that panicked has failed: {error}");
+        }
     }
 }
 

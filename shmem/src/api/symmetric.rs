@@ -2,6 +2,7 @@
 
 use crate::runtime::{Fill, Runtime, load};
 use crate::{Error, Result};
+use ferry_btl::racing;
 use std::sync::atomic::{Ordering, fence};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -63,15 +64,16 @@ impl<'a, T: Plain> Symmetric<'a, T> {
         let from = self.at(index, into.len())?;
         fence(Ordering::Acquire);
         // SAFETY: the range was just checked.
-        unsafe { from.copy_to(into.as_mut_ptr(), into.len()) };
+        unsafe { racing::copy(from.cast(), into.as_mut_ptr().cast(), size_of_val(into)) };
         Ok(())
     }
 
     /// Copies elements in, from `index` on.
     #[inline]
     pub fn write(&self, index: usize, from: &[T]) -> Result<()> {
-        // SAFETY: `at` checks the range.
-        unsafe { self.at(index, from.len())?.copy_from(from.as_ptr(), from.len()) };
+        let to = self.at(index, from.len())?;
+        // SAFETY: the range was just checked.
+        unsafe { racing::copy(from.as_ptr().cast(), to.cast(), size_of_val(from)) };
         Ok(())
     }
 
@@ -96,8 +98,9 @@ impl<'a, T: Plain> Symmetric<'a, T> {
 
 impl<T> Drop for Symmetric<'_, T> {
     fn drop(&mut self) {
-        let released = self.runtime.release(self.start.cast());
-        debug_assert!(released.is_ok());
+        if let Err(error) = self.runtime.release(self.start.cast()) {
+            log::error!("a symmetric array could not be freed: {error}");
+        }
     }
 }
 

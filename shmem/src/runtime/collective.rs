@@ -2,6 +2,7 @@
 
 use super::{Due, Runtime, Strides, Team};
 use crate::{Error, Result};
+use ferry_btl::racing;
 use ferry_rma::reduce::{Element, Op, ReduceError, reduce};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -31,12 +32,12 @@ impl Team {
             let piece = &mut buffer[..PIECE.min(len - start)];
             if self.pe() == root {
                 // SAFETY: the caller's promise.
-                unsafe { from.add(start).copy_to(piece.as_mut_ptr(), piece.len()) };
+                unsafe { racing::copy(from.add(start), piece.as_mut_ptr(), piece.len()) };
             }
             self.with_group(|group, context| group.broadcast(context, root, piece))?;
             if self.pe() != root {
                 // SAFETY: the caller's promise.
-                unsafe { to.add(start).copy_from(piece.as_ptr(), piece.len()) };
+                unsafe { racing::copy(piece.as_ptr(), to.add(start), piece.len()) };
             }
             if self.backlog.fetch_add(piece.len() + MESSAGE_COST, Relaxed) > MOST_BACKLOG {
                 self.backlog.store(0, Relaxed);
@@ -68,10 +69,10 @@ impl Team {
             let piece = &mut buffer[..most.min(count - start)];
             let len = size_of_val(piece);
             // SAFETY: the caller's promise.
-            unsafe { from.add(start).cast::<u8>().copy_to(piece.as_mut_ptr().cast(), len) };
+            unsafe { racing::copy(from.add(start).cast(), piece.as_mut_ptr().cast(), len) };
             self.with_group(|group, context| group.allreduce_with(context, piece, combine))?;
             // SAFETY: the caller's promise.
-            unsafe { to.add(start).cast::<u8>().copy_from(piece.as_ptr().cast(), len) };
+            unsafe { racing::copy(piece.as_ptr().cast(), to.add(start).cast(), len) };
         }
         Ok(())
     }
@@ -109,7 +110,7 @@ impl Runtime {
         memory.check(to, len)?;
         if team.pe() == root && len > 0 {
             // SAFETY: the caller's promise.
-            unsafe { to.copy_from(from, len) };
+            unsafe { racing::copy(from, to, len) };
         }
         if !team.is_mapped() || !memory.is_in_heap(to) || len == 0 {
             // SAFETY: `to` was checked.
@@ -153,7 +154,7 @@ impl Runtime {
         self.base.memory.check(to, total)?;
         if gathered.len() == total {
             // SAFETY: `to` was checked.
-            unsafe { to.copy_from(gathered.as_ptr(), total) };
+            unsafe { racing::copy(gathered.as_ptr(), to, total) };
             return Ok(total);
         }
         let to = to.wrapping_add(lens[..team.pe()].iter().sum());

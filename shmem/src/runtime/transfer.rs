@@ -3,6 +3,7 @@
 use super::memory::Place;
 use super::{Channel, Due, Update};
 use crate::{Error, Result};
+use ferry_btl::racing;
 use std::sync::atomic::{Ordering, fence};
 
 /// Elements that lie apart: how far on each side, in elements.
@@ -34,7 +35,8 @@ impl Strides {
     }
 }
 
-/// A word moves in one piece, since a peer may be waiting on it, and without a call.
+/// A word moves in one piece, since a peer may be waiting on it, and without a call. This is for
+/// C, whose programs keep their threads apart; the safe API needs [`racing::copy`].
 ///
 /// # Safety
 /// As for `ptr::copy`.
@@ -91,7 +93,8 @@ impl Channel {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.try_put(to, from, len, pe) {
+            if let Some(to) = self.heaps.mapped(to, len, pe) {
+                racing::copy(from, to, len);
                 return Ok(());
             }
             self.put_elsewhere(to, from, len, pe, due)
@@ -107,9 +110,11 @@ impl Channel {
         pe: usize,
         due: Due,
     ) -> Result<()> {
+        fence(Ordering::Acquire);
         // SAFETY: the caller's promise.
         unsafe {
-            if self.try_get(to, from, len, pe) {
+            if let Some(from) = self.heaps.mapped(from, len, pe) {
+                racing::copy(from, to, len);
                 return Ok(());
             }
             self.get_elsewhere(to, from, len, pe, due)
@@ -132,7 +137,7 @@ impl Channel {
         // SAFETY: the caller's promise, and `locate` checks the other side.
         unsafe {
             match self.locate(to, len, pe)? {
-                Place::Mapped(to) => copy(from, to, len),
+                Place::Mapped(to) => racing::copy(from, to, len),
                 Place::Remote(remote, offset) => self.start(due, |context| match due {
                     Due::OnReturn => {
                         context.put(remote, offset, std::slice::from_raw_parts(from, len))
@@ -161,7 +166,7 @@ impl Channel {
         // SAFETY: the caller's promise, and the other side is checked.
         unsafe {
             match (self.locate(from, len, pe), due) {
-                (Ok(Place::Mapped(from)), _) => copy(from, to, len),
+                (Ok(Place::Mapped(from)), _) => racing::copy(from, to, len),
                 (Ok(Place::Remote(remote, offset)), Due::OnReturn) => {
                     let into = std::slice::from_raw_parts_mut(to, len);
                     self.with_context(|context| context.get(remote, offset, into))?;

@@ -2,8 +2,9 @@
 
 use super::Base;
 use crate::{Error, Result};
-use ferry_btl::Context;
+use ferry_btl::{Context, racing};
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
 /// A few microseconds of looking at nothing but the memory, which sees a store soonest.
@@ -17,8 +18,12 @@ const YIELD_EVERY: u32 = 32;
 /// `at` is valid and aligned, and any bits are a `T`.
 #[inline(always)]
 pub(crate) unsafe fn load<T: Copy>(at: *const T) -> T {
-    // SAFETY: the caller's promise.
-    let value = unsafe { at.read_volatile() };
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the caller's promise, and all of the value is written.
+    let value = unsafe {
+        racing::copy_block(at.cast(), value.as_mut_ptr().cast(), size_of::<T>());
+        value.assume_init()
+    };
     fence(Ordering::Acquire);
     value
 }

@@ -256,7 +256,7 @@ static void mistakes(void)
     FAILS(MPI_Win_unlock(next, win), MPI_ERR_RMA_SYNC);
     FAILS(MPI_Win_complete(win), MPI_ERR_RMA_SYNC);
     FAILS(MPI_Win_shared_query(win, 0, &length, &unit, &base),
-          flavor == MPI_WIN_FLAVOR_SHARED ? MPI_SUCCESS : MPI_ERR_RMA_FLAVOR);
+          flavor != MPI_WIN_FLAVOR_DYNAMIC ? MPI_SUCCESS : MPI_ERR_RMA_FLAVOR);
     FAILS(MPI_Win_attach(win, own + 1, 8),
           flavor == MPI_WIN_FLAVOR_DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR);
     MPI_Win_lock_all(0, win);

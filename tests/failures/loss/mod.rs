@@ -6,6 +6,7 @@ mod greetings;
 mod leaving;
 mod pins;
 mod shared_queue;
+mod windows;
 
 use crate::common::{Launch, Set, patience};
 use ferry::{Context, Error, Job, Rank};

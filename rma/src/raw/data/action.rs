@@ -4,8 +4,14 @@ use crate::datatype::Stride;
 use crate::reduce::{Kernel, Op, Scalar, kernel};
 use crate::{Error, Result};
 use ferry_btl::AtomicOp;
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+/// In the code of an action.
+const STAGED: u16 = 1 << 13;
+/// The bytes of a staged update that are copied at a time. Every scalar's size divides it.
+const STAGE: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
@@ -23,12 +29,26 @@ pub(crate) struct Update {
     fetches: bool,
     /// The source is one new value and then the expected one.
     compares: bool,
+    /// The target's bytes may race, which a kernel does not allow, so it works on a copy of them.
+    is_staged: bool,
 }
 
 impl Update {
     #[inline(always)]
     pub(super) fn new(op: Op, scalar: Scalar, fetches: bool) -> Option<Self> {
-        Some(Self { scalar, op, kernel: kernel(op, scalar)?, fetches, compares: false })
+        Some(Self {
+            scalar,
+            op,
+            kernel: kernel(op, scalar)?,
+            fetches,
+            compares: false,
+            is_staged: false,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn staged(self, is_staged: bool) -> Self {
+        Self { is_staged, ..self }
     }
 
     #[inline]
@@ -50,6 +70,18 @@ impl Update {
     #[inline]
     pub(super) fn writes(&self) -> bool {
         self.op != Op::NoOp
+    }
+
+    /// Whether it writes the `len` bytes at `old`. Writing back what a compare-and-swap has found
+    /// unequal would undo a store that lands meanwhile.
+    ///
+    /// # Safety
+    /// Both are readable, as for [`Self::apply`].
+    pub(super) unsafe fn writes_over(&self, old: *const u8, len: usize, source: *const u8) -> bool {
+        // SAFETY: the caller's promise.
+        let is_expected =
+            || (0..len).all(|byte| unsafe { *source.add(len + byte) == *old.add(byte) });
+        self.writes() && (!self.compares || is_expected())
     }
 
     pub(super) fn compares(&self) -> bool {
@@ -83,6 +115,56 @@ impl Update {
     /// others, nor `result` the source, unless `len` is at most 16.
     #[inline(always)]
     pub(super) unsafe fn apply(
+        &self,
+        target: *mut u8,
+        len: usize,
+        source: *const u8,
+        result: *mut u8,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.is_staged {
+                true => self.apply_staged(&Stride::new(0, len, 0, 1), target, source, result),
+                false => self.apply_in_place(target, len, source, result),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Action::apply`].
+    #[inline(never)]
+    unsafe fn apply_staged(
+        self,
+        stride: &Stride,
+        base: *mut u8,
+        mut source: *const u8,
+        mut result: *mut u8,
+    ) {
+        let mut stage = MaybeUninit::<[u8; STAGE]>::uninit();
+        let stage = stage.as_mut_ptr().cast::<u8>();
+        for block in stride.blocks() {
+            // A block with padding is one element, and so one piece.
+            for start in (0..block.block).step_by(STAGE) {
+                let len = STAGE.min(block.block - start);
+                let piece = Stride { offset: block.offset + start as isize, block: len, ..block };
+                // SAFETY: the caller's promise, and the stage has room.
+                unsafe {
+                    piece.gather(base, stage);
+                    let writes = self.writes_over(stage, len, source);
+                    self.apply_in_place(stage, len, source, result);
+                    if writes {
+                        piece.scatter(base, stage);
+                    }
+                }
+                (source, result) = (source.wrapping_add(len), result.wrapping_add(len));
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::apply`], and the target's bytes do not race.
+    #[inline(always)]
+    pub(super) unsafe fn apply_in_place(
         &self,
         target: *mut u8,
         len: usize,
@@ -161,7 +243,12 @@ impl Update {
                 let (mut old, len) = (word.load(SeqCst), size_of::<$atomic>());
                 loop {
                     let (mut new, mut unused) = (old, old);
-                    self.apply((&raw mut new).cast(), len, source, (&raw mut unused).cast());
+                    self.apply_in_place(
+                        (&raw mut new).cast(),
+                        len,
+                        source,
+                        (&raw mut unused).cast(),
+                    );
                     match (new != old).then(|| word.compare_exchange(old, new, SeqCst, SeqCst)) {
                         Some(Err(now)) => old = now,
                         _ => break,
@@ -189,8 +276,11 @@ impl Update {
     unsafe fn apply_to(&self, stride: &Stride, base: *mut u8, source: *const u8, result: *mut u8) {
         // SAFETY: the caller's promise.
         unsafe {
+            if self.is_staged {
+                return self.apply_staged(stride, base, source, result);
+            }
             if stride.count == 1 && stride.is_whole() {
-                return self.apply(
+                return self.apply_in_place(
                     base.wrapping_offset(stride.offset),
                     stride.block,
                     source,
@@ -252,7 +342,7 @@ impl Action {
         matches!(self, Self::Get | Self::Update(Update { fetches: true, .. }))
     }
 
-    /// From the lowest bit: the kind 3, the operation 4, the scalar 5.
+    /// From the lowest bit: the kind 3, the operation 4, the scalar 5. Then there is [`STAGED`].
     #[inline]
     pub(super) fn encode(&self) -> u16 {
         match self {
@@ -260,7 +350,9 @@ impl Action {
             Self::Get => 1,
             Self::Update(it) => {
                 let kind = 2 + u16::from(it.fetches) + u16::from(it.compares);
-                kind | (it.op as u16) << 3 | (it.scalar as u16) << 7
+                kind | (it.op as u16) << 3
+                    | (it.scalar as u16) << 7
+                    | if it.is_staged { STAGED } else { 0 }
             }
         }
     }
@@ -275,7 +367,7 @@ impl Action {
             4 => Update::compare_swap(Scalar::from_code(scalar)?),
             _ => return None,
         };
-        update.ok().map(Self::Update)
+        update.ok().map(|update| Self::Update(update.staged(code & STAGED != 0)))
     }
 
     /// Whether it can be applied to this many adjacent bytes, none of them padding.

@@ -5,6 +5,7 @@ use crate::control::covering;
 use crate::raw::RawWindow;
 use crate::raw::target::Target;
 use crate::reduce::{Op, Scalar};
+use ferry_btl::racing;
 
 /// Bytes that this process may load and store right now.
 struct Spot<'a> {
@@ -48,6 +49,20 @@ impl RawWindow {
     pub unsafe fn try_get(&self, result: *mut u8, bytes: Bytes) -> bool {
         // SAFETY: the caller's promise, and the spot is in the window.
         self.spot(bytes).map(|spot| unsafe { copy(spot.address(), result, spot.len) }).is_some()
+    }
+
+    /// As [`Self::try_put`], for a caller whose threads may race.
+    #[inline(always)]
+    pub(super) unsafe fn try_racing_put(&self, source: *const u8, bytes: Bytes) -> bool {
+        // SAFETY: the caller's promise, and the spot is in the window.
+        self.spot(bytes).map(|it| unsafe { racing::copy(source, it.address(), it.len) }).is_some()
+    }
+
+    /// As [`Self::try_get`], for a caller whose threads may race.
+    #[inline(always)]
+    pub(super) unsafe fn try_racing_get(&self, result: *mut u8, bytes: Bytes) -> bool {
+        // SAFETY: the caller's promise, and the spot is in the window.
+        self.spot(bytes).map(|it| unsafe { racing::copy(it.address(), result, it.len) }).is_some()
     }
 
     /// For the commonest atomics, on one element. `result` may be null.
@@ -137,7 +152,7 @@ impl RawWindow {
         let update =
             place.datatype.element().and_then(|scalar| Update::new(op, scalar, result.is_some()));
         // SAFETY: the caller's promise.
-        update.is_some_and(
+        update.map(|update| update.staged(self.allows_races)).is_some_and(
             #[inline(always)]
             |update| unsafe { self.try_update(update, source, result.unwrap_or_default(), place) },
         )

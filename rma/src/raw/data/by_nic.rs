@@ -122,7 +122,7 @@ impl Word<'_> {
             let (mut new, mut unused) = (old, 0u64);
             let (from, result) = ((&raw const operand).cast(), (&raw mut unused).cast());
             // SAFETY: all three are words of our own.
-            unsafe { update.apply((&raw mut new).cast(), WORD, from, result) };
+            unsafe { update.apply_in_place((&raw mut new).cast(), WORD, from, result) };
             let seen =
                 if new == old { old } else { context.compare_swap(remote, offset, old, new)? };
             if std::mem::replace(&mut old, seen) == seen {
@@ -211,9 +211,10 @@ impl Operation<'_> {
                         (from, into) = (from.wrapping_add(WORD), into.wrapping_add(WORD));
                     }
                 }
-                Ok(())
-            })
+                Ok(true)
+            })?;
         }
+        Ok(())
     }
 
     /// Has the target's CPU update a misaligned element among aligned ones.

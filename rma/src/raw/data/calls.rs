@@ -2,10 +2,11 @@
 
 use super::Operation;
 use super::work::STRIDED;
-use crate::Result;
 use crate::datatype::Stride;
 use crate::raw::epoch::Deferred;
+use crate::raw::service::code;
 use crate::raw::target::Target;
+use crate::{Error, Result};
 use ferry_btl::{Answer, Context, Question};
 use std::ops::Range;
 use zerocopy::IntoBytes;
@@ -13,12 +14,55 @@ use zerocopy::IntoBytes;
 /// Every scalar's size divides this, so no cut splits an element.
 const CUT: usize = 64;
 
+fn limit_of(context: &mut Context, target: &Target) -> Result<usize> {
+    Ok(context.call_limit(&target.segment)? / CUT * CUT)
+}
+
 impl Operation<'_> {
+    /// A target refuses or carries out such an operation as a whole.
+    pub(super) fn is_one_call(&self, context: &mut Context, target: &Target) -> Result<bool> {
+        let limit = limit_of(context, target)?;
+        Ok(match self.run() {
+            Some(_) => self.len <= limit,
+            None => self.next_strides(0, limit, &mut Vec::new()) == self.len,
+        })
+    }
+
+    /// Asks the target of a dynamic window whether all that it touches is attached.
+    pub(super) fn check_attached(&self, context: &mut Context, target: &Target) -> Result<()> {
+        let most = limit_of(context, target)? / Stride::WIRE_SIZE;
+        let mut check = |strides: &[Stride]| {
+            let question = Question::new(code::CHECK, 0);
+            Ok(context.call(&target.segment, question, strides.as_bytes(), &mut [])?)
+        };
+        // Mostly the gaps are attached too, and then one trip does for any number of blocks.
+        match check(&[Stride::new(self.span.start, self.span.len(), 0, 1)]) {
+            Err(Error::NotAttached) => {}
+            checked => return checked,
+        }
+        let strides = self.place.datatype.strides(self.place.count, 0..self.len);
+        let mut strides =
+            strides.map(|it| Stride { offset: it.offset.wrapping_add(self.start), ..it });
+        loop {
+            match Vec::from_iter(strides.by_ref().take(most)) {
+                none if none.is_empty() => return Ok(()),
+                some => check(&some)?,
+            }
+        }
+    }
+
+    /// Sends the packed stream from `start` on.
+    ///
     /// # Safety
     /// The contract of the operations.
-    pub(super) unsafe fn send_calls(&self, context: &mut Context, target: &Target) -> Result<()> {
-        let limit = context.call_limit(&target.segment)? / CUT * CUT;
-        let (run, mut strides, mut start) = (self.run(), Vec::new(), 0);
+    pub(super) unsafe fn send_calls(
+        &self,
+        context: &mut Context,
+        target: &Target,
+        mut start: usize,
+    ) -> Result<()> {
+        let limit = limit_of(context, target)?;
+        let (run, mut strides) = (self.run(), Vec::new());
         while start < self.len {
             let (question, end) = match run {
                 Some(run) => {

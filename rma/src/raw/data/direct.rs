@@ -2,7 +2,7 @@
 
 use super::{Action, Items, MOST_UNDER_STRIPES, Operation};
 use crate::control::{Control, Held, Mask, covering};
-use crate::datatype::{Datatype, Stride};
+use crate::datatype::Datatype;
 use crate::raw::RawWindow;
 use crate::raw::target::{Piece, Target};
 use crate::{Error, Result};
@@ -32,13 +32,14 @@ impl Scratch {
 
 impl Operation<'_> {
     /// Calls `apply` for each piece of the packed stream, with its source and its result packed.
+    /// It stops at a piece that `apply` declines, and returns how many bytes precede that.
     ///
     /// # Safety
     /// The contract of the operations.
     pub(super) unsafe fn in_pieces(
         &self,
-        mut apply: impl FnMut(Range<usize>, *const u8, *mut u8) -> Result<()>,
-    ) -> Result<()> {
+        mut apply: impl FnMut(Range<usize>, *const u8, *mut u8) -> Result<bool>,
+    ) -> Result<usize> {
         let (mut sources, mut results) = (Scratch::new(), Scratch::new());
         for start in (0..self.len).step_by(MOST_UNDER_STRIPES) {
             let range = start..self.len.min(start + MOST_UNDER_STRIPES);
@@ -52,13 +53,15 @@ impl Operation<'_> {
                 if self.source.run().is_none() {
                     self.pack(range.clone(), from);
                 }
-                apply(range.clone(), from, into)?;
+                if !apply(range.clone(), from, into)? {
+                    return Ok(start);
+                }
                 if self.result.run().is_none() {
                     self.result.datatype.unpack(self.result.base, self.result.count, range, into);
                 }
             }
         }
-        Ok(())
+        Ok(self.len)
     }
 }
 
@@ -115,7 +118,7 @@ impl RawWindow {
                 ),
                 Action::Update(_) => {
                     let control = target.control.as_ref().ok_or(ferry_btl::Error::Closed)?;
-                    return operation.in_pieces(|range, mut from, mut into| {
+                    operation.in_pieces(|range, mut from, mut into| {
                         let span = match operation.run() {
                             Some(run) => run + range.start as isize..run + range.end as isize,
                             None => operation.span.clone(),
@@ -126,16 +129,17 @@ impl RawWindow {
                             let len = stride.block * stride.count;
                             (from, into) = (from.wrapping_add(len), into.wrapping_add(len));
                         }
-                        Ok(())
-                    });
+                        Ok(true)
+                    })?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Reads, updates and writes back, for a target that is not polling. False if its bytes have
-    /// gaps, which must not be written, or if its stripes are out of reach.
+    /// Reads, updates and writes back, for a target that is not polling. Returns how many of its
+    /// bytes are done: none if they have gaps, which must not be written, or if its stripes are out
+    /// of reach, and not all if the kernel comes to refuse the copies.
     ///
     /// # Safety
     /// The contract of the operations.
@@ -145,32 +149,27 @@ impl RawWindow {
         target: &Target,
         piece: &Piece,
         operation: &Operation<'_>,
-    ) -> Result<bool> {
-        let (Some(run), Some(control)) = (operation.run(), &target.control) else {
-            return Ok(false);
+    ) -> Result<usize> {
+        let (Some(run), Some(control), Action::Update(update)) =
+            (operation.run(), &target.control, operation.action)
+        else {
+            return Ok(0);
         };
-        let (action, mut scratch) = (&operation.action, Scratch::new());
+        let mut scratch = Scratch::new();
         // SAFETY: the caller's promise, and the scratch has room.
         unsafe {
             operation.in_pieces(|range, from, into| {
                 let (first, len) = (run + range.start as isize, range.len());
                 let (offset, bytes) = ((first - piece.start) as usize, scratch.room(len));
                 let _held = self.hold_stripes(control, covering(first..first + len as isize))?;
-                let refused = || Error::Invalid("the kernel has come to refuse cma".into());
-                context
-                    .copy_from(&piece.remote, offset, bytes, len)?
-                    .then_some(())
-                    .ok_or_else(refused)?;
-                action.apply(&Stride::new(0, len, 0, 1), bytes, from, into, false);
-                if action.source_len(len) > 0 {
-                    context
-                        .copy_to(&piece.remote, offset, bytes, len)?
-                        .then_some(())
-                        .ok_or_else(refused)?;
+                if !context.copy_from(&piece.remote, offset, bytes, len)? {
+                    return Ok(false);
                 }
-                Ok(())
-            })?;
+                let writes = update.writes_over(bytes, len, from);
+                update.apply_in_place(bytes, len, from, into);
+                // A piece is one system call, which the kernel refuses before it writes a byte.
+                Ok(!writes || context.copy_to(&piece.remote, offset, bytes, len)?)
+            })
         }
-        Ok(true)
     }
 }

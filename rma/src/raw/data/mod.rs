@@ -147,7 +147,7 @@ impl RawWindow {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(bytes) = place.bytes().filter(|_| source.is_like(&place)) {
-                if self.try_put(source.base, bytes) {
+                if self.try_racing_put(source.base, bytes) {
                     return self.count(via, Counter::Puts, &place);
                 }
                 if self.try_short(via.again(), Action::Put, (source.base, null_mut()), bytes) {
@@ -173,7 +173,7 @@ impl RawWindow {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(bytes) = place.bytes().filter(|_| result.is_like(&place)) {
-                if self.try_get(result.base, bytes) {
+                if self.try_racing_get(result.base, bytes) {
                     return self.count(via, Counter::Gets, &place);
                 }
                 let buffers = (null(), result.base);
@@ -251,7 +251,8 @@ impl RawWindow {
             if alike && self.try_accumulate(op, source.base, result.map(|it| it.base), place) {
                 return self.count(via, Counter::Atomics, &place);
             }
-            let update = Update::reduce(op, element_of(&place)?, result.is_some())?;
+            let update = Update::reduce(op, element_of(&place)?, result.is_some())?
+                .staged(self.allows_races);
             let result = result.unwrap_or(Items::none(place.datatype));
             let (action, buffers) =
                 (Action::Update(update), (source.base.cast_const(), result.base));
@@ -285,7 +286,8 @@ impl RawWindow {
         let Some(scalar) = place.datatype.element().filter(is_one) else {
             return Err(crate::Error::TypeMismatch("a compare-and-swap works on one element"));
         };
-        let (update, mut both) = (Update::compare_swap(scalar)?, [0u8; 16]);
+        let (update, mut both) =
+            (Update::compare_swap(scalar)?.staged(self.allows_races), [0u8; 16]);
         let like_place = |base| Items::new(base, place.count, place.datatype);
         // SAFETY: the caller's promise. An integer has at most 8 bytes, and the source of an
         // update is always copied before it returns.

@@ -4,7 +4,7 @@
 use super::{Action, Items, Operation, Place};
 use crate::raw::RawWindow;
 use crate::raw::target::{Piece, Target};
-use crate::{Error, Result, Via};
+use crate::{Flavor, Result, Via};
 use ferry_btl::{Completion, Context, Way};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -73,56 +73,71 @@ impl RawWindow {
         let piece = match &target.data {
             None if target.control.is_some() => {
                 found = self.find(context, target, operation.span.clone())?;
-                if found.is_none() && operation.run().is_some() {
-                    return Err(Error::NotAttached);
+                if found.is_none() {
+                    operation.check_attached(context, target)?;
                 }
                 found.as_deref()
             }
             None if operation.is_worth_asking() => {
                 asked = self.ask(context, target, operation.span.start)?;
                 let is_whole = asked.holds(operation.span.end - 1);
+                if !is_whole {
+                    operation.check_attached(context, target)?;
+                }
                 // A NIC would need the keys too, and has the region open for as long as it works.
                 Some(&asked)
                     .filter(|it| is_whole && context.way(&it.remote, usize::MAX) != Way::Rdma)
+            }
+            None if !operation.is_one_call(context, target)? => {
+                // Else the calls that fit would move their bytes before another is refused.
+                operation.check_attached(context, target)?;
+                None
             }
             piece => piece.as_ref(),
         };
         // SAFETY: the caller's promise, and the piece holds all that the operation touches.
         unsafe {
-            match piece {
-                Some(piece) if self.start_on(context, target, piece, operation)? => Ok(()),
+            let started = piece.map(|piece| self.start_on(context, target, piece, operation));
+            match started.transpose()?.unwrap_or(0) {
+                all if all == operation.len => Ok(()),
                 // Everything else toward this rank itself is done at once, and nothing waits for it.
-                _ if target.place == self.rank() => operation
-                    .send_calls(context, target)
+                start if target.place == self.rank() => operation
+                    .send_calls(context, target, start)
                     .and(self.drain(&mut context.into(), Some(target.peer), false)),
-                _ => operation.send_calls(context, target),
+                start => operation.send_calls(context, target, start),
             }
         }
     }
 
-    /// False if calls are the way.
+    /// Returns how many of its bytes are on their way. Calls have to carry the rest.
     unsafe fn start_on(
         &self,
         context: &mut Context,
         target: &Target,
         piece: &Piece,
         operation: &Operation<'_>,
-    ) -> Result<bool> {
-        let own_piece = piece.remote.as_ptr().map(|start| start.wrapping_offset(-piece.start));
+    ) -> Result<usize> {
+        let own_piece = match piece.remote.as_ptr() {
+            // Memory at a null base does not look mapped, even to its owner.
+            None if target.place == self.rank() && self.flavor == Flavor::Create => {
+                Some(std::ptr::with_exposed_provenance_mut(piece.remote.key().address()))
+            }
+            start => start.map(|start| start.wrapping_offset(-piece.start)),
+        };
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(base) = Some(target.base).filter(|base| !base.is_null()).or(own_piece) {
                 context.count_access(&piece.remote, operation.counter(), operation.len);
-                return self.apply_mapped(target, base, operation).map(|()| true);
+                return self.apply_mapped(target, base, operation).map(|()| operation.len);
             }
             match operation.action {
-                _ if self.burst.takes(target, operation.len) => Ok(false),
-                Action::Put | Action::Get => operation.transfer(context, target, piece),
-                // The applier changes only when nothing is under way, which keeps their order.
-                Action::Update(_) if self.is_lock_free || !context.is_flushed(target.peer) => {
-                    Ok(false)
+                _ if self.burst.takes(target, operation.len) => Ok(0),
+                Action::Put | Action::Get => {
+                    Ok(if operation.transfer(context, target, piece)? { operation.len } else { 0 })
                 }
-                Action::Update(_) if context.way(&piece.remote, 0) != Way::Copy => Ok(false),
+                // The applier changes only when nothing is under way, which keeps their order.
+                Action::Update(_) if self.is_lock_free || !context.is_flushed(target.peer) => Ok(0),
+                Action::Update(_) if context.way(&piece.remote, 0) != Way::Copy => Ok(0),
                 Action::Update(_) => self.apply_by_copies(context, target, piece, operation),
             }
         }

@@ -3,10 +3,11 @@
 //! For adjacent bytes the argument is their offset, and the body the source. With [`STRIDED`] the
 //! argument is a number of strides, which precede the source in the body.
 
-use super::{Action, copy};
+use super::Action;
 use crate::control::{Mask, covering};
 use crate::datatype::Stride;
 use crate::raw::service::View;
+use ferry_btl::racing;
 use std::ops::Range;
 
 pub(super) const STRIDED: u16 = 1 << 12;
@@ -69,8 +70,8 @@ impl<'a> Run<'a> {
         // SAFETY: the caller's promise, and `decode` has checked the lengths.
         unsafe {
             match self.action {
-                Action::Put => copy(source, at, len),
-                Action::Get => copy(at, result, len),
+                Action::Put => racing::copy(source, at, len),
+                Action::Get => racing::copy(at, result, len),
                 Action::Update(update) if !is_lock_free => update.apply(at, len, source, result),
                 action => action.apply(&Stride::new(0, len, 0, 1), at, source, result, true),
             }
@@ -112,21 +113,12 @@ impl<'a> Work<'a> {
     /// Visits its blocks with what their offsets count from. `None` at one that is not exposed.
     #[inline(always)]
     fn visit(&self, view: &View<'_>, mut visit: impl FnMut(&Stride, *mut u8)) -> Option<()> {
-        let mut whole = |stride: &Stride| {
-            let span = stride.span()?;
-            // A piece of a pair that is all padding touches nothing.
-            let base =
-                if span.is_empty() { Some(std::ptr::null_mut()) } else { view.base_of(span) };
-            base.map(|base| visit(stride, base))
-        };
         if let Some(run) = &self.run {
-            return whole(run);
+            return view.visit(run, visit);
         }
         let mut wire = self.wire;
         while !wire.is_empty() {
-            let stride = Stride::decode(&mut wire, self.len)?;
-            // The blocks may lie in different pieces of a dynamic window.
-            whole(&stride).or_else(|| stride.blocks().try_for_each(|block| whole(&block)))?;
+            view.visit(&Stride::decode(&mut wire, self.len)?, &mut visit)?;
         }
         Some(())
     }

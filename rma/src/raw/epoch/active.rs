@@ -2,14 +2,18 @@
 //!
 //! Where one context has carried a whole epoch, the word that ends it simply follows the
 //! operations, and nobody waits for an acknowledgement.
+//!
+//! After a loss the survivors repeat their epoch without the lost rank. A start that fails takes
+//! no post, and the next start passes over one whose exposure has failed too.
 
 use super::notify::{Note, Told};
 use super::{mode, stage, wrong_epoch};
 use crate::control::Counter;
 use crate::raw::RawWindow;
+use crate::raw::service::code;
 use crate::raw::target::Target;
 use crate::{Error, Result, Via};
-use ferry_btl::Rank;
+use ferry_btl::{Question, Rank};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
@@ -34,17 +38,9 @@ bitflags::bitflags! {
 /// The neighbours of an epoch are mostly so few that they need no allocation.
 pub(super) type Few<T> = SmallVec<[T; 8]>;
 
-#[derive(Default)]
-pub(super) struct Exposure {
-    /// The origins of the open epoch, as ranks of the engine.
-    origins: Option<Few<Rank>>,
-    /// What the counter of completes reads when that epoch is over.
-    completes: u64,
-}
-
 impl RawWindow {
     pub(super) fn check_not_exposed(&self, call: &'static str) -> Result<()> {
-        match self.epoch.exposure.lock().origins {
+        match *self.epoch.exposure.lock() {
             Some(_) => {
                 Err(Error::WrongEpoch { call, state: "the window is posted; call wait first" })
             }
@@ -128,53 +124,120 @@ impl RawWindow {
         if has_sent && !via.is_bound() { self.drain(via, None, false) } else { Ok(()) }
     }
 
-    fn targets_of(&self, ranks: &[usize]) -> Result<Few<&Target>> {
-        let mut targets = Few::<&Target>::new();
-        for &rank in ranks {
-            targets.push(self.target(rank)?);
-        }
-        targets.sort_unstable_by_key(|target| target.place);
-        match targets.windows(2).find(|pair| pair[0].place == pair[1].place) {
-            Some(pair) => Err(Error::Invalid(format!("rank {} is listed twice", pair[0].place))),
-            None => Ok(targets),
+    /// In order.
+    fn places_of(&self, ranks: &[usize]) -> Result<Few<usize>> {
+        ranks.iter().try_for_each(|&rank| self.check_rank(rank))?;
+        let mut places = Few::from_slice(ranks);
+        places.sort_unstable();
+        match places.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Error::Invalid(format!("rank {} is listed twice", pair[0]))),
+            None => Ok(places),
         }
     }
 
-    /// Exposes this rank's part to `origins`, each of which calls [`Self::start`].
+    /// Exposes this rank's part to `origins`, each of which calls [`Self::start`]. If one cannot be
+    /// told, the others still are, and the exposure ends as if [`Self::wait`] had failed.
     pub fn post(&self, mut via: Via<'_>, origins: &[usize], assertions: Assertions) -> Result<()> {
         self.engine().check_process()?;
-        let origins = self.targets_of(origins)?;
+        let origins = self.places_of(origins)?;
         if let mode @ (mode::IN_FENCE | mode::FENCING) = self.mode() {
             return Err(wrong_epoch("post", mode));
         }
         let mut exposure = self.epoch.exposure.lock();
-        if exposure.origins.is_some() {
+        if exposure.is_some() {
             return Err(Error::WrongEpoch { call: "post", state: "the window is posted already" });
         }
-        exposure.origins = Some(origins.iter().map(|origin| origin.peer).collect());
-        exposure.completes += origins.len() as u64;
+        origins.iter().for_each(|&origin| self.control.expose_to(origin));
+        *exposure = Some(origins.clone());
         drop(exposure);
-        let unaware = origins.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK));
-        let told = unaware.map(|origin| self.notify(&mut via, origin, Note::Post, false).map(drop));
-        told.fold(Ok(()), Result::and).inspect_err(|_| self.epoch.exposure.lock().origins = None)
+        let (mut outcome, mut untold) = (Ok(()), Few::new());
+        for &origin in origins.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
+            let target = self.target(origin);
+            if let Err(error) = target.and_then(|it| self.notify(&mut via, it, Note::Post, false)) {
+                outcome = outcome.and(Err(error));
+                untold.push(origin);
+            }
+        }
+        let ended = self.end_exposure_on_error(&origins, outcome);
+        untold.into_iter().for_each(|origin| self.control.retract_from(origin));
+        ended
+    }
+
+    fn end_exposure_on_error(&self, origins: &[usize], outcome: Result<()>) -> Result<()> {
+        outcome.inspect_err(|_| {
+            self.control.fail_exposure(origins);
+            *self.epoch.exposure.lock() = None;
+        })
     }
 
     /// Opens an epoch on `targets`, once each has [posted](Self::post).
     pub fn start(&self, mut via: Via<'_>, targets: &[usize], assertions: Assertions) -> Result<()> {
         self.engine().check_process()?;
-        let targets = self.targets_of(targets)?;
+        let (places, is_checked) =
+            (self.places_of(targets)?, !assertions.contains(Assertions::NO_CHECK));
         self.enter("start", mode::STARTED)?;
-        for target in targets.iter().filter(|_| !assertions.contains(Assertions::NO_CHECK)) {
-            let taken = target.access.posts_taken.load(Relaxed);
-            let has_posted = || self.control.posts(target.place) != taken;
-            let what = || "the post that start needs".into();
-            let waited = self.wait_for(&mut via, &[target.peer], what, has_posted);
-            waited.inspect_err(|_| self.leave(mode::IDLE))?;
-            target.access.posts_taken.store(taken.wrapping_add(1), Relaxed);
+        for &place in &places {
+            let posted = self.target(place).and_then(|target| match is_checked {
+                true => self.wait_for_post(&mut via, target),
+                false => Ok(()),
+            });
+            if let Err(error) = posted {
+                self.fail_start(&places, place, &error);
+                return Err(error);
+            }
         }
-        targets.iter().for_each(|target| target.access.set(stage::OPEN));
-        *self.epoch.started.lock() = targets.iter().map(|target| target.place).collect();
+        for Target { access, .. } in places.iter().filter_map(|&it| Some(&**self.opened(it)?)) {
+            let taken = access.posts_taken.load(Relaxed);
+            access.posts_taken.store(taken.wrapping_add(is_checked.into()), Relaxed);
+            access.failed_starts.store(0, Relaxed);
+            access.set(stage::OPEN);
+        }
+        *self.epoch.started.lock() = places;
         Ok(())
+    }
+
+    #[cold]
+    fn fail_start(&self, places: &[usize], missed: usize, error: &Error) {
+        use ferry_btl::Error::{PeerLost, Stale, Unreachable};
+        if let Error::Engine(PeerLost { .. } | Stale { .. } | Unreachable { .. }) = error {
+            // A target that cannot be opened fails the next start that lists it too.
+            for target in places.iter().filter_map(|&place| self.target(place).ok()) {
+                let failed = target.access.failed_starts.load(Relaxed);
+                target.access.failed_starts.store(failed.saturating_add(1), Relaxed);
+                target.access.missed.store(missed as u32, Relaxed);
+            }
+        }
+        self.leave(mode::IDLE);
+    }
+
+    /// Waits for the post that a start is to answer, and leaves it untaken.
+    fn wait_for_post(&self, via: &mut Via<'_>, target: &Target) -> Result<()> {
+        let access = &target.access;
+        loop {
+            let taken = access.posts_taken.load(Relaxed);
+            let has_posted = || self.control.posts(target.place) != taken;
+            self.wait_for(via, &[target.peer], || "the post that start needs".into(), has_posted)?;
+            if access.failed_starts.load(Relaxed) == 0 || !self.skip_failed_post(via, target)? {
+                return Ok(());
+            }
+            access.posts_taken.store(taken.wrapping_add(1), Relaxed);
+            access.failed_starts.fetch_sub(1, Relaxed);
+        }
+    }
+
+    #[cold]
+    fn skip_failed_post(&self, via: &mut Via<'_>, target: &Target) -> Result<bool> {
+        // The target must have counted the earlier completes.
+        via.drain(self.engine(), Some(target.peer), false)?;
+        let missed = target.access.missed.load(Relaxed);
+        if let Some(control) = &target.control {
+            let is_lost = |place| place == missed as usize || self.is_lost(place);
+            return Ok(control.skip_failed_post(self.rank(), is_lost));
+        }
+        let question = Question::new(code::SKIP_FAILED_POST, self.rank() as u64);
+        let (body, mut reply) = (u64::from(missed).to_ne_bytes(), [0]);
+        via.with(self.engine(), |it| Ok(it.call(&target.segment, question, &body, &mut reply)?))?;
+        Ok(reply != [0])
     }
 
     /// Ends the epoch of [`Self::start`], even if that fails. Its operations no longer use the
@@ -195,7 +258,7 @@ impl RawWindow {
         let mut unsure = Few::new();
         for target in targets() {
             target.access.set(stage::CLOSED);
-            let told = self.notify(&mut via, target, Note::End(Counter::COMPLETES), follows);
+            let told = self.notify(&mut via, target, Note::Complete, follows);
             unsure.push(matches!(told, Ok(Told::Batched)));
             outcome = outcome.and(told.map(drop));
         }
@@ -206,35 +269,65 @@ impl RawWindow {
         outcome
     }
 
-    fn exposure(&self, call: &'static str) -> Result<(Few<Rank>, u64)> {
-        let exposure = self.epoch.exposure.lock();
-        let origins = exposure.origins.clone().map(|origins| (origins, exposure.completes));
+    fn origins(&self, call: &'static str) -> Result<Few<usize>> {
+        let origins = self.epoch.exposure.lock().clone();
         origins.ok_or(Error::WrongEpoch { call, state: "the window is not posted" })
+    }
+
+    /// Those that have yet to complete, as ranks of the engine.
+    fn awaited(&self, origins: &[usize]) -> Few<Rank> {
+        let awaited = origins.iter().filter(|&&origin| !self.control.has_completed(origin));
+        awaited.map(|&origin| self.peer(origin)).collect()
     }
 
     /// Waits until every origin has [completed](Self::complete), and ends the exposure, even if
     /// that fails.
     pub fn wait(&self, mut via: Via<'_>) -> Result<()> {
-        let (origins, completes) = self.exposure("wait")?;
-        let is_over = || self.control.count(Counter::COMPLETES) >= completes;
+        let origins = self.origins("wait")?;
+        self.end_exposure_on_error(&origins, self.wait_for_completes(&mut via, &origins))?;
+        *self.epoch.exposure.lock() = None;
+        Ok(())
+    }
+
+    fn wait_for_completes(&self, via: &mut Via<'_>, origins: &[usize]) -> Result<()> {
         let what = || "the origins of a posted window to complete".into();
-        let waited = self.wait_for(&mut via, &origins, what, is_over);
-        self.epoch.exposure.lock().origins = None;
-        waited
+        let mut left = origins;
+        while let awaited = self.awaited(left)
+            && !awaited.is_empty()
+        {
+            let is_over = || {
+                left =
+                    &left[left.iter().take_while(|&&it| self.control.has_completed(it)).count()..];
+                left.is_empty()
+            };
+            match self.wait_for(via, &awaited, what, is_over) {
+                // An origin that has completed is no longer needed.
+                Err(Error::Engine(ferry_btl::Error::PeerLost { rank, .. }))
+                    if awaited.contains(&rank) && !self.awaited(left).contains(&rank) => {}
+                waited => waited?,
+            }
+        }
+        let Some(&origin) = origins.iter().find(|&&it| self.control.has_skipped(it)) else {
+            return Ok(());
+        };
+        let peers = Few::from_iter(origins.iter().map(|&origin| self.peer(origin)));
+        self.engine().check_for_loss_among(&peers)?;
+        let cause = "it has lost another origin of the epoch, and gave the epoch up".into();
+        Err(ferry_btl::Error::PeerLost { rank: self.peer(origin), cause }.into())
     }
 
     /// As [`Self::wait`] if that would not block. Returns whether it did.
     pub fn test(&self, mut via: Via<'_>) -> Result<bool> {
-        let (origins, completes) = self.exposure("test")?;
-        let is_over = || self.control.count(Counter::COMPLETES) >= completes;
-        if !is_over() {
+        let origins = self.origins("test")?;
+        if !self.awaited(&origins).is_empty() {
             via.with(self.engine(), |context| match context.progress() {
                 Err(ferry_btl::Error::PeerLost { .. }) => Ok(0),
                 progressed => Ok(progressed?),
             })?;
         }
+        let awaited = self.awaited(&origins);
         let is_lost = |&origin: &Rank| self.engine().check_peer(origin).is_err();
-        let is_hopeless = || self.engine().has_lost_peers() && origins.iter().any(is_lost);
-        if is_over() || is_hopeless() { self.wait(via).map(|()| true) } else { Ok(false) }
+        let is_hopeless = || self.engine().has_lost_peers() && awaited.iter().any(is_lost);
+        if awaited.is_empty() || is_hopeless() { self.wait(via).map(|()| true) } else { Ok(false) }
     }
 }

@@ -18,7 +18,7 @@ use crate::{Error, Result, Via};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 /// The access epoch of a window.
 mod mode {
@@ -55,7 +55,8 @@ pub(super) struct State {
     listed: Mutex<Vec<Arc<Target>>>,
     /// The places that `start` has named.
     started: Mutex<active::Few<usize>>,
-    exposure: Mutex<active::Exposure>,
+    /// The places that `post` has named, while the exposure is open.
+    exposure: Mutex<Option<active::Few<usize>>>,
     fences: AtomicU64,
 }
 
@@ -64,6 +65,10 @@ pub(super) struct Access {
     state: AtomicU8,
     /// Its posts that a start has answered. Kept apart from their count, which the target writes.
     posts_taken: AtomicU8,
+    /// The starts that have listed it and failed, since the last that did not.
+    failed_starts: AtomicU8,
+    /// The place of the rank that the last of those has lost.
+    missed: AtomicU32,
     deferred: Mutex<Deferred>,
 }
 

@@ -17,6 +17,8 @@ pub(super) enum Note {
     /// Adds 1 at the end of an epoch, which the caller then settles.
     End(Counter),
     Post,
+    /// Ends an epoch of start, which the caller then settles.
+    Complete,
     Unlock {
         exclusive: bool,
     },
@@ -39,6 +41,7 @@ impl Note {
             Self::Add(counter, amount) => _ = control.add(counter, amount),
             Self::End(counter) => _ = control.add(counter, 1),
             Self::Post => control.post(place),
+            Self::Complete => control.complete(place),
             Self::Unlock { exclusive } => control.unlock(place, exclusive),
         }
     }
@@ -48,6 +51,7 @@ impl Note {
             Self::Add(counter, amount) => (code::ADD, counter.0, amount),
             Self::End(counter) => (code::ADD, counter.0, 1),
             Self::Post => (code::POST, place, 0),
+            Self::Complete => (code::COMPLETE, place, 0),
             Self::Unlock { exclusive: false } => (code::UNLOCK_SHARED, place, 0),
             Self::Unlock { exclusive: true } => (code::UNLOCK_EXCLUSIVE, place, 0),
         };
@@ -104,7 +108,7 @@ impl RawWindow {
                 context.start_call(&target.segment, question, fill, Answer::None, None)?;
             }
             let may_be_refused = !is_flushed && target.data.is_none() && target.control.is_none();
-            if may_be_refused && matches!(note, Note::End(_)) {
+            if may_be_refused && matches!(note, Note::End(_) | Note::Complete) {
                 return Ok(Told::Batched);
             }
             context.send_requests(target.peer)?;

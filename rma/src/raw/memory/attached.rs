@@ -29,10 +29,19 @@ impl Pieces {
         (span.end as usize <= start + region.len()).then_some((start, region))
     }
 
-    /// What the offsets in `span` count from.
+    /// What the offsets in `span` count from. It may run through pieces that adjoin in memory.
     #[inline]
     pub(crate) fn base_of(&self, span: Range<isize>) -> Option<*mut u8> {
-        self.holding(span).map(|(start, region)| region.as_ptr().wrapping_sub(start))
+        let base_at = |address: isize| {
+            let (start, region) = self.holding(address..address.checked_add(1)?)?;
+            let base = region.as_ptr().wrapping_sub(start).expose_provenance();
+            Some((base, (start + region.len()) as isize))
+        };
+        let (base, mut end) = base_at(span.start)?;
+        while end < span.end {
+            end = base_at(end).filter(|next| next.0 == base)?.1;
+        }
+        Some(std::ptr::with_exposed_provenance_mut(base))
     }
 
     pub(crate) fn find(&self, address: isize) -> Option<Finding> {

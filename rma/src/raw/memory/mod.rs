@@ -1,12 +1,10 @@
 //! The attached pieces of dynamic windows.
 
 mod attached;
-
 mod found;
 mod recent;
 
 pub(super) use attached::{Attached, Pieces};
-
 pub(super) use found::{Finding, Found};
 pub(super) use recent::Recent;
 

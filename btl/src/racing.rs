@@ -1,0 +1,98 @@
+//! Copies to and from memory that other threads or processes access at the same time.
+//!
+//! In Rust's model a plain copy that races is undefined, and atomics of the widths that make a copy
+//! fast must not overlap others of another width. So these go through assembly, which acts as the
+//! hardware does, and as a peer process would: each byte that is read is one that was written.
+
+use std::arch::asm;
+use std::ffi::c_void;
+
+/// As `ptr::copy`, but either side may race. An aligned word moves in one piece.
+///
+/// # Safety
+/// `from` is readable and `to` writable for `len` bytes, and no reference points to bytes that race.
+#[inline(always)]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len == 8 {
+            copy_block(from, to, 8);
+        } else if len == 4 {
+            copy_block(from, to, 4);
+        } else if len != 0 {
+            copy_long(from, to, len);
+        }
+    }
+}
+
+/// As [`copy`], for a length that is known when this is compiled: a short one takes no call.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub unsafe fn copy_block(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        macro_rules! by {
+            ($($line:literal),+; $($name:ident: $class:ident),+) => {
+                // SAFETY: it accesses `len` bytes at each side, which the caller vouches for.
+                return unsafe {
+                    asm!(
+                        $($line),+,
+                        from = in(reg) from,
+                        to = in(reg) to,
+                        $($name = out($class) _,)+
+                        options(nostack, preserves_flags),
+                    )
+                }
+            };
+        }
+        match len {
+            1 => by!("movzx {a:e}, byte ptr [{from}]", "mov [{to}], {a:l}"; a: reg),
+            2 => by!("movzx {a:e}, word ptr [{from}]", "mov [{to}], {a:x}"; a: reg),
+            4 => by!("mov {a:e}, [{from}]", "mov [{to}], {a:e}"; a: reg),
+            8 => by!("mov {a}, [{from}]", "mov [{to}], {a}"; a: reg),
+            16 => by!("movups {a}, [{from}]", "movups [{to}], {a}"; a: xmm_reg),
+            32 => by!(
+                "movups {a}, [{from}]",
+                "movups {b}, [{from} + 16]",
+                "movups [{to}], {a}",
+                "movups [{to} + 16], {b}";
+                a: xmm_reg, b: xmm_reg
+            ),
+            _ => {}
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_long(from, to, len) }
+}
+
+#[inline(always)]
+#[allow(clippy::pointers_in_nomem_asm_block, reason = "the assembly does not follow the pointer")]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    let mut memmove: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void =
+        libc::memmove;
+    // SAFETY: the assembly leaves the address as it is. The compiler can no longer take the call
+    // for a copy of its own, so this is the C library's assembly on memory that the caller vouches for.
+    unsafe {
+        asm!("/* {} */", inout(reg) memmove, options(pure, nomem, nostack, preserves_flags));
+        memmove(to.cast(), from.cast(), len);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_copy_writes_just_its_bytes() {
+        let source: Vec<u8> = (1..=80).collect();
+        for (len, copy) in (0..70)
+            .flat_map(|len| [(len, super::copy as unsafe fn(_, _, _)), (len, super::copy_block)])
+        {
+            let (mut into, mut expected) = ([0; 80], [0; 80]);
+            // SAFETY: both have room.
+            unsafe { copy(source[3..].as_ptr(), into[1..].as_mut_ptr(), len) };
+            expected[1..=len].copy_from_slice(&source[3..][..len]);
+            assert_eq!(into, expected);
+        }
+    }
+}
