@@ -82,7 +82,7 @@ impl Standing {
     }
 
     /// The requests after those in frame `last` are another owner's.
-    #[inline(never)]
+    #[cold]
     pub(super) fn change_owner(&mut self, owner: u32, context: usize, last: u64) {
         while self.earlier_owners.front().is_some_and(|earlier| earlier.0 <= self.done) {
             self.earlier_owners.pop_front();

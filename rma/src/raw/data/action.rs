@@ -343,7 +343,7 @@ impl Action {
     }
 
     /// From the lowest bit: the kind 3, the operation 4, the scalar 5. Then there is [`STAGED`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn encode(&self) -> u16 {
         match self {
             Self::Put => 0,
