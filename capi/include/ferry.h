@@ -569,6 +569,19 @@ typedef struct ferry_options_t {
      * Not 0 if the host calls ferry_report_freed, which makes `memory_hooks=external` the default.
      */
     uint64_t reports_freed;
+    /**
+     * For ferry_engine_open: a number that the ranks of the host's job share, and no other job.
+     */
+    uint64_t job;
+    /**
+     * For ferry_engine_open: this process's rank in that job.
+     */
+    uint32_t rank;
+    /**
+     * For ferry_engine_open: the size of that job, or 0 for none. The engine and the peers of its
+     * job then have the host's ranks, also in errors and statistics. Other peers come after them.
+     */
+    uint32_t ranks;
 } ferry_options_t;
 
 /**
@@ -775,6 +788,38 @@ typedef struct ferry_block_t {
 } ferry_block_t;
 
 /**
+ * An entry of a host's description of a layout: `count` copies of a run of bytes, or of other
+ * entries.
+ */
+typedef struct ferry_loop_t {
+    /**
+     * How many copies there are.
+     */
+    size_t count;
+    /**
+     * The bytes from one copy to the next.
+     */
+    ptrdiff_t stride;
+    /**
+     * If not 0, it repeats this many of the entries that follow, and has no run of its own.
+     */
+    size_t nested;
+    /**
+     * Where the run starts in the first copy, from the start of the item.
+     */
+    ptrdiff_t offset;
+    /**
+     * The bytes in the run.
+     */
+    size_t length;
+} ferry_loop_t;
+
+/**
+ * Returns the entry with this index. It may be asked for one more than once.
+ */
+typedef struct ferry_loop_t (*ferry_loop_reader_t)(void *data, size_t index);
+
+/**
  * One rank's part of a window.
  */
 typedef struct ferry_extent_t {
@@ -813,7 +858,8 @@ const char *ferry_version(void);
 enum ferry_status_t ferry_config_check(const char *config);
 
 /**
- * Opens an engine whose only peer is itself, as rank 0. It is a local act. `options` may be NULL.
+ * Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It is a
+ * local act. `options` may be NULL.
  */
 enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
                                       struct ferry_engine_t **engine);
@@ -941,6 +987,13 @@ enum ferry_status_t ferry_group_join(const struct ferry_engine_t *engine,
  * A local act. It ignores NULL and a job's world.
  */
 void ferry_group_free(struct ferry_group_t *group);
+
+/**
+ * The engine's rank of the member at `place`.
+ */
+enum ferry_status_t ferry_group_member(const struct ferry_group_t *group,
+                                       size_t place,
+                                       size_t *rank);
 
 /**
  * Returns when every member has called it. It flushes nothing.
@@ -1104,6 +1157,15 @@ enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
  * until the other threads have left the ferry calls that they are in.
  */
 void ferry_loss_listener_free(struct ferry_loss_listener_t *listener);
+
+/**
+ * Whether `rank` is known to have closed its engine, which tells an orderly end from a death or a
+ * cut link. It is known only of a rank that this engine was in contact with. Over a network it can
+ * become known a moment after the loss does, so make progress for a while before relying on false.
+ */
+enum ferry_status_t ferry_peer_left_in_order(const struct ferry_engine_t *engine,
+                                             size_t rank,
+                                             bool *left);
 
 /**
  * Fails with FERRY_ERROR_PEER_LOST if `rank` is lost. A rank on another host is watched from then
@@ -1518,6 +1580,19 @@ enum ferry_status_t ferry_datatype_from_runs(const struct ferry_block_t *runs,
                                              struct ferry_datatype_t **datatype);
 
 /**
+ * As ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
+ * no time or memory for each copy that an entry stands for. What is repeated must be whole
+ * elements.
+ */
+enum ferry_status_t ferry_datatype_from_loops(ferry_loop_reader_t read,
+                                              void *data,
+                                              size_t count,
+                                              uint32_t scalar,
+                                              ptrdiff_t lower_bound,
+                                              ptrdiff_t extent,
+                                              struct ferry_datatype_t **datatype);
+
+/**
  * It ignores NULL and the types of ferry_datatype_scalar.
  */
 void ferry_datatype_free(struct ferry_datatype_t *datatype);
@@ -1542,6 +1617,11 @@ enum ferry_status_t ferry_window_new(const struct ferry_group_t *group,
  */
 enum ferry_status_t ferry_window_free(struct ferry_window_t *window,
                                       const struct ferry_context_t *context);
+
+/**
+ * Fails with FERRY_ERROR_EPOCH if ferry_window_free would. It is a local act.
+ */
+enum ferry_status_t ferry_window_check_epochs(const struct ferry_window_t *window);
 
 /**
  * Frees a window without waiting for anybody, and lets go of its locks. Peers that still use it

@@ -3,8 +3,9 @@
 use crate::arguments::{boxed, give, given, slice};
 use crate::status::{Outcome, ferry_status_t, guard, invalid};
 use ferry_rma::Datatype;
-use ferry_rma::datatype::{DatatypeError, Order};
+use ferry_rma::datatype::{DatatypeError, Loop, Order};
 use ferry_rma::reduce::Scalar;
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
@@ -107,6 +108,26 @@ pub struct ferry_block_t {
     /// How many.
     pub count: usize,
 }
+
+/// An entry of a host's description of a layout: `count` copies of a run of bytes, or of other
+/// entries.
+#[repr(C)]
+pub struct ferry_loop_t {
+    /// How many copies there are.
+    pub count: usize,
+    /// The bytes from one copy to the next.
+    pub stride: isize,
+    /// If not 0, it repeats this many of the entries that follow, and has no run of its own.
+    pub nested: usize,
+    /// Where the run starts in the first copy, from the start of the item.
+    pub offset: isize,
+    /// The bytes in the run.
+    pub length: usize,
+}
+
+/// Returns the entry with this index. It may be asked for one more than once.
+pub type ferry_loop_reader_t =
+    Option<unsafe extern "C" fn(data: *mut c_void, index: usize) -> ferry_loop_t>;
 
 static SCALARS: LazyLock<Vec<ferry_datatype_t>> = LazyLock::new(|| {
     let scalars = (0..).map_while(Scalar::from_code);
@@ -227,17 +248,44 @@ pub unsafe extern "C" fn ferry_datatype_from_runs(
     datatype: Option<&mut MaybeUninit<*mut ferry_datatype_t>>,
 ) -> ferry_status_t {
     make(datatype, || {
-        let known = || {
-            u8::try_from(scalar)
-                .ok()
-                .and_then(Scalar::from_code)
-                .ok_or_else(|| invalid("`scalar` is no ferry_scalar_t"))
-        };
-        let scalar = (scalar != FERRY_UNTYPED).then(known).transpose()?;
         // SAFETY: the caller's promise.
         let runs = unsafe { slice(runs, count, "runs")? }.iter().map(|run| (run.offset, run.count));
-        Ok(Datatype::from_runs(runs, scalar, lower_bound, extent))
+        Ok(Datatype::from_runs(runs, scalar_of(scalar)?, lower_bound, extent))
     })
+}
+
+/// As ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
+/// no time or memory for each copy that an entry stands for. What is repeated must be whole
+/// elements.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_datatype_from_loops(
+    read: ferry_loop_reader_t,
+    data: *mut c_void,
+    count: usize,
+    scalar: u32,
+    lower_bound: isize,
+    extent: isize,
+    datatype: Option<&mut MaybeUninit<*mut ferry_datatype_t>>,
+) -> ferry_status_t {
+    make(datatype, || {
+        let read = given(read, "read")?;
+        let entry = |index| {
+            // SAFETY: the caller gave the function and its data together, and `index` is below `count`.
+            let ferry_loop_t { count, stride, nested, offset, length } =
+                unsafe { read(data, index) };
+            Loop { count, stride, nested, run: (offset, length) }
+        };
+        Ok(Datatype::from_loops(entry, count, scalar_of(scalar)?, lower_bound, extent))
+    })
+}
+
+/// `None` for FERRY_UNTYPED.
+fn scalar_of(code: u32) -> Outcome<Option<Scalar>> {
+    let known = u8::try_from(code).ok().and_then(Scalar::from_code);
+    if known.is_none() && code != FERRY_UNTYPED {
+        return Err(invalid("`scalar` is no ferry_scalar_t"));
+    }
+    Ok(known)
 }
 
 /// It ignores NULL and the types of ferry_datatype_scalar.

@@ -34,7 +34,8 @@ struct Opened {
 
 static OPENED: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
 
-/// Opens an engine whose only peer is itself, as rank 0. It is a local act. `options` may be NULL.
+/// Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It is a
+/// local act. `options` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_engine_open(
     options: *const ferry_options_t,

@@ -103,6 +103,23 @@ pub unsafe extern "C" fn ferry_group_free(group: *mut ferry_group_t) {
     }
 }
 
+/// The engine's rank of the member at `place`.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_group_member(
+    group: Option<&ferry_group_t>,
+    place: usize,
+    rank: Option<&mut MaybeUninit<usize>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(rank, "rank", || {
+            ferry_group_t::with(group, |group| {
+                let (members, size) = (group.members(), group.members().len());
+                Ok(*members.get(place).ok_or(Error::NoSuchRank { rank: place, size })?)
+            })
+        })
+    })
+}
+
 /// Returns when every member has called it. It flushes nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_barrier(

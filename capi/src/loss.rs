@@ -3,9 +3,9 @@
 use crate::arguments::{Data, boxed, give, given};
 use crate::context::ferry_context_t;
 use crate::engine::{engine_of, ferry_engine_t};
-use crate::status::{ferry_status_t, guard};
+use crate::status::{c_string, ferry_status_t, guard};
 use ferry_btl::LossListener;
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
 /// Keeps a callback of ferry_on_loss.
@@ -37,7 +37,7 @@ pub unsafe extern "C" fn ferry_on_loss(
         give(listener, "listener", || {
             let (callback, data) = (given(callback, "callback")?, Data(data));
             let listener = engine_of(engine)?.on_loss(move |context, rank, error| {
-                let cause = CString::new(error.to_string()).unwrap_or_default();
+                let cause = c_string(error);
                 // SAFETY: the embedder gave the callback and its data together.
                 ferry_context_t::lend(context, |context| unsafe {
                     callback(data.get(), context, rank, cause.as_ptr())
@@ -53,6 +53,18 @@ pub unsafe extern "C" fn ferry_on_loss(
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_loss_listener_free(listener: Option<Box<ferry_loss_listener_t>>) {
     drop(listener);
+}
+
+/// Whether `rank` is known to have closed its engine, which tells an orderly end from a death or a
+/// cut link. It is known only of a rank that this engine was in contact with. Over a network it can
+/// become known a moment after the loss does, so make progress for a while before relying on false.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_peer_left_in_order(
+    engine: Option<&ferry_engine_t>,
+    rank: usize,
+    left: Option<&mut MaybeUninit<bool>>,
+) -> ferry_status_t {
+    guard(|| give(left, "left", || Ok(engine_of(engine)?.left_in_order(rank)?)))
 }
 
 /// Fails with FERRY_ERROR_PEER_LOST if `rank` is lost. A rank on another host is watched from then

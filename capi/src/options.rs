@@ -38,6 +38,13 @@ pub struct ferry_options_t {
     pub ranks_on_host: u32,
     /// Not 0 if the host calls ferry_report_freed, which makes `memory_hooks=external` the default.
     pub reports_freed: u64,
+    /// For ferry_engine_open: a number that the ranks of the host's job share, and no other job.
+    pub job: u64,
+    /// For ferry_engine_open: this process's rank in that job.
+    pub rank: u32,
+    /// For ferry_engine_open: the size of that job, or 0 for none. The engine and the peers of its
+    /// job then have the host's ranks, also in errors and statistics. Other peers come after them.
+    pub ranks: u32,
 }
 
 /// Ranks that already have an allgather, such as those of an MPI communicator.
@@ -95,6 +102,9 @@ pub(crate) unsafe fn read_options(
     let mut options = EngineOptions::new(config.map_err(ferry_btl::Error::from)?)
         .spread(*spread.ok_or_else(|| invalid("`spread` is no ferry_spread_t"))?)
         .ranks_on_host(given.ranks_on_host as usize);
+    if given.ranks > 0 {
+        options = options.rank_in_job(given.job, given.rank as usize, given.ranks as usize);
+    }
     if let (Some(hook), data) = (given.progress_hook, Data(given.hook_data)) {
         // SAFETY: the embedder gave the two together.
         options = options.progress_hook(move || unsafe { hook(data.get()) } > 0);

@@ -78,9 +78,14 @@ pub extern "C" fn ferry_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
+pub(crate) fn c_string(message: &dyn Display) -> CString {
+    CString::new(message.to_string().replace('\0', " ")).unwrap_or_default()
+}
+
 #[cold]
 pub(crate) fn fail(status: ferry_status_t, message: &dyn Display) -> Failed {
-    let message = CString::new(message.to_string().replace('\0', " ")).unwrap_or_default();
+    let message = c_string(message);
+    // A thread that is ending has no place for the message, but its caller still gets the status.
     let _ = LAST_ERROR.try_with(|last| last.replace(message));
     Failed(status)
 }

@@ -157,6 +157,12 @@ pub unsafe extern "C" fn ferry_window_free(
     }
 }
 
+/// Fails with FERRY_ERROR_EPOCH if ferry_window_free would. It is a local act.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_window_check_epochs(window: Option<&ferry_window_t>) -> ferry_status_t {
+    guard(|| Ok(given(window, "window")?.0.check_nothing_is_open("free")?))
+}
+
 /// Frees a window without waiting for anybody, and lets go of its locks. Peers that still use it
 /// get errors. It ignores NULL.
 #[unsafe(no_mangle)]

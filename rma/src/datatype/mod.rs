@@ -43,6 +43,8 @@ use std::sync::LazyLock;
 
 pub use construct::Order;
 pub use error::DatatypeError;
+#[doc(hidden)]
+pub use runs::Loop;
 pub(crate) use signature::Signature;
 pub(crate) use stride::Stride;
 

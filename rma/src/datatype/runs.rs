@@ -1,11 +1,26 @@
 //! Datatypes from a host that only tells where the bytes are.
 
+use std::cell::Cell;
 use std::iter::{self, Peekable};
+use std::ops::Range;
 
-use super::DatatypeError::{self, Overflow, PartialElement};
+use super::DatatypeError::{self, Overflow, PartialElement, TooDeep};
 use super::signature::Sequence;
 use super::{Datatype, Shape};
 use crate::reduce::Scalar;
+
+/// An entry of a host's description of a layout: `count` copies, `stride` bytes apart.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Loop {
+    /// How many copies there are.
+    pub count: usize,
+    /// The bytes from one copy to the next.
+    pub stride: isize,
+    /// If not 0, it repeats this many of the entries that follow, and not `run`.
+    pub nested: usize,
+    /// The offset and length of the bytes that it repeats.
+    pub run: (isize, usize),
+}
 
 impl Datatype {
     /// The type whose data is these `(offset, length)` byte runs, in this order.
@@ -23,20 +38,81 @@ impl Datatype {
         lower_bound: isize,
         extent: isize,
     ) -> Result<Self, DatatypeError> {
-        let mut runs = Runs { rest: runs.into_iter().fuse().peekable(), offset: 0, length: 0 };
-        let unit = scalar.unwrap_or(Scalar::U8);
-        // Hashing once at the end is much cheaper than hashing each run.
-        let one = Shape { sequence: Sequence::Untyped, ..Shape::scalar(unit) };
-        let mut shape =
-            Shape::join(iter::from_fn(|| runs.elements(unit).transpose()).map(|found| {
-                let (offset, count) = found?;
-                one.repeat(count, unit.size() as isize)?.shift(offset)
-            }))?;
+        let shape = Shape::join(elements(runs.into_iter(), scalar.unwrap_or(Scalar::U8)))?;
+        Self::from_untyped(shape, scalar, lower_bound, extent)
+    }
+
+    /// As [`from_runs`](Self::from_runs), for a host whose description has `count` entries. It takes
+    /// no time for each copy that an entry stands for. What is repeated must be whole elements.
+    #[doc(hidden)]
+    pub fn from_loops(
+        entry: impl Fn(usize) -> Loop,
+        count: usize,
+        scalar: Option<Scalar>,
+        lower_bound: isize,
+        extent: isize,
+    ) -> Result<Self, DatatypeError> {
+        let shape = join_loops(&entry, 0..count, scalar.unwrap_or(Scalar::U8), 0)?;
+        Self::from_untyped(shape, scalar, lower_bound, extent)
+    }
+
+    fn from_untyped(
+        mut shape: Shape,
+        scalar: Option<Scalar>,
+        lower_bound: isize,
+        extent: isize,
+    ) -> Result<Self, DatatypeError> {
         if let Some(scalar) = scalar {
             shape.sequence = Sequence::of(scalar).repeat(shape.plan.size() / scalar.size());
         }
         Self::new(shape.resize(lower_bound, extent)?, scalar, 1)
     }
+}
+
+/// The shapes of the adjacent elements in `runs`. They are untyped, because hashing once at the end
+/// is much cheaper than hashing each run.
+fn elements(
+    runs: impl Iterator<Item = (isize, usize)>,
+    unit: Scalar,
+) -> impl Iterator<Item = Result<Shape, DatatypeError>> {
+    let mut runs = Runs { rest: runs.fuse().peekable(), offset: 0, length: 0 };
+    let one = Shape { sequence: Sequence::Untyped, ..Shape::scalar(unit) };
+    iter::from_fn(move || runs.elements(unit).transpose()).map(move |found| {
+        let (offset, count) = found?;
+        one.repeat(count, unit.size() as isize)?.shift(offset)
+    })
+}
+
+fn join_loops(
+    entry: &impl Fn(usize) -> Loop,
+    indices: Range<usize>,
+    unit: Scalar,
+    depth: usize,
+) -> Result<Shape, DatatypeError> {
+    if depth > Datatype::MAX_DEPTH {
+        return Err(TooDeep);
+    }
+    let next = Cell::new(indices.start);
+    let peek = || (next.get() < indices.end).then(|| entry(next.get()));
+    // Runs that are not repeated are read together, since a pair may lie in two of them.
+    let take_single = || {
+        let single = peek().filter(|it| it.count == 1 && it.nested == 0)?;
+        next.set(next.get() + 1);
+        Some(single.run)
+    };
+    let mut singles = elements(iter::from_fn(take_single), unit);
+    Shape::join(iter::from_fn(|| {
+        singles.next().or_else(|| {
+            let (repeated, first) = (peek()?, next.get() + 1);
+            next.set(first.saturating_add(repeated.nested).min(indices.end));
+            let body = match repeated.nested {
+                0 => Shape::join(elements(iter::once(repeated.run), unit)),
+                _ => join_loops(entry, first..next.get(), unit, depth + 1),
+            };
+            singles = elements(iter::from_fn(take_single), unit);
+            Some(body.and_then(|body| body.repeat(repeated.count, repeated.stride)))
+        })
+    }))
 }
 
 /// Cuts byte runs into elements.

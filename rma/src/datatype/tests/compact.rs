@@ -88,3 +88,27 @@ fn flattened_pairs_are_one_node() {
     assert_eq!((nodes(&doubles), doubles.size()), (1, 160_000));
     assert_eq!((nodes(&shorts), shorts.size()), (1, 80_000));
 }
+
+#[test]
+fn loops_stay_loops_and_a_pair_may_lie_in_two_entries() {
+    let single = |offset, length| Loop { count: 1, run: (offset, length), ..Loop::default() };
+    let from = |entries: &[Loop], scalar| {
+        Datatype::from_loops(|index| entries[index], entries.len(), scalar, 0, 1)
+    };
+    let around = |count, stride, nested| Loop { count, stride, nested, ..Loop::default() };
+
+    let row = Loop { count: 1 << 28, stride: 8, ..single(4, 4) };
+    let plane = from(&[around(1 << 28, 1 << 32, 2), row, Loop::default()], Some(Scalar::I32));
+    let plane = plane.unwrap();
+    assert_eq!((nodes(&plane), plane.size()), (2, 1 << 58));
+    assert!(runs(&plane).take(2).eq([(4, 4), (12, 4)]));
+
+    let pairs = [around(3, 16, 2), single(0, 2), single(4, 4), single(48, 2), single(52, 4)];
+    let found = from(&pairs, Some(Scalar::ShortInt)).unwrap();
+    let vector = Datatype::vector(4, 1, 2, Datatype::scalar(Scalar::ShortInt)).unwrap();
+    assert_eq!((found.signature(1), found.span(1)), (vector.signature(1), vector.span(1)));
+
+    let cut = from(&[around(3, 16, 1), single(0, 2), single(4, 4)], Some(Scalar::ShortInt));
+    assert!(matches!(cut, Err(DatatypeError::PartialElement { .. })));
+    assert_eq!(from(&[around(1, 0, usize::MAX); 99], None).unwrap_err(), DatatypeError::TooDeep);
+}
