@@ -17,9 +17,9 @@ all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so
 
 # The engine may outlive the component that gave it its progress hook, so neither is unloaded.
 .SECONDEXPANSION:
-$(OUT)/mca_%_ferry.so: $$(wildcard $$*/*) common/host.c common/host.h ../capi/include/ferry.h
+$(OUT)/mca_%_ferry.so: $$(wildcard $$*/*) $(wildcard common/*.[ch]) ../capi/include/ferry.h
 	@mkdir -p $(OUT)
-	$(COMPILE) -shared $(filter %.c,$^) -o $@ -Wl,-z,defs,-z,nodelete,-rpath,'$$ORIGIN/..' \
+	$(COMPILE) -pthread -shared $(filter %.c,$^) -o $@ -Wl,-z,defs,-z,nodelete,-rpath,'$$ORIGIN/..' \
 		-L$(FERRY_LIB) -lferry $(OMPI_LIBS)
 
 check:

@@ -7,6 +7,8 @@
 
 #include "host.h"
 
+#include <stddef.h>
+
 #include "opal/mca/btl/btl.h"
 
 #define COMPONENT "btl/ferry"
@@ -39,6 +41,49 @@ extern ferry_engine_t *engine;
 extern ferry_context_t *context;
 /* Tells the host of a failure that no caller can be told of, and returns an Open MPI code. */
 __attribute__((cold)) int fail(const char *what);
+/* The same for a failure that has been printed. */
+__attribute__((cold)) int raise_error(void);
+
+/* pending.c: nothing may overtake an operation that waits for room. ob1's sequence numbers have 16
+ * bits, so it would match a message that is far enough ahead in the place of another. */
+typedef struct pending_item {
+    struct pending_item *next;
+} pending_item_t;
+typedef struct pending_queue pending_queue_t;
+
+typedef struct {
+    /* False if there is still no room. It must not call the host back. */
+    bool (*start)(pending_item_t *item);
+    /* Takes over an item that has started. */
+    void (*finish)(pending_item_t *item);
+    opal_mutex_t lock;
+    pending_queue_t **by_rank, *first, *last;
+    size_t ranks;
+    /* How many queues have items. It is also read without the lock. */
+    size_t queues;
+} pending_t;
+
+#define CONTAINER_OF(item, type) ((type *)((char *)(item) - offsetof(type, pending)))
+
+bool pending_has_queue(pending_t *pending, endpoint_t *endpoint);
+/* False if memory runs out. */
+bool pending_add(pending_t *pending, endpoint_t *endpoint, pending_item_t *item);
+/* Returns how many items have started. */
+int pending_retry(pending_t *pending);
+
+static inline bool pending_is_empty(pending_t *pending)
+{
+    return OPAL_LIKELY(__atomic_load_n(&pending->queues, __ATOMIC_ACQUIRE) == 0);
+}
+
+static inline bool pending_blocks(pending_t *pending, endpoint_t *endpoint)
+{
+    return !pending_is_empty(pending) && pending_has_queue(pending, endpoint);
+}
+
+/* truncation.c: the bytes that a get with these arguments may write, or SIZE_MAX. */
+size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void *callback_context,
+                    void *data);
 
 /* send.c and rdma.c each fill in their slots of the module. */
 void send_install(void);

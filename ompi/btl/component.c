@@ -23,8 +23,15 @@ static mca_btl_base_module_error_cb_fn_t on_error;
 int fail(const char *what)
 {
     host_report(COMPONENT, what);
+    return raise_error();
+}
+
+int raise_error(void)
+{
     if (on_error)
         on_error(&module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, COMPONENT);
+    else
+        host_abort();
     return OPAL_ERR_UNREACH;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     opal_list_item_t super;
     order_t order;
+    pending_item_t pending;
     size_t started;
     int code;
     ferry_remote_t *remote;
@@ -37,9 +38,17 @@ OBJ_CLASS_INSTANCE(transfer_t, opal_list_item_t, NULL, NULL);
 
 enum { LOOKS_AT_ONCE = 64 };
 
-static opal_list_t unstarted, under_way;
+static bool start_pending(pending_item_t *item);
+static void finish_pending(pending_item_t *item);
+
+static pending_t pending = {
+    .start = start_pending,
+    .finish = finish_pending,
+    .lock = OPAL_MUTEX_STATIC_INIT,
+};
+static opal_list_t under_way;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
-/* Also counts those that some thread has taken off the list to start. */
+/* The transfers that are not yet in `under_way`. */
 static size_t unstarted_count;
 /* Should a start wait after all, the host's progress must not start more inside it. */
 static _Thread_local bool is_starting;
@@ -54,7 +63,11 @@ static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoin
         free(handle);
         return NULL;
     }
-    ferry_region_key(handle->region, &handle->key);
+    if (ferry_region_key(handle->region, &handle->key) != FERRY_OK) {
+        ferry_region_free(handle->region);
+        free(handle);
+        return NULL;
+    }
     handle->base = (uintptr_t)base;
     return handle;
 }
@@ -103,30 +116,48 @@ static ferry_status_t start_piece(transfer_t *it, size_t room)
     }
 }
 
-/* Starts as much as there is room for, and files the transfer. */
-static void advance(transfer_t *it)
+/* Starts as much as there is room for. False if some is left. */
+static bool start(transfer_t *it)
 {
     const order_t *order = &it->order;
     ferry_status_t status = FERRY_OK;
     size_t room = 0;
 
-    if (!is_starting) {
-        is_starting = true;
-        while (status == FERRY_OK && it->started < order->size
-               && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
-            status = start_piece(it, room);
-        is_starting = false;
-    }
-    if (status == FERRY_OK && it->started < order->size) {
-        append(&unstarted, it);
-        return;
-    }
+    if (is_starting)
+        return false;
+    is_starting = true;
+    while (status == FERRY_OK && it->started < order->size
+           && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
+        status = start_piece(it, room);
+    is_starting = false;
+    if (status == FERRY_OK && it->started < order->size)
+        return false;
     /* An operation with no answer is known to be done only after a flush. */
     if (status == FERRY_OK && order->callback && (order->kind == PUT || !order->local))
         status = ferry_start_flush(context, rank_of(order->endpoint), it->done);
-    it->code = status == FERRY_OK ? OPAL_SUCCESS : fail("cannot start a transfer");
+    if (status != FERRY_OK) {
+        host_report(COMPONENT, "cannot start a transfer");
+        it->code = OPAL_ERR_UNREACH;
+    }
+    return true;
+}
+
+static void finish_starting(transfer_t *it)
+{
+    if (it->code != OPAL_SUCCESS)
+        raise_error();
     append(&under_way, it);
     __atomic_fetch_sub(&unstarted_count, 1, __ATOMIC_RELEASE);
+}
+
+static bool start_pending(pending_item_t *item)
+{
+    return start(CONTAINER_OF(item, transfer_t));
+}
+
+static void finish_pending(pending_item_t *item)
+{
+    finish_starting(CONTAINER_OF(item, transfer_t));
 }
 
 static int begin(const handle_t *handle, order_t order)
@@ -135,15 +166,24 @@ static int begin(const handle_t *handle, order_t order)
 
     if (!it)
         return OPAL_ERR_OUT_OF_RESOURCE;
-    if (ferry_remote_open(engine, &handle->key, &it->remote) != FERRY_OK) {
+    it->remote = NULL;
+    if (ferry_remote_open(engine, &handle->key, &it->remote) != FERRY_OK
+        || ferry_completion_new(&it->done) != FERRY_OK) {
+        ferry_remote_free(it->remote);
         OBJ_RELEASE(it);
         return fail("cannot reach a peer's memory");
     }
     it->order = order;
     it->started = 0;
-    ferry_completion_new(&it->done);
+    it->code = OPAL_SUCCESS;
     __atomic_fetch_add(&unstarted_count, 1, __ATOMIC_RELAXED);
-    advance(it);
+    if (!pending_blocks(&pending, order.endpoint) && start(it)) {
+        finish_starting(it);
+    } else if (!pending_add(&pending, order.endpoint, &it->pending)) {
+        opal_output(0, COMPONENT " cannot queue a transfer: out of memory");
+        it->code = OPAL_ERR_OUT_OF_RESOURCE;
+        finish_starting(it);
+    }
     return OPAL_SUCCESS;
 }
 
@@ -160,8 +200,10 @@ static int get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, ui
                handle_t *local_handle, handle_t *handle, size_t size, int flags, int order,
                COMPLETION)
 {
+    size_t room = room_for_get(local, address, handle, callback_context, data);
+
     (void)btl, (void)flags, (void)order;
-    return begin(handle, (order_t){TRANSFER(GET, size), .local = local,
+    return begin(handle, (order_t){TRANSFER(GET, size < room ? size : room), .local = local,
                                    .local_handle = local_handle});
 }
 
@@ -237,13 +279,9 @@ static int call_back(size_t most)
 
 int rdma_progress(void)
 {
-    size_t left = opal_list_get_size(&unstarted);
-    transfer_t *it;
+    int started = pending_is_empty(&pending) ? 0 : pending_retry(&pending);
 
-    for (size_t looks = 0; looks < left && looks < LOOKS_AT_ONCE; looks++)
-        if ((it = take_first(&unstarted)) != NULL)
-            advance(it);
-    return opal_list_get_size(&under_way) > 0 ? call_back(LOOKS_AT_ONCE) : 0;
+    return started + (opal_list_get_size(&under_way) > 0 ? call_back(LOOKS_AT_ONCE) : 0);
 }
 
 static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
@@ -259,7 +297,6 @@ static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
 
 void rdma_install(void)
 {
-    OBJ_CONSTRUCT(&unstarted, opal_list_t);
     OBJ_CONSTRUCT(&under_way, opal_list_t);
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_RDMA_FLUSH | MCA_BTL_FLAGS_ATOMIC_OPS
                         | MCA_BTL_FLAGS_ATOMIC_FOPS;

@@ -1,5 +1,5 @@
-/* Sending and receiving. A message's header is the host's header, if that is apart from its data,
- * and then the host's tag. */
+/* Sending and receiving. A message's header is the host's tag, and then the host's header if that
+ * is apart from its data. */
 #include "btl_ferry.h"
 
 #include <stdlib.h>
@@ -8,18 +8,24 @@
 
 enum { LONGEST_HEADER = 255, RECEIVES_AT_ONCE = 32 };
 
-typedef struct fragment {
+typedef struct {
     mca_btl_base_descriptor_t super;
     mca_btl_base_segment_t segments[2];
     endpoint_t *endpoint;
     mca_btl_base_tag_t tag;
-    struct fragment *next;
+    int code;
+    pending_item_t pending;
     _Alignas(16) char bytes[];
 } fragment_t;
 
-/* The fragments that found ferry's queue full, oldest first. */
-static fragment_t *waiting, **waiting_end = &waiting;
-static opal_mutex_t waiting_lock = OPAL_MUTEX_STATIC_INIT;
+static bool start_pending(pending_item_t *item);
+static void finish_pending(pending_item_t *item);
+
+static pending_t pending = {
+    .start = start_pending,
+    .finish = finish_pending,
+    .lock = OPAL_MUTEX_STATIC_INIT,
+};
 
 static mca_btl_base_descriptor_t *allocate(mca_btl_base_module_t *btl, endpoint_t *endpoint,
                                            uint8_t order, size_t size, uint32_t flags)
@@ -70,7 +76,8 @@ static mca_btl_base_descriptor_t *prepare(mca_btl_base_module_t *btl, endpoint_t
     return descriptor;
 }
 
-/* OPAL_ERR_OUT_OF_RESOURCE if the queue is full. */
+/* OPAL_ERR_OUT_OF_RESOURCE if the queue is full. Any other failure is printed, and left to the
+ * caller to raise. */
 static inline int post(endpoint_t *endpoint, mca_btl_base_tag_t tag, const void *header,
                        size_t header_length, const void *data, size_t length)
 {
@@ -78,56 +85,70 @@ static inline int post(endpoint_t *endpoint, mca_btl_base_tag_t tag, const void 
     uint8_t tagged[LONGEST_HEADER + 1];
     bool taken;
 
+    tagged[0] = tag;
     if (header_length > 0)
-        memcpy(tagged, header, header_length);
-    tagged[header_length] = tag;
-    if (ferry_post(context, to, MESSAGE_TAG, tagged, header_length + 1, data, length, &taken))
-        return fail("cannot send");
+        memcpy(tagged + 1, header, header_length);
+    host_note_contact(to.rank);
+    if (ferry_post(context, to, MESSAGE_TAG, tagged, header_length + 1, data, length, &taken)) {
+        host_report(COMPONENT, "cannot send");
+        return OPAL_ERR_UNREACH;
+    }
     return taken ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
 
-/* Unless the queue is full, the fragment is finished. */
-static int post_fragment(fragment_t *fragment)
+/* False if the queue is full. */
+static inline bool start(fragment_t *fragment)
 {
-    mca_btl_base_descriptor_t *descriptor = &fragment->super;
     mca_btl_base_segment_t *first = fragment->segments;
-    mca_btl_base_segment_t *last = first + descriptor->des_segment_count - 1;
-    uint32_t flags = descriptor->des_flags;
-    int code = post(fragment->endpoint, fragment->tag, first->seg_addr.pval,
-                    first == last ? 0 : first->seg_len, last->seg_addr.pval, last->seg_len);
+    mca_btl_base_segment_t *last = first + fragment->super.des_segment_count - 1;
 
-    if (code == OPAL_ERR_OUT_OF_RESOURCE)
-        return code;
-    if (descriptor->des_cbfunc && (flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK || code != OPAL_SUCCESS))
-        descriptor->des_cbfunc(&module, fragment->endpoint, descriptor, code);
-    if (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP)
-        release(&module, descriptor);
-    return code;
+    fragment->code = post(fragment->endpoint, fragment->tag, first->seg_addr.pval,
+                          first == last ? 0 : first->seg_len, last->seg_addr.pval, last->seg_len);
+    return fragment->code != OPAL_ERR_OUT_OF_RESOURCE;
 }
 
-static void put_off(fragment_t *fragment)
+/* Returns 1 if the fragment is sent and has had no callback, as btl_send does. */
+static inline int finish(fragment_t *fragment)
 {
-    fragment->super.des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
-    fragment->next = NULL;
-    OPAL_THREAD_LOCK(&waiting_lock);
-    __atomic_store_n(waiting_end, fragment, __ATOMIC_RELAXED);
-    waiting_end = &fragment->next;
-    OPAL_THREAD_UNLOCK(&waiting_lock);
+    mca_btl_base_descriptor_t *descriptor = &fragment->super;
+    uint32_t flags = descriptor->des_flags;
+    bool calls_back = flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK || fragment->code != OPAL_SUCCESS;
+
+    if (fragment->code != OPAL_SUCCESS)
+        raise_error();
+    if (calls_back && descriptor->des_cbfunc)
+        descriptor->des_cbfunc(&module, fragment->endpoint, descriptor, fragment->code);
+    if (flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP)
+        release(&module, descriptor);
+    return !calls_back;
+}
+
+static bool start_pending(pending_item_t *item)
+{
+    return start(CONTAINER_OF(item, fragment_t));
+}
+
+static void finish_pending(pending_item_t *item)
+{
+    finish(CONTAINER_OF(item, fragment_t));
 }
 
 static int send_descriptor(mca_btl_base_module_t *btl, endpoint_t *endpoint,
                            mca_btl_base_descriptor_t *descriptor, mca_btl_base_tag_t tag)
 {
     fragment_t *fragment = (fragment_t *)descriptor;
-    bool calls_back = descriptor->des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
-    int code;
 
     (void)btl;
     fragment->endpoint = endpoint;
     fragment->tag = tag;
-    if ((code = post_fragment(fragment)) == OPAL_ERR_OUT_OF_RESOURCE)
-        put_off(fragment);
-    return code == OPAL_SUCCESS && !calls_back;
+    if (!pending_blocks(&pending, endpoint) && start(fragment))
+        return finish(fragment);
+    descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
+    if (pending_add(&pending, endpoint, &fragment->pending))
+        return 0;
+    opal_output(0, COMPONENT " cannot queue a send: out of memory");
+    fragment->code = OPAL_ERR_OUT_OF_RESOURCE;
+    return finish(fragment);
 }
 
 static int send_inline(mca_btl_base_module_t *btl, endpoint_t *endpoint, opal_convertor_t *convertor,
@@ -137,86 +158,84 @@ static int send_inline(mca_btl_base_module_t *btl, endpoint_t *endpoint, opal_co
     int code = OPAL_ERR_OUT_OF_RESOURCE;
     void *data = NULL;
 
-    if (header_length <= LONGEST_HEADER && (length == 0 || !opal_convertor_need_buffers(convertor))) {
+    if (header_length <= LONGEST_HEADER && (length == 0 || !opal_convertor_need_buffers(convertor))
+        && !pending_blocks(&pending, endpoint)) {
         if (length > 0)
             opal_convertor_get_current_pointer(convertor, &data);
         code = post(endpoint, tag, header, header_length, data, length);
     }
+    if (code == OPAL_ERR_UNREACH)
+        raise_error();
     if (code != OPAL_SUCCESS && descriptor)
         *descriptor = allocate(btl, endpoint, order, header_length + length, flags);
     return code;
 }
 
+/* The host gets one segment, because ob1 looks for truncation only in the first. */
 static void deliver(const ferry_message_t *message)
 {
-    size_t header_length, length;
-    uint8_t *header = (uint8_t *)ferry_message_header(message, &header_length);
-    void *data = (void *)ferry_message_payload(message, &length);
-    mca_btl_base_tag_t tag = header_length > 0 ? header[--header_length] : MCA_BTL_TAG_MAX;
-    mca_btl_base_segment_t segments[2] = {{{.pval = header}, header_length}, {{.pval = data}, length}};
+    size_t header_length, length, source = ferry_message_source(message).rank;
+    const uint8_t *header = ferry_message_header(message, &header_length);
+    const uint8_t *data = ferry_message_payload(message, &length);
+    mca_btl_base_tag_t tag = header_length > 0 ? header[0] : MCA_BTL_TAG_MAX;
     mca_btl_active_message_callback_t *receiver = mca_btl_base_active_message_trigger + tag;
-    size_t skipped = header_length == 0, count = skipped || length == 0 ? 1 : 2;
+    mca_btl_base_segment_t segment = {{.pval = (void *)(header + 1)}, header_length - 1 + length};
+    uint8_t *joined = NULL;
 
     if (tag >= MCA_BTL_TAG_MAX || !receiver->cbfunc) {
-        opal_output(0, COMPONENT " drops a message: nothing here receives its tag %d", tag);
+        opal_output(0, COMPONENT " has no receiver for a message with tag %d", tag);
+        raise_error();
         return;
     }
+    /* ferry keeps the two adjacent, but does not promise to. */
+    if (OPAL_UNLIKELY(length > 0 && data != header + header_length)) {
+        if (!(segment.seg_addr.pval = joined = malloc(segment.seg_len))) {
+            opal_output(0, COMPONENT " cannot receive a message: out of memory");
+            raise_error();
+            return;
+        }
+        memcpy(joined, header + 1, header_length - 1);
+        memcpy(joined + header_length - 1, data, length);
+    }
+    host_note_contact(source);
 #if OPAL_MAJOR_VERSION >= 5
     receiver->cbfunc(&module, &(mca_btl_base_receive_descriptor_t){
-                                  .endpoint = endpoint_of(ferry_message_source(message).rank),
-                                  .des_segments = segments + skipped,
-                                  .des_segment_count = count,
+                                  .endpoint = endpoint_of(source),
+                                  .des_segments = &segment,
+                                  .des_segment_count = 1,
                                   .tag = tag,
                                   .cbdata = receiver->cbdata,
                               });
 #else
     mca_btl_base_descriptor_t descriptor;
 
-    descriptor.des_segments = segments + skipped;
-    descriptor.des_segment_count = count;
+    descriptor.des_segments = &segment;
+    descriptor.des_segment_count = 1;
     receiver->cbfunc(&module, tag, &descriptor, receiver->cbdata);
 #endif
+    if (joined)
+        free(joined);
 }
 
-static int retry_waiting(void)
-{
-    fragment_t *fragment, *next;
-    endpoint_t *full = NULL;
-    int sent = 0;
-
-    OPAL_THREAD_LOCK(&waiting_lock);
-    fragment = __atomic_exchange_n(&waiting, NULL, __ATOMIC_RELAXED);
-    waiting_end = &waiting;
-    OPAL_THREAD_UNLOCK(&waiting_lock);
-    for (; fragment; fragment = next) {
-        next = fragment->next;
-        if (fragment->endpoint == full || post_fragment(fragment) == OPAL_ERR_OUT_OF_RESOURCE) {
-            full = fragment->endpoint;
-            put_off(fragment);
-        } else {
-            sent++;
-        }
-    }
-    return sent;
-}
-
-/* A lost peer is reported by the calls that need it: at the end of a job, peers leave early. */
 int send_progress(void)
 {
     /* The first message after a lull is mostly awaited, so the host gets it with no look for more. */
     static bool is_stream;
-    int sent = __atomic_load_n(&waiting, __ATOMIC_RELAXED) ? retry_waiting() : 0, received = 0;
+    int sent = pending_is_empty(&pending) ? 0 : pending_retry(&pending), received = 0;
     bool was_stream = __atomic_load_n(&is_stream, __ATOMIC_RELAXED);
+    ferry_status_t status = FERRY_OK;
     ferry_message_t *message;
 
     while (received < (was_stream ? RECEIVES_AT_ONCE : 1)
-           && ferry_try_recv(context, MESSAGE_TAG, &message) == FERRY_OK && message) {
+           && (status = ferry_try_recv(context, MESSAGE_TAG, &message)) == FERRY_OK && message) {
         deliver(message);
         ferry_message_free(message);
         received++;
     }
     if (was_stream != (received > 0))
         __atomic_store_n(&is_stream, received > 0, __ATOMIC_RELAXED);
+    if (host_finds_failure(COMPONENT, status))
+        raise_error();
     return sent + received;
 }
 

@@ -5,6 +5,7 @@
 
 #include "mpi.h"
 #include "ompi/proc/proc.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/mca/memory/base/base.h"
 #include "opal/memoryhooks/memory.h"
@@ -19,7 +20,7 @@ int host_register(const char *component)
 {
     char host[MPI_MAX_LIBRARY_VERSION_STRING], ours[32];
     int length = snprintf(ours, sizeof ours, "Open MPI v%d.%d.", OMPI_MAJOR_VERSION,
-                          OMPI_MINOR_VERSION), unused;
+                          OMPI_MINOR_VERSION), unused, index;
 
     PMPI_Get_library_version(host, &unused);
     if (strncmp(host, ours, length) != 0) {
@@ -29,11 +30,11 @@ int host_register(const char *component)
         return OPAL_ERR_NOT_AVAILABLE;
     }
     config = NULL;
-    mca_base_var_register(NULL, NULL, "ferry", "config",
-                          "ferry's config string; FERRY_CONFIG overrides it, key by key",
-                          MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_1,
-                          MCA_BASE_VAR_SCOPE_READONLY, &config);
-    return OPAL_SUCCESS;
+    index = mca_base_var_register(NULL, NULL, "ferry", "config",
+                                  "ferry's config string; FERRY_CONFIG overrides it, key by key",
+                                  MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_1,
+                                  MCA_BASE_VAR_SCOPE_READONLY, &config);
+    return index < 0 ? index : OPAL_SUCCESS;
 }
 
 static int progress_host(void *unused)
@@ -65,7 +66,9 @@ static bool listen_for_frees(void)
 
 void host_close_engine(ferry_engine_t *engine)
 {
-    ferry_engine_close(engine);
+    host_stop_watching_peers();
+    if (ferry_engine_close(engine) != FERRY_OK)
+        host_report("ferry", "cannot close its engine");
     if (hears_of_frees) {
         opal_mem_hooks_unregister_release(on_release);
         mca_base_framework_close(&opal_memory_base_framework);
@@ -85,19 +88,35 @@ ferry_engine_t *host_open_engine(const char *component)
         .spread = alone ? FERRY_SPREAD_ONE_HOST : FERRY_SPREAD_NETWORK,
         .ranks_on_host = on_host,
         .reports_freed = true,
+        .job = OPAL_PROC_MY_NAME.jobid,
+        .rank = OPAL_PROC_MY_NAME.vpid,
+        .ranks = ompi_proc_world_size(),
     };
     ferry_engine_t *engine = NULL;
     ferry_status_t status = ferry_engine_open(&options, &engine);
 
     if (ferry_engine_caches_registrations(engine) && !listen_for_frees()) {
-        ferry_engine_close(engine);
+        host_close_engine(engine);
         engine = NULL;
         options.reports_freed = false;
         status = ferry_engine_open(&options, &engine);
     }
-    if (status != FERRY_OK)
-        host_report(component, "steps aside");
-    return engine;
+    if (status == FERRY_OK && host_watch_peers(engine) == FERRY_OK)
+        return engine;
+    host_report(component, "steps aside");
+    if (engine)
+        host_close_engine(engine);
+    return NULL;
+}
+
+bool host_is_finalizing(void)
+{
+    return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
+}
+
+void host_abort(void)
+{
+    ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
 }
 
 void host_report(const char *component, const char *what)

@@ -5,6 +5,8 @@
 #include "ompi_config.h"
 
 #include "ferry.h"
+#include "opal/prefetch.h"
+#include "opal/util/output.h"
 
 /* The first thing that a component does: it registers `ferry_config`, unless the host is of
  * another release series, whose structs differ. Returns an Open MPI code. */
@@ -16,5 +18,37 @@ void host_close_engine(ferry_engine_t *engine);
 
 /* Prints ferry's last error. */
 void host_report(const char *component, const char *what);
+
+/* Whether this process is in MPI_Finalize, and the program makes no more calls. */
+bool host_is_finalizing(void);
+/* Ends the job, as the error callback of a pml does. */
+void host_abort(void);
+
+/* peers.c: which lost peers end the job. Each component keeps its own account. */
+ferry_status_t host_watch_peers(ferry_engine_t *engine);
+void host_stop_watching_peers(void);
+
+/* The engine's ranks below this wait for each other in MPI_Finalize. The others may end at any
+ * time, and ferry learns that they did so in order only if it was in contact with them. So their
+ * loss counts only after `host_note_contact`, or while `host_count_window` has a sum above 0. */
+extern size_t host_fenced_ranks;
+void host_note_outside_contact(size_t rank);
+void host_count_window(size_t rank, int change);
+
+static inline void host_note_contact(size_t rank)
+{
+    if (OPAL_UNLIKELY(rank >= host_fenced_ranks))
+        host_note_outside_contact(rank);
+}
+
+extern struct host_loss *host_losses;
+__attribute__((cold)) bool host_judge_failure(const char *component, ferry_status_t status);
+
+/* Takes the status of each round of progress. True, after printing why, if the job must end. */
+static inline bool host_finds_failure(const char *component, ferry_status_t status)
+{
+    return OPAL_UNLIKELY(status != FERRY_OK || __atomic_load_n(&host_losses, __ATOMIC_RELAXED))
+           && host_judge_failure(component, status);
+}
 
 #endif

@@ -32,12 +32,15 @@ int error_class(ompi_win_t *win, ferry_status_t status)
     }
 }
 
-/* A lost peer is reported by the calls that need it. */
 static int progress(void)
 {
     size_t events = 0;
 
-    ferry_progress(ferry_context_bound(engine), &events);
+    if (host_finds_failure(COMPONENT, ferry_progress(ferry_context_bound(engine), &events)))
+        host_abort();
+    /* MPI_Finalize makes progress while it waits for the other ranks, who may be waiting for us. */
+    if (OPAL_UNLIKELY(host_is_finalizing()))
+        leftovers_end_epochs();
     return (int)events + requests_progress();
 }
 
@@ -48,11 +51,11 @@ static int register_parameters(void)
     if (code != OPAL_SUCCESS)
         return code;
     priority = 200;
-    mca_base_component_var_register(&mca_osc_ferry_component.osc_version, "priority",
-                                    "The highest wins; below 0 the component is not used",
-                                    MCA_BASE_VAR_TYPE_INT, NULL, 0, 0, OPAL_INFO_LVL_3,
-                                    MCA_BASE_VAR_SCOPE_GROUP, &priority);
-    return OPAL_SUCCESS;
+    code = mca_base_component_var_register(&mca_osc_ferry_component.osc_version, "priority",
+                                           "The highest wins; below 0 the component is not used",
+                                           MCA_BASE_VAR_TYPE_INT, NULL, 0, 0, OPAL_INFO_LVL_3,
+                                           MCA_BASE_VAR_SCOPE_GROUP, &priority);
+    return code < 0 ? code : OPAL_SUCCESS;
 }
 
 static int init(bool progress_threads, bool mpi_threads)
@@ -64,8 +67,19 @@ static int init(bool progress_threads, bool mpi_threads)
 static void start(void)
 {
     has_tried = true;
-    if (datatypes_start() == OMPI_SUCCESS && (engine = host_open_engine(COMPONENT)) != NULL)
-        opal_progress_register(progress);
+    if (datatypes_start() != OMPI_SUCCESS) {
+        opal_output(0, COMPONENT " steps aside: it cannot make an attribute key for datatypes");
+        return;
+    }
+    if (!(engine = host_open_engine(COMPONENT)))
+        return;
+    if (opal_progress_register(progress) != OPAL_SUCCESS) {
+        opal_output(0, COMPONENT " steps aside: it cannot register its progress function");
+        host_close_engine(engine);
+        engine = NULL;
+        return;
+    }
+    host_progress_start();
 }
 
 static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
@@ -86,6 +100,8 @@ static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_commu
 static int finalize(void)
 {
     if (engine) {
+        leftovers_free();
+        host_progress_stop();
         opal_progress_unregister(progress);
         host_close_engine(engine);
     }

@@ -1,11 +1,11 @@
 /* MPI's datatypes as ferry's. Each is translated once, and kept as an attribute of the type. */
 #include "osc_ferry.h"
 
+#include <float.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "ompi/attribute/attribute.h"
-#include "opal/datatype/opal_convertor.h"
+#include "opal/datatype/opal_datatype_internal.h"
 
 typedef struct {
     ferry_datatype_t *uses[USES];
@@ -17,14 +17,24 @@ typedef struct {
     const ferry_datatype_t *translation;
     unsigned long deletions;
 } recent_t;
-enum { RECENT = 8, RUNS_AT_ONCE = 256 };
+enum { RECENT = 8 };
 
 const ferry_datatype_t *predefined_types[MOST_PREDEFINED][USES];
 static int keyval = MPI_KEYVAL_INVALID;
 static unsigned long deletions;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 
-static uint32_t scalar_of(ompi_datatype_t *type)
+/* Fortran's own 16-byte real is IEEE's binary128, which long double is not on x86. The types of
+ * MPI_Type_create_f90_real and _complex have arguments, and Open MPI makes them of long double. */
+static bool is_long_double(ompi_datatype_t *type)
+{
+    return LDBL_MANT_DIG == 113 || type->args
+           || (type->super.flags & OMPI_DATATYPE_FLAG_DATA_LANGUAGE)
+                  != OMPI_DATATYPE_FLAG_DATA_FORTRAN;
+}
+
+/* The scalar that computes as the predefined `type` does, or FERRY_UNTYPED. */
+static uint32_t number_of(ompi_datatype_t *type)
 {
     static const struct {
         ompi_datatype_t *type;
@@ -33,83 +43,92 @@ static uint32_t scalar_of(ompi_datatype_t *type)
         {MPI_FLOAT_INT, FERRY_FLOAT_INT}, {MPI_DOUBLE_INT, FERRY_DOUBLE_INT},
         {MPI_LONG_INT, FERRY_LONG_INT},   {MPI_SHORT_INT, FERRY_SHORT_INT},
         {MPI_2INT, FERRY_INT_INT},        {MPI_LONG_DOUBLE_INT, FERRY_LONG_DOUBLE_INT},
-        {MPI_2INTEGER, FERRY_INT_INT},    {MPI_2DOUBLE_PRECISION, FERRY_DOUBLE_DOUBLE},
-        {MPI_2REAL, FERRY_FLOAT_FLOAT},   {MPI_C_BOOL, FERRY_BOOL},
         {MPI_CXX_BOOL, FERRY_BOOL},       {MPI_BYTE, FERRY_U8},
         {MPI_UNSIGNED_CHAR, FERRY_U8},    {MPI_UINT8_T, FERRY_U8},
         {MPI_UNSIGNED_SHORT, FERRY_U16},  {MPI_UINT16_T, FERRY_U16},
         {MPI_UNSIGNED, FERRY_U32},        {MPI_UINT32_T, FERRY_U32},
         {MPI_UNSIGNED_LONG, FERRY_U64},   {MPI_UINT64_T, FERRY_U64},
-        {MPI_UNSIGNED_LONG_LONG, FERRY_U64},
+        {MPI_C_BOOL, FERRY_BOOL},         {MPI_UNSIGNED_LONG_LONG, FERRY_U64},
     };
-    static const uint32_t integers[] = {FERRY_I8, FERRY_I16, FERRY_I32, FERRY_I64};
-    size_t size;
+    size_t size = type->super.size;
 
-    if (!type)
-        return FERRY_UNTYPED;
     for (size_t i = 0; i < sizeof by_name / sizeof *by_name; i++)
         if (by_name[i].type == type)
             return by_name[i].scalar;
-    size = type->super.size;
+    /* The sizes of Fortran's pairs depend on the flags that Open MPI was built with. */
+    if (type == MPI_2INTEGER)
+        return size == 8 ? FERRY_INT_INT : FERRY_UNTYPED;
+    if (type == MPI_2REAL || type == MPI_2DOUBLE_PRECISION)
+        return size == 8 ? FERRY_FLOAT_FLOAT : size == 16 ? FERRY_DOUBLE_DOUBLE : FERRY_UNTYPED;
+    if (type == MPI_2COMPLEX || type == MPI_2DOUBLE_COMPLEX)
+        return FERRY_UNTYPED;
     switch (type->super.flags & OMPI_DATATYPE_FLAG_DATA_TYPE) {
     case OMPI_DATATYPE_FLAG_DATA_COMPLEX:
-        return size == 8 ? FERRY_FLOAT_COMPLEX
-               : size == 16 ? FERRY_DOUBLE_COMPLEX : FERRY_LONG_DOUBLE_COMPLEX;
+        return size == 8 ? FERRY_FLOAT_COMPLEX : size == 16 ? FERRY_DOUBLE_COMPLEX
+               : size == 32 && is_long_double(type) ? FERRY_LONG_DOUBLE_COMPLEX : FERRY_UNTYPED;
     case OMPI_DATATYPE_FLAG_DATA_FLOAT:
         return size == 4 ? FERRY_FLOAT : size == 8 ? FERRY_DOUBLE
-               : size == 16 ? FERRY_LONG_DOUBLE : FERRY_UNTYPED;
+               : size == 16 && is_long_double(type) ? FERRY_LONG_DOUBLE : FERRY_UNTYPED;
     default:
-        return size >= 1 && size <= 8 ? integers[__builtin_ctzl(size)] : FERRY_UNTYPED;
+        return size == 1 ? FERRY_I8 : size == 2 ? FERRY_I16 : size == 4 ? FERRY_I32
+               : size == 8 ? FERRY_I64 : FERRY_UNTYPED;
     }
 }
 
-/* The bytes of one item, or NULL if memory runs out. */
-static ferry_block_t *list_runs(ompi_datatype_t *type, size_t *count)
+static uint32_t scalar_of(ompi_datatype_t *type, use_t use)
 {
-    ferry_block_t *runs = NULL, *grown;
-    struct iovec pieces[RUNS_AT_ONCE];
-    opal_convertor_t convertor;
-    size_t room = 0, bytes;
-    int is_last;
+    uint32_t number;
 
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &type->super, 1, NULL, 0,
-                                             &convertor);
-    *count = 0;
-    do {
-        uint32_t found = RUNS_AT_ONCE;
-
-        if (*count + found > room) {
-            room = 2 * room + found;
-            if (!(grown = realloc(runs, room * sizeof *runs))) {
-                free(runs);
-                runs = NULL;
-                break;
-            }
-            runs = grown;
-        }
-        is_last = type->super.size == 0 || opal_convertor_raw(&convertor, pieces, &found, &bytes);
-        for (uint32_t i = 0; type->super.size > 0 && i < found; i++)
-            runs[(*count)++] = (ferry_block_t){(ptrdiff_t)pieces[i].iov_base, pieces[i].iov_len};
-    } while (!is_last);
-    OBJ_DESTRUCT(&convertor);
-    return runs;
+    if (use == AS_BYTES || !(type = ompi_datatype_get_single_predefined_type_from_args(type)))
+        return FERRY_UNTYPED;
+    if ((number = number_of(type)) != FERRY_UNTYPED)
+        return number;
+    /* Any scalar of the same size that has no padding replaces and reads an element whole. */
+    switch (type->super.size) {
+    case 2: return FERRY_U16;
+    case 4: return FERRY_U32;
+    case 16: return FERRY_DOUBLE_COMPLEX;
+    case 32: return FERRY_LONG_DOUBLE_COMPLEX;
+    default: return FERRY_UNTYPED;
+    }
 }
 
+ompi_datatype_t *datatype_without_arithmetic(ompi_datatype_t *type)
+{
+    type = ompi_datatype_get_single_predefined_type_from_args(type);
+    return type && number_of(type) == FERRY_UNTYPED ? type : NULL;
+}
+
+/* Open MPI describes a type as a list of strided blocks, and of loops around such lists. The entry
+ * that ends a loop counts among its items, and is a loop of nothing here. */
+static ferry_loop_t describe(void *description, size_t index)
+{
+    const dt_elem_desc_t *entry = (const dt_elem_desc_t *)description + index;
+    const ddt_elem_desc_t *blocks = &entry->elem;
+
+    if (blocks->common.type == OPAL_DATATYPE_LOOP)
+        return (ferry_loop_t){.count = entry->loop.loops, .stride = entry->loop.extent,
+                              .nested = entry->loop.items};
+    if (!(blocks->common.flags & OPAL_DATATYPE_FLAG_DATA))
+        return (ferry_loop_t){0};
+    return (ferry_loop_t){
+        .count = blocks->count,
+        .stride = blocks->extent,
+        .offset = blocks->disp,
+        .length = blocks->blocklen * opal_datatype_basicDatatypes[blocks->common.type]->size,
+    };
+}
+
+/* It reads the plain description, because the optimized one cuts across elements. */
 static ferry_datatype_t *translate(ompi_datatype_t *type, use_t use)
 {
-    uint32_t scalar = FERRY_UNTYPED;
+    const opal_datatype_t *layout = &type->super;
     ferry_datatype_t *translation = NULL;
-    ferry_block_t *runs;
-    size_t count;
 
-    if (use == AS_ELEMENTS)
-        scalar = scalar_of(ompi_datatype_get_single_predefined_type_from_args(type));
-    if ((runs = list_runs(type, &count)) != NULL
-        && ferry_datatype_from_runs(runs, count, scalar, type->super.lb,
-                                    type->super.ub - type->super.lb, &translation) != FERRY_OK)
+    if (ferry_datatype_from_loops(describe, layout->desc.desc, layout->size ? layout->desc.used : 0,
+                                  scalar_of(type, use), layout->lb, layout->ub - layout->lb,
+                                  &translation) != FERRY_OK)
         host_report(COMPONENT, "cannot use a datatype");
-    free(runs);
     return translation;
 }
 
@@ -119,6 +138,9 @@ static const ferry_datatype_t *find_or_translate(ompi_datatype_t *type, use_t us
     translations_t *kept = NULL;
     int found = 0;
 
+    /* ferry refuses to compute with plain bytes. */
+    if (use == AS_NUMBERS && datatype_without_arithmetic(type))
+        use = AS_BYTES;
     if (ompi_datatype_is_predefined(type) && index < MOST_PREDEFINED) {
         if (!predefined_types[index][use])
             __atomic_store_n(&predefined_types[index][use], translate(type, use), __ATOMIC_RELEASE);

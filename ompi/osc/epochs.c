@@ -8,7 +8,7 @@
 typedef ferry_status_t open_epoch_t(const ferry_window_t *, const ferry_context_t *, const size_t *,
                                     size_t, uint32_t);
 
-enum { PROGRESS_EVERY = 1024, FEW = 32 };
+enum { FEW = 32 };
 
 static inline uint32_t assertions(int mode)
 {
@@ -19,15 +19,9 @@ static inline uint32_t assertions(int mode)
            | (mode & MPI_MODE_NOSUCCEED ? FERRY_NO_SUCCEED : 0);
 }
 
-/* A program may spin on calls that never wait, while a peer needs its messages to move. */
 static inline int keeping_host_alive(ompi_win_t *win, ferry_status_t status)
 {
-    static _Thread_local unsigned calls __attribute__((tls_model("initial-exec")));
-    int code = outcome(win, status);
-
-    if (OPAL_UNLIKELY(++calls % PROGRESS_EVERY == 0))
-        opal_progress();
-    return code;
+    return with_host_progress(outcome(win, status));
 }
 
 static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, ompi_win_t *win)
@@ -50,7 +44,7 @@ static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, o
 
 static int fence(int mode, ompi_win_t *win)
 {
-    return outcome(win, ferry_window_fence(window_of(win), NULL, assertions(mode)));
+    return keeping_host_alive(win, ferry_window_fence(window_of(win), NULL, assertions(mode)));
 }
 
 static int post(ompi_group_t *group, int mode, ompi_win_t *win)
@@ -65,12 +59,12 @@ static int start(ompi_group_t *group, int mode, ompi_win_t *win)
 
 static int complete(ompi_win_t *win)
 {
-    return outcome(win, ferry_window_complete(window_of(win), NULL));
+    return keeping_host_alive(win, ferry_window_complete(window_of(win), NULL));
 }
 
 static int wait_for_origins(ompi_win_t *win)
 {
-    return outcome(win, ferry_window_wait(window_of(win), NULL));
+    return keeping_host_alive(win, ferry_window_wait(window_of(win), NULL));
 }
 
 static int test(ompi_win_t *win, int *flag)
@@ -80,7 +74,7 @@ static int test(ompi_win_t *win, int *flag)
 
     if (!(*flag = ended))
         opal_progress();
-    return code;
+    return with_host_progress(code);
 }
 
 static int lock(int type, int rank, int mode, ompi_win_t *win)

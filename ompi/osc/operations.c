@@ -31,6 +31,23 @@ static inline uint32_t op_for(ompi_op_t *op)
     }
 }
 
+static inline use_t use_for(uint32_t op)
+{
+    return op == FERRY_OP_REPLACE || op == FERRY_OP_NO_OP ? AS_ELEMENTS : AS_NUMBERS;
+}
+
+/* A type without arithmetic is untyped to ferry, which then blames the type and not the operation. */
+static inline bool lacks_arithmetic(ferry_status_t status, uint32_t op, ompi_datatype_t *type,
+                                    ompi_win_t *win)
+{
+    if (OPAL_LIKELY(status != FERRY_ERROR_TYPE) || use_for(op) != AS_NUMBERS
+        || !(type = datatype_without_arithmetic(type)))
+        return false;
+    if (win->error_handler == MPI_ERRORS_ARE_FATAL)
+        opal_output(0, COMPONENT " supports only MPI_REPLACE and MPI_NO_OP on %s", type->name);
+    return true;
+}
+
 /* Whether both sides are the same adjacent bytes. Predefined pairs may have padding. */
 static inline bool is_plain(int count, ompi_datatype_t *type, int target_count,
                             ompi_datatype_t *target_type)
@@ -71,18 +88,20 @@ APART int accumulate_items(const void *source, int count, ompi_datatype_t *type,
                            ompi_op_t *op, ompi_win_t *win)
 {
     uint32_t code = op_for(op);
+    use_t use = use_for(code);
+    ferry_status_t status;
 
     if (code == NO_SUCH_OP)
         return MPI_ERR_OP;
-    return outcome(win, ferry_window_accumulate(window_of(win), NULL, source, count,
-                                                datatype_for(type, AS_ELEMENTS),
-                                                ARGUMENTS(AS_ELEMENTS), code));
+    status = ferry_window_accumulate(window_of(win), NULL, source, count, datatype_for(type, use),
+                                     ARGUMENTS(use), code);
+    return lacks_arithmetic(status, code, target_type, win) ? MPI_ERR_OP : outcome(win, status);
 }
 
 static int accumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
                       ompi_win_t *win)
 {
-    const ferry_datatype_t *known = known_datatype(type, AS_ELEMENTS);
+    const ferry_datatype_t *known = known_datatype(type, AS_NUMBERS);
 
     if (!known || op != MPI_SUM || type != target_type || count != 1 || target_count != 1)
         return accumulate_items(source, count, type, rank, displacement, target_count, target_type,
@@ -96,10 +115,11 @@ static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_
                                    void *result, int result_count, ompi_datatype_t *result_type,
                                    TARGET, uint32_t op, ompi_win_t *win, ferry_completion_t *done)
 {
+    use_t use = use_for(op);
+
     return ferry_window_get_accumulate(
-        window_of(win), NULL, source, count,
-        op == FERRY_OP_NO_OP ? NULL : datatype_for(type, AS_ELEMENTS), result, result_count,
-        datatype_for(result_type, AS_ELEMENTS), ARGUMENTS(AS_ELEMENTS), op, done);
+        window_of(win), NULL, source, count, op == FERRY_OP_NO_OP ? NULL : datatype_for(type, use),
+        result, result_count, datatype_for(result_type, use), ARGUMENTS(use), op, done);
 }
 
 APART int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
@@ -107,17 +127,19 @@ APART int get_accumulate(const void *source, int count, ompi_datatype_t *type, v
                          ompi_win_t *win)
 {
     uint32_t code = op_for(op);
+    ferry_status_t status;
 
     if (code == NO_SUCH_OP)
         return MPI_ERR_OP;
-    return outcome(win, fetch(source, count, type, result, result_count, result_type, rank,
-                              displacement, target_count, target_type, code, win, NULL));
+    status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
+                   target_count, target_type, code, win, NULL);
+    return lacks_arithmetic(status, code, target_type, win) ? MPI_ERR_OP : outcome(win, status);
 }
 
 static int fetch_and_op(const void *source, void *result, ompi_datatype_t *type, int rank,
                         ptrdiff_t displacement, ompi_op_t *op, ompi_win_t *win)
 {
-    const ferry_datatype_t *known = known_datatype(type, AS_ELEMENTS);
+    const ferry_datatype_t *known = known_datatype(type, AS_NUMBERS);
 
     if (!known || op != MPI_SUM || !result)
         return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
@@ -130,35 +152,31 @@ static int compare_and_swap(const void *value, const void *expected, void *resul
                             ompi_win_t *win)
 {
     return outcome(win, ferry_window_compare_swap(window_of(win), NULL, expected, value, result,
-                                                  datatype_for(type, AS_ELEMENTS), rank,
+                                                  datatype_for(type, AS_NUMBERS), rank,
                                                   displacement, NULL));
-}
-
-static ferry_completion_t *new_completion(void)
-{
-    ferry_completion_t *done = NULL;
-
-    ferry_completion_new(&done);
-    return done;
 }
 
 static int rput(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
                 ompi_request_t **request)
 {
-    ferry_completion_t *done = new_completion();
-    ferry_status_t status = ferry_window_put(
-        window_of(win), NULL, source, count, datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), done);
+    ferry_completion_t *done = NULL;
+    ferry_status_t status = ferry_completion_new(&done);
 
+    if (status == FERRY_OK)
+        status = ferry_window_put(window_of(win), NULL, source, count, datatype_for(type, AS_BYTES),
+                                  ARGUMENTS(AS_BYTES), done);
     return request_finish(win, status, done, request);
 }
 
 static int rget(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
                 ompi_request_t **request)
 {
-    ferry_completion_t *done = new_completion();
-    ferry_status_t status = ferry_window_get(
-        window_of(win), NULL, result, count, datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), done);
+    ferry_completion_t *done = NULL;
+    ferry_status_t status = ferry_completion_new(&done);
 
+    if (status == FERRY_OK)
+        status = ferry_window_get(window_of(win), NULL, result, count, datatype_for(type, AS_BYTES),
+                                  ARGUMENTS(AS_BYTES), done);
     return request_finish(win, status, done, request);
 }
 
@@ -167,7 +185,8 @@ static int raccumulate(const void *source, int count, ompi_datatype_t *type, TAR
                        ompi_win_t *win, ompi_request_t **request)
 {
     *request = &ompi_request_empty;
-    return accumulate(source, count, type, rank, displacement, target_count, target_type, op, win);
+    return with_host_progress(
+        accumulate(source, count, type, rank, displacement, target_count, target_type, op, win));
 }
 
 static int rget_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
@@ -175,14 +194,18 @@ static int rget_accumulate(const void *source, int count, ompi_datatype_t *type,
                            ompi_win_t *win, ompi_request_t **request)
 {
     uint32_t code = op_for(op);
-    ferry_completion_t *done;
+    ferry_completion_t *done = NULL;
     ferry_status_t status;
 
     if (code == NO_SUCH_OP)
         return MPI_ERR_OP;
-    done = new_completion();
-    status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
-                   target_count, target_type, code, win, done);
+    if ((status = ferry_completion_new(&done)) == FERRY_OK)
+        status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
+                       target_count, target_type, code, win, done);
+    if (lacks_arithmetic(status, code, target_type, win)) {
+        ferry_completion_free(done);
+        return MPI_ERR_OP;
+    }
     return request_finish(win, status, done, request);
 }
 

@@ -11,9 +11,14 @@
 
 #define COMPONENT "osc/ferry"
 
-typedef struct {
+typedef struct module {
     ompi_osc_base_module_t super;
     ferry_window_t *window;
+    int size;
+    /* The engine's ranks of the members that MPI_Finalize does not wait for. */
+    size_t *outsiders, outsider_count;
+    /* The neighbours in the list of windows that are not freed. */
+    struct module *older, *newer;
 } module_t;
 
 static inline ferry_window_t *window_of(ompi_win_t *win)
@@ -34,6 +39,30 @@ static inline int outcome(ompi_win_t *win, ferry_status_t status)
 int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
                   opal_info_t *info, int flavor, int *model);
 
+/* leftovers.c: the windows that a program leaves to MPI_Finalize. */
+void leftovers_add(module_t *module);
+void leftovers_remove(module_t *module);
+/* Releases the locks and completes the access epochs that peers may be waiting for. */
+void leftovers_end_epochs(void);
+void leftovers_free(void);
+
+/* host_progress.c: a program may spin on calls that never wait, while a peer needs its messages to
+ * move. So such calls make the host's progress when a thread has made `host_progress_limit` of
+ * them, and a timer lowers that to 0 when some time has passed. */
+extern unsigned host_progress_limit;
+extern _Thread_local unsigned host_progress_calls __attribute__((tls_model("initial-exec")));
+void host_progress_start(void);
+void host_progress_stop(void);
+/* Returns `code`. */
+__attribute__((cold)) int host_progress_now(int code);
+
+static inline int with_host_progress(int code)
+{
+    if (OPAL_LIKELY(++host_progress_calls < __atomic_load_n(&host_progress_limit, __ATOMIC_RELAXED)))
+        return code;
+    return host_progress_now(code);
+}
+
 /* operations.c and epochs.c each fill in their slots. */
 void operations_install(ompi_osc_base_module_t *module);
 void epochs_install(ompi_osc_base_module_t *module);
@@ -44,13 +73,16 @@ int request_finish(ompi_win_t *win, ferry_status_t status, ferry_completion_t *d
                    ompi_request_t **request);
 int requests_progress(void);
 
-/* datatypes.c: put and get move plain bytes, as MPI programs expect; accumulates need elements. */
-typedef enum { AS_BYTES, AS_ELEMENTS, USES } use_t;
+/* datatypes.c: put and get move plain bytes, as MPI programs expect. MPI_REPLACE and MPI_NO_OP need
+ * whole elements, and the other operations need numbers that ferry can compute with. */
+typedef enum { AS_BYTES, AS_ELEMENTS, AS_NUMBERS, USES } use_t;
 enum { MOST_PREDEFINED = 256 };
 
 extern const ferry_datatype_t *predefined_types[MOST_PREDEFINED][USES];
 int datatypes_start(void);
 void datatypes_stop(void);
+/* The predefined type that `datatype` is made of, if ferry has no arithmetic for that. */
+ompi_datatype_t *datatype_without_arithmetic(ompi_datatype_t *datatype);
 __attribute__((cold)) const ferry_datatype_t *datatype_look_up(ompi_datatype_t *datatype, use_t use);
 
 /* NULL unless it is predefined, and has been translated. */

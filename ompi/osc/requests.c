@@ -61,7 +61,7 @@ int request_finish(ompi_win_t *win, ferry_status_t status, ferry_completion_t *d
         status = ferry_wait(ferry_context_bound(engine), done);
     if (!request) {
         ferry_completion_free(done);
-        return outcome(win, status);
+        return with_host_progress(outcome(win, status));
     }
     OMPI_REQUEST_INIT(&request->super, false);
     request->super.req_type = OMPI_REQUEST_WIN;
@@ -73,7 +73,7 @@ int request_finish(ompi_win_t *win, ferry_status_t status, ferry_completion_t *d
     *result = &request->super;
     OBJ_RETAIN(request);
     enqueue(request);
-    return OMPI_SUCCESS;
+    return with_host_progress(OMPI_SUCCESS);
 }
 
 int requests_progress(void)

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/runtime/mpiruntime.h"
-
 #if OMPI_MAJOR_VERSION >= 5
 typedef const char *info_text_t;
 #else
@@ -56,8 +54,9 @@ static info_text_t on_info(opal_infosubscriber_t *object, info_text_t key, info_
     static _Thread_local char effective[LONGEST_VALUE];
     ferry_window_t *window = window_of((ompi_win_t *)object);
 
-    if (value && strcmp(key, "no_locks") == 0)
-        ferry_window_set_no_locks(window, opal_str_to_bool(value));
+    if (value && strcmp(key, "no_locks") == 0
+        && ferry_window_set_no_locks(window, opal_str_to_bool(value)) != FERRY_OK)
+        host_report(COMPONENT, "leaves no_locks as it was");
     if (ferry_window_hint(window, key, effective, sizeof effective) != FERRY_OK)
         return NULL;
     if (strcmp(effective, "on") == 0)
@@ -73,8 +72,24 @@ static int allgather(void *data, const void *mine, size_t length, void *all)
                                         comm, comm->c_coll->coll_allgather_module);
 }
 
+static ferry_status_t find_outsiders(const ferry_group_t *group, module_t *module)
+{
+    ferry_status_t status = FERRY_OK;
+    size_t rank;
+
+    for (int place = 0; place < module->size && status == FERRY_OK; place++) {
+        if ((status = ferry_group_member(group, place, &rank)) != FERRY_OK
+            || rank < host_fenced_ranks)
+            continue;
+        if (!module->outsiders && !(module->outsiders = malloc(module->size * sizeof rank)))
+            return FERRY_ERROR_SYSTEM;
+        module->outsiders[module->outsider_count++] = rank;
+    }
+    return status;
+}
+
 static ferry_status_t open_window(ompi_communicator_t *comm, opal_info_t *info, int flavor,
-                                  void *base, size_t size, int unit, ferry_window_t **window)
+                                  void *base, size_t size, int unit, module_t *module)
 {
     ferry_bootstrap_t ranks = {sizeof ranks, ompi_comm_rank(comm), ompi_comm_size(comm), allgather,
                                comm};
@@ -89,25 +104,34 @@ static ferry_status_t open_window(ompi_communicator_t *comm, opal_info_t *info, 
     if (status != FERRY_OK)
         return status;
     read_hints(info, hints);
-    status = ferry_window_new(group, NULL, kind, base, size, unit, hints, window);
+    status = ferry_window_new(group, NULL, kind, base, size, unit, hints, &module->window);
+    module->size = ompi_comm_size(comm);
+    if (status == FERRY_OK)
+        status = find_outsiders(group, module);
     ferry_group_free(group);
     return status;
 }
 
 static int window_free(ompi_win_t *win)
 {
-    ferry_status_t status = ferry_window_free(window_of(win), NULL);
+    module_t *module = (module_t *)win->w_osc_module;
+    ferry_status_t status;
 
-    if (status == FERRY_ERROR_EPOCH) {
-        /* MPI_Finalize frees the windows that are left, and listens to no error. */
-        if (ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT)
+    /* The component frees what is left afterwards, in an order that every rank shares. */
+    if (module->window && host_is_finalizing())
+        return OMPI_SUCCESS;
+    if (module->window) {
+        if ((status = ferry_window_check_epochs(module->window)) == FERRY_ERROR_EPOCH)
             return error_class(win, status);
-        host_report(COMPONENT, "finds a window in use at MPI_Finalize");
-        ferry_window_abandon(window_of(win));
-    } else if (status != FERRY_OK) {
-        host_report(COMPONENT, "has freed a window after an error");
+        leftovers_remove(module);
+        status = ferry_window_free(module->window, NULL);
+        /* After an error the program keeps its handle, so the module stays until the next call. */
+        module->window = NULL;
+        if (status != FERRY_OK)
+            return error_class(win, status);
     }
-    free(win->w_osc_module);
+    free(module->outsiders);
+    free(module);
     return OMPI_SUCCESS;
 }
 
@@ -138,20 +162,24 @@ int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
 {
     module_t *module = calloc(1, sizeof *module);
     void *own = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
+    bool is_allocated = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
     ferry_extent_t part = {0};
     ferry_status_t status;
 
     if (!module)
         return OMPI_ERR_OUT_OF_RESOURCE;
-    status = open_window(comm, info, flavor, own, size, unit, &module->window);
+    status = open_window(comm, info, flavor, own, size, unit, module);
+    if (status == FERRY_OK && is_allocated)
+        status = ferry_window_extent(module->window, ompi_comm_rank(comm), &part);
     if (status != FERRY_OK) {
+        ferry_window_abandon(module->window);
+        free(module->outsiders);
         free(module);
         return error_class(win, status);
     }
-    if (flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED) {
-        ferry_window_extent(module->window, ompi_comm_rank(comm), &part);
+    if (is_allocated)
         *base = part.base;
-    }
+    leftovers_add(module);
     module->super.osc_win_shared_query = shared_query;
     module->super.osc_win_attach = attach;
     module->super.osc_win_detach = detach;
@@ -161,7 +189,8 @@ int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
     win->w_osc_module = &module->super;
     *model = MPI_WIN_UNIFIED;
     for (int i = 0; i < HINTS; i++)
-        opal_infosubscribe_subscribe(&win->super, hint_keys[i],
-                                     on_info(&win->super, hint_keys[i], NULL), on_info);
+        if (opal_infosubscribe_subscribe(&win->super, hint_keys[i],
+                                         on_info(&win->super, hint_keys[i], NULL), on_info) != 0)
+            opal_output(0, COMPONENT " cannot follow the info key %s", hint_keys[i]);
     return OMPI_SUCCESS;
 }

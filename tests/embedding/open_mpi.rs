@@ -39,10 +39,19 @@ fn build(name: &str) -> Option<PathBuf> {
 }
 
 fn mpirun(transports: &str, options: &[&str]) -> Command {
-    mpirun_with(&format!("transports={transports}; devices=lo; stats=on"), options)
+    mpirun_on(3, transports, options)
 }
 
 fn mpirun_with(config: &str, options: &[&str]) -> Command {
+    launch(3, config, options)
+}
+
+/// As [`mpirun`], for any number of ranks.
+fn mpirun_on(ranks: usize, transports: &str, options: &[&str]) -> Command {
+    launch(ranks, &format!("transports={transports}; devices=lo; stats=on"), options)
+}
+
+fn launch(ranks: usize, config: &str, options: &[&str]) -> Command {
     let mut command = isolated();
     command.arg(format!("FERRY_CONFIG={config}"));
     command.arg(installed("bin/ferry")).args([
@@ -51,7 +60,7 @@ fn mpirun_with(config: &str, options: &[&str]) -> Command {
         "--bind-to",
         "none",
         "-n",
-        "3",
+        &ranks.to_string(),
     ]);
     command.args(options);
     command
@@ -60,11 +69,16 @@ fn mpirun_with(config: &str, options: &[&str]) -> Command {
 /// Every rank came to its end, and counted each of these on the lane.
 #[track_caller]
 fn assert_carried(output: &Output, lane: &str, counters: &[&str]) {
-    assert_eq!(output.text.matches("is content").count(), 3, "{output}");
+    assert_carried_by(3, output, lane, counters);
+}
+
+#[track_caller]
+fn assert_carried_by(ranks: usize, output: &Output, lane: &str, counters: &[&str]) {
+    assert_eq!(output.text.matches("is content").count(), ranks, "{output}");
     let reports = output.text.lines().filter(|line| line.contains(&format!(": {lane}/")));
     let complete =
         reports.filter(|line| counters.iter().all(|name| line.contains(&format!(" {name}="))));
-    assert_eq!(complete.count(), 3, "{output}");
+    assert_eq!(complete.count(), ranks, "{output}");
 }
 
 #[test]
@@ -162,6 +176,98 @@ fn plain_mca_parameters_do_the_same_and_a_lock_at_the_end_is_reported() {
     output.assert_says(
         "finds a window in use at MPI_Finalize: free cannot be called while a rank is locked",
     );
+}
+
+/// The counter that shows a window's traffic on a lane.
+fn window_counter(lane: &str, mapped: &'static str) -> [&'static str; 1] {
+    [if lane == "tcp" { "calls" } else { mapped }]
+}
+
+#[test]
+fn no_send_overtakes_one_that_waits_for_room() {
+    let Some(program) = build("order") else { return };
+    for ((lane, transports), mode) in LANES.into_iter().zip(["threads", "plain"]) {
+        let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
+        assert_carried_by(2, &output, lane, &["messages"]);
+    }
+}
+
+#[test]
+fn a_short_receive_reports_truncation_and_stays_in_its_buffer() {
+    let Some(program) = build("truncation") else { return };
+    for (lane, transports) in LANES {
+        let transports = format!("{transports}; {ALWAYS_CMA}");
+        let output = succeeds(mpirun_on(2, &transports, &[]).arg(&program));
+        assert_carried_by(2, &output, lane, &["messages"]);
+        assert_carried_by(2, &output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
+    }
+}
+
+#[test]
+fn fortran_kinds_are_right_or_refused_and_regular_types_stay_compact() {
+    let Some(program) = build("datatypes") else { return };
+    for (lane, transports) in LANES {
+        let output = succeeds(mpirun_on(2, transports, &[]).arg(&program));
+        assert_carried_by(2, &output, lane, &window_counter(lane, "puts"));
+    }
+}
+
+#[test]
+fn finalize_ends_with_windows_and_epochs_left_open() {
+    let Some(program) = build("leftovers") else { return };
+    for (lane, transports) in LANES {
+        for mode in ["peers-wait", "free-late"] {
+            let output = succeeds(mpirun(transports, &[]).arg(&program).arg(mode));
+            assert_carried(&output, lane, &["messages"]);
+            output.assert_says("finds a window in use at MPI_Finalize");
+        }
+    }
+}
+
+#[test]
+fn a_slow_loop_of_window_calls_lets_a_peers_send_finish() {
+    let Some(program) = build("polling") else { return };
+    for ((lane, transports), btl) in LANES.into_iter().zip(["self,ferry", "self,vader"]) {
+        let output = succeeds(mpirun_on(2, transports, &["--mca", "btl", btl]).arg(&program));
+        assert_carried_by(2, &output, lane, &["messages"]);
+    }
+}
+
+#[test]
+fn statistics_name_the_ranks_of_mpi() {
+    let Some(program) = build("leftovers") else { return };
+    let options = ["--tag-output", "--mca", "btl", "self,vader"];
+    let output = succeeds(mpirun("self,posix", &options).arg(program).arg("free-late"));
+    for rank in 0..3 {
+        output.assert_says(&format!(",{rank}]<stderr>:ferry: rank {rank}: posix/"));
+    }
+}
+
+/// With `--enable-recovery` the launcher leaves the survivors alone, so only ferry can end them.
+#[test]
+fn a_lost_rank_ends_the_job_and_is_named() {
+    let Some(program) = build("departures") else { return };
+    let uses = [("btl", "self,ferry", "die"), ("osc", "self,vader", "die-with-window")];
+    for (_, transports) in LANES {
+        for (component, btl, mode) in uses {
+            let options = ["--enable-recovery", "--mca", "btl", btl];
+            let output = run(mpirun(transports, &options).arg(&program).arg(mode));
+            output.assert_says(&format!("{component}/ferry ends the job: rank 2 is lost"));
+            assert!(!output.text.contains("is content"), "{output}");
+        }
+    }
+}
+
+#[test]
+fn spawned_ranks_that_finalize_do_not_end_the_job() {
+    let Some(program) = build("departures") else { return };
+    for (lane, transports) in LANES {
+        for mode in ["spawn", "spawn-with-window"] {
+            let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
+            assert_carried_by(4, &output, lane, &["messages"]);
+            assert!(!output.text.contains("/ferry "), "{output}");
+        }
+    }
 }
 
 #[test]
