@@ -234,6 +234,15 @@ fn a_slow_loop_of_window_calls_lets_a_peers_send_finish() {
 }
 
 #[test]
+fn rare_uses_of_windows_are_allowed() {
+    let Some(program) = build("window_rules") else { return };
+    for ((lane, transports), mode) in LANES.into_iter().zip(["mapped", "unmapped"]) {
+        let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
+        assert_carried_by(2, &output, lane, &window_counter(lane, "puts"));
+    }
+}
+
+#[test]
 fn statistics_name_the_ranks_of_mpi() {
     let Some(program) = build("leftovers") else { return };
     let options = ["--tag-output", "--mca", "btl", "self,vader"];
