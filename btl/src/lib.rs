@@ -12,6 +12,7 @@ pub mod discover;
 mod engine;
 mod error;
 mod fork;
+mod frame;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod job;
@@ -20,6 +21,7 @@ mod message;
 mod os;
 mod pending;
 mod procfs;
+mod proto;
 #[doc(hidden)]
 pub mod racing;
 mod rdma;
@@ -32,6 +34,7 @@ pub use config::Config;
 pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Stall, Turn};
 pub use engine::{Engine, EngineOptions, LossListener, OwnedEngine, Pollers, Spread};
 pub use error::{Error, Result};
+pub use frame::{Frame, MAX_FRAME};
 pub use job::{Activity, Job};
 pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};
 #[doc(hidden)]

@@ -36,6 +36,8 @@ pub(crate) enum Kind {
     /// Asks a service context for a sign of life.
     Ping,
     Pong,
+    /// A frame of the embedder's, or a fragment of one.
+    Frame,
 }
 
 /// From the lowest bit: kind 4, flags 5, header length 9, tag 12, sender's context 10, sender 24.
@@ -50,6 +52,9 @@ impl Word {
     pub(crate) const FLAGS: u32 = 4;
     /// On [`Kind::Requests`]: reply, even if no request asks for anything.
     pub(crate) const ACKNOWLEDGE: u64 = 1 << Self::FLAGS;
+    /// On [`Kind::Frame`]: it is a fragment, and with the next flag the last one.
+    pub(crate) const FRAGMENT: u64 = 1 << Self::FLAGS;
+    pub(crate) const LAST_FRAGMENT: u64 = 2 << Self::FLAGS;
 
     #[inline]
     pub(crate) const fn new(kind: Kind) -> Self {
@@ -69,15 +74,24 @@ impl Word {
     #[inline]
     pub(crate) fn kind(self) -> Option<Kind> {
         use Kind::*;
-        [Message, First, More, Requests, Replies, Hello, Control, Batch, Report, Share, Ping, Pong]
-            .get(self.0 as usize & 15)
-            .copied()
+        [
+            Message, First, More, Requests, Replies, Hello, Control, Batch, Report, Share, Ping,
+            Pong, Frame,
+        ]
+        .get(self.0 as usize & 15)
+        .copied()
     }
 
-    /// Whether the frame carries messages, or a part of one.
+    /// Whether the frame carries the embedder's own bytes: messages, or a frame.
     #[inline]
     pub(crate) fn carries_messages(self) -> bool {
-        matches!(self.kind(), Some(Kind::Message | Kind::First | Kind::More | Kind::Batch))
+        use Kind::*;
+        matches!(self.kind(), Some(Message | First | More | Batch | Frame))
+    }
+
+    #[inline]
+    pub(crate) fn is_whole_frame(self) -> bool {
+        self.0 & (15 | Self::FRAGMENT) == Kind::Frame as u64
     }
 
     #[inline]

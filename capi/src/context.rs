@@ -5,7 +5,8 @@ use crate::engine::{engine_of, ferry_engine_t};
 use crate::status::{Outcome, ferry_status_t, guard};
 use ferry_btl::{Completion, Context, Engine, Error, SharedContext};
 use std::mem::MaybeUninit;
-use std::sync::atomic::AtomicBool;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// For ferry_context_new: the free context with the lowest id.
@@ -21,12 +22,12 @@ pub struct ferry_context_t {
 enum Kind {
     Bound,
     Shared(SharedContext),
-    /// For one thread at a time. `is_busy` catches a callback that uses it under a call.
+    /// For one thread at a time.
     Private {
-        context: *mut Context,
+        /// Null during a call, which catches a callback that uses the handle under it.
+        context: AtomicPtr<Context>,
         id: usize,
         is_owned: bool,
-        is_busy: AtomicBool,
     },
 }
 
@@ -44,9 +45,8 @@ impl ferry_context_t {
     }
 
     fn private(context: &mut Context, is_owned: bool) -> Self {
-        let (engine, id, is_busy) =
-            (context.engine().clone(), context.id(), AtomicBool::new(false));
-        Self { engine, kind: Kind::Private { context, id, is_owned, is_busy } }
+        let (engine, id) = (context.engine().clone(), context.id());
+        Self { engine, kind: Kind::Private { context: AtomicPtr::new(context), id, is_owned } }
     }
 
     #[inline]
@@ -54,30 +54,51 @@ impl ferry_context_t {
         matches!(self.kind, Kind::Bound)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Context) -> Outcome<T>) -> Outcome<T> {
         match &self.kind {
             Kind::Bound => self.engine.with_bound(work)?,
             Kind::Shared(shared) => work(&mut *shared.lock()?),
-            Kind::Private { id, is_busy, .. } if is_busy.load(Relaxed) => {
-                Err(Error::ContextInUse { id: *id }.into())
-            }
-            Kind::Private { context, is_busy, .. } => {
-                is_busy.store(true, Relaxed);
+            Kind::Private { context: place, id, .. } => {
                 // SAFETY: this thread has it, and is in no other call on it.
-                let outcome = work(unsafe { &mut **context });
-                is_busy.store(false, Relaxed);
-                outcome
+                let context = unsafe { place.load(Relaxed).as_mut() };
+                let context = context.ok_or(Error::ContextInUse { id: *id })?;
+                let _return = Restore(place, place.load(Relaxed));
+                place.store(null_mut(), Relaxed);
+                work(context)
             }
         }
+    }
+
+    /// Inside [`Self::with`], lets `callback` make calls on this handle.
+    #[inline(always)]
+    pub(crate) fn reenter(&self, context: &mut Context, callback: impl FnOnce()) {
+        match &self.kind {
+            Kind::Private { context: place, .. } => {
+                let _return = Restore(place, null_mut());
+                place.store(context, Relaxed);
+                callback();
+            }
+            _ => context.stepping_aside(callback),
+        }
+    }
+}
+
+/// Stores the pointer when it is dropped.
+struct Restore<'a>(&'a AtomicPtr<Context>, *mut Context);
+
+impl Drop for Restore<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(self.1, Relaxed);
     }
 }
 
 impl Drop for ferry_context_t {
     fn drop(&mut self) {
-        if let Kind::Private { context, is_owned: true, .. } = self.kind {
-            // SAFETY: `ferry_context_new` leaked it for this handle.
-            drop(unsafe { Box::from_raw(context) });
+        if let Kind::Private { context, is_owned: true, .. } = &mut self.kind {
+            // SAFETY: `ferry_context_new` leaked it for this handle, which is in no call.
+            drop(unsafe { Box::from_raw(*context.get_mut()) });
         }
     }
 }

@@ -13,6 +13,8 @@ pub mod engine;
 
 pub mod context;
 
+pub mod frame;
+
 pub mod group;
 
 pub mod job;

@@ -8,6 +8,7 @@ use super::{Card, Completion, SERVICE};
 use crate::bytes::BufferPool;
 use crate::discover::{Lane, Role};
 use crate::engine::Slot;
+use crate::frame::Backlog;
 use crate::message::{Sender, Tags};
 use crate::rdma::{Copier, Rails};
 use crate::uct::{self, InterfaceId, Worker};
@@ -136,6 +137,11 @@ impl Core {
     #[inline]
     pub(crate) fn buffers(&mut self) -> &mut BufferPool {
         &mut self.worker.receiver().buffers
+    }
+
+    #[inline]
+    pub(crate) fn frames(&mut self) -> &mut Backlog {
+        &mut self.worker.receiver().frames
     }
 
     /// Whether something started here needs more progress, or a flush.

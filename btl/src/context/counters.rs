@@ -29,6 +29,8 @@ macro_rules! counters {
 counters! {
     /// Messages sent, those of collectives included.
     Messages = "messages",
+    /// Frames sent.
+    Frames = "frames",
     /// Puts.
     Puts = "puts",
     /// Gets.

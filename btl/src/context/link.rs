@@ -1,12 +1,13 @@
 //! A link: the ordered way from this context to one other, with its queue.
 
-use super::failure::Silence;
 use super::greeting::Attempts;
 use super::receiver::Sending;
 use super::{Core, Counter, SERVICE, Ticket};
 use crate::bytes::{Buffer, Span};
 use crate::engine::Peer;
 use crate::message::Outbox;
+use crate::proto::credits::Spent;
+use crate::proto::liveness::Liveness;
 use crate::rdma::Stream;
 use crate::uct::{EndpointId, Path, Status};
 use crate::wire::{Kind, Word};
@@ -25,7 +26,7 @@ pub(crate) struct Link {
     /// `Some` while a frame may go straight to UCT: the link is open and its queue is empty.
     direct: Option<EndpointId>,
     /// Who we are to the receiver of a message.
-    pub(super) stamp: u64,
+    pub(crate) stamp: u64,
     pub(crate) lane: usize,
     pub(crate) frame_limit: usize,
     pub(crate) copy_limit: usize,
@@ -38,14 +39,15 @@ pub(crate) struct Link {
     pub(super) state: State,
     /// Set until its greeting is welcomed.
     pub(super) attempts: Option<Box<Attempts>>,
-    queue: VecDeque<Frame>,
+    queue: VecDeque<PendingFrame>,
     pub(crate) queued_bytes: usize,
     in_sending: bool,
     /// No queued frame has left since the last look.
     pub(super) is_stuck: bool,
     /// It carries no frames, and never opens.
     pub(super) is_for_rdma: bool,
-    pub(super) silence: Silence,
+    pub(super) liveness: Liveness,
+    pub(crate) credit: Spent,
     pub(crate) stream: Stream,
     pub(crate) outbox: Outbox,
 }
@@ -58,7 +60,7 @@ pub(super) enum State {
 }
 
 /// The pieces follow the word. Together they fit a frame.
-pub(crate) struct Frame {
+pub(crate) struct PendingFrame {
     pub(crate) word: Word,
     pub(crate) head: Buffer,
     /// Readable until the ticket is finished, or else until the frame is known to have arrived.
@@ -66,7 +68,7 @@ pub(crate) struct Frame {
     pub(crate) ticket: Option<Ticket>,
 }
 
-impl Frame {
+impl PendingFrame {
     pub(crate) fn owned(word: Word, head: Buffer) -> Self {
         Self { word, head, tail: Span::EMPTY, ticket: None }
     }
@@ -101,6 +103,12 @@ impl Link {
     #[inline]
     pub(crate) fn is_clear(&self) -> bool {
         self.direct.is_some()
+    }
+
+    /// Its endpoint, while it is clear.
+    #[inline]
+    pub(crate) fn clear_endpoint(&self) -> Option<EndpointId> {
+        self.direct
     }
 
     pub(crate) fn port(&self) -> Port {
@@ -185,7 +193,8 @@ impl Core {
             in_sending: false,
             is_stuck: false,
             is_for_rdma: false,
-            silence: Silence::default(),
+            liveness: Liveness::default(),
+            credit: Spent::default(),
             stream: Stream::default(),
             outbox: Outbox::default(),
         });
@@ -209,20 +218,26 @@ impl Core {
         header: &[u8],
         payload: &[u8],
     ) -> bool {
-        if crate::fork::is_child() {
-            return false;
-        }
+        // An error comes again when the queue is sent.
+        !crate::fork::is_child() && self.try_sending(id, word, header, payload).is_ok()
+    }
+
+    /// As [`Self::send_now`], with the reason.
+    #[inline(always)]
+    pub(crate) fn try_sending(
+        &mut self,
+        id: LinkId,
+        word: Word,
+        header: &[u8],
+        payload: &[u8],
+    ) -> Result<(), Status> {
         let link = &self.links[id];
-        let Some(endpoint) =
-            link.direct.filter(|_| header.len() + payload.len() <= link.copy_limit)
-        else {
-            return false;
-        };
-        let (lane, word) = (link.lane, word.0 | link.stamp_for(word));
+        let endpoint = link.direct.filter(|_| header.len() + payload.len() <= link.copy_limit);
+        let (endpoint, lane, word) =
+            (endpoint.ok_or(Status::BUSY)?, link.lane, word.0 | link.stamp_for(word));
         // SAFETY: slices are readable.
         let sent = unsafe { self.worker.send(endpoint, word, Span::of(header), Span::of(payload)) };
-        // An error comes again when the queue is sent.
-        sent.map(|path| self.count_frame(lane, path)).is_ok()
+        sent.map(|path| self.count_frame(lane, path))
     }
 
     #[inline]
@@ -270,7 +285,7 @@ impl Core {
     ///
     /// # Safety
     /// The frame's tail stays readable as that field says.
-    pub(crate) unsafe fn send_frame(&mut self, id: LinkId, frame: Frame) {
+    pub(crate) unsafe fn enqueue_frame(&mut self, id: LinkId, frame: PendingFrame) {
         let link = &mut self.links[id];
         if let Err(error) = link.check() {
             return frame.ticket.map_or((), |ticket| ticket.fail(error));
@@ -288,7 +303,7 @@ impl Core {
 
     /// Sends a greeting, which the frames that wait for the link to open must follow.
     pub(super) fn send_first(&mut self, id: LinkId, word: Word, head: Buffer) {
-        let (link, frame) = (&mut self.links[id], Frame::owned(word, head));
+        let (link, frame) = (&mut self.links[id], PendingFrame::owned(word, head));
         link.queued_bytes += frame.cost();
         link.queue.push_front(frame);
         self.send_queued(id);
@@ -301,7 +316,7 @@ impl Core {
             return self.buffers().give(head);
         }
         // SAFETY: it has no tail.
-        unsafe { self.send_frame(id, Frame::owned(word, head)) }
+        unsafe { self.enqueue_frame(id, PendingFrame::owned(word, head)) }
     }
 
     #[inline(always)]
@@ -440,7 +455,8 @@ impl Core {
         let link = &mut self.links[id];
         // Progress reports a loss by itself, and a closing engine its unsent messages.
         let is_reported = matches!(error, Error::PeerLost { .. } | Error::Closed);
-        let is_unheard = |frame: &Frame| frame.ticket.is_none() && frame.word.carries_messages();
+        let is_unheard =
+            |frame: &PendingFrame| frame.ticket.is_none() && frame.word.carries_messages();
         let must_raise =
             !is_reported && (link.queue.iter().any(is_unheard) || link.outbox.has_unheard());
         (link.state, link.direct, link.queued_bytes) = (State::Failed(error.clone()), None, 0);

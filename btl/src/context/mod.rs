@@ -24,7 +24,7 @@ pub(crate) use connect::address_of;
 pub use counters::{Counter, LaneStats};
 pub use failure::Stall;
 pub(crate) use failure::{ROUNDS_EVERY, Subject};
-pub(crate) use link::{Frame, LinkId};
+pub(crate) use link::{LinkId, PendingFrame};
 pub(crate) use lock::Locked;
 pub(crate) use pool::Loan;
 pub use pool::PoolStats;

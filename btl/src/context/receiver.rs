@@ -2,6 +2,7 @@
 
 use super::Ticket;
 use crate::bytes::{Buffer, BufferPool};
+use crate::frame::Backlog;
 use crate::message::Inbox;
 use crate::rdma::{Awaited, Server};
 use crate::uct::{Receiver, Status};
@@ -11,6 +12,7 @@ use std::collections::VecDeque;
 
 pub(crate) struct Arrivals {
     pub(crate) buffers: BufferPool,
+    pub(super) frames: Backlog,
     pub(crate) inbox: Inbox,
     pub(crate) server: Server,
     pub(crate) awaited: Awaited,
@@ -34,6 +36,7 @@ impl Arrivals {
         let for_inbox = (limit / 3).min(limit.saturating_sub(initial));
         Self {
             buffers: BufferPool::new(initial, limit - for_inbox),
+            frames: Backlog::default(),
             inbox: Inbox::new(for_inbox),
             server: Server::default(),
             awaited: Awaited::default(),
@@ -62,6 +65,10 @@ impl Arrivals {
                     self.inbox.accept(word, bytes, &self.engine, &mut self.buffers)?;
                 Ok(())
             }
+            Kind::Frame => {
+                self.inbox.origin(word.source(), &self.engine)?;
+                self.frames.accept(word, bytes, &mut self.buffers)
+            }
             Kind::Replies => self.awaited.replies(word.sender(), bytes),
             Kind::Requests => {
                 self.needs_attention = true;
@@ -86,6 +93,11 @@ impl Receiver for Arrivals {
         if self.accept(bytes).is_err() {
             Malformed.report();
         }
+    }
+
+    #[inline(always)]
+    fn leaves_in_ring(&self, word: u64) -> bool {
+        self.frames.leaves(Word(word))
     }
 
     fn sent(&mut self, sending: Sending, outcome: Result<(), Status>) {

@@ -269,8 +269,9 @@ impl Context {
         self.core.descriptors = descriptors;
     }
 
-    /// Runs `elsewhere` with a shared context unlocked, unless a handler of it is running.
-    fn stepping_aside<T>(&mut self, elsewhere: impl FnOnce() -> T) -> T {
+    /// Runs `elsewhere`, and meanwhile lets other calls have their turn on a shared or bound
+    /// context. Inside a message's handler or a callback it keeps the turn.
+    pub fn stepping_aside<T>(&mut self, elsewhere: impl FnOnce() -> T) -> T {
         if self.hold != Hold::Turn || self.core.tags.is_handling() {
             return elsewhere();
         }

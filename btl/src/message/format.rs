@@ -1,18 +1,10 @@
 //! The bodies of the frames that carry messages.
 
 use super::{Port, Priority};
+use crate::proto::credits::Returned;
 use crate::wire::{Kind, Malformed, Word};
 use crate::{Error, MemoryKind, Rank, RemoteKey};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-/// The credit that a message takes. Empty ones take memory too.
-#[inline]
-pub(super) fn cost(len: usize) -> usize {
-    len.saturating_add(256)
-}
-
-/// A receiver reports when it has consumed this much. Every sender's window is at least twice it.
-pub(super) const REPORT_EVERY: usize = 256 << 10;
 
 impl Word {
     #[inline]
@@ -26,7 +18,7 @@ impl Word {
     }
 
     #[inline]
-    pub(super) fn source(self) -> Port {
+    pub(crate) fn source(self) -> Port {
         Port { rank: self.sender(), context: self.context() }
     }
 
@@ -78,8 +70,7 @@ impl Preface {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Report {
-    /// The credit that comes back, by priority.
-    pub(super) consumed: [u64; super::PRIORITIES],
+    pub(super) credit: Returned,
     /// Not 0 while the receiver's handlers have queued too much for the sender.
     pub(super) pause: u64,
 }

@@ -5,7 +5,7 @@ use super::awaited::{Answer, Standing};
 use super::nic;
 use super::transfer::WORTH_A_FRAME;
 use crate::bytes::{self, Buffer, Span};
-use crate::context::{Core, Counter, Frame, LinkId};
+use crate::context::{Core, Counter, LinkId, PendingFrame};
 use crate::wire::{self, Kind, Request, Word};
 use crate::{Completion, Context, Error, Port, Remote, Result, Way};
 use zerocopy::IntoBytes;
@@ -319,9 +319,9 @@ impl Core {
         stream.borrowing = stream.sent;
         // SAFETY: the caller's promise.
         unsafe {
-            self.send_frame(
+            self.enqueue_frame(
                 id,
-                Frame { word, head, tail: body, ticket: done.map(Completion::ticket) },
+                PendingFrame { word, head, tail: body, ticket: done.map(Completion::ticket) },
             )
         }
     }

@@ -30,6 +30,7 @@ impl Core {
             }
         }
         self.inbox().forget(peer.rank);
+        self.frames().forget(peer.rank);
         self.worker.forget_rings_from(peer.record.engine_id);
     }
 

@@ -7,7 +7,6 @@ mod loss;
 mod silence;
 mod stall;
 
-pub(super) use silence::Silence;
 pub use stall::Stall;
 pub(super) use stall::StalledWait;
 pub(crate) use stall::Subject;

@@ -6,20 +6,13 @@
 use crate::bytes::Span;
 use crate::context::link::State;
 use crate::context::{Core, LinkId};
+use crate::proto::liveness::Action;
 use crate::wire::{Kind, Malformed, Word};
 use crate::{Config, procfs};
 use std::cell::LazyCell;
 use std::time::Duration;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A link is pinged when this part of the time-out has passed since the last answer.
-const PING_AFTER: u32 = 8;
-
-#[derive(Default)]
-pub(in crate::context) struct Silence {
-    time: Duration,
-    has_pinged: bool,
-}
 
 impl Config {
     /// What `peer_timeout` comes to, unless that is never.
@@ -43,19 +36,12 @@ impl Core {
             if !can_answer || link.peer.rank == self.engine.rank() {
                 continue;
             }
-            let peer = &link.peer;
-            link.silence.time += passed;
-            if link.silence.time < timeout / PING_AFTER {
-                continue;
-            }
-            if link.is_open() && !std::mem::replace(&mut link.silence.has_pinged, true) {
-                // However late the ping is, the peer has the rest of the time to answer.
-                link.silence.time = timeout / PING_AFTER;
-                self.send_sign(id, Kind::Ping);
-            } else if peer.is_neighbour && *is_one_stopped {
-                link.silence.time = timeout / PING_AFTER;
-            } else if link.silence.time >= timeout {
-                self.give_up_on(id, timeout);
+            let (is_open, is_excused) =
+                (link.is_open(), || link.peer.is_neighbour && *is_one_stopped);
+            match link.liveness.handle_time(passed, timeout, is_open, is_excused) {
+                Some(Action::Ping) => self.send_sign(id, Kind::Ping),
+                Some(Action::GiveUp) => self.give_up_on(id, timeout),
+                None => {}
             }
         }
     }
@@ -89,7 +75,7 @@ impl Core {
     }
 
     pub(in crate::context) fn read_sign(&mut self, word: Word) -> Result<(), Malformed> {
-        self.links.get_mut(word.sender()).ok_or(Malformed)?.silence = Silence::default();
+        self.links.get_mut(word.sender()).ok_or(Malformed)?.liveness.handle_answer();
         if word.kind() == Some(Kind::Ping) {
             self.send_sign(word.sender(), Kind::Pong);
         }

@@ -232,7 +232,7 @@ impl Context {
 
     /// Runs the embedder's code. False if it panicked.
     #[inline]
-    fn run(&mut self, code: impl FnOnce(&mut Self)) -> bool {
+    pub(crate) fn run(&mut self, code: impl FnOnce(&mut Self)) -> bool {
         let core: *const Core = &*self.core;
         let outcome = contain(|| code(self));
         if !std::ptr::eq(core, &*self.core) {

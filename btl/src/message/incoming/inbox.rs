@@ -8,7 +8,8 @@ use super::pull::Pull;
 use super::report::Account;
 use crate::bytes::BufferPool;
 use crate::message::PRIORITIES;
-use crate::message::format::{self, Fate, Preface};
+use crate::message::format::{Fate, Preface};
+use crate::proto::credits;
 use crate::wire::{self, Kind, Malformed, Word};
 use crate::{Engine, MAX_HEADER, Port, Priority, Rank, Tag};
 use std::collections::VecDeque;
@@ -111,7 +112,7 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn origin(&mut self, port: Port, engine: &Engine) -> Result<u32, Malformed> {
+    pub(crate) fn origin(&mut self, port: Port, engine: &Engine) -> Result<u32, Malformed> {
         match self.origins_by_port.get(port.rank).and_then(|row| *row.get(port.context)?) {
             Some(origin) => Ok(origin),
             None => self.add_origin(port, engine),
@@ -227,7 +228,7 @@ impl Frames<'_> {
         message.bytes.push(bytes);
         (message.source, message.tag) = (self.source, word.tag() as Tag);
         message.header_len = header_len as u16;
-        message.dues = Dues { credit: format::cost(len), origin, token: 0, priority };
+        message.dues = Dues { credit: credits::cost(len), origin, token: 0, priority };
         Ok(())
     }
 

@@ -2,17 +2,19 @@
 
 use super::Inbox;
 use super::message::Dues;
-use crate::Error;
 use crate::context::{Core, LinkId};
-use crate::message::format::{Fate, REPORT_EVERY, Receipt, Report};
+use crate::message::format::{Fate, Receipt, Report};
+use crate::proto::credits::{self, Owed};
 use crate::wire::{Kind, Word};
+use crate::{Error, Port};
 use zerocopy::IntoBytes;
 
 /// What one sender has not been told yet.
 #[derive(Default)]
 pub(super) struct Account {
-    report: Report,
-    credit: usize,
+    credit: Owed,
+    /// Whether a handler has queued too much for the sender.
+    wants_pause: bool,
     receipts: Vec<Receipt>,
     /// Whether the sender has been told to pause.
     is_paused: bool,
@@ -31,13 +33,15 @@ impl Inbox {
 
     #[inline]
     pub(super) fn return_credit(&mut self, dues: Dues) {
-        let account = &mut self.origins[dues.origin as usize].account;
-        // A message that is refused may have claimed any length.
-        let consumed = &mut account.report.consumed[dues.priority as usize];
-        *consumed = consumed.wrapping_add(dues.credit as u64);
-        account.credit = account.credit.wrapping_add(dues.credit);
-        if account.credit >= REPORT_EVERY {
-            self.list(dues.origin);
+        self.consume_credit(dues.origin, dues.priority as usize, dues.credit);
+    }
+
+    #[inline]
+    fn consume_credit(&mut self, origin: u32, channel: usize, cost: usize) {
+        let credit = &mut self.origins[origin as usize].account.credit;
+        credit.handle_consumed(channel, cost);
+        if credit.is_due() {
+            self.list(origin);
         }
     }
 }
@@ -57,6 +61,16 @@ impl Core {
         }
     }
 
+    /// The embedder is done with a frame.
+    #[inline]
+    pub(crate) fn consume_frame(&mut self, source: Port, len: usize) {
+        let inbox = &mut self.worker.receiver().inbox;
+        match inbox.origin(source, &self.engine) {
+            Ok(origin) => inbox.consume_credit(origin, credits::FRAMES, credits::cost(len)),
+            Err(frame) => frame.report(),
+        }
+    }
+
     pub(super) fn add_receipt(&mut self, origin: u32, token: u32, fate: Fate) {
         self.inbox().list(origin).receipts.push(Receipt { token, fate });
         self.card.counters.sent.add(1);
@@ -67,7 +81,7 @@ impl Core {
     pub(in crate::message) fn ask_to_pause(&mut self, id: LinkId) {
         let (port, arrivals) = (self.links[id].port(), self.worker.receiver());
         if let Ok(origin) = arrivals.inbox.origin(port, &self.engine) {
-            arrivals.inbox.list(origin).report.pause = 1;
+            arrivals.inbox.list(origin).wants_pause = true;
         }
     }
 
@@ -149,17 +163,19 @@ impl Core {
         while self.links[id].queued_bytes <= 2 * limit {
             let arrivals = self.worker.receiver();
             let account = &mut arrivals.inbox.origins[origin].account;
-            let pause = account.report.pause != 0 && is_crowded;
-            account.report.pause = pause.into();
-            let is_news = account.credit >= REPORT_EVERY || pause != account.is_paused;
+            account.wants_pause &= is_crowded;
+            let pause = account.wants_pause;
+            let is_news = account.credit.is_due() || pause != account.is_paused;
             if !is_news && account.receipts.is_empty() {
                 return !pause;
             }
             let (mut frame, count) = (arrivals.buffers.take(), account.receipts.len().min(most));
-            frame.push(account.report.as_bytes());
+            frame.push(
+                Report { credit: account.credit.poll_return(), pause: pause.into() }.as_bytes(),
+            );
             frame.push(account.receipts[..count].as_bytes());
             account.receipts.drain(..count);
-            (account.report.consumed, account.credit) = Default::default();
+
             account.is_paused = pause;
             self.send_owned(id, Word::new(Kind::Report), frame);
         }

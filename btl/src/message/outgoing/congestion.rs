@@ -63,9 +63,10 @@ impl MessageBuilder<'_> {
                 _ => core.frame_payload(id, &self.letter),
             });
             if mind_congestion {
-                let priority = self.letter.priority.unwrap_or_default();
-                let queue = &core.links[id].outbox.queues[priority as usize];
-                least = least.min(window.saturating_sub(queue.spent + queue.waiting));
+                let (link, priority) =
+                    (&core.links[id], self.letter.priority.unwrap_or_default() as usize);
+                let left = link.credit.left(priority, window);
+                least = least.min(left.saturating_sub(link.outbox.queues[priority].waiting));
             }
         }
         Ok(least)

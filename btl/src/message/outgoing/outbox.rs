@@ -2,9 +2,9 @@
 //! one is never behind more than that, and only while the receiver's credit lasts.
 
 use crate::bytes::{Buffer, Span};
-use crate::context::{Core, Counter, Frame, LinkId, Ticket};
+use crate::context::{Core, Counter, LinkId, PendingFrame, Ticket};
 use crate::message::PRIORITIES;
-use crate::message::format::Report;
+
 use crate::wire::{Kind, Word};
 use crate::{Completion, Error, Priority};
 use std::collections::VecDeque;
@@ -32,14 +32,12 @@ pub(super) struct Queue {
     parcels: VecDeque<Parcel>,
     /// The credit that those will take.
     pub(super) waiting: usize,
-    /// Credit that is taken and has not come back.
-    pub(super) spent: usize,
 }
 
 /// One message, or a batch of short ones.
 pub(super) struct Parcel {
     /// For the next frame. Its tail is all of the payload that is still to be sent.
-    pub(super) frame: Frame,
+    pub(super) frame: PendingFrame,
     /// The credit that it takes when its first frame leaves.
     pub(super) cost: usize,
     pub(super) messages: usize,
@@ -68,13 +66,6 @@ impl Outbox {
     pub(crate) fn backlog(&self) -> usize {
         let fronts = self.queues.iter().filter_map(|queue| queue.parcels.front());
         fronts.fold(self.parcels + self.tracked, |sum, parcel| sum + parcel.frame.tail.len)
-    }
-
-    pub(super) fn accept(&mut self, report: &Report) {
-        for (queue, consumed) in self.queues.iter_mut().zip(report.consumed) {
-            queue.spent = queue.spent.saturating_sub(consumed as usize);
-        }
-        self.is_paused = report.pause != 0;
     }
 }
 
@@ -108,9 +99,9 @@ impl Core {
     /// Hands a message to UCT if nothing is before it.
     #[inline(always)]
     pub(super) fn send_short(&mut self, id: LinkId, short: Short<'_>) -> bool {
-        let (outbox, priority) = (&self.links[id].outbox, short.priority as usize);
-        let sent = outbox.parcels == 0
-            && outbox.queues[priority].spent < self.sender.window
+        let (link, priority) = (&self.links[id], short.priority as usize);
+        let sent = link.outbox.parcels == 0
+            && link.credit.left(priority, self.sender.window) > 0
             && self.send_now(
                 id,
                 short.word.with_priority(short.priority),
@@ -118,7 +109,7 @@ impl Core {
                 short.payload,
             );
         if sent {
-            self.links[id].outbox.queues[priority].spent += short.cost;
+            self.links[id].credit.handle_sent(priority, short.cost);
         }
         sent
     }
@@ -150,7 +141,7 @@ impl Core {
         let mut head = self.buffers().take();
         short.add_to(&mut head);
         self.card.counters.note(self.links[id].lane, Counter::Batched);
-        let frame = Frame { word: Word::new(Kind::Batch), head, tail: Span::EMPTY, ticket };
+        let frame = PendingFrame { word: Word::new(Kind::Batch), head, tail: Span::EMPTY, ticket };
         let parcel = Parcel { frame, cost: short.cost, messages: 1, after: None };
         // SAFETY: it has no tail.
         unsafe { self.queue(id, short.priority, parcel) }
@@ -187,10 +178,12 @@ impl Core {
     /// False if this queue has nothing that may leave.
     fn feed_from(&mut self, id: LinkId, priority: Priority) -> bool {
         let limit = self.fragment_size(id);
-        let outbox = &mut self.links[id].outbox;
+        let link = &mut self.links[id];
+        let (outbox, credit) = (&mut link.outbox, &link.credit);
         let queue = &mut outbox.queues[priority as usize];
         let Some(parcel) = queue.parcels.front_mut() else { return false };
-        let lacks_credit = parcel.cost > 0 && queue.spent >= self.sender.window;
+        let lacks_credit =
+            parcel.cost > 0 && credit.left(priority as usize, self.sender.window) == 0;
         if lacks_credit || parcel.after.as_ref().is_some_and(|(put, _)| !put.is_done()) {
             return false;
         }
@@ -211,9 +204,9 @@ impl Core {
             self.card.counters.delivered.add(1);
             return true;
         }
-        queue.spent += cost;
+        link.credit.handle_sent(priority as usize, cost);
         // SAFETY: whoever queued the parcel vouched for the tail.
-        unsafe { self.send_frame(id, Frame { word, head, tail, ticket }) };
+        unsafe { self.enqueue_frame(id, PendingFrame { word, head, tail, ticket }) };
         true
     }
 

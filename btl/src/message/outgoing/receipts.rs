@@ -97,7 +97,8 @@ impl Core {
     pub(crate) fn read_report(&mut self, word: Word, bytes: &[u8]) -> Result<(), Malformed> {
         let id = self.existing_link(word.source()).ok_or(Malformed)?;
         let (report, mut rest) = wire::read::<Report>(bytes)?;
-        self.links[id].outbox.accept(&report);
+        self.links[id].credit.handle_returned(report.credit);
+        self.links[id].outbox.is_paused = report.pause != 0;
         let mut count = 0;
         while !rest.is_empty() {
             let Receipt { token, fate };

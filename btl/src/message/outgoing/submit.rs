@@ -4,10 +4,11 @@ use super::outbox::{Parcel, Short};
 use super::route::Route;
 use super::watch::{Owner, Watch};
 use crate::bytes::{Buffer, Span};
-use crate::context::{Counter, Frame, LinkId, Ticket};
+use crate::context::{Counter, LinkId, PendingFrame, Ticket};
 use crate::memory::DeviceRegion;
 use crate::message::check_tag;
-use crate::message::format::{self, Preface};
+use crate::message::format::Preface;
+use crate::proto::credits;
 use crate::wire::{Kind, Word};
 use crate::{Completion, Context, Error, MAX_HEADER, Port, Priority, Remote, RemoteAddress};
 use crate::{RemoteKey, Result, Tag, Way};
@@ -269,7 +270,7 @@ impl Context {
                 ticket = Some(self.local_watch(message).ticket.clone());
             }
             let (frame, after) =
-                (Frame { word, head, tail, ticket }, put.map(|put| (put, preface.token)));
+                (PendingFrame { word, head, tail, ticket }, put.map(|put| (put, preface.token)));
             // SAFETY: the lease covers the tail.
             unsafe { self.core.queue(id, priority, Parcel { frame, cost, messages: 1, after }) };
         }
@@ -345,7 +346,7 @@ impl crate::context::Core {
 
     #[inline]
     pub(super) fn cost_on(&self, id: LinkId, len: usize) -> usize {
-        if self.links[id].is_to_service() { 0 } else { format::cost(len) }
+        if self.links[id].is_to_service() { 0 } else { credits::cost(len) }
     }
 
     fn after_queueing(&mut self, id: LinkId, more: bool) {

@@ -126,6 +126,30 @@ impl Outgoing {
         Ok(())
     }
 
+    /// As [`Self::send`], for a frame that `write` fills in. It takes no locked instruction.
+    ///
+    /// # Safety
+    /// The endpoint has switched to this ring.
+    #[inline(always)]
+    pub(super) unsafe fn write(
+        &mut self,
+        endpoint: sys::uct_ep_h,
+        word: u64,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_blocked && !self.wake(endpoint) || !self.end.push_with(word, len, write) {
+                return false;
+            }
+            if self.end.take_wish_without_fence() {
+                self.wake(endpoint);
+            }
+        }
+        true
+    }
+
     #[inline]
     pub(super) fn next_slot_address(&self) -> usize {
         self.end.next_slot_address()
@@ -139,11 +163,22 @@ impl Outgoing {
     }
 }
 
+#[inline(always)]
+fn prepare_answer(likely_next: &mut usize) {
+    if *likely_next != 0 {
+        crate::os::prefetch_for_store(std::mem::take(likely_next));
+    }
+}
+
 /// The rings that a worker reads.
 #[derive(Default)]
 pub(super) struct Incoming {
     accepted: Vec<(End, SharedMemory)>,
     switched: Vec<(End, SharedMemory)>,
+    /// The place in `switched` of the ring that last lent a frame.
+    lender: usize,
+    /// A ring that was forgotten while a frame of it was lent.
+    retired: Option<(End, SharedMemory)>,
     echo: echo::Echo,
 }
 
@@ -179,23 +214,56 @@ impl Incoming {
     /// A frame is often answered, and mostly to where the last one went: `likely_next` is that
     /// ring's slot, which is fetched while the frame is handled.
     #[inline(always)]
-    pub(super) fn poll(&mut self, likely_next: &mut usize, mut read: impl FnMut(&[u8])) -> usize {
+    pub(super) fn poll(
+        &mut self,
+        likely_next: &mut usize,
+        mut read: impl FnMut(u64, &[u8]) -> bool,
+    ) -> usize {
         let mut frames = 0;
         for (end, _) in &mut self.switched {
             if end.has_frame() {
-                if *likely_next != 0 {
-                    crate::os::prefetch_for_store(std::mem::take(likely_next));
-                }
+                prepare_answer(likely_next);
                 frames += end.pop(FRAMES_A_POLL, &mut read);
             }
         }
         frames
     }
 
-    pub(super) fn forget(&mut self, engine: u64) {
-        for rings in [&mut self.accepted, &mut self.switched] {
-            rings.retain(|ring| ring.0.header().writer.load(Acquire) != engine);
+    /// Each ring has its turn after the one that last lent a frame.
+    #[inline(always)]
+    pub(super) fn lend(
+        &mut self,
+        likely_next: &mut usize,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> Option<(u64, Span)> {
+        let mut place = self.lender;
+        for _ in 0..self.switched.len() {
+            place = if place + 1 < self.switched.len() { place + 1 } else { 0 };
+            if let Some(frame) = self.switched[place].0.lend(&is_wanted) {
+                prepare_answer(likely_next);
+                self.lender = place;
+                return Some(frame);
+            }
         }
+        None
+    }
+
+    #[inline]
+    pub(super) fn take_back(&mut self) {
+        match self.switched.get_mut(self.lender).filter(|ring| ring.0.is_lending()) {
+            Some(ring) => ring.0.take_back(),
+            None => self.retired = None,
+        }
+    }
+
+    /// Drops the rings whose writer's engine `is_gone`.
+    pub(super) fn forget(&mut self, is_gone: impl Fn(u64) -> bool) {
+        let is_gone = |ring: &mut (End, _)| is_gone(ring.0.header().writer.load(Acquire));
+        self.accepted.retain_mut(|ring| !is_gone(ring));
+        for ring in self.switched.extract_if(.., is_gone).filter(|ring| ring.0.is_lending()) {
+            self.retired = Some(ring);
+        }
+        self.lender = self.switched.iter().position(|ring| ring.0.is_lending()).unwrap_or(0);
     }
 
     /// Returns once a frame has come, or after about a microsecond.

@@ -8,8 +8,9 @@ use super::distance::Gauge;
 use crate::bytes::Span;
 use crate::os::{full_fence, prefetch};
 use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
 const SLOTS: u32 = 128;
 const INLINE: usize = 120;
@@ -19,6 +20,9 @@ const LINE: usize = 64;
 const FETCHED_AHEAD: usize = 8448;
 /// Below this a frame reaches even a distant reader sooner through the caches.
 const WORTH_STREAMING: usize = 1500;
+/// Far longer than a store takes to reach another core.
+const STORE_DELAY: Duration = Duration::from_micros(10);
+
 pub(super) const LONGEST_FRAME: usize = DATA / 4;
 pub(super) const BYTES: usize = size_of::<Layout>();
 
@@ -41,6 +45,8 @@ pub(super) struct Header {
     pub(super) writer: AtomicU64,
     pub(super) answer: AtomicU32,
     reader_sleeps: AtomicU32,
+    /// Set once the writer may look at `reader_sleeps` before its frame can be seen.
+    writer_skips_fences: AtomicU32,
 }
 
 #[repr(C)]
@@ -81,6 +87,8 @@ pub(super) struct End {
     /// For the writer: where it last saw the reader.
     taken: Position,
     distance: Gauge,
+    /// For the reader: a frame is still being read, so no room goes back to the writer.
+    is_lending: bool,
 }
 
 impl End {
@@ -88,7 +96,7 @@ impl End {
     /// `memory` has [`BYTES`] bytes that start out as zero, is page-aligned, and outlives the end.
     pub(super) unsafe fn new(memory: *mut u8) -> Self {
         let (position, taken, distance) = Default::default();
-        Self { layout: memory.cast(), position, taken, distance }
+        Self { layout: memory.cast(), position, taken, distance, is_lending: false }
     }
 
     #[inline]
@@ -150,14 +158,7 @@ impl End {
         let len = size_of::<u64>() + head.len + tail.len;
         let streams =
             cfg!(target_arch = "x86_64") && len >= WORTH_STREAMING && self.is_reader_far();
-        let (offset, next) = self.position.advance(len);
-        if !self.has_room_up_to(next) {
-            self.look_at_reader();
-            if !self.has_room_up_to(next) {
-                return false;
-            }
-        }
-        let to = self.place(offset);
+        let Some((to, next)) = self.reserve(len) else { return false };
         // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
         unsafe {
             to.cast::<u64>().write(word);
@@ -170,11 +171,59 @@ impl End {
                 tail.copy_to(to.add(head.len));
             }
         }
+        self.commit(len, next);
+        true
+    }
+
+    /// Has `write` fill in the `len` bytes after the word. False if there is no room.
+    #[inline(always)]
+    pub(super) fn push_with(
+        &mut self,
+        word: u64,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        if len > LONGEST_FRAME - size_of::<u64>() {
+            return false;
+        }
+        let Some((to, next)) = self.reserve(size_of::<u64>() + len) else { return false };
+        // SAFETY: the reader is done with this place, which is aligned and initialised.
+        unsafe {
+            write(std::slice::from_raw_parts_mut(to.add(size_of::<u64>()), len));
+            to.cast::<u64>().write(word);
+        }
+        self.commit(size_of::<u64>() + len, next);
+        true
+    }
+
+    /// Where the next frame goes, if there is room, and the position after it.
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) -> Option<(*mut u8, Position)> {
+        let (offset, next) = self.position.advance(len);
+        let has_room =
+            self.has_room_up_to(next) || self.look_at_reader() && self.has_room_up_to(next);
+        has_room.then(|| (self.place(offset), next))
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, len: usize, next: Position) {
         let slot = self.slot();
         slot.len.store(len as u32, Relaxed);
         slot.number.store(next.frames, Release);
         self.position = next;
-        true
+    }
+
+    /// As [`Self::take_wish_to_be_woken`], but the writer does not wait for its frame's line. The
+    /// reader waits instead, when it is about to sleep.
+    #[inline(always)]
+    pub(super) fn take_wish_without_fence(&self) -> bool {
+        let Header { reader_sleeps, writer_skips_fences, .. } = self.header();
+        if writer_skips_fences.load(Relaxed) == 0 {
+            writer_skips_fences.store(1, Relaxed);
+            full_fence();
+        }
+        std::sync::atomic::compiler_fence(SeqCst);
+        reader_sleeps.load(Relaxed) != 0 && reader_sleeps.swap(0, Relaxed) != 0
     }
 
     /// After a push. Either this sees the reader's wish, or the reader sees the frame.
@@ -187,8 +236,15 @@ impl End {
 
     /// False if a frame has come already.
     pub(super) fn ask_to_be_woken(&self) -> bool {
-        self.header().reader_sleeps.store(1, Relaxed);
+        let is_new = self.header().reader_sleeps.swap(1, Relaxed) == 0;
         full_fence();
+        if is_new && self.header().writer_skips_fences.load(Relaxed) != 0 {
+            // A frame that is later still only waits for the sleep's time-out.
+            let since = Instant::now();
+            while !self.has_frame() && since.elapsed() < STORE_DELAY {
+                std::hint::spin_loop();
+            }
+        }
         !self.has_frame()
     }
 
@@ -197,20 +253,53 @@ impl End {
         self.slot().number.load(Acquire) == self.position.frames.wrapping_add(1)
     }
 
-    /// Lends out the frames that have come, up to `most`, and returns how many.
+    /// The frame that has come, with its word, and the position after it.
+    #[inline(always)]
+    fn front(&self) -> (u64, Span, Position) {
+        let len = (self.slot().len.load(Relaxed) as usize).clamp(size_of::<u64>(), LONGEST_FRAME);
+        let (offset, next) = self.position.advance(len);
+        let ptr = self.place(offset).cast_const();
+        if offset.is_some() {
+            // Asked for together, the lines cross in the time of a few.
+            (ptr.addr()..ptr.addr() + len.min(FETCHED_AHEAD)).step_by(LINE).for_each(prefetch);
+        }
+        // SAFETY: it is aligned within the layout, and the writer keeps off until `taken` moves.
+        (unsafe { ptr.cast::<u64>().read() }, Span { ptr, len }, next)
+    }
+
+    /// The next frame's word and the bytes after it, if that has come and `is_wanted`. They stay
+    /// until [`Self::take_back`].
+    #[inline(always)]
+    pub(super) fn lend(&mut self, is_wanted: impl Fn(u64) -> bool) -> Option<(u64, Span)> {
+        let (word, mut frame, next) =
+            self.has_frame().then(|| self.front()).filter(|it| is_wanted(it.0))?;
+        frame.take(size_of::<u64>());
+        (self.position, self.is_lending) = (next, true);
+        Some((word, frame))
+    }
+
+    #[inline]
+    pub(super) fn is_lending(&self) -> bool {
+        self.is_lending
+    }
+
+    #[inline]
+    pub(super) fn take_back(&mut self) {
+        self.is_lending = false;
+        self.give_room_back();
+    }
+
+    /// Gives `read` the frames that have come, each with its word, until it declines one or has had
+    /// `most`. Returns how many it has had.
     #[inline(never)]
-    pub(super) fn pop(&mut self, most: usize, mut read: impl FnMut(&[u8])) -> usize {
+    pub(super) fn pop(&mut self, most: usize, mut read: impl FnMut(u64, &[u8]) -> bool) -> usize {
         let (mut count, mut end) = (0, Self { ..*self });
         while count < most && end.has_frame() {
-            let len = (end.slot().len.load(Relaxed) as usize).min(LONGEST_FRAME);
-            let (offset, next) = end.position.advance(len);
-            if offset.is_some() {
-                // Asked for together, the lines cross in the time of a few.
-                let first = end.place(offset).addr();
-                (first..first + len.min(FETCHED_AHEAD)).step_by(LINE).for_each(prefetch);
+            let (word, Span { ptr, len }, next) = end.front();
+            // SAFETY: as in `front`.
+            if !read(word, unsafe { std::slice::from_raw_parts(ptr, len) }) {
+                break;
             }
-            // SAFETY: it lies within the layout, and the writer keeps off until `taken` moves.
-            read(unsafe { std::slice::from_raw_parts(end.place(offset), len) });
             (end.position, count) = (next, count + 1);
             if len > DATA / 16 {
                 // The writer may be waiting for just this room.
@@ -225,7 +314,9 @@ impl End {
     #[inline]
     fn give_room_back(&self) {
         let Position { frames, bytes } = self.position;
-        self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
+        if !self.is_lending {
+            self.layout().taken.0.store(u64::from(bytes) << 32 | u64::from(frames), Release);
+        }
     }
 }
 
@@ -259,7 +350,7 @@ mod tests {
             // Both counts wrap during the test.
             let start = Position { frames: u32::MAX - 300, bytes: 0u32.wrapping_sub(DATA as u32) };
             (writer.position, writer.taken, reader.position) = (start, start, start);
-            reader.pop(0, |_| ());
+            reader.pop(0, |_, _| true);
             let mut under_way = VecDeque::new();
             for (word, len) in (0u64..).zip(lens) {
                 let body = vec![word as u8; len / shrink];
@@ -267,14 +358,30 @@ mod tests {
                 writer.distance = if word % 2 == 0 { Gauge::FAR } else { Gauge::default() };
                 // SAFETY: slices are readable.
                 while !unsafe { writer.push(word, Span::of(head), Span::of(tail)) } {
-                    let check = |frame: &[u8]| assert!(under_way.pop_front().as_deref() == Some(frame));
+                    let check = |_, frame: &[u8]| under_way.pop_front().as_deref() == Some(frame);
                     prop_assert!(reader.pop(most, check) > 0);
                 }
                 under_way.push_back([&word.to_ne_bytes(), &body[..]].concat());
             }
-            reader.pop(usize::MAX, |frame| assert!(under_way.pop_front().as_deref() == Some(frame)));
-            prop_assert!(under_way.is_empty());
+            reader.pop(usize::MAX, |_, frame| under_way.pop_front().as_deref() == Some(frame));
+            prop_assert!(under_way.is_empty() && !reader.has_frame());
         }
+    }
+
+    #[test]
+    fn a_lent_frame_keeps_its_room_while_later_ones_are_read() {
+        let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
+        let [mut writer, mut reader] = ends(&mut memory);
+        assert!(writer.push_with(7, 1000, |room| room.fill(7)));
+        assert!(reader.lend(|word| word != 7).is_none());
+        let (_, lent) = reader.lend(|word| word == 7).unwrap();
+        while writer.push_with(8, 1000, |room| room.fill(8)) {
+            assert_eq!(reader.pop(1, |word, _| word == 8), 1);
+        }
+        // SAFETY: it has not been taken back.
+        assert_eq!(unsafe { std::slice::from_raw_parts(lent.ptr, lent.len) }, [7; 1000]);
+        reader.take_back();
+        assert!(writer.push_with(9, 1000, |_| ()));
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub(crate) use transfer::{Direction, Path};
 use super::domain::c_string;
 use super::status::{Failure, attempt};
 use super::{Capabilities, Device, DeviceKind, Domain, Status, ring};
+use crate::bytes::Span;
 use crate::memory::{Arena, sysv};
 use crate::os::{self, Event};
 use callbacks::Shared;
@@ -41,6 +42,10 @@ pub(crate) trait Receiver {
     type Sending;
     fn frame(&mut self, bytes: &[u8]);
     fn sent(&mut self, sending: Self::Sending, outcome: Result<(), Status>);
+    /// Whether the frame with this first word stays in its ring for now, with all behind it.
+    fn leaves_in_ring(&self, _word: u64) -> bool {
+        false
+    }
 }
 
 /// For workers that carry no messages.
@@ -169,7 +174,7 @@ impl<R: Receiver> Worker<R> {
 
     /// Makes room for other senders' rings. What is still in these is dropped.
     pub(crate) fn forget_rings_from(&mut self, engine: u64) {
-        self.shared().rings.forget(engine);
+        self.shared().rings.forget(|writer| writer == engine);
     }
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
@@ -316,8 +321,27 @@ impl<R: Receiver> Worker<R> {
         let events = unsafe { sys::ferry_uct_worker_progress(self.handle) as usize };
         // SAFETY: UCT has returned, so no callback is running.
         let Shared { receiver, rings, has_chores, .. } = unsafe { self.shared.as_mut() };
-        let events = events + rings.poll(&mut self.likely_slot, |frame| receiver.frame(frame));
+        let events = events
+            + rings.poll(&mut self.likely_slot, |word, frame| {
+                (!receiver.leaves_in_ring(word)).then(|| receiver.frame(frame)).is_some()
+            });
         if *has_chores { events + self.do_chores() } else { events }
+    }
+
+    /// The word of a frame at the front of a ring, if it `is_wanted`, and the bytes after that. They
+    /// stay until [`Self::give_back_to_ring`], whatever else is called.
+    #[inline(always)]
+    pub(crate) fn borrow_from_ring(
+        &mut self,
+        is_wanted: impl Fn(u64) -> bool,
+    ) -> Option<(u64, Span)> {
+        // SAFETY: callbacks run only inside calls that borrow the worker too.
+        unsafe { self.shared.as_mut() }.rings.lend(&mut self.likely_slot, is_wanted)
+    }
+
+    #[inline]
+    pub(crate) fn give_back_to_ring(&mut self) {
+        self.shared().rings.take_back();
     }
 
     /// If the last that it did on a ring was to send, gives the answer a moment to come.
@@ -386,7 +410,7 @@ impl<R: Receiver> Worker<R> {
     /// Destroys every endpoint and interface; the worker stays, with nothing to do.
     pub(crate) fn close(&mut self) {
         (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
-        self.shared().rings = ring::Incoming::default();
+        self.shared().rings.forget(|_| true);
         self.wire_up = Default::default();
         self.interfaces.drain(..).for_each(Interface::close);
     }

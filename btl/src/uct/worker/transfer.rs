@@ -73,6 +73,23 @@ impl<R: Receiver> Worker<R> {
         }
     }
 
+    /// Has `write` fill in a frame in the endpoint's ring. False if there is no ring, or no room in it.
+    #[inline(always)]
+    pub(crate) fn write_to_ring(
+        &mut self,
+        id: EndpointId,
+        word: u64,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let endpoint = &mut self.endpoints[id.0];
+        let RingState::InUse(ring) = &mut endpoint.ring else { return false };
+        // SAFETY: the endpoint has switched to it.
+        let is_sent = unsafe { ring.write(endpoint.handle, word, len, write) };
+        self.likely_slot = ring.next_slot_address();
+        is_sent
+    }
+
     #[inline(never)]
     fn work_toward_ring(&mut self, id: EndpointId) {
         let endpoint = &mut self.endpoints[id.0];

@@ -1,0 +1,77 @@
+//! The receiver's side: the backlog first, since it is older, and then the front of each ring.
+
+use super::Frame;
+use crate::wire::Word;
+use crate::{Context, Result, Tag};
+
+/// The most frames that one call handles, so that a fast sender lets it end.
+const BATCH: usize = 32;
+
+impl Context {
+    /// Makes [progress](Self::progress), and gives `handler` the frames that have come, in their
+    /// order. Returns how many things happened; it never blocks.
+    ///
+    /// The handler may send and make progress, but no other frame of this context is handled until
+    /// it returns. It should not wait for the frame's sender, who may need the frame's room. A panic
+    /// in it comes out of this or the next call as an error.
+    #[inline(always)]
+    pub fn poll_frames(&mut self, mut handler: impl FnMut(&mut Self, Frame<'_>)) -> Result<usize> {
+        crate::fork::check()?;
+        if self.core.frames().is_handling {
+            return self.progress();
+        }
+        // A frame is mostly awaited, so all else is left to the next call.
+        let mut handled = self.handle_frames(&mut handler);
+        let frames = self.core.frames();
+        frames.has_skipped_progress = handled > 0 && !frames.has_skipped_progress;
+        if frames.has_skipped_progress {
+            return Ok(handled);
+        }
+        frames.is_polled = true;
+        let events = self.core.turn();
+        self.core.frames().is_polled = false;
+        handled += self.handle_frames(&mut handler);
+        self.progress_after_turn(events + handled)
+    }
+
+    #[inline(always)]
+    fn handle_frames(&mut self, handler: &mut impl FnMut(&mut Self, Frame<'_>)) -> usize {
+        let mut handled = 0;
+        while handled < BATCH {
+            if let Some((word, copy)) = self.core.frames().pop() {
+                self.handle_frame(word, copy.bytes(), handler);
+                self.core.buffers().give(copy);
+            } else if let Some((word, bytes)) =
+                self.core.worker.borrow_from_ring(|word| Word(word).is_whole_frame())
+            {
+                // SAFETY: the bytes stay until they are given back, and the handler cannot unwind.
+                self.handle_frame(
+                    Word(word),
+                    unsafe { std::slice::from_raw_parts(bytes.ptr, bytes.len) },
+                    handler,
+                );
+                self.core.worker.give_back_to_ring();
+            } else {
+                break;
+            }
+            handled += 1;
+        }
+        if handled > 0 {
+            self.core.send_reports();
+        }
+        handled
+    }
+
+    fn handle_frame(
+        &mut self,
+        word: Word,
+        bytes: &[u8],
+        handler: &mut impl FnMut(&mut Self, Frame<'_>),
+    ) {
+        let frame = Frame { source: word.source(), tag: word.tag() as Tag, bytes };
+        self.core.frames().is_handling = true;
+        self.run(|context| handler(context, frame));
+        self.core.frames().is_handling = false;
+        self.core.consume_frame(frame.source, bytes.len());
+    }
+}
