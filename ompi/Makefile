@@ -7,10 +7,12 @@ FERRY_LIB ?= /usr/local/lib
 OMPI_CFLAGS ?= $(shell pkg-config --cflags ompi-c)
 OMPI_LIBS ?= $(shell pkg-config --libs ompi-c) -lopen-pal
 CFLAGS ?= -O2 -g
+# Open MPI's free lists use a 16-byte compare-and-swap, which gcc emits on x86-64 only when asked.
+ATOMICS = $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
 
 # Open MPI's own headers do not pass these warnings.
 COMPILE = $(CC) -std=gnu11 -Wall -Wextra -Werror $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt \
-	-Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS))
+	$(ATOMICS) -Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS))
 
 .PHONY: all check has-headers
 all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so

@@ -19,6 +19,11 @@
 #define FERRY_ANY_CONTEXT 4294967295
 
 /**
+ * The longest frame, in bytes, on every lane.
+ */
+#define FERRY_MAX_FRAME 65000
+
+/**
  * In place of a rank: all of them.
  */
 #define FERRY_ALL_RANKS -1
@@ -127,6 +132,24 @@ typedef enum ferry_status_t {
      */
     FERRY_STATUS_LIMIT = 2147483647,
 } ferry_status_t;
+
+/**
+ * What became of a frame.
+ */
+typedef enum ferry_posted_t {
+    /**
+     * The transport has it.
+     */
+    FERRY_POSTED_DONE = 0,
+    /**
+     * It is longer than its lane sends at once, and leaves as the context makes progress.
+     */
+    FERRY_POSTED_QUEUED = 1,
+    /**
+     * Nothing was sent. Make progress, and try again.
+     */
+    FERRY_POSTED_BUSY = 2,
+} ferry_posted_t;
 
 /**
  * What a program knows about an epoch, as in MPI. A call takes 0 or several, joined by `|`.
@@ -585,6 +608,34 @@ typedef struct ferry_options_t {
 } ferry_options_t;
 
 /**
+ * A context of some rank.
+ */
+typedef struct ferry_port_t {
+    /**
+     * The rank, as this engine numbers it.
+     */
+    size_t rank;
+    /**
+     * The context's id. It need not be in use yet: its messages wait for it.
+     */
+    uint32_t context;
+} ferry_port_t;
+
+/**
+ * Fills in the `length` bytes of a frame. It must not call ferry.
+ */
+typedef void (*ferry_frame_writer_t)(void *data, void *frame, size_t length);
+
+/**
+ * Reads a frame, whose bytes are aligned to 8 and last until it returns.
+ */
+typedef void (*ferry_frame_handler_t)(void *data,
+                                      struct ferry_port_t source,
+                                      uint16_t tag,
+                                      const void *frame,
+                                      size_t length);
+
+/**
  * Ranks that already have an allgather, such as those of an MPI communicator.
  */
 typedef struct ferry_bootstrap_t {
@@ -618,20 +669,6 @@ typedef struct ferry_bootstrap_t {
 typedef void (*ferry_handler_t)(void *data,
                                 const struct ferry_context_t *context,
                                 struct ferry_message_t *message);
-
-/**
- * A context of some rank.
- */
-typedef struct ferry_port_t {
-    /**
-     * The rank, as this engine numbers it.
-     */
-    size_t rank;
-    /**
-     * The context's id. It need not be in use yet: its messages wait for it.
-     */
-    uint32_t context;
-} ferry_port_t;
 
 /**
  * Runs with the rights of a handler. `context` and `cause` end with the call.
@@ -964,6 +1001,36 @@ enum ferry_status_t ferry_completion_test(const struct ferry_completion_t *compl
  */
 enum ferry_status_t ferry_wait(const struct ferry_context_t *context,
                                const struct ferry_completion_t *completion);
+
+/**
+ * Sends a frame of at most FERRY_MAX_FRAME bytes with a tag from 0 to 4095, and never waits. `write`
+ * fills it in, mostly in the lane's own memory. Frames between two contexts keep their order.
+ *
+ * The answer is busy while the connection is being made, and while the lane or the receiver's
+ * `send_window` is full; nothing was sent then, even if `write` has run. `done`, which may be NULL,
+ * counts a queued frame until it has left.
+ */
+enum ferry_status_t ferry_send_frame(const struct ferry_context_t *context,
+                                     struct ferry_port_t to,
+                                     uint16_t tag,
+                                     size_t length,
+                                     ferry_frame_writer_t write,
+                                     void *data,
+                                     const struct ferry_completion_t *done,
+                                     enum ferry_posted_t *posted);
+
+/**
+ * Makes progress as ferry_progress does, and gives `handler` the frames that have come, in their
+ * order. It never blocks. `events` may be NULL.
+ *
+ * The handler may use `context` for anything but freeing it, and meanwhile other threads may use a
+ * shared one. No other frame of the context is handled until it returns. It should not wait for the
+ * frame's sender, who may need the frame's room.
+ */
+enum ferry_status_t ferry_poll_frames(const struct ferry_context_t *context,
+                                      ferry_frame_handler_t handler,
+                                      void *data,
+                                      size_t *events);
 
 /**
  * A local act, which every member does with the same ranks of its engine and the same label. The

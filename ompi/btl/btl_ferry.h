@@ -1,7 +1,8 @@
-/* btl/ferry: Open MPI's byte transfers on ferry's messages and regions.
+/* btl/ferry: Open MPI's byte transfers on ferry's frames and regions.
  *
- * All threads take turns on one shared context. The host's callbacks never run during a turn, so
- * they may send, and may take the host's locks in any order. */
+ * It has one context: a private one, or under MPI_THREAD_MULTIPLE one on which threads take turns.
+ * The host's callbacks never run during a turn, so they may send, and may take the host's locks in
+ * any order. */
 #ifndef FERRY_BTL_H
 #define FERRY_BTL_H
 
@@ -13,7 +14,7 @@
 
 #define COMPONENT "btl/ferry"
 
-enum { CONTEXT_ID = 0, MESSAGE_TAG = 0 };
+enum { CONTEXT_ID = 0 };
 
 /* An endpoint is nothing but a rank of the engine. */
 typedef struct mca_btl_base_endpoint_t endpoint_t;
@@ -87,6 +88,8 @@ size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void 
 
 /* send.c and rdma.c each fill in their slots of the module. */
 void send_install(void);
+bool send_open(void);
+void send_close(void);
 int send_progress(void);
 void rdma_install(void);
 int rdma_progress(void);

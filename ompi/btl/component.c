@@ -81,8 +81,10 @@ static int finalize(mca_btl_base_module_t *btl)
 {
     (void)btl;
     ferry_context_free(context);
-    if (engine)
+    if (engine) {
+        send_close();
         host_close_engine(engine);
+    }
     context = NULL;
     engine = NULL;
     return OPAL_SUCCESS;
@@ -116,13 +118,13 @@ static int register_parameters(void)
     return mca_btl_base_param_register(&mca_btl_ferry_component.btl_version, &module);
 }
 
-static int publish_address(void)
+static int publish_address(bool has_threads)
 {
     const void *address = NULL;
     size_t length = 0;
     int code;
 
-    if (ferry_context_new_shared(engine, CONTEXT_ID, &context) != FERRY_OK
+    if ((has_threads ? ferry_context_new_shared : ferry_context_new)(engine, CONTEXT_ID, &context)
         || ferry_engine_address(engine, &address, &length) != FERRY_OK) {
         host_report(COMPONENT, "steps aside");
         return OPAL_ERROR;
@@ -135,9 +137,9 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 {
     mca_btl_base_module_t **modules = NULL;
 
-    (void)progress_threads, (void)mpi_threads;
     *count = 0;
-    if ((engine = host_open_engine(COMPONENT)) != NULL && publish_address() == OPAL_SUCCESS)
+    if ((engine = host_open_engine(COMPONENT)) != NULL && send_open()
+        && publish_address(progress_threads || mpi_threads || opal_using_threads()) == OPAL_SUCCESS)
         modules = malloc(sizeof *modules);
     if (!modules) {
         finalize(&module);

@@ -130,7 +130,7 @@ static bool start(transfer_t *it)
            && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
         status = start_piece(it, room);
     is_starting = false;
-    if (status == FERRY_OK && it->started < order->size)
+    if (status == FERRY_ERROR_IN_USE || (status == FERRY_OK && it->started < order->size))
         return false;
     /* An operation with no answer is known to be done only after a flush. */
     if (status == FERRY_OK && order->callback && (order->kind == PUT || !order->local))
@@ -286,10 +286,22 @@ int rdma_progress(void)
 
 static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
 {
+    int64_t rank = endpoint ? (int64_t)rank_of(endpoint) : FERRY_ALL_RANKS;
+    ferry_completion_t *flushed = NULL;
+    ferry_status_t status;
+    bool is_done = false;
+
     (void)btl;
     while (__atomic_load_n(&unstarted_count, __ATOMIC_ACQUIRE) > 0)
         opal_progress();
-    if (ferry_flush(context, endpoint ? (int64_t)rank_of(endpoint) : FERRY_ALL_RANKS) != FERRY_OK)
+    /* A wait in ferry would keep a private context from the host's progress. */
+    if ((status = ferry_completion_new(&flushed)) == FERRY_OK)
+        status = ferry_start_flush(context, rank, flushed);
+    while (status == FERRY_OK && (status = ferry_completion_test(flushed, &is_done)) == FERRY_OK
+           && !is_done)
+        opal_progress();
+    ferry_completion_free(flushed);
+    if (status != FERRY_OK)
         return fail("cannot flush");
     call_back(SIZE_MAX);
     return OPAL_SUCCESS;
