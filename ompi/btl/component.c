@@ -137,9 +137,10 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
 {
     mca_btl_base_module_t **modules = NULL;
 
+    (void)progress_threads;
     *count = 0;
     if ((engine = host_open_engine(COMPONENT)) != NULL && send_open()
-        && publish_address(progress_threads || mpi_threads || opal_using_threads()) == OPAL_SUCCESS)
+        && publish_address(mpi_threads || opal_using_threads()) == OPAL_SUCCESS)
         modules = malloc(sizeof *modules);
     if (!modules) {
         finalize(&module);
