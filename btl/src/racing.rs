@@ -31,7 +31,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 /// As for that.
 #[inline(always)]
 pub unsafe fn copy_block(from: *const u8, to: *mut u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     {
         macro_rules! by {
             ($($line:literal),+; $($name:ident: $class:ident),+) => {
@@ -47,6 +47,15 @@ pub unsafe fn copy_block(from: *const u8, to: *mut u8, len: usize) {
                 }
             };
         }
+        // The C library may store a word twice, or in pieces.
+        #[cfg(target_arch = "aarch64")]
+        match len {
+            2 => by!("ldrh {a:w}, [{from}]", "strh {a:w}, [{to}]"; a: reg),
+            4 => by!("ldr {a:w}, [{from}]", "str {a:w}, [{to}]"; a: reg),
+            8 => by!("ldr {a}, [{from}]", "str {a}, [{to}]"; a: reg),
+            _ => {}
+        }
+        #[cfg(target_arch = "x86_64")]
         match len {
             1 => by!("movzx {a:e}, byte ptr [{from}]", "mov [{to}], {a:l}"; a: reg),
             2 => by!("movzx {a:e}, word ptr [{from}]", "mov [{to}], {a:x}"; a: reg),

@@ -70,6 +70,25 @@ impl ferry_context_t {
         }
     }
 
+    /// As [`Self::with`], with a copy of `work` of its own for a private context.
+    #[inline(always)]
+    pub(crate) fn with_inlined<T>(
+        &self,
+        work: impl FnOnce(&mut Context) -> Outcome<T>,
+    ) -> Outcome<T> {
+        #[inline(never)]
+        fn apart<T>(
+            handle: &ferry_context_t,
+            work: impl FnOnce(&mut Context) -> Outcome<T>,
+        ) -> Outcome<T> {
+            handle.with(work)
+        }
+        match self.kind {
+            Kind::Private { .. } => self.with(work),
+            _ => apart(self, work),
+        }
+    }
+
     /// Inside [`Self::with`], lets `callback` make calls on this handle.
     #[inline(always)]
     pub(crate) fn reenter(&self, context: &mut Context, callback: impl FnOnce()) {

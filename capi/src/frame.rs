@@ -56,21 +56,41 @@ pub unsafe extern "C" fn ferry_send_frame(
     done: Option<&ferry_completion_t>,
     posted: Option<&mut MaybeUninit<ferry_posted_t>>,
 ) -> ferry_status_t {
-    guard(|| {
-        give(posted, "posted", || {
-            let write = given(write, "write")?;
-            // SAFETY: the embedder gave the writer and its data together.
-            let write =
-                |frame: &mut [u8]| unsafe { write(data, frame.as_mut_ptr().cast(), length) };
-            given(context, "context")?.with(|context| {
-                Ok(match context.send_frame(to, tag, length, completion_of(done), write)? {
-                    Posted::Done => ferry_posted_t::FERRY_POSTED_DONE,
-                    Posted::Queued => ferry_posted_t::FERRY_POSTED_QUEUED,
-                    Posted::Busy => ferry_posted_t::FERRY_POSTED_BUSY,
-                })
-            })
-        })
-    })
+    guard(
+        #[inline(always)]
+        || {
+            give(
+                posted,
+                "posted",
+                #[inline(always)]
+                || {
+                    let write = given(write, "write")?;
+                    // SAFETY: the embedder gave the writer and its data together.
+                    let write = |frame: &mut [u8]| unsafe {
+                        write(data, frame.as_mut_ptr().cast(), length)
+                    };
+                    given(context, "context")?.with_inlined(
+                        #[inline(always)]
+                        |context| {
+                            Ok(
+                                match context.send_frame(
+                                    to,
+                                    tag,
+                                    length,
+                                    completion_of(done),
+                                    write,
+                                )? {
+                                    Posted::Done => ferry_posted_t::FERRY_POSTED_DONE,
+                                    Posted::Queued => ferry_posted_t::FERRY_POSTED_QUEUED,
+                                    Posted::Busy => ferry_posted_t::FERRY_POSTED_BUSY,
+                                },
+                            )
+                        },
+                    )
+                },
+            )
+        },
+    )
 }
 
 /// Makes progress as ferry_progress does, and gives `handler` the frames that have come, in their
@@ -86,19 +106,37 @@ pub unsafe extern "C" fn ferry_poll_frames(
     data: *mut c_void,
     events: Option<&mut MaybeUninit<usize>>,
 ) -> ferry_status_t {
-    guard(|| {
-        let (handle, handler) = (given(context, "context")?, given(handler, "handler")?);
-        let count = handle.with(|context| {
-            Ok(context.poll_frames(|context, frame| {
-                let (source, bytes) = (frame.source(), frame.bytes());
-                let source = ferry_port_t { rank: source.rank(), context: source.context() as u32 };
-                // SAFETY: the embedder gave the handler and its data together.
-                handle.reenter(context, || unsafe {
-                    handler(data, source, frame.tag(), bytes.as_ptr().cast(), bytes.len())
-                });
-            })?)
-        })?;
-        events.map(|events| events.write(count));
-        Ok(())
-    })
+    guard(
+        #[inline(always)]
+        || {
+            let (handle, handler) = (given(context, "context")?, given(handler, "handler")?);
+            let count = handle.with_inlined(
+                #[inline(always)]
+                |context| {
+                    Ok(context.poll_frames(
+                        #[inline(always)]
+                        |context, frame| {
+                            let (source, bytes) = (frame.source(), frame.bytes());
+                            let source = ferry_port_t {
+                                rank: source.rank(),
+                                context: source.context() as u32,
+                            };
+                            // SAFETY: the embedder gave the handler and its data together.
+                            handle.reenter(context, || unsafe {
+                                handler(
+                                    data,
+                                    source,
+                                    frame.tag(),
+                                    bytes.as_ptr().cast(),
+                                    bytes.len(),
+                                )
+                            });
+                        },
+                    )?)
+                },
+            )?;
+            events.map(|events| events.write(count));
+            Ok(())
+        },
+    )
 }

@@ -300,8 +300,11 @@ void send_close(void)
 void send_install(void)
 {
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
-    module.btl_eager_limit = module.btl_rndv_eager_limit = 32 << 10;
-    module.btl_max_send_size = 32 << 10;
+    /* Beyond this a single copy wins. Data with gaps goes in shorter pieces, so that the receiver
+     * unpacks one while the sender packs the next. */
+    module.btl_eager_limit = 32 << 10;
+    module.btl_rndv_eager_limit = 8 << 10;
+    module.btl_max_send_size = 16 << 10;
     module.btl_alloc = allocate;
     module.btl_free = release;
     module.btl_prepare_src = prepare;

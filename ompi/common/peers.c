@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "ompi/communicator/communicator.h"
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
@@ -86,11 +87,35 @@ static void on_loss(void *unused, const ferry_context_t *context, size_t rank, c
     pthread_mutex_unlock(&lock);
 }
 
+/* Whether a communicator, or a window's, has a member of another job. */
+static bool is_connected(void)
+{
+    opal_pointer_array_t *all = &ompi_mpi_communicators;
+    bool is_found = false;
+
+    OPAL_THREAD_LOCK(&all->lock);
+    for (int i = 0; i < all->size && !is_found; i++)
+        is_found = all->addr[i] && OMPI_COMM_IS_DYNAMIC((ompi_communicator_t *)all->addr[i]);
+    OPAL_THREAD_UNLOCK(&all->lock);
+    return is_found;
+}
+
+/* For a peer that MPI_Finalize's fence does not cover. */
+static bool depends_on(size_t rank)
+{
+    bool is_of_this_job = rank < (size_t)ompi_proc_world_size();
+
+    return reasons_for(rank) != 0
+           && (is_of_this_job ? !host_is_finalizing() : is_connected());
+}
+
 static bool is_harmless(size_t rank)
 {
+    /* After MPI_Comm_disconnect the jobs are independent. Before it, MPI_Finalize waits for the other. */
+    bool is_needed = rank < host_fenced_ranks ? !host_is_finalizing() : depends_on(rank);
     bool left = false;
 
-    return host_is_finalizing() || (rank >= host_fenced_ranks && reasons_for(rank) == 0)
+    return !is_needed
            || (ferry_peer_left_in_order(watched, rank, &left) == FERRY_OK && left);
 }
 

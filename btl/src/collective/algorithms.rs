@@ -8,7 +8,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// In a broadcast or a gather, a sender waits for nobody. Once it may be this many bytes ahead, a
 /// barrier follows, which bounds what waits at a slow member.
 const LONGEST_LEAD: usize = 4 << 20;
-/// The least that one call counts for. The members of a gather do not know each other's lengths.
+/// The least that one call counts for. The members of a gather do not know each other's lengths, so
+/// one that sends more waits for its parent to take it.
 const LEAD_OF_A_CALL: usize = 64 << 10;
 
 pub(super) fn powers_of_two_below(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
@@ -80,12 +81,17 @@ impl Group {
         let parts = self.run(context, "gather", |steps| {
             let mut parts = vec![mine.to_vec()];
             for &child in &tree.children {
-                steps.receive_parts(child, &mut parts)?;
+                if steps.receive_parts(child, &mut parts)? > LEAD_OF_A_CALL {
+                    steps.send(child, &[])?;
+                }
             }
-            match tree.parent {
-                Some(parent) => steps.send(parent, &wire::encode_parts(&parts)).map(|()| None),
-                None => steps.by_place(parts, root).map(Some),
+            let Some(parent) = tree.parent else { return steps.by_place(parts, root).map(Some) };
+            let bytes = wire::encode_parts(&parts);
+            steps.send(parent, &bytes)?;
+            if bytes.len() > LEAD_OF_A_CALL {
+                steps.receive_into(parent, &mut [])?;
             }
+            Ok(None)
         })?;
         self.limit_lead(context, 0).map(|()| parts)
     }
@@ -156,10 +162,12 @@ impl Group {
 }
 
 impl Steps<'_> {
-    fn receive_parts(&mut self, place: usize, parts: &mut Vec<Vec<u8>>) -> Result<()> {
+    /// Returns the length of their message.
+    fn receive_parts(&mut self, place: usize, parts: &mut Vec<Vec<u8>>) -> Result<usize> {
         let message = self.receive(place)?;
         wire::decode_parts(message.payload(), parts)
-            .map_err(|_| self.disagreement(place, "it wrongly"))
+            .map_err(|_| self.disagreement(place, "it wrongly"))?;
+        Ok(message.payload().len())
     }
 
     /// `parts` start with that of `first`.

@@ -115,6 +115,11 @@ impl Link {
         Port { rank: self.peer.rank, context: self.context }
     }
 
+    pub(crate) fn is_connecting(&self) -> bool {
+        matches!(self.state, State::Connecting)
+    }
+
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
         matches!(self.state, State::Open)
     }

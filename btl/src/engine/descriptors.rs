@@ -3,30 +3,39 @@
 
 use crate::os::{self, Event};
 use crate::{Error, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 const RESERVED: usize = 8;
 
-pub(crate) struct DescriptorReserve(Mutex<Vec<Event>>);
+pub(crate) struct DescriptorReserve(Mutex<Reserve>);
+
+struct Reserve {
+    kept: Vec<Event>,
+    /// The calls of `lend` that are under way. Only the last to end takes descriptors back.
+    borrowers: usize,
+}
 
 impl DescriptorReserve {
     pub(super) fn new() -> Result<Self> {
         let reserved = (0..RESERVED).map(|_| Event::new()).collect::<Result<Vec<_>, _>>();
         let reserved = reserved.map_err(|cause| Error::system("reserve descriptors", cause))?;
-        Ok(Self(reserved.into()))
+        Ok(Self(Reserve { kept: reserved, borrowers: 0 }.into()))
     }
 
     /// Runs `work`, with the reserve given up meanwhile if the process has too few others.
     pub(crate) fn lend<T>(&self, work: impl FnOnce() -> T) -> T {
-        let is_needed = os::check_spare_descriptors(4).is_err();
-        if is_needed {
-            self.0.lock().clear();
+        let mut reserve = self.0.lock();
+        reserve.borrowers += 1;
+        if os::check_spare_descriptors(4).is_err() {
+            reserve.kept.clear();
         }
-        let outcome = work();
-        let mut reserved = self.0.lock();
-        let missing = RESERVED.saturating_sub(reserved.len());
-        // What `work` has kept is made up for once there are descriptors again.
-        reserved.extend(std::iter::from_fn(|| Event::new().ok()).take(missing));
+        let outcome = MutexGuard::unlocked(&mut reserve, work);
+        reserve.borrowers -= 1;
+        if reserve.borrowers == 0 {
+            // What was opened for good is made up for once there are descriptors again.
+            let missing = RESERVED - reserve.kept.len();
+            reserve.kept.extend(std::iter::from_fn(|| Event::new().ok()).take(missing));
+        }
         outcome
     }
 }

@@ -1,7 +1,7 @@
 //! The other engines. A peer that is never talked to costs only its record.
 
 use crate::memory::PeerDirectory;
-use crate::{Engine, Error, Rank, Result, os, procfs, wire};
+use crate::{Engine, Error, Rank, Result, procfs, wire};
 use ferry_modex::Record;
 use parking_lot::{Mutex, RwLock};
 use std::collections::HashMap;
@@ -51,12 +51,14 @@ impl Peer {
         if let Some(known) = self.directory.get() {
             return known.as_ref();
         }
-        let open = || PeerDirectory::open(&engine.lanes, &self.record);
-        let opened = self.is_neighbour.then(|| engine.descriptors.lend(open)).flatten();
-        if opened.is_none() && self.is_neighbour && os::check_spare_descriptors(1).is_err() {
-            // It may work once there are descriptors again.
-            return None;
-        }
+        let lane = self.is_neighbour.then(|| PeerDirectory::lane_for(&engine.lanes, &self.record));
+        let opened = match lane.flatten() {
+            // A failure is not kept: this process may have lacked a descriptor or a mapping.
+            Some(lane) => {
+                Some(engine.descriptors.lend(|| PeerDirectory::open(lane, &self.record))?)
+            }
+            None => None,
+        };
         self.directory.get_or_init(|| opened).as_ref()
     }
 

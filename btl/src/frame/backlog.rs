@@ -18,6 +18,8 @@ pub(crate) struct Backlog {
     pub(super) is_handling: bool,
     /// Whether the last poll found frames at once, and made no other progress.
     pub(super) has_skipped_progress: bool,
+    /// Whether the last poll found frames.
+    pub(super) is_stream: bool,
 }
 
 impl Backlog {

@@ -1,6 +1,7 @@
 //! The receiver's side: the backlog first, since it is older, and then the front of each ring.
 
 use super::Frame;
+use crate::bytes::Buffer;
 use crate::wire::Word;
 use crate::{Context, Result, Tag};
 
@@ -20,48 +21,66 @@ impl Context {
         if self.core.frames().is_handling {
             return self.progress();
         }
-        // A frame is mostly awaited, so all else is left to the next call.
-        let mut handled = self.handle_frames(&mut handler);
-        let frames = self.core.frames();
-        frames.has_skipped_progress = handled > 0 && !frames.has_skipped_progress;
-        if frames.has_skipped_progress {
-            return Ok(handled);
+        // A frame is mostly awaited, so the caller hears of it at once, and the next call does the rest.
+        if !std::mem::take(&mut self.core.frames().has_skipped_progress) {
+            let handled = self.handle_frames(&mut handler);
+            if handled > 0 {
+                self.core.frames().has_skipped_progress = true;
+                return Ok(handled);
+            }
         }
-        frames.is_polled = true;
-        let events = self.core.turn();
-        self.core.frames().is_polled = false;
-        handled += self.handle_frames(&mut handler);
-        self.progress_after_turn(events + handled)
+        let events = self.progress_around_frames()?;
+        Ok(events + self.handle_frames(&mut handler))
     }
 
+    /// Progress that leaves frames in their rings, for the handler that is about to run.
+    #[inline(never)]
+    fn progress_around_frames(&mut self) -> Result<usize> {
+        self.core.frames().is_polled = true;
+        let events = self.core.turn();
+        self.core.frames().is_polled = false;
+        self.progress_after_turn(events)
+    }
+
+    /// After a lull it handles one frame. To look for the next would wait for a cache line that the
+    /// sender has just taken.
     #[inline(always)]
     fn handle_frames(&mut self, handler: &mut impl FnMut(&mut Self, Frame<'_>)) -> usize {
-        let mut handled = 0;
-        while handled < BATCH {
+        let (most, mut handled) = (if self.core.frames().is_stream { BATCH } else { 1 }, 0);
+        while handled < most {
             if let Some((word, copy)) = self.core.frames().pop() {
-                self.handle_frame(word, copy.bytes(), handler);
-                self.core.buffers().give(copy);
+                self.handle_copy(word, copy, handler);
             } else if let Some((word, bytes)) =
                 self.core.worker.borrow_from_ring(|word| Word(word).is_whole_frame())
             {
                 // SAFETY: the bytes stay until they are given back, and the handler cannot unwind.
-                self.handle_frame(
-                    Word(word),
-                    unsafe { std::slice::from_raw_parts(bytes.ptr, bytes.len) },
-                    handler,
-                );
+                let bytes = unsafe { std::slice::from_raw_parts(bytes.ptr, bytes.len) };
+                self.handle_frame(Word(word), bytes, handler);
                 self.core.worker.give_back_to_ring();
             } else {
                 break;
             }
             handled += 1;
         }
+        self.core.frames().is_stream = handled > 0;
         if handled > 0 {
             self.core.send_reports();
         }
         handled
     }
 
+    #[inline(never)]
+    fn handle_copy(
+        &mut self,
+        word: Word,
+        copy: Buffer,
+        handler: &mut impl FnMut(&mut Self, Frame<'_>),
+    ) {
+        self.handle_frame(word, copy.bytes(), handler);
+        self.core.buffers().give(copy);
+    }
+
+    #[inline(always)]
     fn handle_frame(
         &mut self,
         word: Word,

@@ -7,7 +7,7 @@ use crate::message::check_tag;
 use crate::proto::{credits, fragments};
 use crate::uct::Status;
 use crate::wire::{Kind, Word};
-use crate::{Completion, Context, Error, Port, Posted, Result, Tag};
+use crate::{Completion, Context, Error, Port, Posted, Rank, Result, Tag};
 
 impl Context {
     /// Sends a frame of `len` bytes, at most [`MAX_FRAME`], and never waits. `write` fills it in,
@@ -56,6 +56,15 @@ impl Context {
         link.credit.handle_sent(credits::FRAMES, credits::cost(len));
         core.card.counters.operation(link.lane, Counter::Frames, len);
         Ok(posted)
+    }
+}
+
+impl Core {
+    /// Whether a ring holds what this context has sent to the one with its id in `rank`.
+    pub(crate) fn has_unread_frames(&mut self, rank: Rank) -> bool {
+        let link = self.existing_link(Port { rank, context: self.card.id });
+        let endpoint = link.and_then(|id| self.links[id].clear_endpoint());
+        endpoint.is_some_and(|endpoint| self.worker.has_unread_frames(endpoint))
     }
 }
 

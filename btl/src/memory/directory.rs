@@ -276,11 +276,14 @@ pub(crate) struct PeerDirectory {
 }
 
 impl PeerDirectory {
-    /// `None` if no lane of ours maps the peer's memory.
-    pub(crate) fn open(lanes: &[Lane], peer: &Record) -> Option<Self> {
+    /// The lane of ours that maps the peer's memory.
+    pub(crate) fn lane_for(lanes: &[Lane], peer: &Record) -> Option<usize> {
         let is_offered =
             |lane: &Lane| peer.lanes.iter().any(|it| it.transport == lane.device.transport);
-        let lane = lanes.iter().position(|lane| lane.device.domain.maps() && is_offered(lane))?;
+        lanes.iter().position(|lane| lane.device.domain.maps() && is_offered(lane))
+    }
+
+    pub(crate) fn open(lane: usize, peer: &Record) -> Option<Self> {
         let key = SharedKey::read_from_bytes(&peer.control_key).ok()?;
         Some(Self { control: Page::map(&key, peer.engine_id)?, lane, later: Mutex::default() })
     }

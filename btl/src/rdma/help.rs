@@ -11,7 +11,7 @@ use crate::{Completion, Context, Region, Remote, RemoteKey, Result};
 use std::time::{Duration, Instant};
 
 /// Below this, asking costs more than it saves.
-pub(super) const WORTH_HELP: usize = 256 << 10;
+pub(super) const WORTH_HELP: usize = 128 << 10;
 /// The target serves nobody else during its half of one.
 const PIECE: usize = 1 << 20;
 /// For the answer about a copy that has just ended.

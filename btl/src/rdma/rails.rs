@@ -143,9 +143,22 @@ impl Context {
     ) -> Result<Vec<LinkId>> {
         self.honour_fence(remote)?;
         let mut links = vec![main];
-        for index in 1..self.core.rails_for(remote, len) {
-            let rail = self.core.rail(remote, index);
-            links.push(self.core.side_link(remote, rail, false)?);
+        while links.len() < self.core.rails_for(remote, len) {
+            let rail = self.core.rail(remote, links.len());
+            let id = self.core.side_link(remote, rail, false)?;
+            let is_connecting = |core: &Core| core.links[id].is_connecting();
+            let is_new = is_connecting(&self.core);
+            if is_new {
+                self.wait_for_operations(|context| !is_connecting(&context.core));
+            }
+            if is_new && self.core.links[id].check().is_err() {
+                // Its address leads nowhere, or to another engine. The other rails do its part.
+                let toward = self.core.toward(remote);
+                toward.rails.retain(|&it| it != rail);
+                toward.side_links.retain(|link| link.2 != id);
+            } else {
+                links.push(id);
+            }
         }
         Ok(links)
     }

@@ -161,14 +161,17 @@ impl Context {
     ) -> Result<bool> {
         let config = &self.core.engine.config;
         let may_share = config.cma_threshold.is_none() && (config.rings || local.len >= WORTH_HELP);
+        let is_short = local.len < 2 * WORTH_HELP;
+        // An owner that has frames of ours to read is about to be busy, mostly with a copy of its own.
+        let may_share = may_share && !(is_short && self.core.has_unread_frames(remote.rank()));
         let owner = remote.peer.mapped_directory().filter(|_| may_share);
         // SAFETY: the caller's promise, and it has checked the range.
         unsafe {
             match owner.and_then(|owner| owner.control.spare_core()) {
+                Some(Distance::Near) if is_short && self.core.engine.config.rings => Ok(false),
                 Some(_) if local.len >= WORTH_HELP => {
                     self.copy_with_help(remote, direction, offset, local)
                 }
-                Some(Distance::Near) => Ok(false),
                 _ => self.copy(remote, direction, local.ptr.cast_mut(), offset, local.len),
             }
         }

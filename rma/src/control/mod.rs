@@ -198,6 +198,9 @@ impl Control {
     }
 
     pub(crate) fn withdraw(&self, locker: &Locker) {
+        if self.next_ticket() == Some(locker.ticket) {
+            self.page().promotions.store(0, Relaxed);
+        }
         self.page().lock.withdraw(locker);
     }
 

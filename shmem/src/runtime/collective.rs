@@ -4,14 +4,10 @@ use super::{Due, Runtime, Strides, Team};
 use crate::{Error, Result};
 use ferry_btl::racing;
 use ferry_rma::reduce::{Element, Op, ReduceError, reduce};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Data passes through private buffers of at most this size.
 const PIECE: usize = 256 << 10;
-/// How far a root may get ahead of the others, who have to keep what it sends.
-const MOST_BACKLOG: usize = 4 << 20;
-/// What a message costs to keep, beyond its bytes.
-const MESSAGE_COST: usize = 4096;
+
 /// Up to this many bytes in all, a few rounds of messages beat a put to each PE.
 const MOST_GATHERED: usize = 64 << 10;
 
@@ -38,10 +34,6 @@ impl Team {
             if self.pe() != root {
                 // SAFETY: the caller's promise.
                 unsafe { racing::copy(piece.as_ptr(), to.add(start), piece.len()) };
-            }
-            if self.backlog.fetch_add(piece.len() + MESSAGE_COST, Relaxed) > MOST_BACKLOG {
-                self.backlog.store(0, Relaxed);
-                self.sync()?;
             }
         }
         Ok(())

@@ -6,8 +6,8 @@ use super::memory::{Heaps, Place};
 use crate::{Error, Result};
 use ferry_btl::{Context, Group, Rank};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use zerocopy::{FromBytes, IntoBytes};
 
 /// Keeps the labels of our groups apart from those that the embedder counts up from 0.
@@ -19,8 +19,6 @@ pub(crate) struct Team {
     pub(super) heaps: Heaps,
     flags: Option<FlagBarrier>,
     slot: Option<usize>,
-    /// What broadcasts have sent since they last waited for everybody.
-    pub(super) backlog: AtomicUsize,
     pub(crate) base: Arc<Base>,
 }
 
@@ -31,8 +29,8 @@ impl Team {
     }
 
     fn on_messages(base: &Arc<Base>, group: Group) -> Self {
-        let (heaps, backlog) = (base.memory.heaps_of(group.members()), AtomicUsize::new(0));
-        Self { group, heaps, flags: None, slot: None, backlog, base: base.clone() }
+        let heaps = base.memory.heaps_of(group.members());
+        Self { group, heaps, flags: None, slot: None, base: base.clone() }
     }
 
     /// A team of these PEs, made with no communication. Each of them makes it with the same

@@ -130,7 +130,9 @@ impl Assembly {
         }
         self.check(bytes);
         // SAFETY: the place has room for the whole payload, and these bytes lie within that.
-        let write = |to: *mut u8| unsafe { to.add(offset).copy_from(bytes.as_ptr(), bytes.len()) };
+        let write = |to: *mut u8| unsafe {
+            crate::racing::copy(bytes.as_ptr(), to.add(offset), bytes.len())
+        };
         match self.message.elsewhere.as_deref() {
             None => self.message.bytes.push(bytes),
             Some(Elsewhere::Landing(landing)) => write(landing.start),
@@ -160,7 +162,9 @@ impl Assembly {
                 for offset in (0..len).step_by(piece.len()) {
                     let piece = &mut piece[..(len - offset).min(4096)];
                     // SAFETY: `in_region` has checked the range.
-                    unsafe { start.add(offset).copy_to(piece.as_mut_ptr(), piece.len()) };
+                    unsafe {
+                        crate::racing::copy(start.add(offset), piece.as_mut_ptr(), piece.len())
+                    };
                     sum = crc32c::crc32c_append(sum, piece);
                 }
             }),

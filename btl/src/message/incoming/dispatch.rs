@@ -231,7 +231,7 @@ impl Context {
     }
 
     /// Runs the embedder's code. False if it panicked.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&mut self, code: impl FnOnce(&mut Self)) -> bool {
         let core: *const Core = &*self.core;
         let outcome = contain(|| code(self));

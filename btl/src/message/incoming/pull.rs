@@ -245,7 +245,7 @@ impl Context {
         let offer = self.offer(channel);
         let (from, len) = (offer.message.payload().as_ptr(), offer.len());
         // SAFETY: the message holds the payload, and `in_region` checks the range.
-        offer.in_region(address, &engine, |to| unsafe { to.copy_from(from, len) });
+        offer.in_region(address, &engine, |to| unsafe { crate::racing::copy(from, to, len) });
         offer.message.bytes.truncate(offer.message.header_len.into());
     }
 }

@@ -42,6 +42,8 @@ pub(super) struct Outgoing {
     end: End,
     /// UCT had no room for a wake-up, and may go on saying so when the receiver sleeps again.
     is_blocked: bool,
+    /// Where a frame for a distant reader is written, before it goes past the caches.
+    scratch: Vec<u8>,
     /// The receiver's control page.
     receiver: Arc<Page>,
     _memory: SharedMemory,
@@ -76,7 +78,8 @@ impl Outgoing {
             let end = End::new(memory.as_ptr());
             end.header().writer.store(engine, Release);
             end.header().name.store(name, Release);
-            let ring = Self { end, is_blocked: false, receiver, _memory: memory };
+            let ring =
+                Self { end, is_blocked: false, scratch: Vec::new(), receiver, _memory: memory };
             ring.notify(endpoint, OFFER, &offer).then_some(ring)
         }
     }
@@ -140,7 +143,9 @@ impl Outgoing {
     ) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.is_blocked && !self.wake(endpoint) || !self.end.push_with(word, len, write) {
+            if self.is_blocked && !self.wake(endpoint)
+                || !self.end.push_with(word, len, &mut self.scratch, write)
+            {
                 return false;
             }
             if self.end.take_wish_without_fence() {
@@ -152,7 +157,11 @@ impl Outgoing {
 
     #[inline]
     pub(super) fn next_slot_address(&self) -> usize {
-        self.end.next_slot_address()
+        self.end.slot_address(0)
+    }
+
+    pub(super) fn has_unread_frames(&mut self) -> bool {
+        self.end.has_unread_frames()
     }
 
     #[cold]
@@ -234,6 +243,7 @@ impl Incoming {
     pub(super) fn lend(
         &mut self,
         likely_next: &mut usize,
+
         is_wanted: impl Fn(u64) -> bool,
     ) -> Option<(u64, Span)> {
         let mut place = self.lender;

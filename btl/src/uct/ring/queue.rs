@@ -6,7 +6,7 @@
 
 use super::distance::Gauge;
 use crate::bytes::Span;
-use crate::os::{full_fence, prefetch};
+use crate::os::{full_fence, prefetch, prefetch_for_store};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -18,6 +18,8 @@ const DATA: usize = 256 << 10;
 const LINE: usize = 64;
 /// Beyond this the CPU notices a stream by itself.
 const FETCHED_AHEAD: usize = 8448;
+/// The writer takes the line of this later slot early, so that a burst waits for none.
+const SLOTS_AHEAD: u32 = 4;
 /// Below this a frame reaches even a distant reader sooner through the caches.
 const WORTH_STREAMING: usize = 1500;
 /// Far longer than a store takes to reach another core.
@@ -115,8 +117,9 @@ impl End {
     }
 
     #[inline]
-    pub(super) fn next_slot_address(&self) -> usize {
-        std::ptr::from_ref(self.slot()).addr()
+    pub(super) fn slot_address(&self, ahead: u32) -> usize {
+        let index = self.position.frames.wrapping_add(ahead) % SLOTS;
+        std::ptr::from_ref(&self.layout().slots[index as usize]).addr()
     }
 
     #[inline]
@@ -141,6 +144,11 @@ impl End {
         self.taken.frames != before
     }
 
+    pub(super) fn has_unread_frames(&mut self) -> bool {
+        self.look_at_reader();
+        self.taken.frames != self.position.frames
+    }
+
     #[inline(never)]
     fn is_reader_far(&mut self) -> bool {
         let mut distance = self.distance;
@@ -156,8 +164,7 @@ impl End {
     #[inline]
     pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
         let len = size_of::<u64>() + head.len + tail.len;
-        let streams =
-            cfg!(target_arch = "x86_64") && len >= WORTH_STREAMING && self.is_reader_far();
+        let streams = self.should_stream(len);
         let Some((to, next)) = self.reserve(len) else { return false };
         // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
         unsafe {
@@ -181,6 +188,7 @@ impl End {
         &mut self,
         word: u64,
         len: usize,
+        scratch: &mut Vec<u8>,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
         if len > LONGEST_FRAME - size_of::<u64>() {
@@ -189,11 +197,24 @@ impl End {
         let Some((to, next)) = self.reserve(size_of::<u64>() + len) else { return false };
         // SAFETY: the reader is done with this place, which is aligned and initialised.
         unsafe {
-            write(std::slice::from_raw_parts_mut(to.add(size_of::<u64>()), len));
+            let body = to.add(size_of::<u64>());
+            if self.should_stream(len) {
+                scratch.resize(scratch.len().max(len), 0);
+                write(&mut scratch[..len]);
+                Span::of(&scratch[..len]).stream_to(body);
+            } else {
+                write(std::slice::from_raw_parts_mut(body, len));
+            }
             to.cast::<u64>().write(word);
         }
         self.commit(size_of::<u64>() + len, next);
+        prefetch_for_store(self.slot_address(SLOTS_AHEAD));
         true
+    }
+
+    #[inline(always)]
+    fn should_stream(&mut self, len: usize) -> bool {
+        cfg!(target_arch = "x86_64") && len >= WORTH_STREAMING && self.is_reader_far()
     }
 
     /// Where the next frame goes, if there is room, and the position after it.
@@ -271,11 +292,15 @@ impl End {
     /// until [`Self::take_back`].
     #[inline(always)]
     pub(super) fn lend(&mut self, is_wanted: impl Fn(u64) -> bool) -> Option<(u64, Span)> {
-        let (word, mut frame, next) =
-            self.has_frame().then(|| self.front()).filter(|it| is_wanted(it.0))?;
-        frame.take(size_of::<u64>());
+        if !self.has_frame() {
+            return None;
+        }
+        let (word, Span { ptr, len }, next) = self.front();
+        if !is_wanted(word) {
+            return None;
+        }
         (self.position, self.is_lending) = (next, true);
-        Some((word, frame))
+        Some((word, Span { ptr: ptr.wrapping_add(size_of::<u64>()), len: len - size_of::<u64>() }))
     }
 
     #[inline]
@@ -356,8 +381,12 @@ mod tests {
                 let body = vec![word as u8; len / shrink];
                 let (head, tail) = body.split_at(body.len() / 3);
                 writer.distance = if word % 2 == 0 { Gauge::FAR } else { Gauge::default() };
-                // SAFETY: slices are readable.
-                while !unsafe { writer.push(word, Span::of(head), Span::of(tail)) } {
+                let mut push = || match word % 3 {
+                    0 => writer.push_with(word, body.len(), &mut Vec::new(), |room| room.copy_from_slice(&body)),
+                    // SAFETY: slices are readable.
+                    _ => unsafe { writer.push(word, Span::of(head), Span::of(tail)) },
+                };
+                while !push() {
                     let check = |_, frame: &[u8]| under_way.pop_front().as_deref() == Some(frame);
                     prop_assert!(reader.pop(most, check) > 0);
                 }
@@ -372,16 +401,16 @@ mod tests {
     fn a_lent_frame_keeps_its_room_while_later_ones_are_read() {
         let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
         let [mut writer, mut reader] = ends(&mut memory);
-        assert!(writer.push_with(7, 1000, |room| room.fill(7)));
+        assert!(writer.push_with(7, 1000, &mut Vec::new(), |room| room.fill(7)));
         assert!(reader.lend(|word| word != 7).is_none());
         let (_, lent) = reader.lend(|word| word == 7).unwrap();
-        while writer.push_with(8, 1000, |room| room.fill(8)) {
+        while writer.push_with(8, 1000, &mut Vec::new(), |room| room.fill(8)) {
             assert_eq!(reader.pop(1, |word, _| word == 8), 1);
         }
         // SAFETY: it has not been taken back.
         assert_eq!(unsafe { std::slice::from_raw_parts(lent.ptr, lent.len) }, [7; 1000]);
         reader.take_back();
-        assert!(writer.push_with(9, 1000, |_| ()));
+        assert!(writer.push_with(9, 1000, &mut Vec::new(), |_| ()));
     }
 
     #[test]

@@ -333,6 +333,7 @@ impl<R: Receiver> Worker<R> {
     #[inline(always)]
     pub(crate) fn borrow_from_ring(
         &mut self,
+
         is_wanted: impl Fn(u64) -> bool,
     ) -> Option<(u64, Span)> {
         // SAFETY: callbacks run only inside calls that borrow the worker too.

@@ -98,7 +98,7 @@ unsafe extern "C" fn pack(to: *mut c_void, from: *mut c_void) -> usize {
 
 unsafe extern "C" fn unpack(to: *mut c_void, from: *const c_void, len: usize) {
     // SAFETY: whoever started the get vouched for this many bytes.
-    unsafe { to.copy_from_nonoverlapping(from, len) }
+    unsafe { crate::racing::copy(from.cast(), to.cast(), len) }
 }
 
 impl<R: Receiver> Worker<R> {

@@ -90,6 +90,13 @@ impl<R: Receiver> Worker<R> {
         is_sent
     }
 
+    pub(crate) fn has_unread_frames(&mut self, id: EndpointId) -> bool {
+        match &mut self.endpoints[id.0].ring {
+            RingState::InUse(ring) => ring.has_unread_frames(),
+            _ => false,
+        }
+    }
+
     #[inline(never)]
     fn work_toward_ring(&mut self, id: EndpointId) {
         let endpoint = &mut self.endpoints[id.0];
