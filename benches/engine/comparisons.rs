@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use ferry::{Context, Job, Region, Remote, RemoteKey};
+use ferry::{Context, Job, Posted, Region, Remote, RemoteKey};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 use zerocopy::{FromBytes, IntoBytes};
@@ -27,7 +27,7 @@ pub struct Comparison {
 
 pub const COMPARISONS: &[Comparison] = &[
     Comparison {
-        name: "am_latency on posix: engine, bare",
+        name: "am_latency on shm: engine, bare",
         target: 0.0..=1.15,
         config: "",
         measure: |rank| latency(rank, c"posix", c"memory", 10_000),
@@ -37,6 +37,12 @@ pub const COMPARISONS: &[Comparison] = &[
         target: 0.0..=1.15,
         config: "transports=self,tcp; devices=lo",
         measure: |rank| latency(rank, c"tcp", c"lo", 500),
+    },
+    Comparison {
+        name: "frame latency: engine, bare",
+        target: 0.0..=1.15,
+        config: "",
+        measure: frame_latency,
     },
     Comparison {
         name: "mapped put: engine, uct_ep_put_short",
@@ -134,18 +140,46 @@ fn latency(rank: &mut Rank<'_>, transport: &CStr, device: &CStr, trips: u64) -> 
             }
         }
     };
-    let with_uct = || {
-        for trip in 1..=trips {
+    alternate(2 * trips, with_engine, || bare_trips(&mut bare, other, trips))
+}
+
+fn bare_trips(bare: &mut Bare, other: usize, trips: u64) {
+    for trip in 1..=trips {
+        if other == 1 {
+            bare.send(trip);
+        }
+        bare.wait_for(trip);
+        if other == 0 {
+            bare.send(trip);
+        }
+    }
+}
+
+fn frame_latency(rank: &mut Rank<'_>) -> [f64; 3] {
+    const TRIPS: u64 = 10_000;
+    let mut bare = Bare::connect(c"posix", c"memory", &mut |bytes| rank.swap(bytes));
+    let (other, context) = (1 - rank.job.rank(), &mut rank.context);
+    let send = |context: &mut Context, trip: u64| {
+        let write = |frame: &mut [u8]| frame.copy_from_slice(trip.as_bytes());
+        while context.send_frame(other, 0, 8, None, write).unwrap() == Posted::Busy {
+            context.progress().unwrap();
+        }
+    };
+    let with_frames = || {
+        for trip in 1..=TRIPS {
             if other == 1 {
-                bare.send(trip);
+                send(context, trip);
             }
-            bare.wait_for(trip);
+            let mut has_come = false;
+            while !has_come {
+                context.poll_frames(|_, frame| has_come = frame.bytes() == trip.as_bytes()).unwrap();
+            }
             if other == 0 {
-                bare.send(trip);
+                send(context, trip);
             }
         }
     };
-    alternate(2 * trips, with_engine, with_uct)
+    alternate(2 * TRIPS, with_frames, || bare_trips(&mut bare, other, TRIPS))
 }
 
 const PUTS: u64 = 2_000_000;

@@ -1,6 +1,7 @@
 //! Two hosts of two ranks each, in namespaces of their own.
 
-use crate::common::{FERRY, Launch, Memory, TWO_HOSTS, Traffic, can_make_hosts, word_of};
+use crate::common::{FERRY, Launch, Memory, TWO_HOSTS, Traffic, can_make_hosts};
+use crate::common::{bytes_of, pattern, word_of};
 use crate::{by_device, stripe_and_spread, sum_in_one_window};
 use ferry::{AtomicOp, Context, Counter, Job, Way};
 
@@ -74,6 +75,15 @@ fn an_address_that_both_hosts_have_is_passed_over() {
         let stats = ctx.stats();
         let used = stats.iter().filter(|lane| lane.get(Counter::Puts) > 0);
         assert_eq!(Vec::from_iter(used.map(|lane| lane.device())), ["link0"]);
+
+        // Neighbouring contexts would give their first stripe to different devices.
+        let (region, remotes) = Memory::Callers.share(job, ctx, 2 << 20);
+        for (half, ctx) in [&mut *ctx, &mut job.context().unwrap()].into_iter().enumerate() {
+            ctx.put(&remotes[twin], half << 20, &pattern(half, 1 << 20)).unwrap();
+            ctx.flush(twin).unwrap();
+        }
+        job.world().barrier(ctx).unwrap();
+        assert!((0..2).all(|half| bytes_of(&region, half << 20, 1 << 20) == pattern(half, 1 << 20)));
     });
 }
 

@@ -108,7 +108,7 @@ fn messages_and_collectives_run_on_the_btl() {
     let Some(program) = build("two_sided") else { return };
     for (lane, transports) in LANES {
         let output = succeeds(mpirun(&format!("{transports}; {ALWAYS_CMA}"), &[]).arg(&program));
-        assert_carried(&output, lane, &["messages"]);
+        assert_carried(&output, lane, &["frames"]);
         assert_carried(&output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
     }
 }
@@ -188,7 +188,7 @@ fn no_send_overtakes_one_that_waits_for_room() {
     let Some(program) = build("order") else { return };
     for ((lane, transports), mode) in LANES.into_iter().zip(["threads", "plain"]) {
         let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
-        assert_carried_by(2, &output, lane, &["messages"]);
+        assert_carried_by(2, &output, lane, &["frames"]);
     }
 }
 
@@ -198,7 +198,7 @@ fn a_short_receive_reports_truncation_and_stays_in_its_buffer() {
     for (lane, transports) in LANES {
         let transports = format!("{transports}; {ALWAYS_CMA}");
         let output = succeeds(mpirun_on(2, &transports, &[]).arg(&program));
-        assert_carried_by(2, &output, lane, &["messages"]);
+        assert_carried_by(2, &output, lane, &["frames"]);
         assert_carried_by(2, &output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
     }
 }
@@ -218,7 +218,7 @@ fn finalize_ends_with_windows_and_epochs_left_open() {
     for (lane, transports) in LANES {
         for mode in ["peers-wait", "free-late"] {
             let output = succeeds(mpirun(transports, &[]).arg(&program).arg(mode));
-            assert_carried(&output, lane, &["messages"]);
+            assert_carried(&output, lane, &["frames"]);
             output.assert_says("finds a window in use at MPI_Finalize");
         }
     }
@@ -273,9 +273,19 @@ fn spawned_ranks_that_finalize_do_not_end_the_job() {
     for (lane, transports) in LANES {
         for mode in ["spawn", "spawn-with-window"] {
             let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
-            assert_carried_by(4, &output, lane, &["messages"]);
+            assert_carried_by(4, &output, lane, &["frames"]);
             assert!(!output.text.contains("/ferry "), "{output}");
         }
+    }
+}
+
+#[test]
+fn spawned_ranks_that_die_after_disconnecting_do_not_end_the_job() {
+    let Some(program) = build("departures") else { return };
+    for (lane, transports) in LANES {
+        let output = run(mpirun_on(2, transports, &["--enable-recovery"]).arg(&program).arg("spawn-and-die"));
+        assert_carried_by(2, &output, lane, &["frames"]);
+        assert!(!output.text.contains("ends the job: rank 2"), "{output}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! The examples run, on every set.
 
+#[path = "../../examples/frames.rs"]
+mod frames;
 #[path = "../../examples/under_tokio.rs"]
 mod under_tokio;
 #[path = "../../examples/work_stealing.rs"]
@@ -11,6 +13,14 @@ use crate::common::run_example as run;
 fn work_stealing_finds_every_solution() {
     for output in run(3, || work_stealing::main().unwrap()) {
         output.assert_says("11 queens have 2680 solutions");
+    }
+}
+
+#[test]
+fn frames_add_up() {
+    for output in run(2, || frames::main().unwrap()) {
+        output.assert_says("rank 0 has the sum 49995000");
+        output.assert_says("rank 1 has the sum 49995000");
     }
 }
 

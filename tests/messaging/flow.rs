@@ -97,6 +97,23 @@ fn a_broadcast_does_not_run_away_from_a_slow_member() {
 }
 
 #[test]
+fn a_gather_does_not_run_away_from_a_slow_root() {
+    Launch::new(2).config(TIGHT).run(|job, ctx, _| {
+        let growth = Counting::growth(|| {
+            for number in 0..60 {
+                let parts = job.world().gather(ctx, 0, &vec![number; 300_000]).unwrap();
+                assert!(parts.is_none_or(|parts| parts[1][299_999] == number));
+                if job.rank() == 0 && number == 0 {
+                    let end = Instant::now() + Duration::from_millis(300);
+                    ctx.wait_until(|| Instant::now() > end).unwrap();
+                }
+            }
+        });
+        assert!(growth < BOUND, "{growth}");
+    });
+}
+
+#[test]
 fn ranks_that_flood_each_other_with_requests_get_every_reply() {
     Launch::new(2).config(TIGHT).run(|job, ctx, _| {
         let count = scaled(20_000);

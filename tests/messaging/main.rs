@@ -8,6 +8,7 @@ mod builder;
 mod completions;
 mod examples;
 mod flow;
+mod frames;
 mod futures;
 mod priorities;
 mod progress;

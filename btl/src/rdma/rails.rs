@@ -7,7 +7,7 @@ use super::Way;
 use crate::context::{Core, LinkId};
 use crate::engine::Peer;
 use crate::memory::Front;
-use crate::{Context, Port, Rank, Remote, Result};
+use crate::{Context, Error, Port, Rank, Remote, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Rail {
@@ -145,21 +145,24 @@ impl Context {
         let mut links = vec![main];
         while links.len() < self.core.rails_for(remote, len) {
             let rail = self.core.rail(remote, links.len());
-            let id = self.core.side_link(remote, rail, false)?;
-            let is_connecting = |core: &Core| core.links[id].is_connecting();
-            let is_new = is_connecting(&self.core);
-            if is_new {
-                self.wait_for_operations(|context| !is_connecting(&context.core));
-            }
-            if is_new && self.core.links[id].check().is_err() {
+            match self.open_side_link(remote, rail) {
                 // Its address leads nowhere, or to another engine. The other rails do its part.
-                let toward = self.core.toward(remote);
-                toward.rails.retain(|&it| it != rail);
-                toward.side_links.retain(|link| link.2 != id);
-            } else {
-                links.push(id);
+                Err(Error::Unreachable { .. }) => {
+                    let toward = self.core.toward(remote);
+                    toward.rails.retain(|&it| it != rail);
+                    toward.side_links.retain(|link| (link.0, link.1) != (rail, false));
+                }
+                id => links.push(id?),
             }
         }
         Ok(links)
+    }
+
+    fn open_side_link(&mut self, remote: &Remote, rail: Rail) -> Result<LinkId> {
+        let id = self.core.side_link(remote, rail, false)?;
+        if self.core.links[id].is_connecting() {
+            self.wait_for_operations(|context| !context.core.links[id].is_connecting());
+        }
+        self.core.links[id].check().map(|()| id)
     }
 }

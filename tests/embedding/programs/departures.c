@@ -1,6 +1,7 @@
 /* Ranks that go away. The argument says how:
  *   die, die-with-window   the last rank is killed while the others wait for its message
  *   spawn                  children disconnect and finalize while their parents go on
+ *   spawn-and-die          they disconnect and are killed
  *   spawn-with-window      they leave a window that they share with the parents to MPI_Finalize */
 #include "mpi_check.h"
 
@@ -78,6 +79,10 @@ static void spawn(char **argv, bool leaves_window)
         if (rank == 0)
             MPI_Ssend(pids, CHILDREN, MPI_INT, 0, 0, parent);
         MPI_Comm_disconnect(&parent);
+        if (strstr(argv[1], "die")) {
+            MPI_Barrier(MPI_COMM_WORLD);
+            raise(SIGKILL);
+        }
         return;
     }
     if (rank == 0)

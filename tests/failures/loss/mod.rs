@@ -3,6 +3,7 @@
 mod apart;
 mod deaths;
 mod greetings;
+mod frames;
 mod leaving;
 mod pins;
 mod shared_queue;

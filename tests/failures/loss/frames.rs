@@ -1,0 +1,30 @@
+//! Frames toward a rank that dies.
+
+use super::{assert_lost, die};
+use crate::common::Launch;
+use ferry::{Completion, Job, MAX_FRAME, Posted};
+
+#[test]
+fn a_stream_of_frames_ends_with_the_loss_of_its_receiver() {
+    let outputs = Launch::new(2).on(&["self,sysv", "self,tcp"]).keep_going().fails(|set| {
+        let job = Job::init(&set.config).unwrap();
+        let (mut ctx, mut count, left) = (job.context().unwrap(), 0, Completion::new());
+        while job.rank() == 1 {
+            ctx.poll_frames(|_, _| count += 1).unwrap();
+            if count > 200 {
+                die();
+            }
+        }
+        let outcome = loop {
+            match ctx.send_frame(1, 0, MAX_FRAME, Some(&left), |frame| frame.fill(7)) {
+                // The loss comes out of this once, and out of every send.
+                Ok(Posted::Busy) => drop(ctx.progress()),
+                Ok(_) => count += 1,
+                Err(error) => break Err::<(), _>(error),
+            }
+        };
+        assert_lost(outcome, 1);
+        assert!(count > 200 && left.is_done());
+    });
+    outputs.iter().for_each(|output| assert_eq!(output.finished(), [0], "{output}"));
+}
