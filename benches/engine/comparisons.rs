@@ -172,7 +172,9 @@ fn frame_latency(rank: &mut Rank<'_>) -> [f64; 3] {
             }
             let mut has_come = false;
             while !has_come {
-                context.poll_frames(|_, frame| has_come = frame.bytes() == trip.as_bytes()).unwrap();
+                context
+                    .poll_frames(|_, frame| has_come = frame.bytes() == trip.as_bytes())
+                    .unwrap();
             }
             if other == 0 {
                 send(context, trip);

@@ -83,7 +83,9 @@ fn an_address_that_both_hosts_have_is_passed_over() {
             ctx.flush(twin).unwrap();
         }
         job.world().barrier(ctx).unwrap();
-        assert!((0..2).all(|half| bytes_of(&region, half << 20, 1 << 20) == pattern(half, 1 << 20)));
+        assert!(
+            (0..2).all(|half| bytes_of(&region, half << 20, 1 << 20) == pattern(half, 1 << 20))
+        );
     });
 }
 

@@ -283,7 +283,9 @@ fn spawned_ranks_that_finalize_do_not_end_the_job() {
 fn spawned_ranks_that_die_after_disconnecting_do_not_end_the_job() {
     let Some(program) = build("departures") else { return };
     for (lane, transports) in LANES {
-        let output = run(mpirun_on(2, transports, &["--enable-recovery"]).arg(&program).arg("spawn-and-die"));
+        let output = run(mpirun_on(2, transports, &["--enable-recovery"])
+            .arg(&program)
+            .arg("spawn-and-die"));
         assert_carried_by(2, &output, lane, &["frames"]);
         assert!(!output.text.contains("ends the job: rank 2"), "{output}");
     }

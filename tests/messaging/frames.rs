@@ -122,7 +122,8 @@ fn a_handler_may_send_and_make_progress_while_its_frame_stays_whole() {
 #[test]
 fn a_frame_that_is_too_long_or_has_no_receiver_is_refused() {
     on_every_set(1, |_, ctx, _| {
-        let mut refusal = |to: Rank, tag, len| ctx.send_frame(to, tag, len, None, |_| ()).unwrap_err();
+        let mut refusal =
+            |to: Rank, tag, len| ctx.send_frame(to, tag, len, None, |_| ()).unwrap_err();
         assert!(refusal(0, 0, MAX_FRAME + 1).to_string().contains("send a message instead"));
         assert!(matches!(refusal(0, 4096, 8), Error::Invalid(_)));
         assert!(matches!(refusal(1, 0, 8), Error::NoSuchRank { .. }));

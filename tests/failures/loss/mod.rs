@@ -2,8 +2,8 @@
 
 mod apart;
 mod deaths;
-mod greetings;
 mod frames;
+mod greetings;
 mod leaving;
 mod pins;
 mod shared_queue;
