@@ -52,7 +52,8 @@ impl Word {
     pub(crate) const FLAGS: u32 = 4;
     /// On [`Kind::Requests`]: reply, even if no request asks for anything.
     pub(crate) const ACKNOWLEDGE: u64 = 1 << Self::FLAGS;
-    /// On [`Kind::Frame`]: it is a fragment, and with the next flag the last one.
+    /// On [`Kind::Frame`]: it is a fragment, and with the next flag the last one. An empty one asks
+    /// for a report.
     pub(crate) const FRAGMENT: u64 = 1 << Self::FLAGS;
     pub(crate) const LAST_FRAGMENT: u64 = 2 << Self::FLAGS;
 

@@ -29,7 +29,7 @@ int fail(const char *what)
 int raise_error(void)
 {
     if (on_error)
-        on_error(&module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, COMPONENT);
+        on_error(&module, MCA_BTL_ERROR_FLAGS_FATAL, NULL, COMPONENT " cannot go on");
     else
         host_abort();
     return OPAL_ERR_UNREACH;
@@ -55,7 +55,10 @@ static endpoint_t *reach(opal_proc_t *proc)
     if ((status = ferry_engine_add_peer(engine, address, length, &rank)) != FERRY_OK)
         host_report(COMPONENT, "passes over a peer");
     free(address);
-    return status == FERRY_OK ? endpoint_of(rank) : NULL;
+    if (status != FERRY_OK)
+        return NULL;
+    host_note_job(rank, proc->proc_name.jobid);
+    return endpoint_of(rank);
 }
 
 static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,

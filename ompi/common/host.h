@@ -30,8 +30,10 @@ void host_stop_watching_peers(void);
 
 /* The engine's ranks below this wait for each other in MPI_Finalize. The others may end at any
  * time, and ferry learns that they did so in order only if it was in contact with them. So their
- * loss counts only after `host_note_contact`, or while `host_count_window` has a sum above 0. */
+ * loss counts only while `host_count_window` has a sum above 0, or after `host_note_contact` for as
+ * long as the job that `host_note_job` has given is connected. */
 extern size_t host_fenced_ranks;
+void host_note_job(size_t rank, uint32_t job);
 void host_note_outside_contact(size_t rank);
 void host_count_window(size_t rank, int change);
 

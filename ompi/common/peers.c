@@ -31,8 +31,9 @@ static ferry_engine_t *watched;
 static ferry_loss_listener_t *listener;
 /* A loss can be reported on any thread, whatever the host's thread level. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* By rank, the number of reasons to depend on a peer that MPI_Finalize does not wait for. */
-static opal_pointer_array_t reasons;
+/* For the peers that MPI_Finalize does not wait for, by rank: the number of windows in common,
+ * whether a message has passed, and the peer's job. */
+static opal_pointer_array_t windows, contacts, jobs;
 
 static int64_t now_ms(void)
 {
@@ -42,9 +43,9 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static intptr_t reasons_for(size_t rank)
+static intptr_t entry(opal_pointer_array_t *table, size_t rank)
 {
-    return (intptr_t)opal_pointer_array_get_item(&reasons, (int)rank);
+    return (intptr_t)opal_pointer_array_get_item(table, (int)rank);
 }
 
 static void out_of_memory(void)
@@ -53,21 +54,33 @@ static void out_of_memory(void)
     host_abort();
 }
 
-void host_count_window(size_t rank, int change)
+static void set_entry(opal_pointer_array_t *table, size_t rank, intptr_t value, bool adds)
 {
     int code;
 
     pthread_mutex_lock(&lock);
-    code = opal_pointer_array_set_item(&reasons, (int)rank, (void *)(reasons_for(rank) + change));
+    value += adds ? entry(table, rank) : 0;
+    code = opal_pointer_array_set_item(table, (int)rank, (void *)value);
     pthread_mutex_unlock(&lock);
     if (code != OPAL_SUCCESS)
         out_of_memory();
 }
 
+void host_count_window(size_t rank, int change)
+{
+    set_entry(&windows, rank, change, true);
+}
+
+void host_note_job(size_t rank, uint32_t job)
+{
+    if (rank >= host_fenced_ranks)
+        set_entry(&jobs, rank, job, false);
+}
+
 void host_note_outside_contact(size_t rank)
 {
-    if (reasons_for(rank) == 0)
-        host_count_window(rank, 1);
+    if (!entry(&contacts, rank))
+        set_entry(&contacts, rank, true, false);
 }
 
 static void on_loss(void *unused, const ferry_context_t *context, size_t rank, const char *cause)
@@ -87,35 +100,46 @@ static void on_loss(void *unused, const ferry_context_t *context, size_t rank, c
     pthread_mutex_unlock(&lock);
 }
 
-/* Whether a communicator, or a window's, has a member of another job. */
-static bool is_connected(void)
+static bool has_member_of(ompi_group_t *group, uint32_t job)
+{
+    for (int i = 0; group && i < ompi_group_size(group); i++)
+        if (ompi_group_get_proc_name(group, i).jobid == job)
+            return true;
+    return false;
+}
+
+static bool is_connected(uint32_t job)
 {
     opal_pointer_array_t *all = &ompi_mpi_communicators;
     bool is_found = false;
 
     OPAL_THREAD_LOCK(&all->lock);
-    for (int i = 0; i < all->size && !is_found; i++)
-        is_found = all->addr[i] && OMPI_COMM_IS_DYNAMIC((ompi_communicator_t *)all->addr[i]);
+    for (int i = 0; i < all->size && !is_found; i++) {
+        ompi_communicator_t *comm = all->addr[i];
+
+        is_found = comm && OMPI_COMM_IS_DYNAMIC(comm)
+                   && (has_member_of(comm->c_remote_group, job)
+                       || has_member_of(comm->c_local_group, job));
+    }
     OPAL_THREAD_UNLOCK(&all->lock);
     return is_found;
 }
 
-/* For a peer that MPI_Finalize's fence does not cover. */
+/* MPI_Finalize still waits for connected jobs. After MPI_Comm_disconnect they are independent. */
 static bool depends_on(size_t rank)
 {
-    bool is_of_this_job = rank < (size_t)ompi_proc_world_size();
+    bool has_window = entry(&windows, rank) > 0, has_talked = entry(&contacts, rank);
 
-    return reasons_for(rank) != 0
-           && (is_of_this_job ? !host_is_finalizing() : is_connected());
+    if (rank < (size_t)ompi_proc_world_size())
+        return !host_is_finalizing() && (rank < host_fenced_ranks || has_window || has_talked);
+    return has_window || (has_talked && is_connected(entry(&jobs, rank)));
 }
 
 static bool is_harmless(size_t rank)
 {
-    /* After MPI_Comm_disconnect the jobs are independent. Before it, MPI_Finalize waits for the other. */
-    bool is_needed = rank < host_fenced_ranks ? !host_is_finalizing() : depends_on(rank);
     bool left = false;
 
-    return !is_needed
+    return !depends_on(rank)
            || (ferry_peer_left_in_order(watched, rank, &left) == FERRY_OK && left);
 }
 
@@ -155,7 +179,9 @@ ferry_status_t host_watch_peers(ferry_engine_t *engine)
 
     host_fenced_ranks = has_fence ? ompi_proc_world_size() : 0;
     watched = engine;
-    OBJ_CONSTRUCT(&reasons, opal_pointer_array_t);
+    OBJ_CONSTRUCT(&windows, opal_pointer_array_t);
+    OBJ_CONSTRUCT(&contacts, opal_pointer_array_t);
+    OBJ_CONSTRUCT(&jobs, opal_pointer_array_t);
     return ferry_on_loss(engine, on_loss, NULL, &listener);
 }
 
@@ -172,5 +198,7 @@ void host_stop_watching_peers(void)
         free(host_losses);
     }
     pthread_mutex_unlock(&lock);
-    OBJ_DESTRUCT(&reasons);
+    OBJ_DESTRUCT(&windows);
+    OBJ_DESTRUCT(&contacts);
+    OBJ_DESTRUCT(&jobs);
 }

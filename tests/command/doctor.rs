@@ -16,7 +16,7 @@ fn what_is_wrong_comes_with_its_cure() {
     let script = r#"ulimit -n 200; UCX_MM_SEG_SIZE=100k exec "$0" doctor --config devices=lo"#;
     let output = run(Command::new("sh").args(["-c", script, FERRY]));
     assert_eq!(output.code, Some(1), "{output}");
-    output.assert_says("warning open files: at most 200\n        Each window");
+    output.assert_says("warning open files: at most 200\n        Each context");
     output.assert_says("FAILED  self-test of sysv");
     output.assert_says("ok      self-test of tcp");
 }

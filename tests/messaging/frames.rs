@@ -1,7 +1,7 @@
 //! Frames: order, sizes, back-pressure, and their place beside messages.
 
 use crate::common::{Counting, Launch, Random, Traffic, on_every_set, pattern, scaled};
-use ferry::{Completion, Context, Counter, Error, Frame, MAX_FRAME, Posted, Rank, Tag};
+use ferry::{Completion, Context, Counter, Error, Frame, MAX_FRAME, Port, Posted, Rank, Tag};
 
 /// Hands `handler` what comes while there is no room.
 fn send(
@@ -120,12 +120,37 @@ fn a_handler_may_send_and_make_progress_while_its_frame_stays_whole() {
 }
 
 #[test]
+fn the_first_frame_from_a_context_can_be_answered_at_once() {
+    on_every_set(2, |job, ctx, _| {
+        let (mut fresh, mut has_come) = (job.engine().context_at(1).unwrap(), false);
+        let write = |frame: &mut [u8]| frame.fill(0);
+        while job.rank() == 0
+            && fresh.send_frame(Port::new(1, 1), 0, 8, None, write).unwrap() == Posted::Busy
+        {
+            fresh.progress().unwrap();
+        }
+        while !has_come {
+            poll(&mut fresh, |ctx, frame| {
+                if job.rank() == 1 {
+                    assert_eq!(
+                        ctx.send_frame(frame.source(), 0, 8, None, write).unwrap(),
+                        Posted::Done
+                    );
+                }
+                has_come = true;
+            });
+        }
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
 fn a_frame_that_is_too_long_or_has_no_receiver_is_refused() {
     on_every_set(1, |_, ctx, _| {
         let mut refusal =
             |to: Rank, tag, len| ctx.send_frame(to, tag, len, None, |_| ()).unwrap_err();
         assert!(refusal(0, 0, MAX_FRAME + 1).to_string().contains("send a message instead"));
-        assert!(matches!(refusal(0, 4096, 8), Error::Invalid(_)));
+        assert!(matches!(refusal(0, 4096, 8), Error::NoSuchTag { .. }));
         assert!(matches!(refusal(1, 0, 8), Error::NoSuchRank { .. }));
     });
 }

@@ -48,6 +48,9 @@ pub(crate) struct Link {
     pub(super) is_for_rdma: bool,
     pub(super) liveness: Liveness,
     pub(crate) credit: Spent,
+    /// The receiver is connected to this context: it has sent a report, or asked for one.
+    pub(crate) has_way_back: bool,
+    pub(crate) has_asked_for_report: bool,
     pub(crate) stream: Stream,
     pub(crate) outbox: Outbox,
 }
@@ -200,6 +203,8 @@ impl Core {
             is_for_rdma: false,
             liveness: Liveness::default(),
             credit: Spent::default(),
+            has_way_back: false,
+            has_asked_for_report: false,
             stream: Stream::default(),
             outbox: Outbox::default(),
         });

@@ -66,7 +66,11 @@ impl Arrivals {
                 Ok(())
             }
             Kind::Frame => {
-                self.inbox.origin(word.source(), &self.engine)?;
+                let origin = self.inbox.origin(word.source(), &self.engine)?;
+                if word.has(Word::FRAGMENT) && bytes.is_empty() {
+                    self.inbox.owe_report(origin);
+                    return Ok(());
+                }
                 self.frames.accept(word, bytes, &mut self.buffers)
             }
             Kind::Replies => self.awaited.replies(word.sender(), bytes),

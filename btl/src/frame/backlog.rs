@@ -7,11 +7,16 @@ use crate::proto::fragments::Reassembly;
 use crate::wire::{Malformed, Word};
 use crate::{Port, Rank};
 use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+/// A source that takes longer to connect to may be stopped, and its frames are handled regardless.
+const LONGEST_HOLD_UP: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Backlog {
     whole: VecDeque<(Word, Buffer)>,
     partial: HashMap<Port, Reassembly>,
+    held_up_since: Option<Instant>,
     /// Whether a frame at the front of a ring may stay there, because its handler is about to run.
     pub(super) is_polled: bool,
     /// Whether a handler is running. No other starts meanwhile, which keeps the order.
@@ -49,8 +54,29 @@ impl Backlog {
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<(Word, Buffer)> {
-        self.whole.pop_front()
+    pub(super) fn is_empty(&self) -> bool {
+        self.whole.is_empty()
+    }
+
+    /// Whether frames wait here for a connection.
+    #[inline]
+    pub(super) fn is_held_up(&self) -> bool {
+        self.held_up_since.is_some()
+    }
+
+    pub(super) fn source_at(&self, place: usize) -> Option<Port> {
+        self.whole.get(place).map(|frame| frame.0.source())
+    }
+
+    /// Whether no frame could be taken for so long that the first must be.
+    pub(super) fn is_overdue(&mut self, now: Instant) -> bool {
+        now - *self.held_up_since.get_or_insert(now) >= LONGEST_HOLD_UP
+    }
+
+    pub(super) fn take(&mut self, place: usize) -> Option<(Word, Buffer)> {
+        let frame = self.whole.remove(place);
+        self.held_up_since.take_if(|_| self.whole.is_empty());
+        frame
     }
 
     /// Drops the fragments of what a lost rank will never finish.

@@ -1,9 +1,12 @@
 //! The receiver's side: the backlog first, since it is older, and then the front of each ring.
 
 use super::Frame;
+
 use crate::bytes::Buffer;
+use crate::context::Core;
 use crate::wire::Word;
-use crate::{Context, Result, Tag};
+use crate::{Context, Error, Result, Tag};
+use std::time::Instant;
 
 /// The most frames that one call handles, so that a fast sender lets it end.
 const BATCH: usize = 32;
@@ -29,17 +32,27 @@ impl Context {
                 return Ok(handled);
             }
         }
-        let events = self.progress_around_frames()?;
+        let frames = self.core.frames();
+        // Only progress fills the backlog, so this starves nothing.
+        let has_work = !frames.is_empty() && !frames.is_held_up();
+        let events = if has_work { 0 } else { self.progress_around_frames()? };
         Ok(events + self.handle_frames(&mut handler))
     }
 
     /// Progress that leaves frames in their rings, for the handler that is about to run.
     #[inline(never)]
     fn progress_around_frames(&mut self) -> Result<usize> {
-        self.core.frames().is_polled = true;
+        self.core.frames().is_polled = !self.core.frames().is_held_up();
         let events = self.core.turn();
         self.core.frames().is_polled = false;
-        self.progress_after_turn(events)
+        match self.progress_after_turn(events) {
+            // A peer's last frames come before the news of its loss.
+            Err(loss @ Error::PeerLost { .. }) if !self.core.frames().is_empty() => {
+                self.core.raise(loss);
+                Ok(events)
+            }
+            outcome => outcome,
+        }
     }
 
     /// After a lull it handles one frame. To look for the next would wait for a cache line that the
@@ -48,8 +61,10 @@ impl Context {
     fn handle_frames(&mut self, handler: &mut impl FnMut(&mut Self, Frame<'_>)) -> usize {
         let (most, mut handled) = (if self.core.frames().is_stream { BATCH } else { 1 }, 0);
         while handled < most {
-            if let Some((word, copy)) = self.core.frames().pop() {
-                self.handle_copy(word, copy, handler);
+            if !self.core.frames().is_empty() {
+                if !self.handle_backlog(handler) {
+                    break;
+                }
             } else if let Some((word, bytes)) =
                 self.core.worker.borrow_from_ring(|word| Word(word).is_whole_frame())
             {
@@ -69,15 +84,13 @@ impl Context {
         handled
     }
 
+    /// False if none of it can be handled yet.
     #[inline(never)]
-    fn handle_copy(
-        &mut self,
-        word: Word,
-        copy: Buffer,
-        handler: &mut impl FnMut(&mut Self, Frame<'_>),
-    ) {
+    fn handle_backlog(&mut self, handler: &mut impl FnMut(&mut Self, Frame<'_>)) -> bool {
+        let Some((word, copy)) = take_answerable(&mut self.core) else { return false };
         self.handle_frame(word, copy.bytes(), handler);
         self.core.buffers().give(copy);
+        true
     }
 
     #[inline(always)]
@@ -93,4 +106,17 @@ impl Context {
         self.core.frames().is_handling = false;
         self.core.consume_frame(frame.source, bytes.len());
     }
+}
+
+/// The oldest frame in the backlog whose source is connected to, or never will be. The caller may make
+/// no more progress after handling it, so an answer that had to wait for a connection might never leave.
+fn take_answerable(core: &mut Core) -> Option<(Word, Buffer)> {
+    let mut place = 0;
+    while let Some(source) = core.frames().source_at(place) {
+        if !core.link(source).is_ok_and(|id| core.links[id].is_connecting()) {
+            return core.frames().take(place);
+        }
+        place += 1;
+    }
+    core.frames().is_overdue(Instant::now()).then(|| core.frames().take(0))?
 }

@@ -44,6 +44,8 @@ impl Context {
             }
             core.card.counters.note(link.lane, Counter::Ring);
             Posted::Done
+        } else if !is_way_back_ready(core, id) {
+            return Ok(Posted::Busy);
         } else {
             let mut bytes = core.buffers().take();
             write(bytes.push_zeros(len));
@@ -66,6 +68,18 @@ impl Core {
         let endpoint = link.and_then(|id| self.links[id].clear_endpoint());
         endpoint.is_some_and(|endpoint| self.worker.has_unread_frames(endpoint))
     }
+}
+
+/// A receiver must be able to answer its first frame at once. On a network it can connect only while
+/// the sender makes progress, which may end with this frame, so the frame waits for that.
+fn is_way_back_ready(core: &mut Core, id: LinkId) -> bool {
+    let link = &mut core.links[id];
+    let is_ready = link.has_way_back || !core.engine.lanes[link.lane].is_network();
+    if !is_ready && !std::mem::replace(&mut link.has_asked_for_report, true) {
+        let nothing = core.buffers().take();
+        core.send_owned(id, Word(Word::new(Kind::Frame).0 | Word::FRAGMENT), nothing);
+    }
+    is_ready
 }
 
 /// The link is clear.

@@ -1,7 +1,7 @@
 /* Ranks that go away. The argument says how:
  *   die, die-with-window   the last rank is killed while the others wait for its message
  *   spawn                  children disconnect and finalize while their parents go on
- *   spawn-and-die          they disconnect and are killed
+ *   spawn-and-die          they disconnect and are killed, while a bystander job stays connected
  *   spawn-with-window      they leave a window that they share with the parents to MPI_Finalize */
 #include "mpi_check.h"
 
@@ -53,10 +53,18 @@ static void make_progress(void)
 static void spawn(char **argv, bool leaves_window)
 {
     int pids[CHILDREN], pid = getpid();
-    MPI_Comm parent, others, all;
+    MPI_Comm parent, others, all, bystander = MPI_COMM_NULL;
     MPI_Win win;
 
     MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL && strcmp(argv[1], "bystander") == 0) {
+        MPI_Barrier(parent);
+        MPI_Comm_disconnect(&parent);
+        return;
+    }
+    if (parent == MPI_COMM_NULL && strstr(argv[1], "die"))
+        MPI_Comm_spawn(argv[0], (char *[]){"bystander", NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                       &bystander, MPI_ERRCODES_IGNORE);
     if ((others = parent) == MPI_COMM_NULL)
         MPI_Comm_spawn(argv[0], argv + 1, CHILDREN, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others,
                        MPI_ERRCODES_IGNORE);
@@ -95,6 +103,10 @@ static void spawn(char **argv, bool leaves_window)
     /* Nothing is awaited here: a wrong verdict needs this long to show. */
     for (double since = MPI_Wtime(); MPI_Wtime() - since < 1;)
         make_progress();
+    if (bystander != MPI_COMM_NULL) {
+        MPI_Barrier(bystander);
+        MPI_Comm_disconnect(&bystander);
+    }
     MPI_Barrier(MPI_COMM_WORLD);
 }
 

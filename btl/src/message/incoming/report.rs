@@ -18,6 +18,7 @@ pub(super) struct Account {
     receipts: Vec<Receipt>,
     /// Whether the sender has been told to pause.
     is_paused: bool,
+    is_asked: bool,
     is_listed: bool,
 }
 
@@ -29,6 +30,10 @@ impl Inbox {
             self.reporting.push(origin);
         }
         account
+    }
+
+    pub(crate) fn owe_report(&mut self, origin: u32) {
+        self.list(origin).is_asked = true;
     }
 
     #[inline]
@@ -165,7 +170,9 @@ impl Core {
             let account = &mut arrivals.inbox.origins[origin].account;
             account.wants_pause &= is_crowded;
             let pause = account.wants_pause;
-            let is_news = account.credit.is_due() || pause != account.is_paused;
+            let is_asked = std::mem::take(&mut account.is_asked);
+            self.links[id].has_way_back |= is_asked;
+            let is_news = is_asked || account.credit.is_due() || pause != account.is_paused;
             if !is_news && account.receipts.is_empty() {
                 return !pause;
             }

@@ -99,6 +99,7 @@ impl Core {
         let (report, mut rest) = wire::read::<Report>(bytes)?;
         self.links[id].credit.handle_returned(report.credit);
         self.links[id].outbox.is_paused = report.pause != 0;
+        self.links[id].has_way_back = true;
         let mut count = 0;
         while !rest.is_empty() {
             let Receipt { token, fate };
