@@ -121,6 +121,17 @@ static void write_segments(void *two_segments, void *frame, size_t length)
         memcpy((char *)frame + head, segments[1].seg_addr.pval, length - head);
 }
 
+/* In MPI_Finalize the host starts sends to connected jobs that it does not wait for, and those may
+ * have ended. If one has died instead, its loss ends the job. */
+__attribute__((cold)) static int judge_send(ferry_status_t status)
+{
+    if (host_is_finalizing()
+        && (status == FERRY_ERROR_PEER_LOST || status == FERRY_ERROR_UNREACHABLE))
+        return OPAL_SUCCESS;
+    host_report(COMPONENT, "cannot send");
+    return OPAL_ERR_UNREACH;
+}
+
 /* A failure is printed, and left to the caller to raise. */
 static inline int post(endpoint_t *endpoint, mca_btl_base_tag_t tag,
                        mca_btl_base_segment_t segments[2], ferry_completion_t *left,
@@ -134,11 +145,8 @@ static inline int post(endpoint_t *endpoint, mca_btl_base_tag_t tag,
     status = ferry_send_frame(context, to, tag, length, write_segments, segments, left, posted);
     if (OPAL_LIKELY(status == FERRY_OK))
         return OPAL_SUCCESS;
-    *posted = FERRY_POSTED_BUSY;
-    if (status == FERRY_ERROR_IN_USE)
-        return OPAL_SUCCESS;
-    host_report(COMPONENT, "cannot send");
-    return OPAL_ERR_UNREACH;
+    *posted = status == FERRY_ERROR_IN_USE ? FERRY_POSTED_BUSY : FERRY_POSTED_DONE;
+    return status == FERRY_ERROR_IN_USE ? OPAL_SUCCESS : judge_send(status);
 }
 
 /* True once the fragment has left or failed. The host may make no more progress after its
@@ -146,6 +154,7 @@ static inline int post(endpoint_t *endpoint, mca_btl_base_tag_t tag,
 static inline bool start(fragment_t *fragment)
 {
     ferry_posted_t posted;
+    ferry_status_t status;
     bool has_left = false;
 
     if (!fragment->is_queued) {
@@ -153,12 +162,10 @@ static inline bool start(fragment_t *fragment)
             post(fragment->endpoint, fragment->tag, fragment->segments, fragment->left, &posted);
         fragment->is_queued = posted == FERRY_POSTED_QUEUED;
         if (!fragment->is_queued)
-            return posted == FERRY_POSTED_DONE || fragment->code != OPAL_SUCCESS;
+            return posted == FERRY_POSTED_DONE;
     }
-    if (ferry_completion_test(fragment->left, &has_left) != FERRY_OK) {
-        host_report(COMPONENT, "cannot send");
-        fragment->code = OPAL_ERR_UNREACH;
-    }
+    if ((status = ferry_completion_test(fragment->left, &has_left)) != FERRY_OK)
+        fragment->code = judge_send(status);
     fragment->is_queued = !has_left;
     return has_left;
 }
@@ -222,7 +229,7 @@ static int send_inline(mca_btl_base_module_t *btl, endpoint_t *endpoint, opal_co
             opal_convertor_get_current_pointer(convertor, &segments[1].seg_addr.pval);
         code = post(endpoint, tag, segments, NULL, &posted);
     }
-    if (OPAL_LIKELY(posted != FERRY_POSTED_BUSY))
+    if (OPAL_LIKELY(posted != FERRY_POSTED_BUSY && code == OPAL_SUCCESS))
         return OPAL_SUCCESS;
     if (descriptor)
         *descriptor = allocate(btl, endpoint, order, header_length + length, flags);
