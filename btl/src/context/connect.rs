@@ -70,7 +70,7 @@ impl Core {
         }
         // The peer could not tell our end of such a route from its own.
         let is_ambiguous = |&(ours, _): &(usize, usize)| {
-            let own = self.card.addresses[ours].as_ref().map(|address| &address.device);
+            let own = self.info.addresses[ours].as_ref().map(|address| &address.device);
             is_apart
                 && self.engine.lanes[ours].is_network()
                 && peer.lanes.iter().any(|theirs| Some(&theirs.device_address) == own)
@@ -113,7 +113,7 @@ impl Core {
             return Err(Error::NoSuchContext { id: port.context });
         }
         let loopback = self.engine.lanes.iter().position(|lane| lane.role == Role::Loopback);
-        let to_itself = (port.rank, port.context) == (self.engine.rank(), self.card.id);
+        let to_itself = (port.rank, port.context) == (self.engine.rank(), self.info.id);
         match loopback.filter(|_| to_itself) {
             Some(lane) => self.connect_to_itself(peer, lane),
             None if port.context == SERVICE => self.greet(peer),
@@ -123,7 +123,7 @@ impl Core {
 
     fn polled_interface(&mut self, lane: usize) -> Result<InterfaceId, String> {
         let interface = self.interfaces.get(lane).copied().flatten().ok_or("it is closed")?;
-        self.card.wanted_lanes.fetch_or(1 << lane, Release);
+        self.info.wanted_lanes.fetch_or(1 << lane, Release);
         self.poll_wanted_lanes();
         Ok(interface)
     }
@@ -179,11 +179,11 @@ impl Core {
     }
 
     pub(super) fn own_address(&self, lane: usize) -> Address {
-        self.card.addresses[lane].clone().unwrap_or_default()
+        self.info.addresses[lane].clone().unwrap_or_default()
     }
 
     fn connect_to_itself(&mut self, peer: Arc<Peer>, lane: usize) -> Result<LinkId> {
-        let (rank, context) = (peer.rank, self.card.id);
+        let (rank, context) = (peer.rank, self.info.id);
         let endpoint = self.endpoint(&peer, lane, &self.own_address(lane), true);
         let endpoint =
             endpoint.map_err(|cause| Error::system("connect a context to itself", cause))?;
@@ -231,9 +231,9 @@ impl Core {
 
     /// Opens the context if need be, and has it poll the lane.
     fn address_for_peer(&self, context: usize, lane: usize) -> Result<Address> {
-        let card = self.engine.card_of(context)?;
-        card.wanted_lanes.fetch_or(1 << lane, Release);
-        Ok(card.addresses[lane].clone().unwrap_or_default())
+        let info = self.engine.info_of(context)?;
+        info.wanted_lanes.fetch_or(1 << lane, Release);
+        Ok(info.addresses[lane].clone().unwrap_or_default())
     }
 
     pub(super) fn send_control(&mut self, id: LinkId, control: &Control<'_>) {
@@ -245,7 +245,7 @@ impl Core {
     /// Polling a lane that nobody sends on would cost tcp a system call each time.
     #[inline]
     pub(super) fn poll_wanted_lanes(&mut self) {
-        let new = self.card.wanted_lanes.load(Acquire) & !self.polled_lanes;
+        let new = self.info.wanted_lanes.load(Acquire) & !self.polled_lanes;
         if new != 0 {
             self.start_polling(new);
         }
@@ -268,7 +268,7 @@ impl Core {
                 report::error(format_args!(
                     "a peer's greeting cannot be answered for now: {error}"
                 ));
-                self.lookout.unanswered.push(bytes.into());
+                self.monitor.unanswered.push(bytes.into());
             }
             return Ok(());
         }

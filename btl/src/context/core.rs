@@ -1,10 +1,10 @@
 //! The state of a context, and its opening and closing.
 
 use super::event_loop::Alarm;
-use super::failure::Lookout;
+use super::failure::PeerMonitor;
 use super::link::{Link, LinkId};
 use super::receiver::Arrivals;
-use super::{Card, Completion, SERVICE};
+use super::{Completion, ContextInfo, SERVICE};
 use crate::bytes::BufferPool;
 use crate::discover::{Lane, Role};
 use crate::engine::Slot;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 const DISCONNECTS_AT_ONCE: usize = 32;
 
 pub(crate) struct Core {
-    pub(crate) card: Arc<Card>,
+    pub(crate) info: Arc<ContextInfo>,
     pub(crate) worker: Worker<Arrivals>,
     /// By lane.
     pub(super) interfaces: Vec<Option<InterfaceId>>,
@@ -45,7 +45,7 @@ pub(crate) struct Core {
     pub(super) alarm: Option<Box<Alarm>>,
     /// A failure that has no listener, until a call can report it.
     pub(crate) fault: Option<Error>,
-    pub(super) lookout: Lookout,
+    pub(super) monitor: PeerMonitor,
     pub(super) losses_seen: usize,
     pub(super) losses_reported: usize,
     /// Whether serving covers every engine-owned context, as shutdown needs.
@@ -95,7 +95,7 @@ impl Core {
         let addresses = interfaces.iter().map(|id| id.map(|id| worker.address(id).clone()));
         let wanted_lanes = if id == SERVICE { u32::MAX } else { 0 };
         let mut core = Self {
-            card: Arc::new(Card::new(id, addresses.collect(), wanted_lanes)),
+            info: Arc::new(ContextInfo::new(id, addresses.collect(), wanted_lanes)),
             worker,
             interfaces,
             polled_lanes: 0,
@@ -113,7 +113,7 @@ impl Core {
             descriptors: Vec::new(),
             alarm: None,
             fault: None,
-            lookout: Lookout::default(),
+            monitor: PeerMonitor::default(),
             losses_seen: 0,
             losses_reported: 0,
             serves_all: false,
@@ -126,7 +126,7 @@ impl Core {
 
     /// One for each lane.
     pub(crate) fn addresses(&mut self) -> Result<Vec<uct::Address>> {
-        let lanes = self.engine.lanes.iter().zip(&self.card.addresses);
+        let lanes = self.engine.lanes.iter().zip(&self.info.addresses);
         let address = |(lane, address): (&Lane, &Option<uct::Address>)| match address {
             Some(address) => Ok(address.clone()),
             None => self.copier.address(lane),
@@ -159,7 +159,7 @@ impl Core {
     pub(crate) fn raise(&mut self, error: Error) {
         match self.fault {
             // No call makes progress on the service context in its own name.
-            None if self.card.id != SERVICE => self.fault = Some(error),
+            None if self.info.id != SERVICE => self.fault = Some(error),
             _ => crate::report::error(error),
         }
     }
@@ -204,7 +204,7 @@ impl Core {
         self.sending.clear();
         self.copier = Copier::default();
         self.service = None;
-        self.tags.close(self.card.id);
+        self.tags.close(self.info.id);
     }
 }
 

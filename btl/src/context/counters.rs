@@ -1,6 +1,6 @@
 //! What each lane has carried.
 
-use super::Card;
+use super::ContextInfo;
 use crate::discover::{Lane, MAX_LANES, Role};
 use crate::engine::OWN_MEMORY;
 use std::fmt;
@@ -139,7 +139,10 @@ impl LaneStats {
         self.counts[counter as usize]
     }
 
-    pub(crate) fn sum<'a>(lanes: &[Lane], cards: impl Iterator<Item = &'a Card>) -> Vec<Self> {
+    pub(crate) fn sum<'a>(
+        lanes: &[Lane],
+        infos: impl Iterator<Item = &'a ContextInfo>,
+    ) -> Vec<Self> {
         let named = |transport: &str, device: &str| Self {
             transport: transport.into(),
             device: device.into(),
@@ -151,9 +154,9 @@ impl LaneStats {
             all.push(named("self", "memory"));
             lanes.len()
         });
-        for card in cards {
+        for info in infos {
             for (from, to) in (0..lanes.len()).map(|lane| (lane, lane)).chain([(OWN_MEMORY, own)]) {
-                let counts = all[to].counts.iter_mut().zip(&card.counters.lanes[from]);
+                let counts = all[to].counts.iter_mut().zip(&info.counters.lanes[from]);
                 counts.for_each(|(sum, tally)| *sum = sum.wrapping_add(tally.get()));
             }
         }

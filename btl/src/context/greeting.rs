@@ -83,7 +83,7 @@ impl Core {
         let hello = wire::encode(&Hello {
             for_engine: link.peer.record.engine_id,
             record: self.engine.address(),
-            context: self.card.id,
+            context: self.info.id,
             device: &address.device,
             interface: &address.interface,
             my_lane: link.lane,
@@ -129,7 +129,7 @@ impl Core {
         }
         if matches!(self.links[id].state, State::Connecting) {
             (self.links[id].twin, self.links[id].attempts) = (twin, None);
-            self.open_link(id, Word::stamp(our_rank, self.card.id));
+            self.open_link(id, Word::stamp(our_rank, self.info.id));
         }
         Ok(())
     }
@@ -142,7 +142,7 @@ impl Core {
             return self.refuse(&hello, &record).map(Ok);
         }
         let lane_exists = self.interfaces.get(hello.your_lane).is_some_and(Option::is_some);
-        if self.card.id != SERVICE
+        if self.info.id != SERVICE
             || hello.context > SERVICE
             || !lane_exists
             || hello.my_lane >= record.lanes.len()
@@ -177,7 +177,7 @@ impl Core {
                 self.send_control(id, &Control::Welcome { for_engine, my_link: id, your_rank });
             }
             Err(error @ Error::System { .. })
-                if self.lookout.unanswered.len() < MOST_UNANSWERED =>
+                if self.monitor.unanswered.len() < MOST_UNANSWERED =>
             {
                 return Ok(Err(error));
             }
@@ -197,7 +197,7 @@ impl Core {
                 && lane.device.transport == *transport
                 && interface.is_some_and(|interface| self.worker.reaches(interface, &address))
         });
-        let lane = lane.filter(|_| self.lookout.refusals.len() < MOST_REFUSALS);
+        let lane = lane.filter(|_| self.monitor.refusals.len() < MOST_REFUSALS);
         match lane.ok_or_else(|| "there is no way back".into()).and_then(|lane| {
             self.check_room_to_call(lane)?;
             self.rdma_endpoint(lane, &address)
@@ -206,7 +206,7 @@ impl Core {
                 let word = Word::new(Kind::Control).0 | Word::stamp(hello.my_link, 0);
                 let frame =
                     Some((word, wire::encode(&Control::Refused { for_engine: origin.engine_id })));
-                self.lookout.refusals.push(Refusal { endpoint, frame, since: Instant::now() });
+                self.monitor.refusals.push(Refusal { endpoint, frame, since: Instant::now() });
                 self.send_refusals();
             }
             Err(cause) => report::error(format_args!(
@@ -218,7 +218,7 @@ impl Core {
 
     pub(super) fn send_refusals(&mut self) {
         let worker = &mut self.worker;
-        self.lookout.refusals.retain_mut(|refusal| {
+        self.monitor.refusals.retain_mut(|refusal| {
             refusal.frame.take_if(|(word, bytes)| {
                 // SAFETY: a slice is readable.
                 let sent =

@@ -288,7 +288,7 @@ impl Core {
             Path::Zcopy => Counter::Zcopy,
             Path::Ring => Counter::Ring,
         };
-        self.card.counters.note(lane, counter);
+        self.info.counters.note(lane, counter);
     }
 
     /// Sends a frame after those before it, now if possible. A failed link fails its ticket.
@@ -382,7 +382,7 @@ impl Core {
             match sent {
                 Ok(path) => self.count_frame(lane, path),
                 Err(Status::BUSY) => {
-                    self.card.counters.note(lane, Counter::Retries);
+                    self.info.counters.note(lane, Counter::Retries);
                     return frames;
                 }
                 Err(status) => {
@@ -434,7 +434,7 @@ impl Core {
             && let Err(cause) = crate::os::check_spare_descriptors(1)
         {
             let error = Error::system(format!("send to rank {}", link.peer.rank), cause);
-            if self.card.id == SERVICE {
+            if self.info.id == SERVICE {
                 // This context sends only answers, which the peer would wait for in vain.
                 self.engine.peers.abandon(&link.peer, &error);
             }

@@ -1,6 +1,5 @@
 //! A context: one UCT worker with its own interfaces, links and buffers.
 
-mod card;
 mod completion;
 mod connect;
 mod core;
@@ -8,6 +7,7 @@ mod counters;
 mod event_loop;
 mod failure;
 mod greeting;
+mod info;
 mod link;
 mod lock;
 mod pool;
@@ -17,13 +17,13 @@ mod shared;
 mod wait;
 
 pub(crate) use self::core::Core;
-pub(crate) use card::Card;
 pub use completion::Completion;
 pub(crate) use completion::Ticket;
 pub(crate) use connect::address_of;
 pub use counters::{Counter, LaneStats};
 pub use failure::Stall;
 pub(crate) use failure::{ROUNDS_EVERY, Subject};
+pub(crate) use info::ContextInfo;
 pub(crate) use link::{LinkId, PendingFrame};
 pub(crate) use lock::Locked;
 pub(crate) use pool::Loan;
@@ -60,7 +60,7 @@ impl Context {
     #[inline(always)]
     pub(crate) fn new(core: Locked, hold: Hold) -> Self {
         if hold != Hold::Private {
-            core.card.set_held_here(true);
+            core.info.set_held_here(true);
         }
         Self { core, hold }
     }
@@ -68,7 +68,7 @@ impl Context {
     /// Its number within its engine.
     #[inline]
     pub fn id(&self) -> usize {
-        self.core.card.id
+        self.core.info.id
     }
 
     /// Where others send to reach it.
@@ -85,7 +85,7 @@ impl Context {
 
     /// What each lane has carried for this context, under all its holders.
     pub fn stats(&self) -> Vec<LaneStats> {
-        LaneStats::sum(&self.engine().lanes, [&*self.core.card].into_iter())
+        LaneStats::sum(&self.engine().lanes, [&*self.core.info].into_iter())
     }
 
     #[cold]
@@ -121,11 +121,11 @@ impl Context {
         if let Some(alarm) = &mut core.alarm {
             alarm.end_turn();
         }
-        core.card.set_held_here(false);
+        core.info.set_held_here(false);
         if core.has_work() {
-            core.card.leave_work(&core.engine, self.hold == Hold::Visiting);
+            core.info.leave_work(&core.engine, self.hold == Hold::Visiting);
         } else {
-            core.card.leave_nothing();
+            core.info.leave_nothing();
         }
     }
 }

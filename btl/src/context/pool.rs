@@ -1,21 +1,21 @@
 //! A context's buffers, as the embedder sees them.
 
-use super::{Card, Context, Core};
+use super::{Context, ContextInfo, Core};
 use crate::bytes::Buffer;
 use crate::{Engine, Error, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A buffer that the embedder holds, and may give back on any thread.
-pub(crate) struct Loan(Arc<Card>);
+pub(crate) struct Loan(Arc<ContextInfo>);
 
 impl Loan {
     pub(crate) fn new(core: &mut Core) -> Self {
-        if let Some(returned) = core.card.returned.pop() {
+        if let Some(returned) = core.info.returned.pop() {
             core.buffers().give(returned);
         }
-        core.card.counters.lent.add(1);
-        Self(core.card.clone())
+        core.info.counters.lent.add(1);
+        Self(core.info.clone())
     }
 
     pub(crate) fn give_back(&self, buffer: Buffer) {
@@ -32,7 +32,7 @@ impl Drop for Loan {
     }
 }
 
-impl Card {
+impl ContextInfo {
     fn loans(&self) -> usize {
         let ended = self.loans_ended.load(Acquire);
         (self.counters.lent.get() - ended) as usize
@@ -54,7 +54,7 @@ pub struct PoolStats {
 impl Context {
     /// How it uses its pool of buffers.
     pub fn pool_stats(&mut self) -> PoolStats {
-        let (lent, in_inbox) = (self.core.card.loans(), self.core.inbox().spare_bytes());
+        let (lent, in_inbox) = (self.core.info.loans(), self.core.inbox().spare_bytes());
         let pool = self.core.buffers();
         PoolStats { spare_bytes: pool.bytes + in_inbox, misses: pool.misses, lent }
     }
@@ -64,9 +64,9 @@ impl Engine {
     /// Fails if the embedder still holds a received message or a send buffer, and says how many of
     /// which context. Closing the engine logs the same.
     pub fn check_leaks(&self) -> Result<()> {
-        let leaky = self.contexts.user_cards().filter(|card| card.loans() > 0);
+        let leaky = self.contexts.user_infos().filter(|info| info.loans() > 0);
         let leaks =
-            Vec::from_iter(leaky.map(|card| format!("{} of context {}", card.loans(), card.id)));
+            Vec::from_iter(leaky.map(|info| format!("{} of context {}", info.loans(), info.id)));
         if leaks.is_empty() {
             return Ok(());
         }

@@ -12,7 +12,7 @@ const SERVE_EVERY: u32 = 8 * ROUND;
 /// After a request, this many rounds all poll it.
 const EAGER_ROUNDS: u32 = 1 << 12;
 /// Requests that come within this many rounds of each other are a conversation.
-const ON_THE_HEELS: u32 = 64;
+const CONVERSATION_GAP: u32 = 64;
 /// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
 const LINGER: usize = 32;
 const HOUSEKEEP_EVERY: u32 = 64 * ROUND;
@@ -40,8 +40,8 @@ impl Caller {
 pub(crate) struct Pace {
     rounds: u32,
     eager_rounds: u32,
-    /// Rounds left in which a request would be on the heels of the last.
-    heels: u32,
+    /// Rounds left in which a request would continue a conversation.
+    conversation_rounds: u32,
     pub(crate) idle_flushes: u32,
     last_nudge: Option<Instant>,
     /// The last time that this context gave up its core, another thread took it.
@@ -89,7 +89,7 @@ impl Core {
     #[inline(always)]
     fn may_skip_turn(&self) -> bool {
         self.pace.polls_network
-            && self.pace.heels > 0
+            && self.pace.conversation_rounds > 0
             && !self.pace.has_passed(4 * ROUND, ROUND)
             && self.sending.is_empty()
             && self.unflushed.is_empty()
@@ -149,7 +149,7 @@ impl Core {
             events += self.housekeep();
         }
         if events > 0 {
-            self.engine.sleepers.wake(self.card.id);
+            self.engine.sleepers.wake(self.info.id);
         }
         events
     }
@@ -163,15 +163,15 @@ impl Core {
                 self.engine.regions.control.beat();
             }
             events = service.serve();
-            let is_conversation = events > 0 && self.pace.heels > 0;
+            let is_conversation = events > 0 && self.pace.conversation_rounds > 0;
             if is_conversation && caller == Caller::Embedder && !service.pace.polls_network {
                 events += service.linger();
             }
         }
         let pace = &mut self.pace;
-        (pace.eager_rounds, pace.heels) = match events {
-            0 => (pace.eager_rounds.saturating_sub(1), pace.heels.saturating_sub(1)),
-            _ => (EAGER_ROUNDS, ON_THE_HEELS),
+        (pace.eager_rounds, pace.conversation_rounds) = match events {
+            0 => (pace.eager_rounds.saturating_sub(1), pace.conversation_rounds.saturating_sub(1)),
+            _ => (EAGER_ROUNDS, CONVERSATION_GAP),
         };
         events
     }
@@ -206,7 +206,7 @@ impl Core {
         self.sender.forget_stale_regions();
         self.worker.check_on_peers();
         self.engine.regions.nics.reap();
-        let events = self.look_out();
+        let events = self.monitor_peers();
         if !self.sending.is_empty() {
             self.nudge_receivers();
         }
@@ -295,7 +295,7 @@ impl Context {
         let core = &mut *self.core;
         core.pace.rounds = core.pace.rounds.wrapping_add(weight);
         if events > 0 && self.hold != Hold::Private {
-            core.engine.sleepers.wake(core.card.id);
+            core.engine.sleepers.wake(core.info.id);
         }
         // What a wait has just got may end it, and on a network a look costs a system call.
         let is_eager = core.pace.eager_rounds > 0

@@ -1,6 +1,6 @@
 //! Contexts that the engine owns, and on which threads take turns.
 
-use super::{Card, Completion, Context, Hold, Locked};
+use super::{Completion, Context, ContextInfo, Hold, Locked};
 use crate::engine::Slot;
 use crate::rdma::Flush;
 use crate::{Engine, Error, Rank, Result};
@@ -16,25 +16,25 @@ use std::time::Duration;
 pub struct SharedContext {
     engine: Engine,
     slot: Slot,
-    card: Arc<Card>,
+    info: Arc<ContextInfo>,
     bound: bool,
 }
 
 impl SharedContext {
-    pub(crate) fn new(engine: Engine, slot: Slot, card: Arc<Card>, bound: bool) -> Self {
-        Self { engine, slot, card, bound }
+    pub(crate) fn new(engine: Engine, slot: Slot, info: Arc<ContextInfo>, bound: bool) -> Self {
+        Self { engine, slot, info, bound }
     }
 
     /// Its number within its engine.
     pub fn id(&self) -> usize {
-        self.card.id
+        self.info.id
     }
 
     /// Waits for a turn. A turn that blocks lets other threads in meanwhile.
     #[inline]
     pub fn lock(&self) -> Result<Turn<'_>> {
         crate::fork::check()?;
-        if self.card.is_held_here() {
+        if self.info.is_held_here() {
             return Err(Error::ContextInUse { id: self.id() });
         }
         Ok(Turn(Context::new(Locked::new(self.slot.clone()), Hold::Turn), PhantomData))
@@ -125,7 +125,7 @@ impl Engine {
             Some(binding) => binding,
             None => self.find_binding()?,
         };
-        if binding.context.card.is_held_here() {
+        if binding.context.info.is_held_here() {
             return Err(Error::ContextInUse { id: binding.context.id() });
         }
         Ok(binding.run(Locked::new(binding.slot()), work))
@@ -176,27 +176,27 @@ impl Engine {
     #[doc(hidden)]
     #[inline]
     pub fn shared_are_idle(&self) -> bool {
-        self.contexts.user_cards().all(|card| !card.has_work())
+        self.contexts.user_infos().all(|info| !info.has_work())
     }
 
     /// [Flushes](Context::flush) what any thread has started on a shared or bound context, toward
     /// one rank or all. What they start meanwhile does not prolong it. The caller holds no turn.
     #[inline]
     pub fn flush_shared(&self, rank: Option<Rank>) -> Result<()> {
-        self.flush_cards(rank, Flush::REMOTE)
+        self.flush_contexts(rank, Flush::REMOTE)
     }
 
     /// As [`Self::flush_shared`], for [`Context::flush_local`].
     #[inline]
     pub fn flush_shared_local(&self, rank: Option<Rank>) -> Result<()> {
-        self.flush_cards(rank, Flush::LOCAL)
+        self.flush_contexts(rank, Flush::LOCAL)
     }
 
     /// As [`Self::flush_shared`], for [`Context::drain`].
     #[doc(hidden)]
     #[inline]
     pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
-        self.flush_cards(rank, Flush { local, reports: false })
+        self.flush_contexts(rank, Flush { local, reports: false })
     }
 
     /// Whether the context with this id is in private hands, where no shared flush covers it.
@@ -206,11 +206,11 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn flush_cards(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+    fn flush_contexts(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         let (mut busy, mut last) = (0, 0);
-        for card in self.contexts.user_cards() {
-            if card.has_work() {
-                (busy, last) = (busy + 1, card.id);
+        for info in self.contexts.user_infos() {
+            if info.has_work() {
+                (busy, last) = (busy + 1, info.id);
             }
         }
         match busy {
@@ -227,7 +227,7 @@ impl Engine {
     #[inline(never)]
     fn flush_one(&self, id: usize, rank: Option<Rank>, flush: Flush) -> Result<()> {
         match self.last_binding().filter(|binding| binding.context.id() == id) {
-            Some(own) if !own.context.card.is_held_here() => own.run(
+            Some(own) if !own.context.info.is_held_here() => own.run(
                 Locked::new(own.slot()),
                 #[inline(always)]
                 |own| own.flush_some(rank, flush),
@@ -240,18 +240,18 @@ impl Engine {
     fn flush_several(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         crate::fork::check()?;
         let completion = Completion::new();
-        for card in self.contexts.user_cards() {
+        for info in self.contexts.user_infos() {
             // It may be passing into private hands, which flush it first.
-            while card.has_work() {
-                let slot = self.contexts.engine_owned(card.id);
+            while info.has_work() {
+                let slot = self.contexts.engine_owned(info.id);
                 if let Some(core) =
                     slot.and_then(|slot| Locked::within(slot, Duration::from_millis(1)))
                 {
                     Context::new(core, Hold::Visiting).core.mark_flush(rank, flush, &completion);
                     break;
                 }
-                if card.is_held_here() {
-                    return Err(Error::ContextInUse { id: card.id });
+                if info.is_held_here() {
+                    return Err(Error::ContextInUse { id: info.id });
                 }
                 self.check_open()?;
                 std::thread::yield_now();

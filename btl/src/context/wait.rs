@@ -277,7 +277,7 @@ impl Context {
         }
         self.leave();
         let result = self.core.unlocked(elsewhere);
-        self.core.card.set_held_here(true);
+        self.core.info.set_held_here(true);
         result
     }
 }

@@ -16,7 +16,7 @@ impl Placement {
     /// `device` is a network interface, or an RDMA port such as `mlx5_0:1`.
     pub(super) fn of(device: &str, sysfs: &Path, cpus: &[u32]) -> Self {
         let (folder, port) = match device.split_once(':') {
-            Some((card, port)) => (sysfs.join("class/infiniband").join(card), port),
+            Some((info, port)) => (sysfs.join("class/infiniband").join(info), port),
             None => (sysfs.join("class/net").join(device), ""),
         };
         let read = |file: &str| std::fs::read_to_string(folder.join(file)).ok();

@@ -256,7 +256,7 @@ pub(super) fn judge_device(config: &Config, device: &Device) -> Verdict {
 
 /// `mlx5_0:1` also goes by `mlx5_0`.
 fn device_names(device: &Device) -> [&str; 2] {
-    let without_port = device.name.split_once(':').map(|(card, _)| card);
+    let without_port = device.name.split_once(':').map(|(info, _)| info);
     [&device.name, without_port.unwrap_or(&device.name)]
 }
 

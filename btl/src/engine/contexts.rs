@@ -1,6 +1,6 @@
 //! The engine's contexts. Each is opened on first use and then kept, since peers know its address.
 
-use crate::context::{Card, Core, Hold, Locked, SERVICE};
+use crate::context::{ContextInfo, Core, Hold, Locked, SERVICE};
 use crate::{Context, Engine, Error, MAX_CONTEXTS, Result, SharedContext, report, uct};
 use parking_lot::{Mutex, RwLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,7 +35,7 @@ pub(crate) struct Contexts {
     entries: RwLock<Vec<Option<Entry>>>,
     service: RwLock<Option<Slot>>,
     /// By id, the service context's last. Readable without a lock.
-    cards: Box<[OnceLock<Arc<Card>>]>,
+    infos: Box<[OnceLock<Arc<ContextInfo>>]>,
     /// One more than the highest id that was opened.
     opened: AtomicUsize,
     most_bound: usize,
@@ -46,7 +46,7 @@ impl Contexts {
         Self {
             entries: RwLock::default(),
             service: RwLock::default(),
-            cards: (0..=SERVICE).map(|_| OnceLock::new()).collect(),
+            infos: (0..=SERVICE).map(|_| OnceLock::new()).collect(),
             opened: AtomicUsize::new(0),
             most_bound,
         }
@@ -54,17 +54,17 @@ impl Contexts {
 
     /// Those of the embedder's contexts.
     #[inline]
-    pub(crate) fn user_cards(&self) -> impl Iterator<Item = &Card> {
-        let opened = &self.cards[..self.opened.load(Ordering::Acquire)];
-        opened.iter().filter_map(|card| Some(&**card.get()?))
+    pub(crate) fn user_infos(&self) -> impl Iterator<Item = &ContextInfo> {
+        let opened = &self.infos[..self.opened.load(Ordering::Acquire)];
+        opened.iter().filter_map(|info| Some(&**info.get()?))
     }
 
-    pub(crate) fn cards(&self) -> impl Iterator<Item = &Card> {
-        self.user_cards().chain(self.card(SERVICE).map(|card| &**card))
+    pub(crate) fn infos(&self) -> impl Iterator<Item = &ContextInfo> {
+        self.user_infos().chain(self.info(SERVICE).map(|info| &**info))
     }
 
-    pub(crate) fn card(&self, id: usize) -> Option<&Arc<Card>> {
-        self.cards.get(id)?.get()
+    pub(crate) fn info(&self, id: usize) -> Option<&Arc<ContextInfo>> {
+        self.infos.get(id)?.get()
     }
 
     pub(crate) fn service(&self) -> Option<Slot> {
@@ -125,7 +125,7 @@ impl Engine {
         let id = choose(&entries);
         let entry = self.entry(&mut entries, id)?;
         // At shutdown, handlers run on free contexts.
-        let is_held_here = self.contexts.card(id).is_some_and(|card| card.is_held_here());
+        let is_held_here = self.contexts.info(id).is_some_and(|info| info.is_held_here());
         if entry.used != Use::Free || is_held_here {
             return Err(Error::ContextInUse { id });
         }
@@ -133,12 +133,12 @@ impl Engine {
         let slot = entry.slot.clone();
         drop(entries);
         let mut context = Context::new(Locked::new(slot), Hold::Private);
-        if context.core.card.has_work() {
+        if context.core.info.has_work() {
             // From now on no other thread could flush it.
             context.flush_all().unwrap_or_else(|error| {
                 report::error(format_args!("an operation that nobody flushed has failed: {error}"))
             });
-            context.core.card.leave_nothing();
+            context.core.info.leave_nothing();
         }
         Ok(context)
     }
@@ -175,14 +175,14 @@ impl Engine {
             Use::Shared(handles) => Use::Shared(handles + 1),
         };
         entry.threads += usize::from(bound);
-        let card = self.contexts.card(id).ok_or(Error::Closed)?;
-        Ok(SharedContext::new(self.clone(), entry.slot.clone(), card.clone(), bound))
+        let info = self.contexts.info(id).ok_or(Error::Closed)?;
+        Ok(SharedContext::new(self.clone(), entry.slot.clone(), info.clone(), bound))
     }
 
     /// Opens the context for a peer that wants to send to it.
-    pub(crate) fn card_of(&self, id: usize) -> Result<Arc<Card>> {
+    pub(crate) fn info_of(&self, id: usize) -> Result<Arc<ContextInfo>> {
         self.entry(&mut self.contexts.entries.write(), id)?;
-        self.contexts.card(id).cloned().ok_or(Error::Closed)
+        self.contexts.info(id).cloned().ok_or(Error::Closed)
     }
 
     fn entry<'a>(&self, entries: &'a mut Vec<Option<Entry>>, id: usize) -> Result<&'a mut Entry> {
@@ -205,7 +205,7 @@ impl Engine {
 
     fn open_core(&self, id: usize) -> Result<Slot> {
         let core = self.descriptors.lend(|| Core::open(self, id))?;
-        self.contexts.cards[id].get_or_init(|| core.card.clone());
+        self.contexts.infos[id].get_or_init(|| core.info.clone());
         Ok(Arc::new(Mutex::new(core)))
     }
 
@@ -219,14 +219,14 @@ impl Engine {
     /// Visits the service context and each engine-owned one that nobody is using right now.
     pub(crate) fn visit_contexts(
         &self,
-        wanted: impl Fn(&Card) -> bool,
+        wanted: impl Fn(&ContextInfo) -> bool,
         mut visit: impl FnMut(&mut Context),
     ) {
         if crate::fork::is_child() {
             return;
         }
-        for card in self.contexts.cards().filter(|card| wanted(card)) {
-            let slot = match card.id {
+        for info in self.contexts.infos().filter(|info| wanted(info)) {
+            let slot = match info.id {
                 SERVICE => self.contexts.service(),
                 id => self.contexts.engine_owned(id),
             };
@@ -241,7 +241,7 @@ impl Engine {
     pub fn drive_shared(&self) -> usize {
         let mut events = 0;
         self.visit_contexts(
-            |card| card.id != SERVICE && card.has_work(),
+            |info| info.id != SERVICE && info.has_work(),
             |context| events += context.drive(),
         );
         events
@@ -250,7 +250,7 @@ impl Engine {
     /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
     pub(crate) fn drive_for_peer(&self, id: usize) {
         self.visit_contexts(
-            |card| card.id == id && id != SERVICE,
+            |info| info.id == id && id != SERVICE,
             |context| _ = context.drive_until_idle(),
         );
     }
@@ -259,7 +259,7 @@ impl Engine {
     pub(crate) fn drive_idle_contexts(&self) -> usize {
         let mut events = 0;
         self.visit_contexts(
-            |card| card.id != SERVICE,
+            |info| info.id != SERVICE,
             |context| {
                 context.core.ask_for_acknowledgements();
                 context.core.drop_excess_held();
@@ -272,9 +272,9 @@ impl Engine {
 
     /// One that was left with work, and that another thread holds right now, may not be.
     pub(crate) fn idle_contexts_are_flushed(&self) -> bool {
-        let cards = self.contexts.user_cards();
-        cards.filter(|card| card.has_work() && !card.is_held_here()).all(|card| {
-            let core = self.contexts.engine_owned(card.id).and_then(Locked::try_new);
+        let infos = self.contexts.user_infos();
+        infos.filter(|info| info.has_work() && !info.is_held_here()).all(|info| {
+            let core = self.contexts.engine_owned(info.id).and_then(Locked::try_new);
             core.is_some_and(|core| {
                 let mut context = Context::new(core, Hold::Visiting);
                 context.core.forget_flushed();

@@ -280,7 +280,7 @@ impl Engine {
 
     /// What each lane has carried, over all contexts.
     pub fn stats(&self) -> Vec<LaneStats> {
-        LaneStats::sum(&self.lanes, self.contexts.cards())
+        LaneStats::sum(&self.lanes, self.contexts.infos())
     }
 
     #[inline]

@@ -138,7 +138,7 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         let time = if stalled {
             TICK / 20
         } else if engine.peers.some_are_unheard.load(SeqCst)
-            || engine.contexts.cards().any(|card| card.has_work())
+            || engine.contexts.infos().any(|info| info.has_work())
         {
             TICK
         } else {
@@ -160,7 +160,7 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
 fn drive_abandoned(engine: &Engine) -> usize {
     let mut events = 0;
     engine.visit_contexts(
-        |card| card.id != SERVICE && card.look_for_abandoned_work(),
+        |info| info.id != SERVICE && info.look_for_abandoned_work(),
         |context| {
             context.core.ask_for_acknowledgements();
             events += context.core.housekeep();

@@ -39,10 +39,10 @@ impl Context {
         };
         let posted = if core.worker.has_ring(endpoint) {
             if !core.worker.write_to_ring(endpoint, word.0 | link.stamp, len, write) {
-                core.card.counters.note(link.lane, Counter::Retries);
+                core.info.counters.note(link.lane, Counter::Retries);
                 return Ok(Posted::Busy);
             }
-            core.card.counters.note(link.lane, Counter::Ring);
+            core.info.counters.note(link.lane, Counter::Ring);
             Posted::Done
         } else if !is_way_back_ready(core, id) {
             return Ok(Posted::Busy);
@@ -56,7 +56,7 @@ impl Context {
         };
         let link = &mut core.links[id];
         link.credit.handle_sent(credits::FRAMES, credits::cost(len));
-        core.card.counters.operation(link.lane, Counter::Frames, len);
+        core.info.counters.operation(link.lane, Counter::Frames, len);
         Ok(posted)
     }
 }
@@ -64,7 +64,7 @@ impl Context {
 impl Core {
     /// Whether a ring holds what this context has sent to the one with its id in `rank`.
     pub(crate) fn has_unread_frames(&mut self, rank: Rank) -> bool {
-        let link = self.existing_link(Port { rank, context: self.card.id });
+        let link = self.existing_link(Port { rank, context: self.info.id });
         let endpoint = link.and_then(|id| self.links[id].clear_endpoint());
         endpoint.is_some_and(|endpoint| self.worker.has_unread_frames(endpoint))
     }

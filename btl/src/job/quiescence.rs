@@ -95,7 +95,7 @@ impl Job {
         context.progress()?;
         context.flush_all()?;
         self.engine.visit_contexts(
-            |card| card.has_work(),
+            |info| info.has_work(),
             |other| {
                 other.core.ask_for_acknowledgements();
                 other.drive();
@@ -107,7 +107,7 @@ impl Job {
     pub(super) fn wave(&self, context: &mut Context, flag: bool) -> Result<Wave> {
         let [begun, ended] = self.engine.activities.0.each_ref().map(|count| count.load(SeqCst));
         let mut sums = [0, 0, begun, ended, flag.into()];
-        for counters in self.engine.contexts.user_cards().map(|card| &card.counters) {
+        for counters in self.engine.contexts.user_infos().map(|info| &info.counters) {
             let own = [&counters.sent, &counters.delivered, &counters.begun, &counters.ended];
             sums.iter_mut().zip(own).for_each(|(sum, tally)| *sum += tally.get());
         }

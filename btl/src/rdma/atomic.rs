@@ -233,7 +233,7 @@ impl Context {
             let value = W::apply(address, code, operands[0], operands[1]);
             old.inspect(|old| old.write_unaligned(value));
         }
-        self.core.card.counters.operation(to.lane, Counter::Atomics, width);
+        self.core.info.counters.operation(to.lane, Counter::Atomics, width);
         Ok(())
     }
 

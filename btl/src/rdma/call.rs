@@ -219,7 +219,7 @@ impl Context {
         to.key.kind().allow_cpu("have a service; call a region in host memory")?;
         self.make_room(id)?;
         let (lane, bytes) = (self.core.links[id].lane, question.body_len + question.reply_len);
-        self.core.card.counters.operation(lane, Counter::Calls, bytes);
+        self.core.info.counters.operation(lane, Counter::Calls, bytes);
         Ok((id, question.to(to)))
     }
 

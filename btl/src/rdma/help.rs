@@ -23,7 +23,7 @@ const FAILED: u64 = 2;
 
 /// A request for help that lies within its region, with the key of the origin's bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Plea(pub(super) Request, pub(super) RemoteKey);
+pub(super) struct CopyRequest(pub(super) Request, pub(super) RemoteKey);
 
 impl Context {
     /// A kernel copy, which is done on return. False if the kernel refuses it.
@@ -52,14 +52,14 @@ impl Context {
                 return Ok(false);
             }
             if asked.is_some_and(|(region, done)| self.was_helped(region, &done)) {
-                self.core.card.counters.note(self.core.copier.lane, Counter::Helped);
+                self.core.info.counters.note(self.core.copier.lane, Counter::Helped);
             } else if !copy(&mut self.core, theirs, offset + ours.len)? {
                 return Ok(false);
             }
             offset += ours.len + theirs.len;
         }
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
-        self.core.card.counters.operation(self.core.copier.lane, counter, total);
+        self.core.info.counters.operation(self.core.copier.lane, counter, total);
         Ok(true)
     }
 
@@ -111,13 +111,13 @@ impl Context {
 impl Core {
     /// Makes the copy that a parked link asks for, if it does. The server then answers.
     pub(super) fn help(&mut self, id: LinkId) {
-        if let Some(plea) = self.worker.receiver().server.take_plea(id) {
-            let memo = self.copy_for(plea).map_or(FAILED, |()| COPIED);
+        if let Some(copy_request) = self.worker.receiver().server.take_copy_request(id) {
+            let memo = self.copy_for(copy_request).map_or(FAILED, |()| COPIED);
             self.worker.receiver().server.set_memo(id, memo);
         }
     }
 
-    fn copy_for(&mut self, Plea(request, key): Plea) -> Option<()> {
+    fn copy_for(&mut self, CopyRequest(request, key): CopyRequest) -> Option<()> {
         let origin = self.engine.remote(key).ok()?;
         let way = if request.verb == verb::HELP_PUT { Direction::Get } else { Direction::Put };
         self.copier.reaches(&self.engine, &origin.peer).then_some(())?;

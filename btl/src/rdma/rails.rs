@@ -64,7 +64,7 @@ impl Core {
                 rails.push(Rail { lane, peers_lane });
             }
         }
-        let first = self.card.id.checked_rem(rails.len()).unwrap_or(0);
+        let first = self.info.id.checked_rem(rails.len()).unwrap_or(0);
         rails.rotate_left(first);
         rails
     }

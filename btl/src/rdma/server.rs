@@ -2,7 +2,7 @@
 
 use super::atomic;
 use super::call::{Call, Outcome};
-use super::help::{COPIED, Plea};
+use super::help::{COPIED, CopyRequest};
 use super::replies::LongGet;
 use crate::bytes::{self, Buffer, BufferPool};
 use crate::context::LinkId;
@@ -39,7 +39,7 @@ struct Client {
     /// The waiting request, if that is a get of more than a frame.
     long_get: Option<LongGet>,
     /// The same, if it asks for a kernel copy that has not been tried.
-    plea: Option<Plea>,
+    copy_request: Option<CopyRequest>,
     /// How many of its calls wait aside.
     asides: usize,
 }
@@ -71,7 +71,7 @@ impl Server {
             position: 0,
             memo: 0,
             long_get: None,
-            plea: None,
+            copy_request: None,
             asides: 0,
         });
     }
@@ -97,8 +97,8 @@ impl Server {
         Some((client.long_get.as_mut()?, &mut client.memo, client.done))
     }
 
-    pub(super) fn take_plea(&mut self, link: LinkId) -> Option<Plea> {
-        self.clients[link].plea.take()
+    pub(super) fn take_copy_request(&mut self, link: LinkId) -> Option<CopyRequest> {
+        self.clients[link].copy_request.take()
     }
 
     pub(super) fn set_memo(&mut self, link: LinkId, memo: u64) {
@@ -109,7 +109,7 @@ impl Server {
         let client = &mut self.clients[link];
         client.backlog.clear();
         client.asides = 0;
-        (client.position, client.memo, client.long_get, client.plea) = (0, 0, None, None);
+        (client.position, client.memo, client.long_get, client.copy_request) = (0, 0, None, None);
         self.parked.retain(|&parked| parked != link);
         self.asides.retain(|aside| aside.link != link);
     }
@@ -225,7 +225,7 @@ impl Visit<'_> {
         let mut memo = std::mem::take(&mut self.client().memo);
         if self.request(&request, body, &mut memo) {
             if matches!(request.verb, verb::GET | verb::HELP_PUT | verb::HELP_GET) {
-                (self.client().long_get, self.client().plea) = (None, None);
+                (self.client().long_get, self.client().copy_request) = (None, None);
             }
             return Ok(Some(rest));
         }
@@ -287,7 +287,7 @@ impl Visit<'_> {
             }
             (verb::HELP_PUT | verb::HELP_GET, _) => match wire::read::<RemoteKey>(body) {
                 Ok((key, _)) if *memo == 0 && within(key.size()) => {
-                    self.client().plea = Some(Plea(*request, key));
+                    self.client().copy_request = Some(CopyRequest(*request, key));
                     return false;
                 }
                 _ if *memo == COPIED => self.reply(request.token, status::DONE),

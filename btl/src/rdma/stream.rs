@@ -159,7 +159,7 @@ impl Core {
     pub(super) fn note_owner(&mut self, id: LinkId, owner: u32) {
         let standing = &mut self.worker.receiver().awaited.by_link[id];
         if standing.owner != owner {
-            standing.change_owner(owner, self.card.id, self.links[id].stream.last());
+            standing.change_owner(owner, self.info.id, self.links[id].stream.last());
         }
     }
 
@@ -228,7 +228,7 @@ impl Core {
                     self.send_at_once(id, request, Span { ptr: body, len: body_len }, true)
                 };
             if is_sent {
-                self.card.counters.operation(lane, Counter::Calls, body_len);
+                self.info.counters.operation(lane, Counter::Calls, body_len);
             }
             return is_sent;
         }
@@ -240,7 +240,7 @@ impl Core {
             return false;
         }
         if standing.owner != request.token {
-            awaited.by_link[id].change_owner(request.token, self.card.id, link.stream.last());
+            awaited.by_link[id].change_owner(request.token, self.info.id, link.stream.last());
         }
         if reply_len > 0 {
             (link.stream.batch_expects_replies, link.stream.borrowing) =
@@ -253,7 +253,7 @@ impl Core {
             to.cast::<Request>().write_unaligned(request);
             bytes::copy(body, to.add(size_of::<Request>()), body_len);
         }
-        self.card.counters.operation(link.lane, Counter::Calls, body_len + reply_len);
+        self.info.counters.operation(link.lane, Counter::Calls, body_len + reply_len);
         // A batch that has begun is on both lists.
         if filled == 0 {
             let is_idle = awaited.by_link[id].done >= link.stream.sent;

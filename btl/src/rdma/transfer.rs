@@ -87,7 +87,7 @@ impl Context {
             };
             racing::copy(from, address, len);
         }
-        self.core.card.counters.operation(to.lane, Counter::Puts, len);
+        self.core.info.counters.operation(to.lane, Counter::Puts, len);
         Ok(())
     }
 
@@ -117,7 +117,7 @@ impl Context {
             std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
             racing::copy(address, to, len);
         }
-        self.core.card.counters.operation(from.lane, Counter::Gets, len);
+        self.core.info.counters.operation(from.lane, Counter::Gets, len);
         Ok(())
     }
 
@@ -181,7 +181,7 @@ impl Context {
     #[doc(hidden)]
     #[inline]
     pub fn count_access(&mut self, to: &Remote, counter: Counter, len: usize) {
-        self.core.card.counters.operation(to.lane, counter, len);
+        self.core.info.counters.operation(to.lane, counter, len);
     }
 
     /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
@@ -237,13 +237,13 @@ impl Context {
             return Ok(false);
         }
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
-        core.card.counters.operation(core.copier.lane, counter, len);
+        core.info.counters.operation(core.copier.lane, counter, len);
         Ok(true)
     }
 
     #[inline]
     pub(super) fn count_emulated(&self, id: LinkId, counter: Counter, len: usize) {
-        let (lane, counters) = (self.core.links[id].lane, &self.core.card.counters);
+        let (lane, counters) = (self.core.links[id].lane, &self.core.info.counters);
         counters.operation(lane, counter, len);
         counters.note(lane, Counter::Emulated);
     }
@@ -277,7 +277,7 @@ impl Context {
             let limit = if batched { self.core.body_limit(id) } else { self.core.bulk_limit(id) };
             let piece = data.take(limit);
             let len = piece.len;
-            self.core.card.counters.add_bytes(self.core.links[id].lane, len);
+            self.core.info.counters.add_bytes(self.core.links[id].lane, len);
             let request = Request { body_len: len as u32, ..Request::to(to, verb::PUT, offset) };
             // SAFETY: the caller's promise; the whole body is written.
             unsafe {
@@ -324,7 +324,7 @@ impl Context {
             let id = self.next_link(&mut deal)?;
             let limit = if way == Way::Striped { self.core.body_limit(id) } else { LONGEST_GET };
             let piece = limit.min(len - start);
-            self.core.card.counters.add_bytes(self.core.links[id].lane, piece);
+            self.core.info.counters.add_bytes(self.core.links[id].lane, piece);
             let request =
                 Request { reply_len: piece as u32, ..Request::to(from, verb::GET, offset + start) };
             // SAFETY: the caller's promise; there is no body.

@@ -2,7 +2,7 @@
 //! that a creation fails on every rank or on none.
 
 use super::memory::{Attached, Found, page_size};
-use super::service::{Exposed, Servant};
+use super::service::{Exposed, WindowService};
 use super::target::Facts;
 use super::{Flavor, RawWindow};
 use crate::control::Control;
@@ -256,7 +256,12 @@ impl RawWindow {
             _ => Exposed::Fixed(start.wrapping_add(mine.data_offset), part.size),
         };
         if let Some(segment) = own.segment.as_ref().filter(|_| part.flavor != Flavor::Shared) {
-            segment.set_service(Arc::new(Servant::new(&group, control, exposed, is_lock_free)));
+            segment.set_service(Arc::new(WindowService::new(
+                &group,
+                control,
+                exposed,
+                is_lock_free,
+            )));
             // Nobody may call before the service is there.
             group.barrier(context)?;
         }

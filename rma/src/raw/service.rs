@@ -84,7 +84,7 @@ impl View<'_> {
     }
 }
 
-pub(super) struct Servant {
+pub(super) struct WindowService {
     control: Control,
     exposed: Exposed,
     recent: Recent,
@@ -99,11 +99,11 @@ pub(super) struct Servant {
 }
 
 // SAFETY: the pointer is to memory that outlives the service, and is never made a reference.
-unsafe impl Send for Servant {}
+unsafe impl Send for WindowService {}
 // SAFETY: as above.
-unsafe impl Sync for Servant {}
+unsafe impl Sync for WindowService {}
 
-impl Service for Servant {
+impl Service for WindowService {
     fn serve(&self, call: &mut Call<'_>) -> Outcome {
         match if call.code < code::ADD { self.operate(call) } else { self.synchronise(call) } {
             Ok(()) => Outcome::Done,
@@ -112,7 +112,7 @@ impl Service for Servant {
     }
 }
 
-impl Servant {
+impl WindowService {
     pub(super) fn new(
         group: &Group,
         control: Control,

@@ -10,7 +10,7 @@ impl Core {
     /// Only a link to or from a service context can name its sender in a control frame.
     fn takes_control_frames(&self, id: LinkId) -> bool {
         let link = &self.links[id];
-        link.is_open() && (link.is_to_service() || self.card.id == SERVICE)
+        link.is_open() && (link.is_to_service() || self.info.id == SERVICE)
     }
 
     /// A peer that maps this engine's control page sees the end there.

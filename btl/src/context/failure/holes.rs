@@ -16,7 +16,7 @@ impl Core {
     /// Returns how many holes it has filled.
     pub(super) fn unblock_queues(&mut self) -> usize {
         let (worker, control) = (&mut self.worker, &self.engine.regions.control);
-        let earlier = self.lookout.blockage.take();
+        let earlier = self.monitor.blockage.take();
         let earlier = earlier.filter(|it| worker.holes().any(|hole| hole == it.holes[0]));
         let Some(mut blockage) = earlier.or_else(|| {
             let holes = Vec::from_iter(worker.holes());
@@ -25,12 +25,12 @@ impl Core {
             return 0;
         };
         if !control.have_ended(&mut blockage.writers) {
-            self.lookout.blockage = Some(blockage);
+            self.monitor.blockage = Some(blockage);
             return 0;
         }
         // SAFETY: each was claimed under one of the pins that have ended.
         let filled = blockage.holes.into_iter().filter(|&hole| unsafe { worker.fill_hole(hole) });
-        let context = self.card.id;
+        let context = self.info.id;
         filled.inspect(|_| log::info!("context {context} skips a half-written frame")).count()
     }
 }

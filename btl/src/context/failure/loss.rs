@@ -38,7 +38,7 @@ impl Core {
     pub(in crate::context) fn queue_loss_callbacks(&mut self) {
         if self.engine.listeners.are_behind(self.losses_seen) {
             self.sender.watches.due.push_back((Box::new(|it, _| it.tell_listeners()), Ok(())));
-            self.card.counters.sent.add(1);
+            self.info.counters.sent.add(1);
         }
     }
 }

@@ -29,7 +29,7 @@ fn has_spare_descriptors() -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Lookout {
+pub(super) struct PeerMonitor {
     last_look: Option<Instant>,
     last_rounds: Option<Instant>,
     blockage: Option<holes::Blockage>,
@@ -40,29 +40,29 @@ pub(super) struct Lookout {
 
 impl Core {
     /// Returns how many things happened.
-    pub(super) fn look_out(&mut self) -> usize {
+    pub(super) fn monitor_peers(&mut self) -> usize {
         let now = Instant::now();
-        let gap = self.lookout.last_look.map_or(LOOK_EVERY, |last| now - last);
+        let gap = self.monitor.last_look.map_or(LOOK_EVERY, |last| now - last);
         if gap < LOOK_EVERY || self.closed {
             return 0;
         }
-        self.lookout.last_look = Some(now);
+        self.monitor.last_look = Some(now);
         let tracking = (0..self.links.len()).filter(|&id| self.links[id].outbox.awaits_report());
         let awaited = self.worker.receiver().awaited.links().chain(tracking);
         for id in self.sending.iter().chain(&self.unflushed).copied().chain(awaited) {
             self.engine.peers.look_after(&self.links[id].peer);
         }
-        if self.card.id == SERVICE {
-            self.look_out_for_the_engine(now);
+        if self.info.id == SERVICE {
+            self.monitor_for_the_engine(now);
         }
         self.send_refusals();
         self.count_silence(gap.min(LONGEST_GAP));
         self.unblock_queues()
     }
 
-    fn look_out_for_the_engine(&mut self, now: Instant) {
-        if self.lookout.last_rounds.is_none_or(|last| now - last >= ROUNDS_EVERY) {
-            self.lookout.last_rounds = Some(now);
+    fn monitor_for_the_engine(&mut self, now: Instant) {
+        if self.monitor.last_rounds.is_none_or(|last| now - last >= ROUNDS_EVERY) {
+            self.monitor.last_rounds = Some(now);
             self.engine.peers.look_for_deaths(self.engine.listeners.exist());
         }
         // A connection to a silent host blocks, and pings must be answered between two of those.
@@ -73,15 +73,15 @@ impl Core {
             self.connect_to_watch(&peer);
         }
         while is_early()
-            && !self.lookout.unanswered.is_empty()
+            && !self.monitor.unanswered.is_empty()
             && has_spare_descriptors()
-            && let Some(hello) = self.lookout.unanswered.pop()
+            && let Some(hello) = self.monitor.unanswered.pop()
         {
             if let Ok(Err(error)) = self.welcome(&hello) {
                 crate::report::error(format_args!("a peer's greeting goes unanswered: {error}"));
             }
         }
-        self.lookout.last_look = Some(Instant::now());
+        self.monitor.last_look = Some(Instant::now());
     }
 
     /// A network reports the death of those only to whom there is a connection.

@@ -105,7 +105,7 @@ fn list(items: impl Iterator<Item = String>) -> String {
 impl Core {
     /// Changes when an operation of this context advances, or it handles a message.
     fn sum_of_standings(&mut self) -> u64 {
-        (0..self.links.len()).fold(self.card.counters.delivered.get(), |sum, id| {
+        (0..self.links.len()).fold(self.info.counters.delivered.get(), |sum, id| {
             let unsent = self.links[id].outbox.backlog() as u64;
             sum.wrapping_add(self.frames_done(id)).wrapping_sub(unsent)
         })

@@ -57,9 +57,9 @@ fn footprint(message: &Message) -> usize {
 
 /// Returns the credit of the newest messages, back to the last one that has none.
 fn forgive<'a>(messages: impl DoubleEndedIterator<Item = &'a mut Message>, inbox: &mut Inbox) {
-    for message in messages.rev().take_while(|message| message.dues.credit > 0) {
-        inbox.return_credit(message.dues);
-        message.dues.credit = 0;
+    for message in messages.rev().take_while(|message| message.acknowledgement.credit > 0) {
+        inbox.return_credit(message.acknowledgement);
+        message.acknowledgement.credit = 0;
     }
 }
 
@@ -88,8 +88,8 @@ impl Core {
                 ready[message.priority() as usize].push_front(Box::new(message));
                 self.tags.held_count -= 1;
                 // It was counted as delivered, and will be again.
-                self.card.counters.sent.add(1);
-                self.card.counters.ended.add(1);
+                self.info.counters.sent.add(1);
+                self.info.counters.ended.add(1);
             }
         }
     }
@@ -104,7 +104,7 @@ impl Core {
         tags.held_bytes += footprint(&message);
         tags.held[tag].push_back(message);
         (tags.held_count, tags.holds_credit) = (tags.held_count + 1, true);
-        self.card.counters.begun.add(1);
+        self.info.counters.begun.add(1);
     }
 
     /// Lets senders go on although their messages wait for `recv`: what this context waits for
@@ -149,8 +149,8 @@ impl Core {
         let message = self.tags.held.get_mut(tag)?.pop_front()?;
         self.tags.held_count -= 1;
         self.tags.held_bytes -= footprint(&message);
-        self.consume(message.dues, fate);
-        self.card.counters.ended.add(1);
+        self.consume(message.acknowledgement, fate);
+        self.info.counters.ended.add(1);
         Some(message)
     }
 
@@ -163,8 +163,8 @@ impl Core {
         });
         match &found {
             Some(message) => {
-                self.consume(message.dues, Fate::HANDLED);
-                self.card.counters.delivered.add(1);
+                self.consume(message.acknowledgement, Fate::HANDLED);
+                self.info.counters.delivered.add(1);
             }
             None => {
                 let waiting: usize = ready.iter().flatten().map(|message| footprint(message)).sum();
@@ -191,15 +191,18 @@ impl Context {
         while let Some(mut message) = self.core.inbox().next_ready() {
             match handlers.get(usize::from(message.tag)) {
                 Some(Some(handler)) => {
-                    let dues = message.dues;
+                    let acknowledgement = message.acknowledgement;
                     let ended = self.run(|context| handler(context, &mut message));
                     let arrivals = self.core.worker.receiver();
                     arrivals.inbox.recycle(message, &mut arrivals.buffers);
-                    self.core.consume(dues, if ended { Fate::HANDLED } else { Fate::PANICKED });
+                    self.core.consume(
+                        acknowledgement,
+                        if ended { Fate::HANDLED } else { Fate::PANICKED },
+                    );
                 }
                 _ => self.core.hold(message),
             }
-            self.core.card.counters.delivered.add(1);
+            self.core.info.counters.delivered.add(1);
             count += 1;
             if count >= BATCH || self.core.tags.is_late() {
                 break;
@@ -220,7 +223,7 @@ impl Context {
         let (most, mut count) = (self.core.sender.watches.due.len(), 0);
         while let Some((callback, outcome)) = self.core.sender.watches.due.pop_front() {
             self.run(|context| callback(context, outcome));
-            self.core.card.counters.delivered.add(1);
+            self.core.info.counters.delivered.add(1);
             count += 1;
             if count >= most || self.core.tags.is_late() {
                 break;

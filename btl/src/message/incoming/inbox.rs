@@ -3,7 +3,7 @@
 use super::Message;
 use super::assembly::Assembly;
 use super::landing::LARGE;
-use super::message::Dues;
+use super::message::Acknowledgement;
 use super::pull::Pull;
 use super::report::Account;
 use crate::bytes::BufferPool;
@@ -167,7 +167,7 @@ impl Inbox {
             assembly.verify(engine);
             let Assembly { mut message, preface, failure, .. } = assembly;
             if preface.has(Preface::TRACKED) || failure.is_some() {
-                message.dues.token = preface.token;
+                message.acknowledgement.token = preface.token;
             }
             match failure {
                 None => {
@@ -228,7 +228,8 @@ impl Frames<'_> {
         message.bytes.push(bytes);
         (message.source, message.tag) = (self.source, word.tag() as Tag);
         message.header_len = header_len as u16;
-        message.dues = Dues { credit: credits::cost(len), origin, token: 0, priority };
+        message.acknowledgement =
+            Acknowledgement { credit: credits::cost(len), origin, token: 0, priority };
         Ok(())
     }
 

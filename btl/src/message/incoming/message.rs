@@ -14,7 +14,7 @@ pub struct Message {
     /// The header, then the payload unless that is elsewhere.
     pub(super) bytes: Buffer,
     pub(super) elsewhere: Option<Box<Elsewhere>>,
-    pub(super) dues: Dues,
+    pub(super) acknowledgement: Acknowledgement,
     /// Set once the embedder owns the message.
     pub(super) loan: Option<Loan>,
 }
@@ -26,7 +26,7 @@ pub(super) enum Elsewhere {
 
 /// What the sender is owed when the message is consumed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Dues {
+pub(super) struct Acknowledgement {
     pub(super) credit: usize,
     /// The sender's place in the inbox.
     pub(super) origin: u32,
@@ -51,7 +51,7 @@ impl Message {
     /// The priority that it travelled with.
     #[inline]
     pub fn priority(&self) -> Priority {
-        self.dues.priority
+        self.acknowledgement.priority
     }
 
     /// Its header.

@@ -1,7 +1,7 @@
 //! What a receiver tells each sender: credit, receipts, and when to pause.
 
 use super::Inbox;
-use super::message::Dues;
+use super::message::Acknowledgement;
 use crate::context::{Core, LinkId};
 use crate::message::format::{Fate, Receipt, Report};
 use crate::proto::credits::{self, Owed};
@@ -37,8 +37,12 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn return_credit(&mut self, dues: Dues) {
-        self.consume_credit(dues.origin, dues.priority as usize, dues.credit);
+    pub(super) fn return_credit(&mut self, acknowledgement: Acknowledgement) {
+        self.consume_credit(
+            acknowledgement.origin,
+            acknowledgement.priority as usize,
+            acknowledgement.credit,
+        );
     }
 
     #[inline]
@@ -59,10 +63,10 @@ impl Core {
 
     /// The embedder is done with a message.
     #[inline]
-    pub(super) fn consume(&mut self, dues: Dues, fate: Fate) {
-        self.inbox().return_credit(dues);
-        if dues.token != 0 {
-            self.add_receipt(dues.origin, dues.token, fate);
+    pub(super) fn consume(&mut self, acknowledgement: Acknowledgement, fate: Fate) {
+        self.inbox().return_credit(acknowledgement);
+        if acknowledgement.token != 0 {
+            self.add_receipt(acknowledgement.origin, acknowledgement.token, fate);
         }
     }
 
@@ -78,7 +82,7 @@ impl Core {
 
     pub(super) fn add_receipt(&mut self, origin: u32, token: u32, fate: Fate) {
         self.inbox().list(origin).receipts.push(Receipt { token, fate });
-        self.card.counters.sent.add(1);
+        self.info.counters.sent.add(1);
     }
 
     /// Handlers cannot wait for room, so whoever makes them send is asked to.
@@ -93,13 +97,13 @@ impl Core {
     pub(crate) fn reject_messages(&mut self) -> usize {
         let rejected = std::mem::take(&mut self.inbox().rejected);
         for (message, fate) in &rejected {
-            self.inbox().return_credit(message.dues);
-            self.add_receipt(message.dues.origin, message.dues.token, *fate);
+            self.inbox().return_credit(message.acknowledgement);
+            self.add_receipt(message.acknowledgement.origin, message.acknowledgement.token, *fate);
             // A stale address is the sender's mistake alone.
             if *fate != Fate::STALE && !self.is_explained_by_loss(*fate, message.source.rank) {
                 self.raise(fate.error(message.source.rank, self.engine.rank()));
             }
-            self.card.counters.delivered.add(1);
+            self.info.counters.delivered.add(1);
         }
         rejected.len()
     }
@@ -158,7 +162,7 @@ impl Core {
                     self.engine.peers.abandon(&sender, &error);
                 }
                 let undeliverable = std::mem::take(self.account(origin)).receipts.len();
-                self.card.counters.delivered.add(undeliverable);
+                self.info.counters.delivered.add(undeliverable);
                 return true;
             }
         };

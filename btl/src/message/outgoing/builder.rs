@@ -1,6 +1,6 @@
 //! A message with more to it than a header and a payload.
 
-use super::submit::{Lease, Letter, Submission};
+use super::submit::{Envelope, Lease, Submission};
 use super::watch::{Owner, Slot, Watch};
 use super::{Lines, SendBuffer};
 use crate::bytes::{Buffer, Span};
@@ -40,7 +40,7 @@ impl Receivers<'_> {
 pub struct MessageBuilder<'a> {
     pub(super) context: &'a mut Context,
     pub(super) to: Receivers<'a>,
-    pub(super) letter: Letter<'a>,
+    pub(super) envelope: Envelope<'a>,
     local: Option<Watch>,
     remote: Option<Watch>,
     waits_for_room: bool,
@@ -63,21 +63,21 @@ impl Context {
 impl<'a> MessageBuilder<'a> {
     #[inline]
     fn new(context: &'a mut Context, to: Receivers<'a>, tag: Tag) -> Self {
-        let letter = Letter::new(tag, &[]);
-        Self { context, to, letter, local: None, remote: None, waits_for_room: true }
+        let envelope = Envelope::new(tag, &[]);
+        Self { context, to, envelope, local: None, remote: None, waits_for_room: true }
     }
 
     /// With this header.
     #[inline]
     pub fn header(mut self, header: &'a [u8]) -> Self {
-        self.letter.header = header;
+        self.envelope.header = header;
         self
     }
 
     /// With this priority. Without one it is normal, or bulk from `bulk_threshold` bytes on.
     #[inline]
     pub fn priority(mut self, priority: Priority) -> Self {
-        self.letter.priority = Some(priority);
+        self.envelope.priority = Some(priority);
         self
     }
 
@@ -86,13 +86,13 @@ impl<'a> MessageBuilder<'a> {
     /// progress or [`Context::send_batches`].
     #[inline]
     pub fn more(mut self) -> Self {
-        self.letter.more = true;
+        self.envelope.more = true;
         self
     }
 
     /// The payload lands at `address`, in a region of the receiver, before the handler runs.
     pub fn to_address(mut self, address: RemoteAddress) -> Self {
-        self.letter.address = Some(address);
+        self.envelope.address = Some(address);
         self
     }
 
@@ -198,19 +198,19 @@ impl<'a> MessageBuilder<'a> {
     /// The payload is readable, and is not written, for as long as the lease says.
     #[inline(always)]
     unsafe fn finish(&mut self, payload: Span, lease: Lease) -> Result<()> {
-        let (letter, waits_for_room) = (self.letter, self.waits_for_room);
+        let (envelope, waits_for_room) = (self.envelope, self.waits_for_room);
         let (local, remote) = (self.local.take(), self.remote.take());
         // SAFETY: the caller's promise.
         unsafe {
             if let (Receivers::One(to), None, None, None) =
-                (&self.to, &local, &remote, &letter.address)
+                (&self.to, &local, &remote, &envelope.address)
                 && matches!(lease, Lease::Call | Lease::Local(Owner::Caller))
                 && let bytes = std::slice::from_raw_parts(payload.ptr, payload.len)
-                && self.context.core.send_quickly(*to, &letter, bytes)
+                && self.context.core.send_quickly(*to, &envelope, bytes)
             {
                 return Ok(());
             }
-            let message = Submission { letter, payload, lease, local, remote, waits_for_room };
+            let message = Submission { envelope, payload, lease, local, remote, waits_for_room };
             self.context.submit(self.to.ports(), message)
         }
     }
@@ -230,6 +230,6 @@ impl Drop for MessageBuilder<'_> {
 
 impl std::fmt::Debug for MessageBuilder<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "MessageBuilder(tag {} to {:?})", self.letter.tag, self.to.ports())
+        write!(f, "MessageBuilder(tag {} to {:?})", self.envelope.tag, self.to.ports())
     }
 }

@@ -40,7 +40,7 @@ impl MessageBuilder<'_> {
     /// receiver, `max_outstanding` messages wait for its receipts, or it has asked for a pause.
     pub fn is_congested(&self) -> bool {
         let core = &*self.context.core;
-        core.is_congested(self.to.ports(), self.letter.priority.unwrap_or_default())
+        core.is_congested(self.to.ports(), self.envelope.priority.unwrap_or_default())
     }
 
     /// The longest payload that is worth sending as this one message, for callers that split their
@@ -51,20 +51,21 @@ impl MessageBuilder<'_> {
         kind: PayloadKind,
         mind_congestion: bool,
     ) -> Result<usize> {
-        self.letter.check()?;
+        self.envelope.check()?;
         let mut least = if mind_congestion && self.is_congested() { 0 } else { usize::MAX };
         let core = &mut *self.context.core;
         for &port in self.to.ports() {
             let (id, window) = (core.link(port)?, core.sender.window);
             core.links[id].check()?;
-            let is_direct = self.letter.address.is_some() || core.rendezvous_from(id) <= window / 2;
+            let is_direct =
+                self.envelope.address.is_some() || core.rendezvous_from(id) <= window / 2;
             least = least.min(match kind {
                 PayloadKind::InPlace if is_direct => window / 2,
-                _ => core.frame_payload(id, &self.letter),
+                _ => core.frame_payload(id, &self.envelope),
             });
             if mind_congestion {
                 let (link, priority) =
-                    (&core.links[id], self.letter.priority.unwrap_or_default() as usize);
+                    (&core.links[id], self.envelope.priority.unwrap_or_default() as usize);
                 let left = link.credit.left(priority, window);
                 least = least.min(left.saturating_sub(link.outbox.queues[priority].waiting));
             }

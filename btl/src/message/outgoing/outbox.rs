@@ -126,7 +126,7 @@ impl Core {
         short.add_to(&mut batch.frame.head);
         (batch.cost, batch.messages) = (batch.cost + short.cost, batch.messages + 1);
         queue.waiting += short.cost;
-        self.card.counters.note(link.lane, Counter::Batched);
+        self.info.counters.note(link.lane, Counter::Batched);
         Some(batch)
     }
 
@@ -140,7 +140,7 @@ impl Core {
         self.feed(id);
         let mut head = self.buffers().take();
         short.add_to(&mut head);
-        self.card.counters.note(self.links[id].lane, Counter::Batched);
+        self.info.counters.note(self.links[id].lane, Counter::Batched);
         let frame = PendingFrame { word: Word::new(Kind::Batch), head, tail: Span::EMPTY, ticket };
         let parcel = Parcel { frame, cost: short.cost, messages: 1, after: None };
         // SAFETY: it has no tail.
@@ -201,7 +201,7 @@ impl Core {
         }
         if let Some((Err(error), token)) = after.map(|(put, token)| (put.take_error(), token)) {
             self.advance_leg(id, token, true, Some(&error));
-            self.card.counters.delivered.add(1);
+            self.info.counters.delivered.add(1);
             return true;
         }
         link.credit.handle_sent(priority as usize, cost);
@@ -216,7 +216,7 @@ impl Core {
         let outbox = &mut self.links[id].outbox;
         for parcel in std::mem::take(&mut outbox.queues).into_iter().flat_map(|it| it.parcels) {
             parcel.frame.ticket.into_iter().for_each(|ticket| ticket.fail(error.clone()));
-            self.card.counters.delivered.add(if counts { parcel.messages } else { 0 });
+            self.info.counters.delivered.add(if counts { parcel.messages } else { 0 });
         }
         (outbox.parcels, outbox.is_paused) = (0, false);
         self.fail_legs(id, error);

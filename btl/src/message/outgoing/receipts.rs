@@ -82,7 +82,7 @@ impl Core {
         unsafe { self.copier.copy(&self.engine, &to, Direction::Put, from.add(offset), 0, len) }
             .ok()?
             .then_some(())?;
-        self.card.counters.operation(self.copier.lane, Counter::Puts, len);
+        self.info.counters.operation(self.copier.lane, Counter::Puts, len);
         Some(())
     }
 
@@ -113,7 +113,7 @@ impl Core {
         }
         // Callbacks are counted as under way before their receipts cease to be.
         self.settle_watches();
-        self.card.counters.delivered.add(count);
+        self.info.counters.delivered.add(count);
         self.feed(id);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Chooses how a payload travels.
 
-use super::submit::Letter;
+use super::submit::Envelope;
 use crate::context::{Core, LinkId};
 use crate::message::format::Preface;
 use crate::{Context, Error, Remote, RemoteAddress, RemoteKey, Result, Way};
@@ -25,8 +25,8 @@ pub(super) enum Route {
 
 impl Core {
     /// The longest payload that one frame takes, whatever its preface.
-    pub(super) fn frame_payload(&self, id: LinkId, letter: &Letter<'_>) -> usize {
-        self.fragment_size(id).saturating_sub(LONGEST_PREFACE + letter.header.len())
+    pub(super) fn frame_payload(&self, id: LinkId, envelope: &Envelope<'_>) -> usize {
+        self.fragment_size(id).saturating_sub(LONGEST_PREFACE + envelope.header.len())
     }
 
     /// The shortest payload that the receiver reads.
@@ -46,13 +46,18 @@ impl Core {
 }
 
 impl Context {
-    pub(super) fn route(&mut self, id: LinkId, letter: &Letter<'_>, len: usize) -> Result<Route> {
+    pub(super) fn route(
+        &mut self,
+        id: LinkId,
+        envelope: &Envelope<'_>,
+        len: usize,
+    ) -> Result<Route> {
         let (core, config) = (&*self.core, &self.core.engine.config);
-        let copied = core.links[id].copy_limit.saturating_sub(letter.header.len());
-        let is_short = len <= copied.min(core.frame_payload(id, letter));
+        let copied = core.links[id].copy_limit.saturating_sub(envelope.header.len());
+        let is_short = len <= copied.min(core.frame_payload(id, envelope));
         let (protocol, checks) = (config.address_protocol, config.checksum);
         let may_be_offered = !is_short || config.rendezvous_threshold.is_some();
-        if let Some(address) = letter.address.filter(|_| len > 0) {
+        if let Some(address) = envelope.address.filter(|_| len > 0) {
             if address.key().is_device() {
                 return self.region(address.key()).map(Route::Put);
             }

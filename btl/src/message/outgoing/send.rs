@@ -1,7 +1,7 @@
 //! The two plain ways to send, and the path of a small message, which goes straight to UCT.
 
 use super::outbox::Short;
-use super::submit::{Lease, Letter, Submission};
+use super::submit::{Envelope, Lease, Submission};
 use crate::bytes::Span;
 use crate::context::Core;
 use crate::memory::DeviceRegion;
@@ -33,7 +33,7 @@ impl Context {
         payload: &[u8],
     ) -> Result<()> {
         let to = to.into();
-        if self.core.send_quickly(to, &Letter::new(tag, header), payload) {
+        if self.core.send_quickly(to, &Envelope::new(tag, header), payload) {
             return Ok(());
         }
         self.send_slowly(to, tag, header, payload)
@@ -43,7 +43,7 @@ impl Context {
     fn send_slowly(&mut self, to: Port, tag: Tag, header: &[u8], payload: &[u8]) -> Result<()> {
         // SAFETY: the payload outlives the call.
         unsafe {
-            self.submit(&[to], Submission::new(Letter::new(tag, header), payload, Lease::Call))
+            self.submit(&[to], Submission::new(Envelope::new(tag, header), payload, Lease::Call))
         }
     }
 
@@ -57,7 +57,7 @@ impl Context {
         payload: &[u8],
     ) -> Result<Posted> {
         let to = to.into();
-        if self.core.send_quickly(to, &Letter::new(tag, header), payload) {
+        if self.core.send_quickly(to, &Envelope::new(tag, header), payload) {
             return Ok(Posted::Done);
         }
         self.post_slowly(to, tag, header, payload)
@@ -65,14 +65,14 @@ impl Context {
 
     #[inline(never)]
     fn post_slowly(&mut self, to: Port, tag: Tag, header: &[u8], payload: &[u8]) -> Result<Posted> {
-        let letter = Letter::new(tag, header);
-        letter.check()?;
+        let envelope = Envelope::new(tag, header);
+        envelope.check()?;
         let id = self.core.link(to)?;
-        if self.core.is_congested(&[to], self.core.priority_of(&letter, payload.len())) {
+        if self.core.is_congested(&[to], self.core.priority_of(&envelope, payload.len())) {
             return Ok(Posted::Busy);
         }
         // SAFETY: the payload outlives the call.
-        unsafe { self.submit(&[to], Submission::new(letter, payload, Lease::Copy))? };
+        unsafe { self.submit(&[to], Submission::new(envelope, payload, Lease::Copy))? };
         let link = &self.core.links[id];
         link.check()?;
         Ok(if link.is_backed_up() || link.outbox.is_waiting() {
@@ -84,31 +84,36 @@ impl Context {
 }
 
 impl Core {
-    pub(super) fn priority_of(&self, letter: &Letter<'_>, len: usize) -> Priority {
+    pub(super) fn priority_of(&self, envelope: &Envelope<'_>, len: usize) -> Priority {
         let is_bulk = len >= self.engine.config.bulk_threshold;
-        letter.priority.unwrap_or(if is_bulk { Priority::Bulk } else { Priority::Normal })
+        envelope.priority.unwrap_or(if is_bulk { Priority::Bulk } else { Priority::Normal })
     }
 
     /// Hands a valid, small message with no address to UCT or to an open batch. False if that
     /// takes more than a copy.
     #[inline(always)]
-    pub(super) fn send_quickly(&mut self, to: Port, letter: &Letter<'_>, payload: &[u8]) -> bool {
-        let len = letter.header.len() + payload.len();
+    pub(super) fn send_quickly(
+        &mut self,
+        to: Port,
+        envelope: &Envelope<'_>,
+        payload: &[u8],
+    ) -> bool {
+        let len = envelope.header.len() + payload.len();
         let is_plain = len < self.sender.plain_below
-            && letter.tag <= crate::MAX_TAG
-            && letter.header.len() <= crate::MAX_HEADER
+            && envelope.tag <= crate::MAX_TAG
+            && envelope.header.len() <= crate::MAX_HEADER
             && !DeviceRegion::is_under(Span::of(payload));
         let Some(id) = self.existing_link(to).filter(|_| is_plain) else {
             return false;
         };
         let short = Short {
-            word: letter.word(Kind::Message),
-            priority: letter.priority.unwrap_or_default(),
-            head: letter.header,
+            word: envelope.word(Kind::Message),
+            priority: envelope.priority.unwrap_or_default(),
+            head: envelope.header,
             payload,
             cost: self.cost_on(id, len),
         };
-        let sent = if letter.more {
+        let sent = if envelope.more {
             !crate::fork::is_child()
                 && len <= self.links[id].copy_limit
                 && self.join_batch(id, short).is_some()

@@ -16,7 +16,7 @@ use zerocopy::IntoBytes;
 
 /// All of a message but its payload and its receivers.
 #[derive(Clone, Copy)]
-pub(super) struct Letter<'a> {
+pub(super) struct Envelope<'a> {
     pub(super) tag: Tag,
     pub(super) header: &'a [u8],
     pub(super) priority: Option<Priority>,
@@ -25,7 +25,7 @@ pub(super) struct Letter<'a> {
     pub(super) more: bool,
 }
 
-impl<'a> Letter<'a> {
+impl<'a> Envelope<'a> {
     #[inline]
     pub(super) fn new(tag: Tag, header: &'a [u8]) -> Self {
         Self { tag, header, priority: None, address: None, more: false }
@@ -62,7 +62,7 @@ pub(super) enum Lease {
 
 /// A message while it is handed over.
 pub(super) struct Submission<'a> {
-    pub(super) letter: Letter<'a>,
+    pub(super) envelope: Envelope<'a>,
     pub(super) payload: Span,
     pub(super) lease: Lease,
     pub(super) local: Option<Watch>,
@@ -83,9 +83,9 @@ struct Common {
 }
 
 impl<'a> Submission<'a> {
-    pub(super) fn new(letter: Letter<'a>, payload: &[u8], lease: Lease) -> Self {
+    pub(super) fn new(envelope: Envelope<'a>, payload: &[u8], lease: Lease) -> Self {
         let payload = Span::of(payload);
-        Self { letter, payload, lease, local: None, remote: None, waits_for_room: true }
+        Self { envelope, payload, lease, local: None, remote: None, waits_for_room: true }
     }
 }
 
@@ -104,7 +104,7 @@ impl Context {
             return Err(error);
         }
         let may_block = !self.core.tags.is_handling() || to.iter().any(|port| port.is_service());
-        let blocks = matches!(message.lease, Lease::Call) && may_block && !message.letter.more;
+        let blocks = matches!(message.lease, Lease::Call) && may_block && !message.envelope.more;
         let (mut common, mut outcome) =
             (Common { blocks, is_alone: to.len() == 1, ..Common::default() }, Ok(()));
         for &port in to {
@@ -148,10 +148,10 @@ impl Context {
 
     /// Checks the arguments, and waits for room.
     fn admit(&mut self, to: &[Port], message: &mut Submission<'_>) -> Result<()> {
-        let (letter, len) = (&mut message.letter, message.payload.len);
-        letter.check()?;
+        let (envelope, len) = (&mut message.envelope, message.payload.len);
+        envelope.check()?;
         check_payload(message.payload)?;
-        if let Some(address) = letter.address.filter(|_| self.engine().config.checksum) {
+        if let Some(address) = envelope.address.filter(|_| self.engine().config.checksum) {
             address.key().kind().allow_cpu("be summed by its receiver; set `checksum=off`")?;
         }
         for &port in to {
@@ -159,7 +159,7 @@ impl Context {
                 Ok(_) | Err(Error::PeerLost { .. }) => {}
                 Err(error) => return Err(error),
             }
-            if let Some(address) = letter.address {
+            if let Some(address) = envelope.address {
                 address.check_room(len)?;
                 if self.engine().peer(port.rank)?.record.engine_id != address.key().engine {
                     let cure = "send the message to the rank that owns the region";
@@ -170,8 +170,8 @@ impl Context {
                 }
             }
         }
-        let priority = self.core.priority_of(letter, len);
-        letter.priority = Some(priority);
+        let priority = self.core.priority_of(envelope, len);
+        envelope.priority = Some(priority);
         if message.waits_for_room && !self.core.tags.is_handling() {
             self.wait_for_operations(|context| !context.core.is_congested(to, priority));
         }
@@ -201,8 +201,8 @@ impl Context {
         common: &mut Common,
     ) -> Result<()> {
         self.core.links[id].check()?;
-        let (letter, len) = (message.letter, message.payload.len);
-        let mut route = self.route(id, &letter, len)?;
+        let (envelope, len) = (message.envelope, message.payload.len);
+        let mut route = self.route(id, &envelope, len)?;
         let (mut ticket, mut put, mut flags) = (None, None, 0);
         // SAFETY: the caller's promise, which a lease extends until the ticket is finished.
         unsafe {
@@ -224,9 +224,9 @@ impl Context {
         let is_checked = self.engine().config.checksum && !is_service;
         // SAFETY: the caller's promise; the span is not null, even if it is empty.
         let payload = unsafe { std::slice::from_raw_parts(message.payload.ptr, len) };
-        let sum = || crc32c::crc32c_append(crc32c::crc32c(letter.header), payload);
+        let sum = || crc32c::crc32c_append(crc32c::crc32c(envelope.header), payload);
         for (flag, is_set) in [
-            (Preface::ADDRESSED, letter.address.is_some()),
+            (Preface::ADDRESSED, envelope.address.is_some()),
             (Preface::OFFERED, offer.is_some()),
             (Preface::PUT, matches!(route, Route::Put(_))),
             (Preface::CHECKED, is_checked),
@@ -246,15 +246,15 @@ impl Context {
             checksum: if is_checked { *common.checksum.get_or_insert_with(sum) } else { 0 },
             flags,
         };
-        let is_split = letter.header.len() + len > self.core.fragment_size(id);
-        let (word, head) = self.head(&letter, (flags != 0 || is_split).then_some(preface), offer);
-        let cost = self.core.count_message(id, letter.header.len() + len);
-        let priority = letter.priority.unwrap_or_default();
+        let is_split = envelope.header.len() + len > self.core.fragment_size(id);
+        let (word, head) = self.head(&envelope, (flags != 0 || is_split).then_some(preface), offer);
+        let cost = self.core.count_message(id, envelope.header.len() + len);
+        let priority = envelope.priority.unwrap_or_default();
 
         if matches!(route, Route::Short) || matches!(route, Route::Put(_)) && put.is_none() {
             let payload = if matches!(route, Route::Short) { payload } else { &[] };
             let short = Short { word, priority, head: head.bytes(), payload, cost };
-            if letter.more || !self.core.send_short(id, short) {
+            if envelope.more || !self.core.send_short(id, short) {
                 let ticket = common.blocks.then(|| self.local_watch(message).ticket.clone());
                 self.core.queue_short(id, short, ticket);
             }
@@ -264,7 +264,7 @@ impl Context {
             if offer.is_some() || is_split && tail.len > 0 {
                 let counter =
                     if offer.is_some() { Counter::Rendezvous } else { Counter::Fragmented };
-                self.core.card.counters.note(lane, counter);
+                self.core.info.counters.note(lane, counter);
             }
             if put.is_some() && common.blocks {
                 ticket = Some(self.local_watch(message).ticket.clone());
@@ -274,22 +274,22 @@ impl Context {
             // SAFETY: the lease covers the tail.
             unsafe { self.core.queue(id, priority, Parcel { frame, cost, messages: 1, after }) };
         }
-        self.core.after_queueing(id, letter.more);
+        self.core.after_queueing(id, envelope.more);
         Ok(())
     }
 
     fn head(
         &mut self,
-        letter: &Letter<'_>,
+        envelope: &Envelope<'_>,
         preface: Option<Preface>,
         offer: Option<RemoteKey>,
     ) -> (Word, Buffer) {
         let mut head = self.core.buffers().take();
         preface.inspect(|preface| head.push(preface.as_bytes()));
-        letter.address.inspect(|address| head.push(address.as_bytes()));
+        envelope.address.inspect(|address| head.push(address.as_bytes()));
         offer.inspect(|key| head.push(key.as_bytes()));
-        head.push(letter.header);
-        (letter.word(if preface.is_some() { Kind::First } else { Kind::Message }), head)
+        head.push(envelope.header);
+        (envelope.word(if preface.is_some() { Kind::First } else { Kind::Message }), head)
     }
 
     /// # Safety
@@ -311,7 +311,7 @@ impl Context {
         common: &Common,
     ) -> Result<Option<Completion>> {
         let (offset, len) =
-            (message.letter.address.map_or(0, |it| it.offset()), message.payload.len);
+            (message.envelope.address.map_or(0, |it| it.offset()), message.payload.len);
         // SAFETY: the caller's promise; a put that does not end at once holds the lease open.
         unsafe {
             match self.way(region, len) {
@@ -338,7 +338,7 @@ impl crate::context::Core {
     /// Returns the credit that it takes. Collectives limit themselves.
     #[inline]
     pub(super) fn count_message(&self, id: LinkId, len: usize) -> usize {
-        let (link, counters) = (&self.links[id], &self.card.counters);
+        let (link, counters) = (&self.links[id], &self.info.counters);
         counters.operation(link.lane, Counter::Messages, len);
         counters.sent.add(usize::from(!link.is_to_service()));
         self.cost_on(id, len)
@@ -355,7 +355,7 @@ impl crate::context::Core {
         } else if self.links[id].outbox.parcels > 1 || self.links[id].is_backed_up() {
             // Room and credit show only in a turn, and a stream of such messages makes no other.
             if self.turn() > 0 {
-                self.engine.sleepers.wake(self.card.id);
+                self.engine.sleepers.wake(self.info.id);
             }
         }
         if self.tags.is_handling() && self.is_crowded(id) {

@@ -94,7 +94,7 @@ impl Core {
     pub(super) fn open_counted_watch(&mut self) -> Watch {
         let watch = self.open_watch();
         self.slot(&watch).is_counted = true;
-        self.card.counters.begun.add(1);
+        self.info.counters.begun.add(1);
         watch
     }
 
@@ -134,7 +134,7 @@ impl Core {
             Owner::Engine(buffer) => self.buffers().give(buffer),
             owner => outcome = outcome.and(contain(|| drop(owner))),
         }
-        let (watches, counters) = (&mut self.sender.watches, &self.card.counters);
+        let (watches, counters) = (&mut self.sender.watches, &self.info.counters);
         let slot = &mut watches.slots[index];
         let is_unheard = slot.counters.is_empty() && slot.callbacks.is_empty();
         for ticket in slot.counters.drain(..) {

@@ -62,7 +62,7 @@ impl Context {
         self.honour_fence(to)?;
         let entrance = to.entrance(rail.peers_lane).ok_or(Error::Stale { rank: to.rank() })?;
         let id = self.nic_link(to, rail, entrance)?;
-        self.core.card.counters.operation(rail.lane, Counter::Atomics, size_of::<u64>());
+        self.core.info.counters.operation(rail.lane, Counter::Atomics, size_of::<u64>());
         let place = Place { address: to.key.address + offset as u64, key: entrance.key };
         let start =
             |context: &mut Self, fetch, old: Option<*mut u64>, done: Option<&Completion>| {

@@ -110,9 +110,9 @@ impl Core {
     ) {
         self.note_owner(id, to.owner);
         self.list_as_unflushed(id);
-        self.card.counters.note(self.links[id].lane, Counter::Rdma);
+        self.info.counters.note(self.links[id].lane, Counter::Rdma);
         if matches!(action, Action::InPlace(..)) {
-            self.card.counters.note(self.links[id].lane, Counter::Zcopy);
+            self.info.counters.note(self.links[id].lane, Counter::Zcopy);
         }
         let stream = &mut self.links[id].stream;
         let Some(queue) = &mut stream.nic else { return };

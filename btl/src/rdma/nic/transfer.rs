@@ -90,7 +90,7 @@ impl Context {
     ) -> Result<()> {
         let Some(Some(first)) = shares.first() else { return Ok(()) };
         let counter = if direction == Direction::Put { Counter::Puts } else { Counter::Gets };
-        self.core.card.counters.note(first.lane, counter);
+        self.core.info.counters.note(first.lane, counter);
 
         let is_small = local.len <= LONGEST_BATCHED;
         let (mut address, even_share) =
@@ -120,7 +120,7 @@ impl Context {
                 }
                 None => Action::Copied(direction, piece),
             };
-            self.core.card.counters.add_bytes(share.lane, piece.len);
+            self.core.info.counters.add_bytes(share.lane, piece.len);
             let place = Place { address, key: share.entrance.key };
             // SAFETY: the caller's promise, and the piece is within the lane's limits.
             unsafe { self.core.enqueue(share.link, remote, place, action, done) };

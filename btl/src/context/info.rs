@@ -14,7 +14,7 @@ const FRESH_WORK: u8 = 1;
 const ABANDONED_WORK: u8 = 2;
 
 #[repr(align(128))]
-pub(crate) struct Card {
+pub(crate) struct ContextInfo {
     pub(crate) id: usize,
     /// By lane; `None` where the lane carries no messages.
     pub(super) addresses: Vec<Option<uct::Address>>,
@@ -30,7 +30,7 @@ pub(crate) struct Card {
     pub(crate) counters: Counters,
 }
 
-impl Card {
+impl ContextInfo {
     pub(super) fn new(id: usize, addresses: Vec<Option<uct::Address>>, wanted_lanes: u32) -> Self {
         Self {
             id,
