@@ -1,8 +1,9 @@
 /* btl/ferry: Open MPI's byte transfers on ferry's frames and regions.
  *
- * It has one context: a private one, or under MPI_THREAD_MULTIPLE one on which threads take turns.
- * The host's callbacks never run during a turn, so they may send, and may take the host's locks in
- * any order. */
+ * The main context receives every frame, and carries puts, gets and atomics. With one thread it also
+ * sends, and takes no lock. Under MPI_THREAD_MULTIPLE each thread starts its messages on a context of
+ * its own. The host's callbacks never run while a context is locked, so they may send, and may take
+ * the host's locks in any order. */
 #ifndef FERRY_BTL_H
 #define FERRY_BTL_H
 
@@ -14,7 +15,7 @@
 
 #define COMPONENT "btl/ferry"
 
-enum { CONTEXT_ID = 0 };
+enum { MAIN_CONTEXT_ID = 0 };
 
 /* An endpoint is nothing but a rank of the engine. */
 typedef struct mca_btl_base_endpoint_t endpoint_t;
@@ -71,6 +72,8 @@ bool pending_has_queue(pending_t *pending, endpoint_t *endpoint);
 bool pending_add(pending_t *pending, endpoint_t *endpoint, pending_item_t *item);
 /* Returns how many items have started. */
 int pending_retry(pending_t *pending);
+/* Frees the queues, but not their items. */
+void pending_clear(pending_t *pending);
 
 static inline bool pending_is_empty(pending_t *pending)
 {
@@ -93,5 +96,12 @@ void send_close(void);
 int send_progress(void);
 void rdma_install(void);
 int rdma_progress(void);
+
+/* threads.c replaces the module's send calls under MPI_THREAD_MULTIPLE. */
+int threads_register(const mca_base_component_t *component);
+/* Returns false after printing why it cannot. */
+bool threads_open(void);
+void threads_close(void);
+int threads_progress(void);
 
 #endif

@@ -83,6 +83,7 @@ static int del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 static int finalize(mca_btl_base_module_t *btl)
 {
     (void)btl;
+    threads_close();
     ferry_context_free(context);
     if (engine) {
         send_close();
@@ -98,6 +99,11 @@ static int progress(void)
     return context ? send_progress() + rdma_progress() : 0;
 }
 
+static int progress_with_threads(void)
+{
+    return context ? threads_progress() + send_progress() + rdma_progress() : 0;
+}
+
 mca_btl_base_module_t module = {
     .btl_component = &mca_btl_ferry_component,
     .btl_add_procs = add_procs,
@@ -111,7 +117,8 @@ static int register_parameters(void)
 {
     int code = host_register(COMPONENT);
 
-    if (code != OPAL_SUCCESS)
+    if (code != OPAL_SUCCESS
+        || (code = threads_register(&mca_btl_ferry_component.btl_version)) != OPAL_SUCCESS)
         return code;
     module.btl_exclusivity = MCA_BTL_EXCLUSIVITY_HIGH + 1;
     module.btl_latency = 1;
@@ -121,13 +128,13 @@ static int register_parameters(void)
     return mca_btl_base_param_register(&mca_btl_ferry_component.btl_version, &module);
 }
 
-static int publish_address(bool has_threads)
+static int publish_address(bool is_shared)
 {
     const void *address = NULL;
     size_t length = 0;
     int code;
 
-    if ((has_threads ? ferry_context_new_shared : ferry_context_new)(engine, CONTEXT_ID, &context)
+    if ((is_shared ? ferry_context_new_shared : ferry_context_new)(engine, MAIN_CONTEXT_ID, &context)
         || ferry_engine_address(engine, &address, &length) != FERRY_OK) {
         host_report(COMPONENT, "steps aside");
         return OPAL_ERROR;
@@ -143,12 +150,14 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
     (void)progress_threads;
     *count = 0;
     if ((engine = host_open_engine(COMPONENT)) != NULL && send_open()
-        && publish_address(mpi_threads || opal_using_threads()) == OPAL_SUCCESS)
+        && publish_address(mpi_threads || opal_using_threads()) == OPAL_SUCCESS
+        && (!mpi_threads || threads_open()))
         modules = malloc(sizeof *modules);
     if (!modules) {
         finalize(&module);
         return NULL;
     }
+    mca_btl_ferry_component.btl_progress = mpi_threads ? progress_with_threads : progress;
     modules[(*count)++] = &module;
     return modules;
 }

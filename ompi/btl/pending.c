@@ -111,3 +111,13 @@ int pending_retry(pending_t *pending)
         started += retry_next_queue(pending);
     return started;
 }
+
+void pending_clear(pending_t *pending)
+{
+    for (size_t rank = 0; rank < pending->ranks; rank++)
+        free(pending->by_rank[rank]);
+    free(pending->by_rank);
+    pending->by_rank = NULL;
+    pending->first = pending->last = NULL;
+    pending->ranks = pending->queues = 0;
+}

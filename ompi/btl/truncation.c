@@ -19,7 +19,7 @@ typedef struct {
     uint64_t address;
 } fragment_end_t;
 
-enum { LONGEST_FRAGMENT = 512 };
+enum { LARGEST_OB1_FRAGMENT = 512 };
 
 size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void *callback_context,
                     void *data)
@@ -29,7 +29,7 @@ size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void 
     const mca_pml_base_request_t *receive;
 
     /* The gets of other callers are told apart by what a fragment would hold. */
-    if (distance <= sizeof(opal_free_list_item_t) + sizeof *end || distance > LONGEST_FRAGMENT
+    if (distance <= sizeof(opal_free_list_item_t) + sizeof *end || distance > LARGEST_OB1_FRAGMENT
         || *(void **)((opal_free_list_item_t *)data + 1) != callback_context
         || end->local != local || end->address != address)
         return SIZE_MAX;

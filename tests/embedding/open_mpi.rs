@@ -2,7 +2,7 @@
 
 use crate::common::installed::{STRICT, in_tree, installed, scratch, succeeds};
 use crate::common::{ALWAYS_CMA, Output, run, skip};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const LANES: [(&str, &str); 2] = [("posix", "self,posix,cma"), ("tcp", "self,tcp")];
@@ -189,6 +189,62 @@ fn no_send_overtakes_one_that_waits_for_room() {
     for ((lane, transports), mode) in LANES.into_iter().zip(["threads", "plain"]) {
         let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
         assert_carried_by(2, &output, lane, &["frames"]);
+    }
+}
+
+/// Runs a scenario of `threads.c` with at most `contexts` for sending. Returns how many frames each
+/// of rank 0's has carried.
+fn frames_by_context(
+    program: &Path,
+    transports: &str,
+    contexts: usize,
+    scenario: &str,
+) -> Vec<u64> {
+    let flags = program.with_extension("flags");
+    std::fs::write(&flags, [0; 64]).unwrap();
+    let contexts = contexts.to_string();
+    let options = ["--mca", "btl_ferry_contexts", &contexts, "--mca", "btl_base_verbose", "info"];
+    let mut command = mpirun_on(2, transports, &options);
+    command.args(["--mca", "mpi_yield_when_idle", "1"]).arg(program).arg(scenario).arg(flags);
+    let output = succeeds(&mut command);
+    assert_eq!(output.text.matches("is content").count(), 2, "{output}");
+    assert!(!output.text.contains("ferry: the engine"), "{output}");
+    let reports = output.text.split("btl/ferry of rank 0: sending context ").skip(1);
+    reports.map(|rest| rest.split(' ').nth(2).unwrap().parse().unwrap()).collect()
+}
+
+#[track_caller]
+fn assert_each_carried(frames: &[u64], contexts: usize, least: u64) {
+    assert!(frames.len() == contexts && frames.iter().all(|&count| count >= least), "{frames:?}");
+}
+
+#[test]
+fn a_million_sends_from_four_threads_reach_a_stalled_receiver_in_order() {
+    let Some(program) = build("threads") else { return };
+    assert_each_carried(&frames_by_context(&program, LANES[0].1, 8, "million"), 4, 100_000);
+}
+
+#[test]
+fn threads_share_contexts_beyond_the_limit() {
+    let Some(program) = build("threads") else { return };
+    for (_, transports) in LANES {
+        assert_each_carried(&frames_by_context(&program, transports, 3, "crowd"), 3, 10_000);
+    }
+}
+
+#[test]
+fn sends_go_out_after_their_thread_has_exited_or_left_mpi() {
+    let Some(program) = build("threads") else { return };
+    for (_, transports) in LANES {
+        assert_each_carried(&frames_by_context(&program, transports, 8, "absent"), 2, 10_000);
+    }
+}
+
+#[test]
+fn a_new_thread_answers_a_synchronous_send_without_further_progress() {
+    let Some(program) = build("threads") else { return };
+    for (_, transports) in LANES {
+        assert_eq!(frames_by_context(&program, transports, 8, "answer").len(), 1);
     }
 }
 
