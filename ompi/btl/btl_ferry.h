@@ -1,4 +1,4 @@
-/* btl/ferry: Open MPI's byte transfers on ferry's frames and regions.
+/* btl/ferry carries Open MPI's byte transfers on ferry's frames and regions.
  *
  * The main context receives every frame, and carries puts, gets and atomics. With one thread it also
  * sends, and takes no lock. Under MPI_THREAD_MULTIPLE each thread starts its messages on a context of
@@ -43,7 +43,7 @@ extern ferry_engine_t *engine;
 extern ferry_context_t *context;
 /* Tells the host of a failure that no caller can be told of, and returns an Open MPI code. */
 __attribute__((cold)) int fail(const char *what);
-/* The same for a failure that has been printed. */
+/* Does the same for a failure that has been printed. */
 __attribute__((cold)) int raise_error(void);
 
 /* pending.c: nothing may overtake an operation that waits for room. ob1's sequence numbers have 16
@@ -54,21 +54,21 @@ typedef struct pending_item {
 typedef struct pending_queue pending_queue_t;
 
 typedef struct {
-    /* False if there is still no room. It must not call the host back. */
+    /* Returns false if there is still no room. It must not call the host back. */
     bool (*start)(pending_item_t *item);
     /* Takes over an item that has started. */
     void (*finish)(pending_item_t *item);
     opal_mutex_t lock;
     pending_queue_t **by_rank, *first, *last;
     size_t ranks;
-    /* How many queues have items. It is also read without the lock. */
+    /* This counts the queues that have items. It is also read without the lock. */
     size_t queues;
 } pending_t;
 
 #define CONTAINER_OF(item, type) ((type *)((char *)(item) - offsetof(type, pending)))
 
 bool pending_has_queue(pending_t *pending, endpoint_t *endpoint);
-/* False if memory runs out. */
+/* Returns false if memory runs out. */
 bool pending_add(pending_t *pending, endpoint_t *endpoint, pending_item_t *item);
 /* Returns how many items have started. */
 int pending_retry(pending_t *pending);
@@ -85,7 +85,7 @@ static inline bool pending_blocks(pending_t *pending, endpoint_t *endpoint)
     return !pending_is_empty(pending) && pending_has_queue(pending, endpoint);
 }
 
-/* truncation.c: the bytes that a get with these arguments may write, or SIZE_MAX. */
+/* truncation.c: returns how many bytes a get with these arguments may write, or SIZE_MAX. */
 size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void *callback_context,
                     void *data);
 

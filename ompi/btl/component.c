@@ -1,4 +1,4 @@
-/* The component's life, and its peers. */
+/* This file opens and closes the component, and adds its peers. */
 #include "btl_ferry.h"
 
 #include <stddef.h>
@@ -42,7 +42,7 @@ static int register_error(mca_btl_base_module_t *btl, mca_btl_base_module_error_
     return OPAL_SUCCESS;
 }
 
-static endpoint_t *reach(opal_proc_t *proc)
+static endpoint_t *add_peer(opal_proc_t *proc)
 {
     uint8_t *address = NULL;
     size_t length = 0, rank = 0;
@@ -66,7 +66,7 @@ static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 {
     (void)btl;
     for (size_t i = 0; i < count; i++) {
-        endpoints[i] = procs[i] == opal_proc_local_get() ? NULL : reach(procs[i]);
+        endpoints[i] = procs[i] == opal_proc_local_get() ? NULL : add_peer(procs[i]);
         if (endpoints[i] && reachable)
             opal_bitmap_set_bit(reachable, (int)i);
     }

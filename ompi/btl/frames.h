@@ -1,4 +1,4 @@
-/* What send.c, threads.c and order.c share. Each of the host's fragments travels as one frame. */
+/* send.c, threads.c and order.c share this header. Each of the host's fragments travels as one frame. */
 #ifndef FERRY_BTL_FRAMES_H
 #define FERRY_BTL_FRAMES_H
 
@@ -52,7 +52,7 @@ __attribute__((cold)) void refuse_frame(size_t rank, uint16_t tag);
 /* order.c */
 enum { ORDER_WINDOW = 4 << 20 };
 
-/* The frames that the threads of this process send to one peer. Both fields are atomic. */
+/* This is the stream that the threads of this process send to one peer. Both fields are atomic. */
 typedef struct {
     uint64_t next, acknowledged;
 } outgoing_t;
@@ -63,7 +63,7 @@ outgoing_t *order_outgoing(endpoint_t *endpoint);
 void order_receive(size_t rank, uint16_t tag, const void *frame, size_t length);
 void order_close(void);
 
-/* How far a fragment moves the position. The extra bytes cover the memory that holding it takes. */
+/* Returns how far a fragment moves the position. The extra bytes cover the memory that holding it takes. */
 static inline uint64_t order_span(size_t length)
 {
     return length + 64;

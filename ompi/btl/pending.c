@@ -1,4 +1,4 @@
-/* Operations that found no room, in one queue for each endpoint. */
+/* Operations that found no room wait here, in one queue for each endpoint. */
 #include "btl_ferry.h"
 
 #include <stdlib.h>

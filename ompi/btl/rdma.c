@@ -1,5 +1,5 @@
-/* Registration, put, get and atomics. None waits for its target: what finds no room is started from
- * progress. Callbacks run from there too, at remote completion. */
+/* This file has registration, put, get and atomics. None waits for its target: what finds no room
+ * is started from progress. Callbacks run from there too, at remote completion. */
 #include "btl_ferry.h"
 
 #include <limits.h>
@@ -22,11 +22,11 @@ typedef struct {
     uint64_t operand, expected;
     mca_btl_base_rdma_completion_fn_t callback;
     void *callback_context, *data;
-} order_t;
+} operation_t;
 
 typedef struct {
     opal_list_item_t super;
-    order_t order;
+    operation_t operation;
     pending_item_t pending;
     size_t started;
     int code;
@@ -36,7 +36,7 @@ typedef struct {
 
 OBJ_CLASS_INSTANCE(transfer_t, opal_list_item_t, NULL, NULL);
 
-enum { LOOKS_AT_ONCE = 64 };
+enum { TESTS_AT_ONCE = 64 };
 
 static bool start_pending(pending_item_t *item);
 static void finish_pending(pending_item_t *item);
@@ -46,9 +46,9 @@ static pending_t pending = {
     .finish = finish_pending,
     .lock = OPAL_MUTEX_STATIC_INIT,
 };
-static opal_list_t under_way;
+static opal_list_t in_flight;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
-/* The transfers that are not yet in `under_way`. */
+/* This counts the transfers that are not yet in `in_flight`. */
 static size_t unstarted_count;
 /* Should a start wait after all, the host's progress must not start more inside it. */
 static _Thread_local bool is_starting;
@@ -99,42 +99,42 @@ static transfer_t *take_first(opal_list_t *list)
 
 static ferry_status_t start_piece(transfer_t *it, size_t room)
 {
-    const order_t *order = &it->order;
-    size_t from = it->started, left = order->size - from, at = order->offset + from;
-    size_t size = order->kind > GET || left < room ? left : room;
+    const operation_t *operation = &it->operation;
+    size_t from = it->started, left = operation->size - from, at = operation->offset + from;
+    size_t size = operation->kind > GET || left < room ? left : room;
 
     it->started += size;
-    switch (order->kind) {
-    case PUT: return ferry_put(context, it->remote, at, order->local + from, size, NULL);
-    case GET: return ferry_get(context, it->remote, at, order->local + from, size, it->done);
+    switch (operation->kind) {
+    case PUT: return ferry_put(context, it->remote, at, operation->local + from, size, NULL);
+    case GET: return ferry_get(context, it->remote, at, operation->local + from, size, it->done);
     case ATOMIC:
-        return ferry_atomic(context, it->remote, at, size, order->op, order->operand, order->local,
+        return ferry_atomic(context, it->remote, at, size, operation->op, operation->operand, operation->local,
                             it->done);
     default:
-        return ferry_compare_swap(context, it->remote, at, size, order->expected, order->operand,
-                                  order->local, it->done);
+        return ferry_compare_swap(context, it->remote, at, size, operation->expected, operation->operand,
+                                  operation->local, it->done);
     }
 }
 
-/* Starts as much as there is room for. False if some is left. */
+/* Starts as much as there is room for, and returns false if some is left. */
 static bool start(transfer_t *it)
 {
-    const order_t *order = &it->order;
+    const operation_t *operation = &it->operation;
     ferry_status_t status = FERRY_OK;
     size_t room = 0;
 
     if (is_starting)
         return false;
     is_starting = true;
-    while (status == FERRY_OK && it->started < order->size
+    while (status == FERRY_OK && it->started < operation->size
            && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
         status = start_piece(it, room);
     is_starting = false;
-    if (status == FERRY_ERROR_IN_USE || (status == FERRY_OK && it->started < order->size))
+    if (status == FERRY_ERROR_IN_USE || (status == FERRY_OK && it->started < operation->size))
         return false;
     /* An operation with no answer is known to be done only after a flush. */
-    if (status == FERRY_OK && order->callback && (order->kind == PUT || !order->local))
-        status = ferry_start_flush(context, rank_of(order->endpoint), it->done);
+    if (status == FERRY_OK && operation->callback && (operation->kind == PUT || !operation->local))
+        status = ferry_start_flush(context, rank_of(operation->endpoint), it->done);
     if (status != FERRY_OK) {
         host_report(COMPONENT, "cannot start a transfer");
         it->code = OPAL_ERR_UNREACH;
@@ -146,7 +146,7 @@ static void finish_starting(transfer_t *it)
 {
     if (it->code != OPAL_SUCCESS)
         raise_error();
-    append(&under_way, it);
+    append(&in_flight, it);
     __atomic_fetch_sub(&unstarted_count, 1, __ATOMIC_RELEASE);
 }
 
@@ -160,7 +160,7 @@ static void finish_pending(pending_item_t *item)
     finish_starting(CONTAINER_OF(item, transfer_t));
 }
 
-static int begin(const handle_t *handle, order_t order)
+static int begin(const handle_t *handle, operation_t operation)
 {
     transfer_t *it = OBJ_NEW(transfer_t);
 
@@ -173,13 +173,13 @@ static int begin(const handle_t *handle, order_t order)
         OBJ_RELEASE(it);
         return fail("cannot reach a peer's memory");
     }
-    it->order = order;
+    it->operation = operation;
     it->started = 0;
     it->code = OPAL_SUCCESS;
     __atomic_fetch_add(&unstarted_count, 1, __ATOMIC_RELAXED);
-    if (!pending_blocks(&pending, order.endpoint) && start(it)) {
+    if (!pending_blocks(&pending, operation.endpoint) && start(it)) {
         finish_starting(it);
-    } else if (!pending_add(&pending, order.endpoint, &it->pending)) {
+    } else if (!pending_add(&pending, operation.endpoint, &it->pending)) {
         opal_output(0, COMPONENT " cannot queue a transfer: out of memory");
         it->code = OPAL_ERR_OUT_OF_RESOURCE;
         finish_starting(it);
@@ -192,7 +192,7 @@ static int put(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, ui
                COMPLETION)
 {
     (void)btl, (void)flags, (void)order;
-    return begin(handle, (order_t){TRANSFER(PUT, size), .local = local,
+    return begin(handle, (operation_t){TRANSFER(PUT, size), .local = local,
                                    .local_handle = local_handle});
 }
 
@@ -203,7 +203,7 @@ static int get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, ui
     size_t room = room_for_get(local, address, handle, callback_context, data);
 
     (void)btl, (void)flags, (void)order;
-    return begin(handle, (order_t){TRANSFER(GET, size < room ? size : room), .local = local,
+    return begin(handle, (operation_t){TRANSFER(GET, size < room ? size : room), .local = local,
                                    .local_handle = local_handle});
 }
 
@@ -228,7 +228,7 @@ static int fetch_atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *
     case MCA_BTL_ATOMIC_SWAP: ours = FERRY_ATOMIC_SWAP; break;
     default: return OPAL_ERR_NOT_SUPPORTED;
     }
-    return begin(handle, (order_t){TRANSFER(ATOMIC, width(flags)), .op = ours, .operand = operand,
+    return begin(handle, (operation_t){TRANSFER(ATOMIC, width(flags)), .op = ours, .operand = operand,
                                    .local = old, .local_handle = local_handle});
 }
 
@@ -245,30 +245,30 @@ static int compare_swap(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *
                         uint64_t expected, uint64_t value, int flags, int order, COMPLETION)
 {
     (void)btl, (void)order;
-    return begin(handle, (order_t){TRANSFER(COMPARE_SWAP, width(flags)), .expected = expected,
+    return begin(handle, (operation_t){TRANSFER(COMPARE_SWAP, width(flags)), .expected = expected,
                                    .operand = value, .local = old, .local_handle = local_handle});
 }
 
-/* Looks at up to `most` transfers, and puts those that go on behind the others. */
-static int call_back(size_t most)
+/* Tests up to `most` transfers, and puts those that go on behind the others. */
+static int complete_transfers(size_t most)
 {
-    size_t left = opal_list_get_size(&under_way);
+    size_t left = opal_list_get_size(&in_flight);
     int finished = 0;
     transfer_t *it;
 
-    for (; left > 0 && most > 0 && (it = take_first(&under_way)) != NULL; left--, most--) {
-        const order_t *order = &it->order;
+    for (; left > 0 && most > 0 && (it = take_first(&in_flight)) != NULL; left--, most--) {
+        const operation_t *operation = &it->operation;
         bool is_done = false;
 
         if (ferry_completion_test(it->done, &is_done) != FERRY_OK)
             it->code = fail("lost a transfer");
         if (!is_done) {
-            append(&under_way, it);
+            append(&in_flight, it);
             continue;
         }
-        if (order->callback)
-            order->callback(&module, order->endpoint, order->local, order->local_handle,
-                            order->callback_context, order->data, it->code);
+        if (operation->callback)
+            operation->callback(&module, operation->endpoint, operation->local, operation->local_handle,
+                            operation->callback_context, operation->data, it->code);
         ferry_completion_free(it->done);
         ferry_remote_free(it->remote);
         OBJ_RELEASE(it);
@@ -281,7 +281,7 @@ int rdma_progress(void)
 {
     int started = pending_is_empty(&pending) ? 0 : pending_retry(&pending);
 
-    return started + (opal_list_get_size(&under_way) > 0 ? call_back(LOOKS_AT_ONCE) : 0);
+    return started + (opal_list_get_size(&in_flight) > 0 ? complete_transfers(TESTS_AT_ONCE) : 0);
 }
 
 static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
@@ -303,13 +303,13 @@ static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
     ferry_completion_free(flushed);
     if (status != FERRY_OK)
         return fail("cannot flush");
-    call_back(SIZE_MAX);
+    complete_transfers(SIZE_MAX);
     return OPAL_SUCCESS;
 }
 
 void rdma_install(void)
 {
-    OBJ_CONSTRUCT(&under_way, opal_list_t);
+    OBJ_CONSTRUCT(&in_flight, opal_list_t);
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_RDMA_FLUSH | MCA_BTL_FLAGS_ATOMIC_OPS
                         | MCA_BTL_FLAGS_ATOMIC_FOPS;
 #if OPAL_MAJOR_VERSION >= 5

@@ -1,4 +1,4 @@
-/* Descriptors, and sending and receiving through the main context. */
+/* This file makes descriptors, and sends and receives through the main context. */
 #include "frames.h"
 
 #include <sys/uio.h>

@@ -1,4 +1,4 @@
-/* Sending under MPI_THREAD_MULTIPLE: each thread has a context and a queue of its own, until there
+/* Under MPI_THREAD_MULTIPLE each thread has a context and a queue of its own, until there
  * are more threads than `btl_ferry_contexts`. order.c restores the order at the receiver.
  *
  * That holds for the fragments that start a message, which are what a thread's MPI_Send makes. The
@@ -22,7 +22,7 @@ typedef struct sender {
     /* Besides the owner, only a thread that makes progress for it takes this lock. */
     _Alignas(128) pthread_mutex_t lock;
     ferry_context_t *context;
-    /* The number of live threads that send through it, under `pool_lock`. */
+    /* This counts the live threads that send through it, under `pool_lock`. */
     unsigned threads;
     /* Every thread that makes progress reads this, so it is kept apart from the lock. */
     _Alignas(128) pending_t pending;

@@ -7,8 +7,9 @@
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/base/pml_base_request.h"
 
-/* The last fields of ob1's mca_pml_ob1_rdma_frag_t in 4.1 and 5.0, whose header is not installed.
- * ob1 passes the fragment as the callback's data, and its last field as the remote handle. */
+/* These are the last fields of ob1's mca_pml_ob1_rdma_frag_t in 4.1 and 5.0, whose header is not
+ * installed. ob1 passes the fragment as the callback's data, and its last field as the remote
+ * handle. */
 typedef struct {
     mca_pml_base_request_t *request;
     uint32_t retries;

@@ -14,7 +14,7 @@
 #include "opal/util/proc.h"
 
 static char *config;
-static bool hears_of_frees;
+static bool has_release_hook;
 
 int host_register(const char *component)
 {
@@ -51,17 +51,17 @@ static void on_release(void *address, size_t length, void *unused, bool from_mal
 }
 
 /* Opening the framework installs Open MPI's hooks, so this is left to engines that need them. */
-static bool listen_for_frees(void)
+static bool register_release_hook(void)
 {
     const int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
 
     if (mca_base_framework_open(&opal_memory_base_framework, 0) != OPAL_SUCCESS)
         return false;
-    hears_of_frees = (opal_mem_hooks_support_level() & needed) == needed
+    has_release_hook = (opal_mem_hooks_support_level() & needed) == needed
                      && opal_mem_hooks_register_release(on_release, NULL) == OPAL_SUCCESS;
-    if (!hears_of_frees)
+    if (!has_release_hook)
         mca_base_framework_close(&opal_memory_base_framework);
-    return hears_of_frees;
+    return has_release_hook;
 }
 
 void host_close_engine(ferry_engine_t *engine)
@@ -69,11 +69,11 @@ void host_close_engine(ferry_engine_t *engine)
     host_stop_watching_peers();
     if (ferry_engine_close(engine) != FERRY_OK)
         host_report("ferry", "cannot close its engine");
-    if (hears_of_frees) {
+    if (has_release_hook) {
         opal_mem_hooks_unregister_release(on_release);
         mca_base_framework_close(&opal_memory_base_framework);
     }
-    hears_of_frees = false;
+    has_release_hook = false;
 }
 
 ferry_engine_t *host_open_engine(const char *component)
@@ -95,7 +95,7 @@ ferry_engine_t *host_open_engine(const char *component)
     ferry_engine_t *engine = NULL;
     ferry_status_t status = ferry_engine_open(&options, &engine);
 
-    if (ferry_engine_caches_registrations(engine) && !listen_for_frees()) {
+    if (ferry_engine_caches_registrations(engine) && !register_release_hook()) {
         host_close_engine(engine);
         engine = NULL;
         options.reports_freed = false;

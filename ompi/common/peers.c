@@ -1,4 +1,4 @@
-/* Tells the loss of a peer, which ends the job, from its orderly end. */
+/* This file tells the loss of a peer, which ends the job, from its orderly end. */
 #include "host.h"
 
 #include <pthread.h>
@@ -31,7 +31,7 @@ static ferry_engine_t *watched;
 static ferry_loss_listener_t *listener;
 /* A loss can be reported on any thread, whatever the host's thread level. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* For the peers that MPI_Finalize does not wait for, by rank: the number of windows in common,
+/* For each peer that MPI_Finalize does not wait for, these hold the number of windows in common,
  * whether a message has passed, and the peer's job. */
 static opal_pointer_array_t windows, contacts, jobs;
 
@@ -77,7 +77,7 @@ void host_note_job(size_t rank, uint32_t job)
         set_entry(&jobs, rank, job, false);
 }
 
-void host_note_outside_contact(size_t rank)
+void host_note_unfenced_contact(size_t rank)
 {
     if (!entry(&contacts, rank))
         set_entry(&contacts, rank, true, false);
@@ -143,12 +143,12 @@ static bool is_harmless(size_t rank)
            || (ferry_peer_left_in_order(watched, rank, &left) == FERRY_OK && left);
 }
 
-bool host_judge_failure(const char *component, ferry_status_t status)
+bool host_examine_failure(const char *component, ferry_status_t status)
 {
     int64_t now = now_ms();
     bool has_failed = false;
 
-    /* The listener hears of each loss, and a context that is in use is progressed by its user. */
+    /* The listener is told of each loss, and a context that is in use is progressed by its user. */
     if (status != FERRY_OK && status != FERRY_ERROR_PEER_LOST && status != FERRY_ERROR_IN_USE) {
         host_report(component, "cannot make progress");
         return !host_is_finalizing();

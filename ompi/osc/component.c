@@ -1,4 +1,4 @@
-/* The component's life, and the way from ferry's errors to MPI's. */
+/* This file opens and closes the component, and maps ferry's errors to MPI's. */
 #include "osc_ferry.h"
 
 #include "ompi/errhandler/errhandler.h"
@@ -40,7 +40,7 @@ static int progress(void)
         host_abort();
     /* MPI_Finalize makes progress while it waits for the other ranks, who may be waiting for us. */
     if (OPAL_UNLIKELY(host_is_finalizing()))
-        leftovers_end_epochs();
+        open_windows_end_epochs();
     return (int)events + requests_progress();
 }
 
@@ -100,7 +100,7 @@ static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_commu
 static int finalize(void)
 {
     if (engine) {
-        leftovers_free();
+        open_windows_free();
         host_progress_stop();
         opal_progress_unregister(progress);
         host_close_engine(engine);

@@ -1,4 +1,4 @@
-/* MPI's datatypes as ferry's. Each is translated once, and kept as an attribute of the type. */
+/* Each MPI datatype is translated to ferry's once, and the result is kept as its attribute. */
 #include "osc_ferry.h"
 
 #include <float.h>
@@ -33,7 +33,7 @@ static bool is_long_double(ompi_datatype_t *type)
                   != OMPI_DATATYPE_FLAG_DATA_FORTRAN;
 }
 
-/* The scalar that computes as the predefined `type` does, or FERRY_UNTYPED. */
+/* Returns the scalar that computes as the predefined `type` does, or FERRY_UNTYPED. */
 static uint32_t number_of(ompi_datatype_t *type)
 {
     static const struct {

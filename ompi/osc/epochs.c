@@ -1,4 +1,4 @@
-/* The calls that synchronise. */
+/* These are the calls that synchronise. */
 #include "osc_ferry.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 typedef ferry_status_t open_epoch_t(const ferry_window_t *, const ferry_context_t *, const size_t *,
                                     size_t, uint32_t);
 
-enum { FEW = 32 };
+enum { RANKS_ON_STACK = 32 };
 
 static inline uint32_t assertions(int mode)
 {
@@ -19,7 +19,7 @@ static inline uint32_t assertions(int mode)
            | (mode & MPI_MODE_NOSUCCEED ? FERRY_NO_SUCCEED : 0);
 }
 
-static inline int keeping_host_alive(ompi_win_t *win, ferry_status_t status)
+static inline int outcome_with_progress(ompi_win_t *win, ferry_status_t status)
 {
     return with_host_progress(outcome(win, status));
 }
@@ -27,7 +27,7 @@ static inline int keeping_host_alive(ompi_win_t *win, ferry_status_t status)
 static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, ompi_win_t *win)
 {
     int count = ompi_group_size(group), rank = 0, code = MPI_ERR_GROUP;
-    size_t few[FEW], *ranks = count <= FEW ? few : malloc(count * sizeof *ranks);
+    size_t on_stack[RANKS_ON_STACK], *ranks = count <= RANKS_ON_STACK ? on_stack : malloc(count * sizeof *ranks);
 
     if (!ranks)
         return MPI_ERR_NO_MEM;
@@ -37,14 +37,14 @@ static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, o
     }
     if (rank != MPI_UNDEFINED)
         code = outcome(win, open_epoch(window_of(win), NULL, ranks, count, assertions(mode)));
-    if (ranks != few)
+    if (ranks != on_stack)
         free(ranks);
     return code;
 }
 
 static int fence(int mode, ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_fence(window_of(win), NULL, assertions(mode)));
+    return outcome_with_progress(win, ferry_window_fence(window_of(win), NULL, assertions(mode)));
 }
 
 static int post(ompi_group_t *group, int mode, ompi_win_t *win)
@@ -59,12 +59,12 @@ static int start(ompi_group_t *group, int mode, ompi_win_t *win)
 
 static int complete(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_complete(window_of(win), NULL));
+    return outcome_with_progress(win, ferry_window_complete(window_of(win), NULL));
 }
 
 static int wait_for_origins(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_wait(window_of(win), NULL));
+    return outcome_with_progress(win, ferry_window_wait(window_of(win), NULL));
 }
 
 static int test(ompi_win_t *win, int *flag)
@@ -90,7 +90,7 @@ static int unlock(int rank, ompi_win_t *win)
 {
     if (rank == MPI_PROC_NULL)
         return OMPI_SUCCESS;
-    return keeping_host_alive(win, ferry_window_unlock(window_of(win), NULL, rank));
+    return outcome_with_progress(win, ferry_window_unlock(window_of(win), NULL, rank));
 }
 
 static int lock_all(int mode, ompi_win_t *win)
@@ -100,37 +100,37 @@ static int lock_all(int mode, ompi_win_t *win)
 
 static int unlock_all(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_unlock_all(window_of(win), NULL));
+    return outcome_with_progress(win, ferry_window_unlock_all(window_of(win), NULL));
 }
 
 static int sync_memory(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_sync(window_of(win), NULL));
+    return outcome_with_progress(win, ferry_window_sync(window_of(win), NULL));
 }
 
-/* Unsigned, so that no negative rank means all. */
+/* The rank is made unsigned, so that no negative rank means all. */
 static int flush(int rank, ompi_win_t *win)
 {
     if (rank == MPI_PROC_NULL)
         return OMPI_SUCCESS;
-    return keeping_host_alive(win, ferry_window_flush(window_of(win), NULL, (unsigned)rank));
+    return outcome_with_progress(win, ferry_window_flush(window_of(win), NULL, (unsigned)rank));
 }
 
 static int flush_all(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_flush(window_of(win), NULL, FERRY_ALL_RANKS));
+    return outcome_with_progress(win, ferry_window_flush(window_of(win), NULL, FERRY_ALL_RANKS));
 }
 
 static int flush_local(int rank, ompi_win_t *win)
 {
     if (rank == MPI_PROC_NULL)
         return OMPI_SUCCESS;
-    return keeping_host_alive(win, ferry_window_flush_local(window_of(win), NULL, (unsigned)rank));
+    return outcome_with_progress(win, ferry_window_flush_local(window_of(win), NULL, (unsigned)rank));
 }
 
 static int flush_local_all(ompi_win_t *win)
 {
-    return keeping_host_alive(win, ferry_window_flush_local(window_of(win), NULL, FERRY_ALL_RANKS));
+    return outcome_with_progress(win, ferry_window_flush_local(window_of(win), NULL, FERRY_ALL_RANKS));
 }
 
 void epochs_install(ompi_osc_base_module_t *module)

@@ -1,4 +1,4 @@
-/* Makes the host's progress from window calls that never wait, without a clock call in each.
+/* Window calls that never wait make the host's progress through this file, and read no clock.
  *
  * A thread sleeps on a timer that fires once, and only a window call sets it again. So the thread
  * stays asleep in an idle process, and also in a tight loop, which keeps putting the timer off. */

@@ -1,4 +1,4 @@
-/* The calls that move data. */
+/* These are the calls that move data. */
 #include "osc_ferry.h"
 
 #include "ompi/op/op.h"
@@ -6,8 +6,8 @@
 #define TARGET int rank, ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type
 #define ARGUMENTS(use) rank, displacement, target_count, datatype_for(target_type, use)
 
-/* A general case, whose frame the common one beside it should not pay for. */
-#define APART __attribute__((noinline)) static
+/* This keeps a general case out of line, so that the common case needs no large stack frame. */
+#define NOINLINE __attribute__((noinline)) static
 
 enum { NO_SUCH_OP = 255 };
 
@@ -48,7 +48,7 @@ static inline bool lacks_arithmetic(ferry_status_t status, uint32_t op, ompi_dat
     return true;
 }
 
-/* Whether both sides are the same adjacent bytes. Predefined pairs may have padding. */
+/* Tells whether both sides are the same adjacent bytes. Predefined pairs may have padding. */
 static inline bool is_plain(int count, ompi_datatype_t *type, int target_count,
                             ompi_datatype_t *target_type)
 {
@@ -56,7 +56,7 @@ static inline bool is_plain(int count, ompi_datatype_t *type, int target_count,
            && (ptrdiff_t)type->super.size == type->super.ub;
 }
 
-APART int put_items(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+NOINLINE int put_items(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_put(window_of(win), NULL, source, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
@@ -70,7 +70,7 @@ static int put(const void *source, int count, ompi_datatype_t *type, TARGET, omp
                                                count * type->super.size, rank, displacement));
 }
 
-APART int get_items(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+NOINLINE int get_items(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_get(window_of(win), NULL, result, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
@@ -84,7 +84,7 @@ static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_
                                                count * type->super.size, rank, displacement));
 }
 
-APART int accumulate_items(const void *source, int count, ompi_datatype_t *type, TARGET,
+NOINLINE int accumulate_items(const void *source, int count, ompi_datatype_t *type, TARGET,
                            ompi_op_t *op, ompi_win_t *win)
 {
     uint32_t code = op_for(op);
@@ -122,7 +122,7 @@ static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_
         result, result_count, datatype_for(result_type, use), ARGUMENTS(use), op, done);
 }
 
-APART int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
+NOINLINE int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
                          int result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
                          ompi_win_t *win)
 {

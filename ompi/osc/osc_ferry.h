@@ -1,4 +1,4 @@
-/* osc/ferry: MPI's one-sided calls on ferry's windows. */
+/* osc/ferry carries MPI's one-sided calls on ferry's windows. */
 #ifndef FERRY_OSC_H
 #define FERRY_OSC_H
 
@@ -15,9 +15,9 @@ typedef struct module {
     ompi_osc_base_module_t super;
     ferry_window_t *window;
     int size;
-    /* The engine's ranks of the members that MPI_Finalize does not wait for. */
-    size_t *outsiders, outsider_count;
-    /* The neighbours in the list of windows that are not freed. */
+    /* These are the engine's ranks of the members that MPI_Finalize does not wait for. */
+    size_t *unfenced, unfenced_count;
+    /* These link the list of windows that are not freed. */
     struct module *older, *newer;
 } module_t;
 
@@ -39,12 +39,12 @@ static inline int outcome(ompi_win_t *win, ferry_status_t status)
 int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
                   opal_info_t *info, int flavor, int *model);
 
-/* leftovers.c: the windows that a program leaves to MPI_Finalize. */
-void leftovers_add(module_t *module);
-void leftovers_remove(module_t *module);
+/* open_windows.c keeps track of the windows that a program may leave to MPI_Finalize. */
+void open_windows_add(module_t *module);
+void open_windows_remove(module_t *module);
 /* Releases the locks and completes the access epochs that peers may be waiting for. */
-void leftovers_end_epochs(void);
-void leftovers_free(void);
+void open_windows_end_epochs(void);
+void open_windows_free(void);
 
 /* host_progress.c: a program may spin on calls that never wait, while a peer needs its messages to
  * move. So such calls make the host's progress when a thread has made `host_progress_limit` of
@@ -81,11 +81,11 @@ enum { MOST_PREDEFINED = 256 };
 extern const ferry_datatype_t *predefined_types[MOST_PREDEFINED][USES];
 int datatypes_start(void);
 void datatypes_stop(void);
-/* The predefined type that `datatype` is made of, if ferry has no arithmetic for that. */
+/* Returns the predefined type that `datatype` is made of, if ferry has no arithmetic for that. */
 ompi_datatype_t *datatype_without_arithmetic(ompi_datatype_t *datatype);
 __attribute__((cold)) const ferry_datatype_t *datatype_look_up(ompi_datatype_t *datatype, use_t use);
 
-/* NULL unless it is predefined, and has been translated. */
+/* Returns NULL unless the type is predefined, and has been translated. */
 static inline const ferry_datatype_t *known_datatype(ompi_datatype_t *datatype, use_t use)
 {
     unsigned index = datatype->d_f_to_c_index;
@@ -95,7 +95,7 @@ static inline const ferry_datatype_t *known_datatype(ompi_datatype_t *datatype, 
     return __atomic_load_n(&predefined_types[index][use], __ATOMIC_ACQUIRE);
 }
 
-/* NULL, which ferry refuses, if it cannot be translated. */
+/* Returns NULL, which ferry refuses, if the type cannot be translated. */
 static inline const ferry_datatype_t *datatype_for(ompi_datatype_t *datatype, use_t use)
 {
     const ferry_datatype_t *known = known_datatype(datatype, use);

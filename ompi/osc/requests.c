@@ -1,4 +1,4 @@
-/* MPI requests that complete when a completion of ferry's does. */
+/* Each MPI request here wraps a ferry completion, and completes when that does. */
 #include "osc_ferry.h"
 
 typedef struct request {
@@ -11,7 +11,7 @@ OBJ_CLASS_INSTANCE(request_t, ompi_request_t, NULL, NULL);
 
 enum { TESTS_AT_ONCE = 64 };
 
-/* Those that are under way, oldest first. The queue holds a reference to each. */
+/* The requests in flight form a queue, oldest first, which holds a reference to each. */
 static request_t *first, **end = &first;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 

@@ -1,4 +1,4 @@
-/* Making and freeing windows; their info keys and their memory. */
+/* This file makes and frees windows, and handles their info keys and their memory. */
 #include "osc_ferry.h"
 
 #include <stdio.h>
@@ -19,8 +19,8 @@ static char *const hint_keys[] = {
 };
 enum { HINTS = sizeof hint_keys / sizeof *hint_keys };
 
-/* `key=value`, if ferry can read that: MPI lets a hint be ignored. */
-static bool spell_hint(const char *key, const char *value, char *text, size_t room)
+/* Writes `key=value`, and returns whether ferry can read that. MPI lets a hint be ignored. */
+static bool format_hint(const char *key, const char *value, char *text, size_t room)
 {
     return !strpbrk(value, ";#=\r\n") && (size_t)snprintf(text, room, "%s=%s;", key, value) < room
            && ferry_config_check(text) == FERRY_OK;
@@ -43,12 +43,12 @@ static void read_hints(opal_info_t *info, char hints[HINTS * 2 * LONGEST_VALUE])
 #else
         opal_info_get(info, hint_keys[i], LONGEST_VALUE, value, &found);
 #endif
-        if (found && spell_hint(hint_keys[i], value, hint, sizeof hint))
+        if (found && format_hint(hint_keys[i], value, hint, sizeof hint))
             strcat(hints, hint);
     }
 }
 
-/* Hears MPI_Win_set_info, and answers with the value in effect. Only no_locks can change. */
+/* MPI_Win_set_info calls this, and gets the value in effect. Only no_locks can change. */
 static info_text_t on_info(opal_infosubscriber_t *object, info_text_t key, info_text_t value)
 {
     static _Thread_local char effective[LONGEST_VALUE];
@@ -72,18 +72,18 @@ static int allgather(void *data, const void *mine, size_t length, void *all)
                                         comm, comm->c_coll->coll_allgather_module);
 }
 
-static ferry_status_t find_outsiders(const ferry_group_t *group, module_t *module)
+static ferry_status_t find_unfenced_members(const ferry_group_t *group, module_t *module)
 {
     ferry_status_t status = FERRY_OK;
     size_t rank;
 
-    for (int place = 0; place < module->size && status == FERRY_OK; place++) {
-        if ((status = ferry_group_member(group, place, &rank)) != FERRY_OK
+    for (int member = 0; member < module->size && status == FERRY_OK; member++) {
+        if ((status = ferry_group_member(group, member, &rank)) != FERRY_OK
             || rank < host_fenced_ranks)
             continue;
-        if (!module->outsiders && !(module->outsiders = malloc(module->size * sizeof rank)))
+        if (!module->unfenced && !(module->unfenced = malloc(module->size * sizeof rank)))
             return FERRY_ERROR_SYSTEM;
-        module->outsiders[module->outsider_count++] = rank;
+        module->unfenced[module->unfenced_count++] = rank;
     }
     return status;
 }
@@ -107,7 +107,7 @@ static ferry_status_t open_window(ompi_communicator_t *comm, opal_info_t *info, 
     status = ferry_window_new(group, NULL, kind, base, size, unit, hints, &module->window);
     module->size = ompi_comm_size(comm);
     if (status == FERRY_OK)
-        status = find_outsiders(group, module);
+        status = find_unfenced_members(group, module);
     ferry_group_free(group);
     return status;
 }
@@ -123,14 +123,14 @@ static int window_free(ompi_win_t *win)
     if (module->window) {
         if ((status = ferry_window_check_epochs(module->window)) == FERRY_ERROR_EPOCH)
             return error_class(win, status);
-        leftovers_remove(module);
+        open_windows_remove(module);
         status = ferry_window_free(module->window, NULL);
         /* After an error the program keeps its handle, so the module stays until the next call. */
         module->window = NULL;
         if (status != FERRY_OK)
             return error_class(win, status);
     }
-    free(module->outsiders);
+    free(module->unfenced);
     free(module);
     return OMPI_SUCCESS;
 }
@@ -173,13 +173,13 @@ int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
         status = ferry_window_extent(module->window, ompi_comm_rank(comm), &part);
     if (status != FERRY_OK) {
         ferry_window_abandon(module->window);
-        free(module->outsiders);
+        free(module->unfenced);
         free(module);
         return error_class(win, status);
     }
     if (is_allocated)
         *base = part.base;
-    leftovers_add(module);
+    open_windows_add(module);
     module->super.osc_win_shared_query = shared_query;
     module->super.osc_win_attach = attach;
     module->super.osc_win_detach = detach;

@@ -1,4 +1,4 @@
-/* The windows that are not freed, so that MPI_Finalize ends whatever a program has left open. */
+/* The windows that are not freed are listed here, so that MPI_Finalize can end and free them. */
 #include "osc_ferry.h"
 
 #include <stdlib.h>
@@ -7,25 +7,25 @@ static module_t *oldest, *newest;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 static bool epochs_are_ended;
 
-void leftovers_add(module_t *module)
+void open_windows_add(module_t *module)
 {
     OPAL_THREAD_LOCK(&lock);
     module->older = newest;
     *(newest ? &newest->newer : &oldest) = module;
     newest = module;
     OPAL_THREAD_UNLOCK(&lock);
-    for (size_t i = 0; i < module->outsider_count; i++)
-        host_count_window(module->outsiders[i], 1);
+    for (size_t i = 0; i < module->unfenced_count; i++)
+        host_count_window(module->unfenced[i], 1);
 }
 
-void leftovers_remove(module_t *module)
+void open_windows_remove(module_t *module)
 {
     OPAL_THREAD_LOCK(&lock);
     *(module->older ? &module->older->newer : &oldest) = module->newer;
     *(module->newer ? &module->newer->older : &newest) = module->older;
     OPAL_THREAD_UNLOCK(&lock);
-    for (size_t i = 0; i < module->outsider_count; i++)
-        host_count_window(module->outsiders[i], -1);
+    for (size_t i = 0; i < module->unfenced_count; i++)
+        host_count_window(module->unfenced[i], -1);
 }
 
 static bool is_in_use(const module_t *module)
@@ -40,7 +40,7 @@ static void report_unless_refused(ferry_status_t status)
         host_report(COMPONENT, "has ended an epoch with an error");
 }
 
-void leftovers_end_epochs(void)
+void open_windows_end_epochs(void)
 {
     /* The calls below make progress, which comes here again. */
     if (__atomic_exchange_n(&epochs_are_ended, true, __ATOMIC_RELAXED))
@@ -61,23 +61,23 @@ void leftovers_end_epochs(void)
 
 /* MPI_Finalize has waited for the ranks of this job, so only a window with other members needs a
  * barrier. Every member made such windows in the same order. */
-void leftovers_free(void)
+void open_windows_free(void)
 {
     bool may_wait = true;
 
-    leftovers_end_epochs();
+    open_windows_end_epochs();
     while (oldest) {
         module_t *module = oldest;
 
-        leftovers_remove(module);
+        open_windows_remove(module);
         /* The members that wait in a barrier which this rank skips go on only when it has left. */
-        if (module->outsider_count > 0 && is_in_use(module))
+        if (module->unfenced_count > 0 && is_in_use(module))
             may_wait = false;
-        if (module->outsider_count == 0 || !may_wait)
+        if (module->unfenced_count == 0 || !may_wait)
             ferry_window_abandon(module->window);
         else if (ferry_window_free(module->window, NULL) != FERRY_OK)
             host_report(COMPONENT, "has freed a window after an error");
-        free(module->outsiders);
+        free(module->unfenced);
         free(module);
     }
     epochs_are_ended = false;
