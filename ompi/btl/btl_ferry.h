@@ -13,6 +13,8 @@
 
 #include "opal/mca/btl/btl.h"
 
+#pragma GCC visibility push(hidden)
+
 #define COMPONENT "btl/ferry"
 
 enum { MAIN_CONTEXT_ID = 0 };
@@ -93,9 +95,18 @@ size_t room_for_get(void *local, uint64_t address, const handle_t *handle, void 
 void send_install(void);
 bool send_open(void);
 void send_close(void);
-int send_progress(void);
+int main_context_progress(void);
 void rdma_install(void);
+bool rdma_open(void);
+void rdma_close(void);
 int rdma_progress(void);
+/* This counts the puts, gets and atomics whose callbacks have not run. */
+extern size_t rdma_transfers;
+
+static inline bool rdma_is_idle(void)
+{
+    return OPAL_LIKELY(__atomic_load_n(&rdma_transfers, __ATOMIC_RELAXED) == 0);
+}
 
 /* threads.c replaces the module's send calls under MPI_THREAD_MULTIPLE. */
 int threads_register(const mca_base_component_t *component);
@@ -103,5 +114,7 @@ int threads_register(const mca_base_component_t *component);
 bool threads_open(void);
 void threads_close(void);
 int threads_progress(void);
+
+#pragma GCC visibility pop
 
 #endif

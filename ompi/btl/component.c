@@ -87,6 +87,7 @@ static int finalize(mca_btl_base_module_t *btl)
     ferry_context_free(context);
     if (engine) {
         send_close();
+        rdma_close();
         host_close_engine(engine);
     }
     context = NULL;
@@ -94,14 +95,9 @@ static int finalize(mca_btl_base_module_t *btl)
     return OPAL_SUCCESS;
 }
 
-static int progress(void)
-{
-    return context ? send_progress() + rdma_progress() : 0;
-}
-
 static int progress_with_threads(void)
 {
-    return context ? threads_progress() + send_progress() + rdma_progress() : 0;
+    return context ? threads_progress() + main_context_progress() : 0;
 }
 
 mca_btl_base_module_t module = {
@@ -143,13 +139,21 @@ static int publish_address(bool is_shared)
     return code;
 }
 
+/* Both are opened even if the first fails, since finalize closes both. */
+static bool open_free_lists(void)
+{
+    bool has_fragments = send_open();
+
+    return rdma_open() && has_fragments;
+}
+
 static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_threads)
 {
     mca_btl_base_module_t **modules = NULL;
 
     (void)progress_threads;
     *count = 0;
-    if ((engine = host_open_engine(COMPONENT)) != NULL && send_open()
+    if ((engine = host_open_engine(COMPONENT)) != NULL && open_free_lists()
         && publish_address(mpi_threads || opal_using_threads()) == OPAL_SUCCESS
         && (!mpi_threads || threads_open()))
         modules = malloc(sizeof *modules);
@@ -157,7 +161,8 @@ static mca_btl_base_module_t **init(int *count, bool progress_threads, bool mpi_
         finalize(&module);
         return NULL;
     }
-    mca_btl_ferry_component.btl_progress = mpi_threads ? progress_with_threads : progress;
+    mca_btl_ferry_component.btl_progress =
+        mpi_threads ? progress_with_threads : main_context_progress;
     modules[(*count)++] = &module;
     return modules;
 }
@@ -168,5 +173,5 @@ mca_btl_base_component_t mca_btl_ferry_component = {
         .mca_register_component_params = register_parameters,
     },
     .btl_init = init,
-    .btl_progress = progress,
+    .btl_progress = main_context_progress,
 };

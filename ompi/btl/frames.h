@@ -8,6 +8,8 @@
 
 #include "opal/class/opal_free_list.h"
 
+#pragma GCC visibility push(hidden)
+
 /* A frame whose tag is below MCA_BTL_TAG_MAX has the host's tag, and holds only the fragment. */
 enum {
     /* This is added to the host's tag if the frame starts with its position; see order.c. */
@@ -84,13 +86,34 @@ static inline size_t length_of(const mca_btl_base_segment_t segments[2])
     return segments[0].seg_len + segments[1].seg_len;
 }
 
-static inline void copy_segments(const mca_btl_base_segment_t segments[2], char *to, size_t length)
+/* Headers and short payloads are one or two words, which is less work than calling memcpy. */
+static inline bool is_short(size_t length)
 {
-    size_t head = segments[0].seg_len;
+    return length >= 8 && length <= 16;
+}
 
-    memcpy(to, segments[0].seg_addr.pval, head);
-    if (length > head)
-        memcpy(to + head, segments[1].seg_addr.pval, length - head);
+static inline void copy_short(char *to, const char *from, size_t length)
+{
+    memcpy(to, from, 8);
+    memcpy(to + length - 8, from + length - 8, 8);
+}
+
+/* send.c has this, out of line so that the short case needs no stack frame. */
+void copy_long_segments(const mca_btl_base_segment_t segments[2], char *to);
+
+static inline void copy_segments(const mca_btl_base_segment_t segments[2], char *to)
+{
+    size_t head = segments[0].seg_len, rest = segments[1].seg_len;
+
+    if (OPAL_UNLIKELY(!is_short(head))) {
+        copy_long_segments(segments, to);
+        return;
+    }
+    copy_short(to, segments[0].seg_addr.pval, head);
+    if (is_short(rest))
+        copy_short(to + head, segments[1].seg_addr.pval, rest);
+    else if (rest > 0)
+        memcpy(to + head, segments[1].seg_addr.pval, rest);
 }
 
 /* Sets the address of a payload whose length is set, or returns false if it has gaps. It leaves the
@@ -184,5 +207,7 @@ static inline void deliver(size_t rank, uint16_t tag, const void *bytes, size_t 
     receiver->cbfunc(&module, tag, &descriptor, receiver->cbdata);
 #endif
 }
+
+#pragma GCC visibility pop
 
 #endif

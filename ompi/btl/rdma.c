@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "opal/class/opal_free_list.h"
 #include "opal/runtime/opal_progress.h"
 
 #define COMPLETION mca_btl_base_rdma_completion_fn_t callback, void *callback_context, void *data
@@ -25,7 +26,7 @@ typedef struct {
 } operation_t;
 
 typedef struct {
-    opal_list_item_t super;
+    opal_free_list_item_t super;
     operation_t operation;
     pending_item_t pending;
     size_t started;
@@ -34,7 +35,17 @@ typedef struct {
     ferry_completion_t *done;
 } transfer_t;
 
-OBJ_CLASS_INSTANCE(transfer_t, opal_list_item_t, NULL, NULL);
+static void construct(transfer_t *it)
+{
+    it->done = NULL;
+}
+
+static void destruct(transfer_t *it)
+{
+    ferry_completion_free(it->done);
+}
+
+static OBJ_CLASS_INSTANCE(transfer_t, opal_free_list_item_t, construct, destruct);
 
 enum { TESTS_AT_ONCE = 64 };
 
@@ -46,6 +57,8 @@ static pending_t pending = {
     .finish = finish_pending,
     .lock = OPAL_MUTEX_STATIC_INIT,
 };
+size_t rdma_transfers;
+static opal_free_list_t transfers;
 static opal_list_t in_flight;
 static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 /* This counts the transfers that are not yet in `in_flight`. */
@@ -83,7 +96,7 @@ static int deregister_memory(mca_btl_base_module_t *btl, handle_t *handle)
 static void append(opal_list_t *list, transfer_t *it)
 {
     OPAL_THREAD_LOCK(&lock);
-    opal_list_append(list, &it->super);
+    opal_list_append(list, &it->super.super);
     OPAL_THREAD_UNLOCK(&lock);
 }
 
@@ -162,20 +175,21 @@ static void finish_pending(pending_item_t *item)
 
 static int begin(const handle_t *handle, operation_t operation)
 {
-    transfer_t *it = OBJ_NEW(transfer_t);
+    transfer_t *it = (transfer_t *)opal_free_list_get(&transfers);
 
     if (!it)
         return OPAL_ERR_OUT_OF_RESOURCE;
     it->remote = NULL;
     if (ferry_remote_open(engine, &handle->key, &it->remote) != FERRY_OK
-        || ferry_completion_new(&it->done) != FERRY_OK) {
+        || (!it->done && ferry_completion_new(&it->done) != FERRY_OK)) {
         ferry_remote_free(it->remote);
-        OBJ_RELEASE(it);
+        opal_free_list_return(&transfers, &it->super);
         return fail("cannot reach a peer's memory");
     }
     it->operation = operation;
     it->started = 0;
     it->code = OPAL_SUCCESS;
+    __atomic_fetch_add(&rdma_transfers, 1, __ATOMIC_RELAXED);
     __atomic_fetch_add(&unstarted_count, 1, __ATOMIC_RELAXED);
     if (!pending_blocks(&pending, operation.endpoint) && start(it)) {
         finish_starting(it);
@@ -269,9 +283,9 @@ static int complete_transfers(size_t most)
         if (operation->callback)
             operation->callback(&module, operation->endpoint, operation->local, operation->local_handle,
                             operation->callback_context, operation->data, it->code);
-        ferry_completion_free(it->done);
         ferry_remote_free(it->remote);
-        OBJ_RELEASE(it);
+        opal_free_list_return(&transfers, &it->super);
+        __atomic_fetch_sub(&rdma_transfers, 1, __ATOMIC_RELAXED);
         finished++;
     }
     return finished;
@@ -307,9 +321,24 @@ static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
     return OPAL_SUCCESS;
 }
 
-void rdma_install(void)
+bool rdma_open(void)
 {
     OBJ_CONSTRUCT(&in_flight, opal_list_t);
+    OBJ_CONSTRUCT(&transfers, opal_free_list_t);
+    return opal_free_list_init(&transfers, sizeof(transfer_t), 64, OBJ_CLASS(transfer_t), 0, 0, 0, -1,
+                               16, NULL, 0, NULL, NULL, NULL)
+           == OPAL_SUCCESS;
+}
+
+void rdma_close(void)
+{
+    pending_clear(&pending);
+    OBJ_DESTRUCT(&transfers);
+    rdma_transfers = unstarted_count = 0;
+}
+
+void rdma_install(void)
+{
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_RDMA_FLUSH | MCA_BTL_FLAGS_ATOMIC_OPS
                         | MCA_BTL_FLAGS_ATOMIC_FOPS;
 #if OPAL_MAJOR_VERSION >= 5

@@ -135,9 +135,17 @@ void fragment_finish_pending(pending_item_t *item)
     fragment_finish(CONTAINER_OF(item, fragment_t));
 }
 
+__attribute__((noinline)) void copy_long_segments(const mca_btl_base_segment_t segments[2], char *to)
+{
+    memcpy(to, segments[0].seg_addr.pval, segments[0].seg_len);
+    if (segments[1].seg_len > 0)
+        memcpy(to + segments[0].seg_len, segments[1].seg_addr.pval, segments[1].seg_len);
+}
+
 static void write_frame(void *segments, void *frame, size_t length)
 {
-    copy_segments(segments, frame, length);
+    (void)length;
+    copy_segments(segments, frame);
 }
 
 static inline int post(endpoint_t *endpoint, uint16_t tag, mca_btl_base_segment_t segments[2],
@@ -222,14 +230,17 @@ static void receive(void *unused, ferry_port_t source, uint16_t tag, const void 
         order_receive(source.rank, tag, frame, length);
 }
 
-int send_progress(void)
+int main_context_progress(void)
 {
-    int sent = pending_is_empty(&pending) ? 0 : pending_retry(&pending);
     size_t events = 0;
 
+    if (OPAL_UNLIKELY(!context))
+        return 0;
     if (host_finds_failure(COMPONENT, ferry_poll_frames(context, receive, NULL, &events)))
         raise_error();
-    return sent + (int)events;
+    if (!pending_is_empty(&pending))
+        events += pending_retry(&pending);
+    return (int)events + (rdma_is_idle() ? 0 : rdma_progress());
 }
 
 static void limit_to_a_frame(size_t *parameter)

@@ -116,10 +116,10 @@ typedef struct {
 static void write_frame(void *data, void *bytes, size_t length)
 {
     const ordered_frame_t *frame = data;
-    const size_t prefix = sizeof frame->position;
 
-    memcpy(bytes, &frame->position, prefix);
-    copy_segments(frame->segments, (char *)bytes + prefix, length - prefix);
+    (void)length;
+    memcpy(bytes, &frame->position, sizeof frame->position);
+    copy_segments(frame->segments, (char *)bytes + sizeof frame->position);
 }
 
 static inline int post_through(ferry_context_t *through, ordered_frame_t *frame,

@@ -8,6 +8,9 @@
 #include "opal/prefetch.h"
 #include "opal/util/output.h"
 
+/* A variable that is declared hidden is reached without the global offset table. */
+#pragma GCC visibility push(hidden)
+
 /* A component calls this first. It registers `ferry_config`, unless the host is of
  * another release series, whose structs differ. Returns an Open MPI code. */
 int host_register(const char *component);
@@ -53,5 +56,7 @@ static inline bool host_finds_failure(const char *component, ferry_status_t stat
     return OPAL_UNLIKELY(status != FERRY_OK || __atomic_load_n(&host_losses, __ATOMIC_RELAXED))
            && host_examine_failure(component, status);
 }
+
+#pragma GCC visibility pop
 
 #endif

@@ -9,6 +9,8 @@
 #include "ompi/request/request.h"
 #include "ompi/win/win.h"
 
+#pragma GCC visibility push(hidden)
+
 #define COMPONENT "osc/ferry"
 
 typedef struct module {
@@ -102,5 +104,7 @@ static inline const ferry_datatype_t *datatype_for(ompi_datatype_t *datatype, us
 
     return OPAL_LIKELY(known != NULL) ? known : datatype_look_up(datatype, use);
 }
+
+#pragma GCC visibility pop
 
 #endif
