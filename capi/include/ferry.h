@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 /**
- * For ferry_context_new: the free context with the lowest id.
+ * Makes ferry_context_new take the free context with the lowest id.
  */
 #define FERRY_ANY_CONTEXT 4294967295
 
@@ -24,7 +24,7 @@
 #define FERRY_MAX_FRAME 65000
 
 /**
- * In place of a rank: all of them.
+ * In place of a rank, this means all of them.
  */
 #define FERRY_ALL_RANKS -1
 
@@ -510,7 +510,7 @@ typedef struct ferry_engine_t ferry_engine_t;
 
 /**
  * An ordered set of ranks that call collectives together, in the same order and one at a time.
- * Within it they go by their place, from 0.
+ * Within it each has a `place`, which is its index from 0.
  */
 typedef struct ferry_group_t ferry_group_t;
 
@@ -671,7 +671,7 @@ typedef void (*ferry_handler_t)(void *data,
                                 struct ferry_message_t *message);
 
 /**
- * Runs with the rights of a handler. `context` and `cause` end with the call.
+ * It may do what a message handler may. `context` and `cause` end with the call.
  */
 typedef void (*ferry_loss_callback_t)(void *data,
                                       const struct ferry_context_t *context,
@@ -701,13 +701,13 @@ typedef struct ferry_address_t {
      */
     struct ferry_key_t key;
     /**
-     * The place in that region. Bounds are checked when it is used.
+     * The offset in that region. Bounds are checked when it is used.
      */
     uint64_t offset;
 } ferry_address_t;
 
 /**
- * Somebody who is told, exactly once, when a message reaches a stage or fails before it.
+ * A completion or a callback that is notified, exactly once, when a message reaches a stage or fails before it.
  */
 typedef struct ferry_listener_t {
     /**
@@ -723,8 +723,8 @@ typedef struct ferry_listener_t {
      */
     const struct ferry_completion_t *counter;
     /**
-     * Runs then, in the progress of the sending context and with the rights of a handler. After a
-     * failure, ferry_last_error has the cause. It may be NULL.
+     * Runs then, in the progress of the sending context, and may do what a handler may.
+     * After a failure, ferry_last_error has the cause. It may be NULL.
      */
     void (*callback)(void *data, const struct ferry_context_t *context, enum ferry_status_t status);
     /**
@@ -879,13 +879,13 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * The cause of the calling thread's last failure, and often its cure. It is never NULL, and stays
- * valid until that thread's next failure.
+ * Returns the cause of the calling thread's last failure, and often what to do. It is never NULL,
+ * and stays valid until that thread's next failure.
  */
 const char *ferry_last_error(void);
 
 /**
- * The version of the library, such as "0.1.0".
+ * Returns the version of the library, such as "0.1.0".
  */
 const char *ferry_version(void);
 
@@ -895,8 +895,8 @@ const char *ferry_version(void);
 enum ferry_status_t ferry_config_check(const char *config);
 
 /**
- * Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It is a
- * local act. `options` may be NULL.
+ * Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It does
+ * not communicate. `options` may be NULL.
  */
 enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
                                       struct ferry_engine_t **engine);
@@ -908,15 +908,16 @@ enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
 enum ferry_status_t ferry_engine_close(struct ferry_engine_t *engine);
 
 /**
- * What another process gives to ferry_engine_add_peer. The bytes live as long as the engine.
+ * Gives the address that another process passes to ferry_engine_add_peer. The bytes live as long as
+ * the engine.
  */
 enum ferry_status_t ferry_engine_address(const struct ferry_engine_t *engine,
                                          const void **address,
                                          size_t *length);
 
 /**
- * Makes the engine with this address a peer, and gives its rank in this engine. It is a local act,
- * and adding a peer again gives the same rank.
+ * Makes the engine with this address a peer, and gives its rank in this engine. It does not
+ * communicate, and adding a peer again gives the same rank.
  */
 enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
                                           const void *address,
@@ -924,7 +925,7 @@ enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
                                           size_t *rank);
 
 /**
- * One counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
+ * Sums one counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
  * transport, or with NULL for all.
  */
 enum ferry_status_t ferry_engine_counter(const struct ferry_engine_t *engine,
@@ -933,7 +934,7 @@ enum ferry_status_t ferry_engine_counter(const struct ferry_engine_t *engine,
                                          uint64_t *value);
 
 /**
- * As ferry_engine_counter, for one context.
+ * Works like ferry_engine_counter, for one context.
  */
 enum ferry_status_t ferry_context_counter(const struct ferry_context_t *context,
                                           const char *transport,
@@ -941,13 +942,13 @@ enum ferry_status_t ferry_context_counter(const struct ferry_context_t *context,
                                           uint64_t *value);
 
 /**
- * A handle that stands for the context bound to whichever thread uses it. It belongs to the
- * engine. NULL gives NULL.
+ * Returns a handle that stands for the context bound to whichever thread uses it. It belongs to
+ * the engine. NULL gives NULL.
  */
 const struct ferry_context_t *ferry_context_bound(const struct ferry_engine_t *engine);
 
 /**
- * A private context, which takes no lock and is for one thread at a time. `id` may be
+ * Opens a private context, which takes no lock and is for one thread at a time. `id` may be
  * FERRY_ANY_CONTEXT.
  */
 enum ferry_status_t ferry_context_new(const struct ferry_engine_t *engine,
@@ -955,7 +956,7 @@ enum ferry_status_t ferry_context_new(const struct ferry_engine_t *engine,
                                       struct ferry_context_t **context);
 
 /**
- * The context with this id, for any number of threads to take turns on.
+ * Opens the context with this id for any number of threads. Each call on it takes its lock.
  */
 enum ferry_status_t ferry_context_new_shared(const struct ferry_engine_t *engine,
                                              uint32_t id,
@@ -968,7 +969,7 @@ enum ferry_status_t ferry_context_new_shared(const struct ferry_engine_t *engine
 void ferry_context_free(struct ferry_context_t *context);
 
 /**
- * Its number within its engine, to which peers send.
+ * Gives the context's number within its engine, to which peers send.
  */
 enum ferry_status_t ferry_context_id(const struct ferry_context_t *context, uint32_t *id);
 
@@ -980,12 +981,12 @@ enum ferry_status_t ferry_context_id(const struct ferry_context_t *context, uint
 enum ferry_status_t ferry_progress(const struct ferry_context_t *context, size_t *events);
 
 /**
- * One with nothing to wait for.
+ * Makes a completion that has nothing to wait for yet.
  */
 enum ferry_status_t ferry_completion_new(struct ferry_completion_t **completion);
 
 /**
- * Its operations go on. It ignores NULL.
+ * Frees a completion, whose operations go on. It ignores NULL.
  */
 void ferry_completion_free(struct ferry_completion_t *completion);
 
@@ -1033,8 +1034,8 @@ enum ferry_status_t ferry_poll_frames(const struct ferry_context_t *context,
                                       size_t *events);
 
 /**
- * A local act, which every member does with the same ranks of its engine and the same label. The
- * label, below 2^63, tells apart groups of the same members that are in use at once.
+ * Makes a group without communicating. Every member passes the same ranks of its engine and the
+ * same label. The label, below 2^63, tells apart groups of the same members that are in use at once.
  */
 enum ferry_status_t ferry_group_new(const struct ferry_engine_t *engine,
                                     const size_t *ranks,
@@ -1043,20 +1044,20 @@ enum ferry_status_t ferry_group_new(const struct ferry_engine_t *engine,
                                     struct ferry_group_t **group);
 
 /**
- * Makes the ranks of `bootstrap` peers of each other, and a group in their order. Collective; it
- * fails on every rank or on none.
+ * Makes the ranks of `bootstrap` peers of each other, and a group in their order. It is collective,
+ * and fails on every rank or on none.
  */
 enum ferry_status_t ferry_group_join(const struct ferry_engine_t *engine,
                                      const struct ferry_bootstrap_t *bootstrap,
                                      struct ferry_group_t **group);
 
 /**
- * A local act. It ignores NULL and a job's world.
+ * Frees a group without communicating. It ignores NULL and a job's world.
  */
 void ferry_group_free(struct ferry_group_t *group);
 
 /**
- * The engine's rank of the member at `place`.
+ * Gives the engine's rank of the member at `place`.
  */
 enum ferry_status_t ferry_group_member(const struct ferry_group_t *group,
                                        size_t place,
@@ -1095,7 +1096,7 @@ enum ferry_status_t ferry_job_init(const struct ferry_options_t *options,
                                    struct ferry_job_t **job);
 
 /**
- * Ends the job, and frees the handle even if that fails. Collective: it serves peers and runs
+ * Ends the job, and frees the handle even if that fails. It is collective: it serves peers and runs
  * handlers until every rank has called it and every message is delivered. Free the private contexts
  * first. With an epoch still open it fails at once, and leaves as ferry_job_free does.
  */
@@ -1113,22 +1114,22 @@ void ferry_job_free(struct ferry_job_t *job);
 enum ferry_status_t ferry_job_abort(const struct ferry_job_t *job, int status);
 
 /**
- * This process's rank. NULL gives 0.
+ * Returns this process's rank. NULL gives 0.
  */
 size_t ferry_job_rank(const struct ferry_job_t *job);
 
 /**
- * The number of ranks. NULL gives 0.
+ * Returns the number of ranks. NULL gives 0.
  */
 size_t ferry_job_size(const struct ferry_job_t *job);
 
 /**
- * Its engine, whose ranks are the job's. It belongs to the job. NULL gives NULL.
+ * Returns the job's engine, whose ranks are the job's. It belongs to the job. NULL gives NULL.
  */
 const struct ferry_engine_t *ferry_job_engine(const struct ferry_job_t *job);
 
 /**
- * The group of all ranks. It belongs to the job. NULL gives NULL.
+ * Returns the group of all ranks. It belongs to the job. NULL gives NULL.
  */
 const struct ferry_group_t *ferry_job_world(const struct ferry_job_t *job);
 
@@ -1155,7 +1156,7 @@ enum ferry_status_t ferry_send(const struct ferry_context_t *context,
                                size_t payload_length);
 
 /**
- * As ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
+ * Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
  * progress, and try again.
  */
 enum ferry_status_t ferry_post(const struct ferry_context_t *context,
@@ -1175,7 +1176,7 @@ enum ferry_status_t ferry_recv(const struct ferry_context_t *context,
                                struct ferry_message_t **message);
 
 /**
- * As ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+ * Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
  */
 enum ferry_status_t ferry_try_recv(const struct ferry_context_t *context,
                                    uint16_t tag,
@@ -1194,18 +1195,18 @@ enum ferry_status_t ferry_message_keep(const struct ferry_context_t *context,
 void ferry_message_free(struct ferry_message_t *message);
 
 /**
- * Who sent it, and where a reply goes. NULL gives a rank that does not exist.
+ * Returns who sent the message, which is where a reply goes. NULL gives a rank that does not exist.
  */
 struct ferry_port_t ferry_message_source(const struct ferry_message_t *message);
 
 /**
- * Its header. `length` may be NULL. A NULL message gives NULL.
+ * Returns the message's header. `length` may be NULL. A NULL message gives NULL.
  */
 const void *ferry_message_header(const struct ferry_message_t *message, size_t *length);
 
 /**
- * Its payload, aligned to 64 bytes unless a placer chose where it lies. `length` may be NULL. A
- * NULL message gives NULL.
+ * Returns the message's payload, aligned to 64 bytes unless a placer chose where it lies. `length`
+ * may be NULL. A NULL message gives NULL.
  */
 const void *ferry_message_payload(const struct ferry_message_t *message, size_t *length);
 
@@ -1226,8 +1227,8 @@ enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
 void ferry_loss_listener_free(struct ferry_loss_listener_t *listener);
 
 /**
- * Whether `rank` is known to have closed its engine, which tells an orderly end from a death or a
- * cut link. It is known only of a rank that this engine was in contact with. Over a network it can
+ * Gives whether `rank` is known to have closed its engine, as opposed to having died or been cut
+ * off. It is known only of a rank that this engine was in contact with. Over a network it can
  * become known a moment after the loss does, so make progress for a while before relying on false.
  */
 enum ferry_status_t ferry_peer_left_in_order(const struct ferry_engine_t *engine,
@@ -1256,40 +1257,42 @@ enum ferry_status_t ferry_region_register(const struct ferry_engine_t *engine,
                                           struct ferry_region_t **region);
 
 /**
- * Waits for accesses that are under way; later ones fail. It ignores NULL.
+ * Frees a region. It waits for accesses that are under way, and later ones fail. It ignores NULL.
  */
 void ferry_region_free(struct ferry_region_t *region);
 
 /**
- * Its first byte. NULL gives NULL.
+ * Returns the region's first byte. NULL gives NULL.
  */
 void *ferry_region_base(const struct ferry_region_t *region);
 
 /**
- * What another rank gives to ferry_remote_open.
+ * Gives the key that another rank passes to ferry_remote_open.
  */
 enum ferry_status_t ferry_region_key(const struct ferry_region_t *region, struct ferry_key_t *key);
 
 /**
- * Opens the region that `key` names. It is a local act, but may map memory: keep the handle.
+ * Opens the region that `key` names. It does not communicate, but may map memory, so keep the
+ * handle.
  */
 enum ferry_status_t ferry_remote_open(const struct ferry_engine_t *engine,
                                       const struct ferry_key_t *key,
                                       struct ferry_remote_t **remote);
 
 /**
- * Operations that were started with it go on. It ignores NULL.
+ * Frees the handle. Operations that were started with it go on. It ignores NULL.
  */
 void ferry_remote_free(struct ferry_remote_t *remote);
 
 /**
- * Its first byte if this process can load and store it, else NULL. Valid while the handle lives.
+ * Returns the region's first byte if this process can load and store it, and else NULL. The pointer
+ * is valid while the handle lives.
  */
 void *ferry_remote_base(const struct ferry_remote_t *remote);
 
 /**
- * Whether a lane of this engine caches registrations, and so has to hear of freed memory. NULL
- * gives false.
+ * Returns whether a lane of this engine caches registrations, and so must be told of freed memory.
+ * NULL gives false.
  */
 bool ferry_engine_caches_registrations(const struct ferry_engine_t *engine);
 
@@ -1322,8 +1325,8 @@ enum ferry_status_t ferry_get(const struct ferry_context_t *context,
                               const struct ferry_completion_t *done);
 
 /**
- * How many bytes one put or get, or any atomic, could move now. Beyond that, the call waits for the
- * target to catch up.
+ * Gives how many bytes one put or get, or any atomic, could move now. Beyond that, the call waits
+ * for the target to catch up.
  */
 enum ferry_status_t ferry_room(const struct ferry_context_t *context,
                                const struct ferry_remote_t *remote,
@@ -1343,7 +1346,7 @@ enum ferry_status_t ferry_atomic(const struct ferry_context_t *context,
                                  const struct ferry_completion_t *done);
 
 /**
- * As ferry_atomic: stores `value` if the word is `expected`. `old` is needed.
+ * Works like ferry_atomic: stores `value` if the word is `expected`. `old` is needed.
  */
 enum ferry_status_t ferry_compare_swap(const struct ferry_context_t *context,
                                        const struct ferry_remote_t *remote,
@@ -1362,7 +1365,7 @@ enum ferry_status_t ferry_compare_swap(const struct ferry_context_t *context,
 enum ferry_status_t ferry_flush(const struct ferry_context_t *context, int64_t rank);
 
 /**
- * As ferry_flush, but only until the operations no longer use the caller's buffers.
+ * Works like ferry_flush, but only until the operations no longer use the caller's buffers.
  */
 enum ferry_status_t ferry_flush_local(const struct ferry_context_t *context, int64_t rank);
 
@@ -1380,14 +1383,14 @@ enum ferry_status_t ferry_start_flush(const struct ferry_context_t *context,
 enum ferry_status_t ferry_fence(const struct ferry_context_t *context);
 
 /**
- * The address of the byte at `offset`.
+ * Gives the address of the byte at `offset`.
  */
 enum ferry_status_t ferry_region_address(const struct ferry_region_t *region,
                                          size_t offset,
                                          struct ferry_address_t *address);
 
 /**
- * As ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
+ * Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
  * that take its kind, and refused if none does. Only they touch it: as the target or the local
  * buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails,
  * and names the kind.
@@ -1399,7 +1402,7 @@ enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engi
                                                struct ferry_region_t **region);
 
 /**
- * As ferry_send. Like each call below that sends, it first waits while the way is congested,
+ * Works like ferry_send. Like each call below that sends, it first waits while the receiver is congested,
  * unless it is inside a handler.
  */
 enum ferry_status_t ferry_send_message(const struct ferry_context_t *context,
@@ -1443,12 +1446,12 @@ enum ferry_status_t ferry_buffer_new(const struct ferry_context_t *context,
                                      struct ferry_buffer_t **buffer);
 
 /**
- * Its first byte. NULL gives NULL.
+ * Returns the buffer's first byte. NULL gives NULL.
  */
 void *ferry_buffer_base(struct ferry_buffer_t *buffer);
 
 /**
- * Cancels it. It ignores NULL.
+ * Gives a buffer back unsent. It ignores NULL.
  */
 void ferry_buffer_free(struct ferry_buffer_t *buffer);
 
@@ -1466,14 +1469,14 @@ enum ferry_status_t ferry_send_buffer(const struct ferry_context_t *context,
 enum ferry_status_t ferry_send_queued(const struct ferry_context_t *context);
 
 /**
- * Whether sending this message would first wait for room. No listener is told.
+ * Gives whether sending this message would first wait for room. No listener is told.
  */
 enum ferry_status_t ferry_is_congested(const struct ferry_context_t *context,
                                        const struct ferry_envelope_t *envelope,
                                        bool *congested);
 
 /**
- * The longest payload that is worth sending as this one message: `in_place`, or else copied from a
+ * Gives the longest payload that is worth sending as this one message: `in_place`, or copied from a
  * buffer, pieces or lines. With `mind_congestion` it is no more than could leave now, which may be
  * 0. No listener is told.
  */
@@ -1493,21 +1496,21 @@ enum ferry_status_t ferry_set_placer(const struct ferry_engine_t *engine,
                                      void *data);
 
 /**
- * Whether it was sent to an address. If so, its payload is empty, and this gives the address and
- * how many bytes have landed there. Either result may be NULL.
+ * Returns whether the message was sent to an address. If so, its payload is empty, and this gives
+ * the address and how many bytes have landed there. Either result may be NULL.
  */
 bool ferry_message_address(const struct ferry_message_t *message,
                            struct ferry_address_t *address,
                            size_t *length);
 
 /**
- * The ferry_priority_t that it travelled with. NULL gives 0.
+ * Returns the ferry_priority_t that the message travelled with. NULL gives 0.
  */
 uint16_t ferry_message_priority(const struct ferry_message_t *message);
 
 /**
- * How a context uses its pool of buffers: the bytes that it keeps for reuse, how often it had no
- * buffer to give, and how many messages and buffers the embedder holds. Each may be NULL.
+ * Tells how a context uses its pool of buffers: the bytes that it keeps for reuse, how often it had
+ * no buffer to give, and how many messages and buffers the embedder holds. Each may be NULL.
  */
 enum ferry_status_t ferry_context_pool(const struct ferry_context_t *context,
                                        size_t *spare_bytes,
@@ -1528,21 +1531,21 @@ enum ferry_status_t ferry_progress_for(const struct ferry_context_t *context,
                                        size_t *events);
 
 /**
- * A descriptor that becomes readable, after ferry_prepare_to_sleep, when the context needs
+ * Gives a descriptor that becomes readable, after ferry_prepare_to_sleep, when the context needs
  * progress. Only poll it, and close it.
  */
 enum ferry_status_t ferry_context_descriptor(const struct ferry_context_t *context,
                                              int *descriptor);
 
 /**
- * How long the caller may sleep on the descriptor before it makes progress again; 0 means now.
+ * Gives how long the caller may sleep on the descriptor before it makes progress again; 0 means now.
  * Call it before each sleep.
  */
 enum ferry_status_t ferry_prepare_to_sleep(const struct ferry_context_t *context,
                                            uint64_t *nanoseconds);
 
 /**
- * Starts `threads` threads that take turns on the shared contexts with these `count` ids. They
+ * Starts `threads` threads that poll the shared contexts with these `count` ids. They
  * spin briefly when idle, and then sleep.
  */
 enum ferry_status_t ferry_pollers_start(const struct ferry_engine_t *engine,
@@ -1573,26 +1576,28 @@ enum ferry_status_t ferry_activity_begin(const struct ferry_engine_t *engine,
 void ferry_activity_end(struct ferry_activity_t *activity);
 
 /**
- * Collective. Whether no message, completion, callback or activity is left on any rank. It runs
- * the handlers of `context`; other contexts are up to their users.
+ * Gives whether no message, completion, callback or activity is left on any rank. It is collective,
+ * and runs the handlers of `context`; other contexts are up to their users.
  */
 enum ferry_status_t ferry_job_is_quiescent(const struct ferry_job_t *job,
                                            const struct ferry_context_t *context,
                                            bool *quiescent);
 
 /**
- * Collective. Makes progress until the job is quiescent.
+ * Makes progress until the job is quiescent. It is collective.
  */
 enum ferry_status_t ferry_job_quiesce(const struct ferry_job_t *job,
                                       const struct ferry_context_t *context);
 
 /**
- * The type of one ferry_scalar_t, which lives for ever; NULL if there is no such scalar.
+ * Returns the type of one ferry_scalar_t, which lives for ever, or NULL if there is no such
+ * scalar.
  */
 const struct ferry_datatype_t *ferry_datatype_scalar(uint32_t scalar);
 
 /**
- * `count` blocks of `block` items of `inner`, whose starts are `stride` bytes apart.
+ * Makes a type of `count` blocks of `block` items of `inner`, whose starts are `stride` bytes
+ * apart.
  */
 enum ferry_status_t ferry_datatype_hvector(size_t count,
                                            size_t block,
@@ -1601,7 +1606,7 @@ enum ferry_status_t ferry_datatype_hvector(size_t count,
                                            struct ferry_datatype_t **datatype);
 
 /**
- * `count` blocks of items of `inner`.
+ * Makes a type of `count` blocks of items of `inner`.
  */
 enum ferry_status_t ferry_datatype_hindexed(const struct ferry_block_t *blocks,
                                             size_t count,
@@ -1609,7 +1614,7 @@ enum ferry_status_t ferry_datatype_hindexed(const struct ferry_block_t *blocks,
                                             struct ferry_datatype_t **datatype);
 
 /**
- * `count` blocks, each of items of its own type.
+ * Makes a type of `count` blocks, each of items of its own type.
  */
 enum ferry_status_t ferry_datatype_struct(const struct ferry_block_t *blocks,
                                           const struct ferry_datatype_t *const *types,
@@ -1617,7 +1622,7 @@ enum ferry_status_t ferry_datatype_struct(const struct ferry_block_t *blocks,
                                           struct ferry_datatype_t **datatype);
 
 /**
- * A box of items inside an array whose last dimension varies fastest.
+ * Makes the type of a subarray of an array whose last dimension varies fastest.
  */
 enum ferry_status_t ferry_datatype_subarray(size_t dimensions,
                                             const size_t *sizes,
@@ -1627,7 +1632,7 @@ enum ferry_status_t ferry_datatype_subarray(size_t dimensions,
                                             struct ferry_datatype_t **datatype);
 
 /**
- * `inner` with another lower bound, and `extent` bytes from one item to the next.
+ * Makes a copy of `inner` with another lower bound, and `extent` bytes from one item to the next.
  */
 enum ferry_status_t ferry_datatype_resized(const struct ferry_datatype_t *inner,
                                            ptrdiff_t lower_bound,
@@ -1635,7 +1640,7 @@ enum ferry_status_t ferry_datatype_resized(const struct ferry_datatype_t *inner,
                                            struct ferry_datatype_t **datatype);
 
 /**
- * The type whose data is `count` runs of bytes, for hosts with datatypes of their own. Regular
+ * Makes a type whose data is `count` runs of bytes, for hosts with datatypes of their own. Regular
  * strides are found again. The runs hold whole elements of a ferry_scalar_t, without the padding of
  * pairs, or FERRY_UNTYPED.
  */
@@ -1647,7 +1652,7 @@ enum ferry_status_t ferry_datatype_from_runs(const struct ferry_block_t *runs,
                                              struct ferry_datatype_t **datatype);
 
 /**
- * As ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
+ * Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
  * no time or memory for each copy that an entry stands for. What is repeated must be whole
  * elements.
  */
@@ -1660,7 +1665,7 @@ enum ferry_status_t ferry_datatype_from_loops(ferry_loop_reader_t read,
                                               struct ferry_datatype_t **datatype);
 
 /**
- * It ignores NULL and the types of ferry_datatype_scalar.
+ * Frees a type. It ignores NULL and the types of ferry_datatype_scalar.
  */
 void ferry_datatype_free(struct ferry_datatype_t *datatype);
 

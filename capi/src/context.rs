@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// For ferry_context_new: the free context with the lowest id.
+/// Makes ferry_context_new take the free context with the lowest id.
 pub const FERRY_ANY_CONTEXT: u32 = 0xffff_ffff;
 
 /// One UCT worker with its own connections. Messages sent to it are handled, and what was started
@@ -22,9 +22,9 @@ pub struct ferry_context_t {
 enum Kind {
     Bound,
     Shared(SharedContext),
-    /// For one thread at a time.
+    /// It is for one thread at a time.
     Private {
-        /// Null during a call, which catches a callback that uses the handle under it.
+        /// It is null during a call, which catches a callback that uses the handle under it.
         context: AtomicPtr<Context>,
         id: usize,
         is_owned: bool,
@@ -70,14 +70,14 @@ impl ferry_context_t {
         }
     }
 
-    /// As [`Self::with`], with a copy of `work` of its own for a private context.
+    /// Works like [`Self::with`], and inlines `work` only for a private context.
     #[inline(always)]
     pub(crate) fn with_inlined<T>(
         &self,
         work: impl FnOnce(&mut Context) -> Outcome<T>,
     ) -> Outcome<T> {
         #[inline(never)]
-        fn apart<T>(
+        fn out_of_line<T>(
             handle: &ferry_context_t,
             work: impl FnOnce(&mut Context) -> Outcome<T>,
         ) -> Outcome<T> {
@@ -85,20 +85,24 @@ impl ferry_context_t {
         }
         match self.kind {
             Kind::Private { .. } => self.with(work),
-            _ => apart(self, work),
+            _ => out_of_line(self, work),
         }
     }
 
     /// Inside [`Self::with`], lets `callback` make calls on this handle.
     #[inline(always)]
     pub(crate) fn reenter(&self, context: &mut Context, callback: impl FnOnce()) {
+        #[inline(never)]
+        fn unlocked(context: &mut Context, callback: impl FnOnce()) {
+            context.stepping_aside(callback);
+        }
         match &self.kind {
             Kind::Private { context: place, .. } => {
                 let _return = Restore(place, null_mut());
                 place.store(context, Relaxed);
                 callback();
             }
-            _ => context.stepping_aside(callback),
+            _ => unlocked(context, callback),
         }
     }
 }
@@ -122,7 +126,7 @@ impl Drop for ferry_context_t {
     }
 }
 
-/// The body of a call on a context.
+/// Runs the body of a call on a context.
 #[inline]
 pub(crate) fn on(
     context: Option<&ferry_context_t>,
@@ -131,14 +135,14 @@ pub(crate) fn on(
     guard(|| given(context, "context")?.with(work))
 }
 
-/// A handle that stands for the context bound to whichever thread uses it. It belongs to the
-/// engine. NULL gives NULL.
+/// Returns a handle that stands for the context bound to whichever thread uses it. It belongs to
+/// the engine. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_bound(engine: Option<&ferry_engine_t>) -> Option<&ferry_context_t> {
     engine.map(|engine| &engine.bound)
 }
 
-/// A private context, which takes no lock and is for one thread at a time. `id` may be
+/// Opens a private context, which takes no lock and is for one thread at a time. `id` may be
 /// FERRY_ANY_CONTEXT.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_new(
@@ -159,7 +163,7 @@ pub extern "C" fn ferry_context_new(
     })
 }
 
-/// The context with this id, for any number of threads to take turns on.
+/// Opens the context with this id for any number of threads. Each call on it takes its lock.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_new_shared(
     engine: Option<&ferry_engine_t>,
@@ -191,7 +195,7 @@ pub unsafe extern "C" fn ferry_context_free(context: *mut ferry_context_t) {
     }
 }
 
-/// Its number within its engine, to which peers send.
+/// Gives the context's number within its engine, to which peers send.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_id(
     context: Option<&ferry_context_t>,
@@ -210,11 +214,7 @@ pub extern "C" fn ferry_progress(
 ) -> ferry_status_t {
     let is_bound = context.is_some_and(ferry_context_t::is_bound);
     on(context, |context| {
-        let others = if is_bound && !context.engine().shared_are_idle() {
-            context.engine().drive_shared()
-        } else {
-            0
-        };
+        let others = if is_bound { context.engine().drive_shared() } else { 0 };
         let own = context.progress()?;
         events.map(|events| events.write(own + others));
         Ok(())
@@ -230,7 +230,7 @@ pub(crate) fn completion_of(done: Option<&ferry_completion_t>) -> Option<&Comple
     done.map(|done| &done.0)
 }
 
-/// One with nothing to wait for.
+/// Makes a completion that has nothing to wait for yet.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_completion_new(
     completion: Option<&mut MaybeUninit<*mut ferry_completion_t>>,
@@ -238,7 +238,7 @@ pub extern "C" fn ferry_completion_new(
     guard(|| give(completion, "completion", || boxed(ferry_completion_t(Completion::new()))))
 }
 
-/// Its operations go on. It ignores NULL.
+/// Frees a completion, whose operations go on. It ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_completion_free(completion: Option<Box<ferry_completion_t>>) {
     drop(completion);

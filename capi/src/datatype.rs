@@ -153,13 +153,15 @@ fn make(
     })
 }
 
-/// The type of one ferry_scalar_t, which lives for ever; NULL if there is no such scalar.
+/// Returns the type of one ferry_scalar_t, which lives for ever, or NULL if there is no such
+/// scalar.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_datatype_scalar(scalar: u32) -> Option<&'static ferry_datatype_t> {
     SCALARS.get(scalar as usize)
 }
 
-/// `count` blocks of `block` items of `inner`, whose starts are `stride` bytes apart.
+/// Makes a type of `count` blocks of `block` items of `inner`, whose starts are `stride` bytes
+/// apart.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_datatype_hvector(
     count: usize,
@@ -171,7 +173,7 @@ pub extern "C" fn ferry_datatype_hvector(
     make(datatype, || Ok(Datatype::hvector(count, block, stride, datatype_of(inner, "inner")?)))
 }
 
-/// `count` blocks of items of `inner`.
+/// Makes a type of `count` blocks of items of `inner`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_hindexed(
     blocks: *const ferry_block_t,
@@ -187,7 +189,7 @@ pub unsafe extern "C" fn ferry_datatype_hindexed(
     })
 }
 
-/// `count` blocks, each of items of its own type.
+/// Makes a type of `count` blocks, each of items of its own type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_struct(
     blocks: *const ferry_block_t,
@@ -205,7 +207,7 @@ pub unsafe extern "C" fn ferry_datatype_struct(
     })
 }
 
-/// A box of items inside an array whose last dimension varies fastest.
+/// Makes the type of a subarray of an array whose last dimension varies fastest.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_subarray(
     dimensions: usize,
@@ -224,7 +226,7 @@ pub unsafe extern "C" fn ferry_datatype_subarray(
     })
 }
 
-/// `inner` with another lower bound, and `extent` bytes from one item to the next.
+/// Makes a copy of `inner` with another lower bound, and `extent` bytes from one item to the next.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_datatype_resized(
     inner: Option<&ferry_datatype_t>,
@@ -235,7 +237,7 @@ pub extern "C" fn ferry_datatype_resized(
     make(datatype, || Ok(Datatype::resized(datatype_of(inner, "inner")?, lower_bound, extent)))
 }
 
-/// The type whose data is `count` runs of bytes, for hosts with datatypes of their own. Regular
+/// Makes a type whose data is `count` runs of bytes, for hosts with datatypes of their own. Regular
 /// strides are found again. The runs hold whole elements of a ferry_scalar_t, without the padding of
 /// pairs, or FERRY_UNTYPED.
 #[unsafe(no_mangle)]
@@ -254,7 +256,7 @@ pub unsafe extern "C" fn ferry_datatype_from_runs(
     })
 }
 
-/// As ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
+/// Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
 /// no time or memory for each copy that an entry stands for. What is repeated must be whole
 /// elements.
 #[unsafe(no_mangle)]
@@ -288,7 +290,7 @@ fn scalar_of(code: u32) -> Outcome<Option<Scalar>> {
     Ok(known)
 }
 
-/// It ignores NULL and the types of ferry_datatype_scalar.
+/// Frees a type. It ignores NULL and the types of ferry_datatype_scalar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_free(datatype: *mut ferry_datatype_t) {
     if !datatype.is_null() && !SCALARS.as_ptr_range().contains(&datatype.cast_const()) {

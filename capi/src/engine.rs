@@ -34,8 +34,8 @@ struct Opened {
 
 static OPENED: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
 
-/// Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It is a
-/// local act. `options` may be NULL.
+/// Opens an engine whose only peer is itself, as rank 0 unless `options` gives another. It does
+/// not communicate. `options` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_engine_open(
     options: *const ferry_options_t,
@@ -80,7 +80,8 @@ pub extern "C" fn ferry_engine_close(engine: *mut ferry_engine_t) -> ferry_statu
     })
 }
 
-/// What another process gives to ferry_engine_add_peer. The bytes live as long as the engine.
+/// Gives the address that another process passes to ferry_engine_add_peer. The bytes live as long as
+/// the engine.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_engine_address(
     engine: Option<&ferry_engine_t>,
@@ -95,8 +96,8 @@ pub extern "C" fn ferry_engine_address(
     })
 }
 
-/// Makes the engine with this address a peer, and gives its rank in this engine. It is a local act,
-/// and adding a peer again gives the same rank.
+/// Makes the engine with this address a peer, and gives its rank in this engine. It does not
+/// communicate, and adding a peer again gives the same rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_engine_add_peer(
     engine: Option<&ferry_engine_t>,
@@ -112,7 +113,7 @@ pub unsafe extern "C" fn ferry_engine_add_peer(
     })
 }
 
-/// One counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
+/// Sums one counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
 /// transport, or with NULL for all.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_engine_counter(
@@ -127,7 +128,7 @@ pub unsafe extern "C" fn ferry_engine_counter(
     })
 }
 
-/// As ferry_engine_counter, for one context.
+/// Works like ferry_engine_counter, for one context.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_context_counter(
     context: Option<&ferry_context_t>,

@@ -1,6 +1,6 @@
 //! Frames.
 
-use crate::arguments::{give, given};
+use crate::arguments::given;
 use crate::context::{completion_of, ferry_completion_t, ferry_context_t};
 use crate::message::ferry_port_t;
 use crate::status::{ferry_status_t, guard};
@@ -22,6 +22,17 @@ pub enum ferry_posted_t {
     FERRY_POSTED_QUEUED = 1,
     /// Nothing was sent. Make progress, and try again.
     FERRY_POSTED_BUSY = 2,
+}
+
+impl From<Posted> for ferry_posted_t {
+    #[inline(always)]
+    fn from(posted: Posted) -> Self {
+        match posted {
+            Posted::Done => Self::FERRY_POSTED_DONE,
+            Posted::Queued => Self::FERRY_POSTED_QUEUED,
+            Posted::Busy => Self::FERRY_POSTED_BUSY,
+        }
+    }
 }
 
 /// Fills in the `length` bytes of a frame. It must not call ferry.
@@ -58,35 +69,19 @@ pub unsafe extern "C" fn ferry_send_frame(
 ) -> ferry_status_t {
     guard(
         #[inline(always)]
-        || {
-            give(
-                posted,
-                "posted",
+        move || {
+            let (posted, write) = (given(posted, "posted")?, given(write, "write")?);
+            given(context, "context")?.with_inlined(
                 #[inline(always)]
-                || {
-                    let write = given(write, "write")?;
+                move |context| {
                     // SAFETY: the embedder gave the writer and its data together.
-                    let write = |frame: &mut [u8]| unsafe {
+                    let write = move |frame: &mut [u8]| unsafe {
                         write(data, frame.as_mut_ptr().cast(), length)
                     };
-                    given(context, "context")?.with_inlined(
-                        #[inline(always)]
-                        |context| {
-                            Ok(
-                                match context.send_frame(
-                                    to,
-                                    tag,
-                                    length,
-                                    completion_of(done),
-                                    write,
-                                )? {
-                                    Posted::Done => ferry_posted_t::FERRY_POSTED_DONE,
-                                    Posted::Queued => ferry_posted_t::FERRY_POSTED_QUEUED,
-                                    Posted::Busy => ferry_posted_t::FERRY_POSTED_BUSY,
-                                },
-                            )
-                        },
-                    )
+                    let outcome =
+                        context.send_frame(to, tag, length, completion_of(done), write)?;
+                    posted.write(outcome.into());
+                    Ok(())
                 },
             )
         },
@@ -108,28 +103,23 @@ pub unsafe extern "C" fn ferry_poll_frames(
 ) -> ferry_status_t {
     guard(
         #[inline(always)]
-        || {
+        move || {
             let (handle, handler) = (given(context, "context")?, given(handler, "handler")?);
             let count = handle.with_inlined(
                 #[inline(always)]
-                |context| {
+                move |context| {
                     Ok(context.poll_frames(
                         #[inline(always)]
-                        |context, frame| {
+                        move |context, frame| {
                             let (source, bytes) = (frame.source(), frame.bytes());
+                            let (tag, start, length) = (frame.tag(), bytes.as_ptr(), bytes.len());
                             let source = ferry_port_t {
                                 rank: source.rank(),
                                 context: source.context() as u32,
                             };
                             // SAFETY: the embedder gave the handler and its data together.
-                            handle.reenter(context, || unsafe {
-                                handler(
-                                    data,
-                                    source,
-                                    frame.tag(),
-                                    bytes.as_ptr().cast(),
-                                    bytes.len(),
-                                )
+                            handle.reenter(context, move || unsafe {
+                                handler(data, source, tag, start.cast(), length)
                             });
                         },
                     )?)

@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// An ordered set of ranks that call collectives together, in the same order and one at a time.
-/// Within it they go by their place, from 0.
+/// Within it each has a `place`, which is its index from 0.
 pub struct ferry_group_t(pub(crate) Kept);
 
 pub(crate) enum Kept {
@@ -32,8 +32,8 @@ impl ferry_group_t {
     }
 }
 
-/// A local act, which every member does with the same ranks of its engine and the same label. The
-/// label, below 2^63, tells apart groups of the same members that are in use at once.
+/// Makes a group without communicating. Every member passes the same ranks of its engine and the
+/// same label. The label, below 2^63, tells apart groups of the same members that are in use at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_group_new(
     engine: Option<&ferry_engine_t>,
@@ -51,8 +51,8 @@ pub unsafe extern "C" fn ferry_group_new(
     })
 }
 
-/// Makes the ranks of `bootstrap` peers of each other, and a group in their order. Collective; it
-/// fails on every rank or on none.
+/// Makes the ranks of `bootstrap` peers of each other, and a group in their order. It is collective,
+/// and fails on every rank or on none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_group_join(
     engine: Option<&ferry_engine_t>,
@@ -92,7 +92,7 @@ fn join(engine: &Engine, bootstrap: &mut dyn Bootstrap) -> Outcome<Group> {
     }
 }
 
-/// A local act. It ignores NULL and a job's world.
+/// Frees a group without communicating. It ignores NULL and a job's world.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_group_free(group: *mut ferry_group_t) {
     // SAFETY: the caller's promise; only the two calls above make handles of this kind.
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn ferry_group_free(group: *mut ferry_group_t) {
     }
 }
 
-/// The engine's rank of the member at `place`.
+/// Gives the engine's rank of the member at `place`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_group_member(
     group: Option<&ferry_group_t>,

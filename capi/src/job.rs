@@ -42,7 +42,7 @@ pub unsafe extern "C" fn ferry_job_init(
     })
 }
 
-/// Ends the job, and frees the handle even if that fails. Collective: it serves peers and runs
+/// Ends the job, and frees the handle even if that fails. It is collective: it serves peers and runs
 /// handlers until every rank has called it and every message is delivered. Free the private contexts
 /// first. With an epoch still open it fails at once, and leaves as ferry_job_free does.
 #[unsafe(no_mangle)]
@@ -72,25 +72,25 @@ pub extern "C" fn ferry_job_abort(job: Option<&ferry_job_t>, status: c_int) -> f
     guard(|| given(job, "job")?.job.abort(status))
 }
 
-/// This process's rank. NULL gives 0.
+/// Returns this process's rank. NULL gives 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_rank(job: Option<&ferry_job_t>) -> usize {
     job.map_or(0, |job| job.job.rank())
 }
 
-/// The number of ranks. NULL gives 0.
+/// Returns the number of ranks. NULL gives 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_size(job: Option<&ferry_job_t>) -> usize {
     job.map_or(0, |job| job.job.size())
 }
 
-/// Its engine, whose ranks are the job's. It belongs to the job. NULL gives NULL.
+/// Returns the job's engine, whose ranks are the job's. It belongs to the job. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_engine(job: Option<&ferry_job_t>) -> Option<&ferry_engine_t> {
     job.map(|job| &job.engine)
 }
 
-/// The group of all ranks. It belongs to the job. NULL gives NULL.
+/// Returns the group of all ranks. It belongs to the job. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_world(job: Option<&ferry_job_t>) -> Option<&ferry_group_t> {
     job.map(|job| &job.world)

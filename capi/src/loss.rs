@@ -13,7 +13,7 @@ pub struct ferry_loss_listener_t {
     _listener: LossListener,
 }
 
-/// Runs with the rights of a handler. `context` and `cause` end with the call.
+/// It may do what a message handler may. `context` and `cause` end with the call.
 pub type ferry_loss_callback_t = Option<
     unsafe extern "C" fn(
         data: *mut c_void,
@@ -55,8 +55,8 @@ pub extern "C" fn ferry_loss_listener_free(listener: Option<Box<ferry_loss_liste
     drop(listener);
 }
 
-/// Whether `rank` is known to have closed its engine, which tells an orderly end from a death or a
-/// cut link. It is known only of a rank that this engine was in contact with. Over a network it can
+/// Gives whether `rank` is known to have closed its engine, as opposed to having died or been cut
+/// off. It is known only of a rank that this engine was in contact with. Over a network it can
 /// become known a moment after the loss does, so make progress for a while before relying on false.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_peer_left_in_order(

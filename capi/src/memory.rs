@@ -62,19 +62,19 @@ pub unsafe extern "C" fn ferry_region_register(
     })
 }
 
-/// Waits for accesses that are under way; later ones fail. It ignores NULL.
+/// Frees a region. It waits for accesses that are under way, and later ones fail. It ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_region_free(region: Option<Box<ferry_region_t>>) {
     drop(region);
 }
 
-/// Its first byte. NULL gives NULL.
+/// Returns the region's first byte. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_region_base(region: Option<&ferry_region_t>) -> *mut c_void {
     region.map_or(std::ptr::null_mut(), |region| region.0.as_ptr().cast())
 }
 
-/// What another rank gives to ferry_remote_open.
+/// Gives the key that another rank passes to ferry_remote_open.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_region_key(
     region: Option<&ferry_region_t>,
@@ -83,7 +83,8 @@ pub extern "C" fn ferry_region_key(
     guard(|| give(key, "key", || Ok(given(region, "region")?.0.key().into())))
 }
 
-/// Opens the region that `key` names. It is a local act, but may map memory: keep the handle.
+/// Opens the region that `key` names. It does not communicate, but may map memory, so keep the
+/// handle.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_remote_open(
     engine: Option<&ferry_engine_t>,
@@ -98,20 +99,21 @@ pub extern "C" fn ferry_remote_open(
     })
 }
 
-/// Operations that were started with it go on. It ignores NULL.
+/// Frees the handle. Operations that were started with it go on. It ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_remote_free(remote: Option<Box<ferry_remote_t>>) {
     drop(remote);
 }
 
-/// Its first byte if this process can load and store it, else NULL. Valid while the handle lives.
+/// Returns the region's first byte if this process can load and store it, and else NULL. The pointer
+/// is valid while the handle lives.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_remote_base(remote: Option<&ferry_remote_t>) -> *mut c_void {
     remote.and_then(|remote| remote.0.as_ptr()).unwrap_or_default().cast()
 }
 
-/// Whether a lane of this engine caches registrations, and so has to hear of freed memory. NULL
-/// gives false.
+/// Returns whether a lane of this engine caches registrations, and so must be told of freed memory.
+/// NULL gives false.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_engine_caches_registrations(engine: Option<&ferry_engine_t>) -> bool {
     engine.is_some_and(|engine| !engine.bound.engine.registration_stats().is_empty())

@@ -99,7 +99,7 @@ pub unsafe extern "C" fn ferry_send(
     })
 }
 
-/// As ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
+/// Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
 /// progress, and try again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_post(
@@ -132,7 +132,7 @@ pub extern "C" fn ferry_recv(
     on(context, |context| give(message, "message", || boxed(ferry_message_t(context.recv(tag)?))))
 }
 
-/// As ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+/// Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_try_recv(
     context: Option<&ferry_context_t>,
@@ -174,7 +174,7 @@ pub extern "C" fn ferry_message_free(message: Option<Box<ferry_message_t>>) {
     drop(message);
 }
 
-/// Who sent it, and where a reply goes. NULL gives a rank that does not exist.
+/// Returns who sent the message, which is where a reply goes. NULL gives a rank that does not exist.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_source(message: Option<&ferry_message_t>) -> ferry_port_t {
     let source = message.map_or(Port::new(usize::MAX, 0), |message| message.0.source());
@@ -186,7 +186,7 @@ fn lend(bytes: Option<&[u8]>, length: Option<&mut MaybeUninit<usize>>) -> *const
     bytes.map_or(std::ptr::null(), |bytes| bytes.as_ptr().cast())
 }
 
-/// Its header. `length` may be NULL. A NULL message gives NULL.
+/// Returns the message's header. `length` may be NULL. A NULL message gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_header(
     message: Option<&ferry_message_t>,
@@ -195,8 +195,8 @@ pub extern "C" fn ferry_message_header(
     lend(message.map(|message| message.0.header()), length)
 }
 
-/// Its payload, aligned to 64 bytes unless a placer chose where it lies. `length` may be NULL. A
-/// NULL message gives NULL.
+/// Returns the message's payload, aligned to 64 bytes unless a placer chose where it lies. `length`
+/// may be NULL. A NULL message gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_payload(
     message: Option<&ferry_message_t>,

@@ -8,7 +8,7 @@ use ferry_btl::{AtomicOp, AtomicWord, Completion, Context, Remote};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-/// In place of a rank: all of them.
+/// In place of a rank, this means all of them.
 pub const FERRY_ALL_RANKS: i64 = -1;
 
 #[inline]
@@ -85,8 +85,8 @@ pub unsafe extern "C" fn ferry_get(
     })
 }
 
-/// How many bytes one put or get, or any atomic, could move now. Beyond that, the call waits for the
-/// target to catch up.
+/// Gives how many bytes one put or get, or any atomic, could move now. Beyond that, the call waits
+/// for the target to catch up.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_room(
     context: Option<&ferry_context_t>,
@@ -177,7 +177,7 @@ pub unsafe extern "C" fn ferry_atomic(
     })
 }
 
-/// As ferry_atomic: stores `value` if the word is `expected`. `old` is needed.
+/// Works like ferry_atomic: stores `value` if the word is `expected`. `old` is needed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_compare_swap(
     context: Option<&ferry_context_t>,
@@ -215,7 +215,7 @@ pub extern "C" fn ferry_flush(context: Option<&ferry_context_t>, rank: i64) -> f
     }
 }
 
-/// As ferry_flush, but only until the operations no longer use the caller's buffers.
+/// Works like ferry_flush, but only until the operations no longer use the caller's buffers.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_flush_local(
     context: Option<&ferry_context_t>,

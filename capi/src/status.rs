@@ -65,14 +65,14 @@ pub(crate) type Outcome<T = ()> = Result<T, Failed>;
 
 thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
 
-/// The cause of the calling thread's last failure, and often its cure. It is never NULL, and stays
-/// valid until that thread's next failure.
+/// Returns the cause of the calling thread's last failure, and often what to do. It is never NULL,
+/// and stays valid until that thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_last_error() -> *const c_char {
     LAST_ERROR.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
-/// The version of the library, such as "0.1.0".
+/// Returns the version of the library, such as "0.1.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
@@ -95,7 +95,7 @@ pub(crate) fn invalid(message: impl Display) -> Failed {
     fail(FERRY_ERROR_INVALID, &message)
 }
 
-/// The body of every call that can fail.
+/// Runs the body of every call that can fail.
 #[inline(always)]
 pub(crate) fn guard(call: impl FnOnce() -> Outcome) -> ferry_status_t {
     match catch_unwind(AssertUnwindSafe(call)) {

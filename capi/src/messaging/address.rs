@@ -14,7 +14,7 @@ use std::mem::MaybeUninit;
 pub struct ferry_address_t {
     /// From ferry_region_key.
     pub key: ferry_key_t,
-    /// The place in that region. Bounds are checked when it is used.
+    /// The offset in that region. Bounds are checked when it is used.
     pub offset: u64,
 }
 
@@ -30,7 +30,7 @@ impl From<RemoteAddress> for ferry_address_t {
     }
 }
 
-/// The address of the byte at `offset`.
+/// Gives the address of the byte at `offset`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_region_address(
     region: Option<&ferry_region_t>,
@@ -51,7 +51,7 @@ pub enum ferry_memory_t {
     FERRY_MEMORY_ROCM = 2,
 }
 
-/// As ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
+/// Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
 /// that take its kind, and refused if none does. Only they touch it: as the target or the local
 /// buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails,
 /// and names the kind.

@@ -37,7 +37,7 @@ pub enum ferry_stage_t {
 /// full, with the next one to that receiver which lacks this flag, or at the next progress.
 pub const FERRY_SEND_MORE: u32 = 1;
 
-/// Somebody who is told, exactly once, when a message reaches a stage or fails before it.
+/// A completion or a callback that is notified, exactly once, when a message reaches a stage or fails before it.
 #[repr(C)]
 pub struct ferry_listener_t {
     /// A ferry_stage_t.
@@ -46,8 +46,8 @@ pub struct ferry_listener_t {
     pub flags: u32,
     /// Counts the message until then. It may be NULL.
     pub counter: *const ferry_completion_t,
-    /// Runs then, in the progress of the sending context and with the rights of a handler. After a
-    /// failure, ferry_last_error has the cause. It may be NULL.
+    /// Runs then, in the progress of the sending context, and may do what a handler may.
+    /// After a failure, ferry_last_error has the cause. It may be NULL.
     pub callback: Option<
         unsafe extern "C" fn(
             data: *mut c_void,
@@ -88,7 +88,7 @@ pub struct ferry_envelope_t {
     pub listener_count: usize,
 }
 
-/// The body of a call on the message that `envelope` describes.
+/// Runs the body of a call on the message that `envelope` describes.
 ///
 /// # Safety
 /// The envelope and what it points to are valid.

@@ -25,7 +25,7 @@ pub extern "C" fn ferry_progress_for(
     })
 }
 
-/// A descriptor that becomes readable, after ferry_prepare_to_sleep, when the context needs
+/// Gives a descriptor that becomes readable, after ferry_prepare_to_sleep, when the context needs
 /// progress. Only poll it, and close it.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_descriptor(
@@ -37,7 +37,7 @@ pub extern "C" fn ferry_context_descriptor(
     })
 }
 
-/// How long the caller may sleep on the descriptor before it makes progress again; 0 means now.
+/// Gives how long the caller may sleep on the descriptor before it makes progress again; 0 means now.
 /// Call it before each sleep.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_prepare_to_sleep(
@@ -52,7 +52,7 @@ pub extern "C" fn ferry_prepare_to_sleep(
 /// Threads that make progress, and run handlers, on some shared contexts.
 pub struct ferry_pollers_t(Pollers);
 
-/// Starts `threads` threads that take turns on the shared contexts with these `count` ids. They
+/// Starts `threads` threads that poll the shared contexts with these `count` ids. They
 /// spin briefly when idle, and then sleep.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_pollers_start(

@@ -26,8 +26,8 @@ pub extern "C" fn ferry_activity_end(activity: Option<Box<ferry_activity_t>>) {
     drop(activity);
 }
 
-/// Collective. Whether no message, completion, callback or activity is left on any rank. It runs
-/// the handlers of `context`; other contexts are up to their users.
+/// Gives whether no message, completion, callback or activity is left on any rank. It is collective,
+/// and runs the handlers of `context`; other contexts are up to their users.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_is_quiescent(
     job: Option<&ferry_job_t>,
@@ -39,7 +39,7 @@ pub extern "C" fn ferry_job_is_quiescent(
     })
 }
 
-/// Collective. Makes progress until the job is quiescent.
+/// Makes progress until the job is quiescent. It is collective.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_job_quiesce(
     job: Option<&ferry_job_t>,

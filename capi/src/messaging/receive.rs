@@ -48,8 +48,8 @@ pub unsafe extern "C" fn ferry_set_placer(
     })
 }
 
-/// Whether it was sent to an address. If so, its payload is empty, and this gives the address and
-/// how many bytes have landed there. Either result may be NULL.
+/// Returns whether the message was sent to an address. If so, its payload is empty, and this gives
+/// the address and how many bytes have landed there. Either result may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_address(
     message: Option<&ferry_message_t>,
@@ -62,15 +62,15 @@ pub extern "C" fn ferry_message_address(
     true
 }
 
-/// The ferry_priority_t that it travelled with. NULL gives 0.
+/// Returns the ferry_priority_t that the message travelled with. NULL gives 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_priority(message: Option<&ferry_message_t>) -> u16 {
     let priority = message.map(|message| message.0.priority());
     PRIORITIES.iter().position(|&known| known == priority).unwrap_or(0) as u16
 }
 
-/// How a context uses its pool of buffers: the bytes that it keeps for reuse, how often it had no
-/// buffer to give, and how many messages and buffers the embedder holds. Each may be NULL.
+/// Tells how a context uses its pool of buffers: the bytes that it keeps for reuse, how often it had
+/// no buffer to give, and how many messages and buffers the embedder holds. Each may be NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_context_pool(
     context: Option<&ferry_context_t>,

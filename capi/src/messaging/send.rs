@@ -8,7 +8,7 @@ use ferry_btl::{Lines, PayloadKind, SendBuffer};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-/// As ferry_send. Like each call below that sends, it first waits while the way is congested,
+/// Works like ferry_send. Like each call below that sends, it first waits while the receiver is congested,
 /// unless it is inside a handler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_send_message(
@@ -108,13 +108,13 @@ pub extern "C" fn ferry_buffer_new(
     on(context, |context| give(buffer, "buffer", || boxed(ferry_buffer_t(context.buffer(length)?))))
 }
 
-/// Its first byte. NULL gives NULL.
+/// Returns the buffer's first byte. NULL gives NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_buffer_base(buffer: Option<&mut ferry_buffer_t>) -> *mut c_void {
     buffer.map_or(std::ptr::null_mut(), |buffer| buffer.0.as_mut_ptr().cast())
 }
 
-/// Cancels it. It ignores NULL.
+/// Gives a buffer back unsent. It ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_buffer_free(buffer: Option<Box<ferry_buffer_t>>) {
     drop(buffer);
@@ -145,7 +145,7 @@ pub extern "C" fn ferry_send_queued(context: Option<&ferry_context_t>) -> ferry_
     })
 }
 
-/// Whether sending this message would first wait for room. No listener is told.
+/// Gives whether sending this message would first wait for room. No listener is told.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_is_congested(
     context: Option<&ferry_context_t>,
@@ -160,7 +160,7 @@ pub unsafe extern "C" fn ferry_is_congested(
     }
 }
 
-/// The longest payload that is worth sending as this one message: `in_place`, or else copied from a
+/// Gives the longest payload that is worth sending as this one message: `in_place`, or copied from a
 /// buffer, pieces or lines. With `mind_congestion` it is no more than could leave now, which may be
 /// 0. No listener is told.
 #[unsafe(no_mangle)]
