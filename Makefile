@@ -13,15 +13,15 @@ demo: rust
 
 test: rust
 	@scripts/install-packages build test
-	$(CARGO) test --workspace --locked
+	scripts/count-skips tests/expected-skips/test $(CARGO) test --workspace --locked
 
 test-verbs: rust
 	@scripts/install-packages build test
-	scripts/test-verbs
+	scripts/count-skips tests/expected-skips/test-verbs scripts/test-verbs
 
 test-newest-ucx: rust
 	@scripts/install-packages build test
-	scripts/test-newest-ucx
+	scripts/count-skips tests/expected-skips/test scripts/test-newest-ucx
 
 lint: rust
 	@scripts/install-packages build lint
@@ -30,6 +30,8 @@ lint: rust
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 	$(MAKE) -C ompi check
+	@! grep -rnE '\b(u|nano)?sleep\(' tests --exclude=waiting.rs --exclude=check.h || \
+		{ echo "A test waits for a condition; see docs/testing.md." && false; }
 	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts fuzz/run .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.

@@ -12,12 +12,17 @@ mod lanes;
 mod process;
 mod random;
 mod regions;
+mod waiting;
 
 pub use allocator::Counting;
 pub use lanes::{ALWAYS_CMA, Set, Traffic, VERBS, has_verbs};
 pub use process::{FERRY, Output, TWO_HOSTS, can_make_hosts, patience, run, skip};
 pub use random::Random;
 pub use regions::{Memory, bytes_of, open_all, word_of};
+pub use waiting::{
+    announce_wait, eventually, let_time_pass, progress_until_blocked, wait_for_waiter,
+    wait_to_be_killed, wait_until_blocked,
+};
 
 use ferry::{Context, Job, Rank};
 use std::cell::Cell;
@@ -135,6 +140,7 @@ impl Launch {
                         "{output}\nranks that ended: {:?}",
                         output.finished()
                     );
+                    process::repeat_skips(&output);
                     outputs.push(output);
                 }
             }

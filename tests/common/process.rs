@@ -27,11 +27,27 @@ pub fn patience() -> Duration {
     Duration::from_secs(60).mul_f64(factor)
 }
 
-/// Says so past the test runner, which hides what a passing test prints.
+const SKIPPED: &str = "SKIPPED ";
+
+/// Records, for `scripts/count-skips`, that the calling test leaves something out.
 pub fn skip(reason: &str) {
     let thread = std::thread::current();
-    let line = format!("SKIPPED {}: {reason}\n", thread.name().unwrap_or("a test"));
-    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    let test = thread.name().expect("skip from the test's thread");
+    record_skip(&format!("{}::{test}: {}", env!("CARGO_CRATE_NAME"), reason.replace('\n', " ")));
+}
+
+/// Passes on what the ranks of a job have skipped, since nobody else sees their output.
+pub(super) fn repeat_skips(output: &Output) {
+    output
+        .text
+        .lines()
+        .filter_map(|line| line.split_once(SKIPPED))
+        .for_each(|it| record_skip(it.1));
+}
+
+/// The test runner would hide what a passing test prints with `eprintln`.
+fn record_skip(text: &str) {
+    std::io::stderr().write_all(format!("{SKIPPED}{text}\n").as_bytes()).unwrap();
 }
 
 pub struct Output {

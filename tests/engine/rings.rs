@@ -1,6 +1,6 @@
 //! The rings that busy pairs on one host switch to.
 
-use crate::common::{Launch, Memory, Set, Traffic, pattern, word_of};
+use crate::common::{Launch, Memory, Set, Traffic, eventually, let_time_pass, pattern, word_of};
 use ferry::{Context, Counter, Job, Port};
 use std::time::Duration;
 
@@ -41,13 +41,12 @@ fn a_request_in_a_ring_wakes_a_rank_that_computes() {
     on_shared_memory(2).run(|job, ctx, set| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 8);
         if job.rank() == 1 {
-            while word_of(&region, 0) < 1000 {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            eventually("the last addition", || word_of(&region, 0) >= 1000);
         } else {
             let traffic = Traffic::from_now(job.engine());
             for count in 0..1000u64 {
-                std::thread::sleep(Duration::from_micros(count % 200 * 5));
+                // The gaps sweep across the moment at which that thread falls asleep.
+                let_time_pass(Duration::from_micros(count % 200 * 5));
                 assert_eq!(
                     ctx.fetch_atomic(&remotes[1], 0, ferry::AtomicOp::Add, 1u64).unwrap(),
                     count

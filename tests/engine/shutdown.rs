@@ -1,6 +1,6 @@
 //! Ending a job, in order and not.
 
-use crate::common::{Launch, Memory, Random, Traffic, scaled};
+use crate::common::{Launch, Memory, Random, Traffic, let_time_pass, scaled};
 use ferry::{AtomicOp, Counter, Error, Job, Port};
 use nix::sys::signal::{Signal, raise};
 use std::sync::Arc;
@@ -47,7 +47,8 @@ fn ranks_fill_each_others_queues_and_end_at_different_times() {
             }
             assert_eq!(traffic.assert_on(&[set.lane()], Counter::Messages), 900);
             drop(traffic);
-            std::thread::sleep(Duration::from_micros(random.below(3000) as u64));
+            // The ranks arrive within or after the time for which the others spin.
+            let_time_pass(Duration::from_micros(random.below(3000) as u64));
             job.finalize(ctx).unwrap();
             assert_eq!(seen.load(Relaxed), 900, "run {run}");
             if run == runs / 5 {

@@ -1,10 +1,11 @@
 //! Put and get.
 
 use crate::common::{
-    ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, on_every_set, open_all, pattern, scaled, word_of,
+    ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, eventually, let_time_pass, on_every_set,
+    open_all, pattern, scaled, word_of,
 };
 use ferry::{AtomicOp, Completion, Counter, Error};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[test]
 fn every_size_lands_exactly() {
@@ -178,11 +179,7 @@ fn a_target_that_computes_is_served() {
     on_every_set(2, |job, ctx, set| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 1 << 20);
         if job.rank() == 1 {
-            let start = Instant::now();
-            while word_of(&region, 0) < 200 {
-                assert!(start.elapsed() < crate::common::patience());
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            eventually("the last addition", || word_of(&region, 0) >= 200);
             assert!(bytes_of(&region, 8, 500_000) == pattern(3, 500_000));
         } else {
             // A context that has never talked to the target has to be greeted as well.
@@ -244,7 +241,7 @@ fn help_that_comes_too_late_touches_nothing() {
         // It polls just long enough to be asked.
         while job.rank() == 1 && word_of(&region, 0) == 0 {
             (0..fastrand::usize(..300)).for_each(|_| _ = ctx.progress().unwrap());
-            std::thread::sleep(Duration::from_micros(20));
+            let_time_pass(Duration::from_micros(20));
         }
         if job.rank() == 0 {
             let (mut buffer, traffic) = (vec![0; LEN], Traffic::from_now(job.engine()));
@@ -281,9 +278,7 @@ fn a_long_get_that_nobody_collects_holds_up_nothing() {
             unsafe { ctx.start_get(to, 8, back.as_mut_ptr(), LEN, None).unwrap() };
             ctx.put(to, LEN, &[0; 8]).and_then(|()| ctx.put(to, 0, &[1])).unwrap();
             ctx.send_requests(1).unwrap();
-            while word_of(&region, 0) == 0 {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+            eventually("the answer", || word_of(&region, 0) != 0);
             ctx.flush(1).unwrap();
             assert!(back == pattern(4, LEN));
             assert_eq!(traffic.assert_on(&[set.lane()], Counter::Gets), 2);

@@ -1,6 +1,6 @@
 //! Lanes that look reachable and are not.
 
-use crate::common::{FERRY, Launch, Memory, Traffic, run};
+use crate::common::{FERRY, Launch, Memory, Traffic, eventually, let_time_pass, run};
 use crate::surroundings::{by_default, filter_calls, inside, may_unshare, work_on};
 use ferry::{Config, Counter, Engine, EngineOptions, Job, Spread};
 use std::process::Command;
@@ -51,13 +51,12 @@ fn an_idle_rank_in_a_network_namespace_of_its_own_still_serves() {
         let mut ctx = job.context().unwrap();
         let (region, remotes) = Memory::Callers.share(&job, &mut ctx, 8);
         if job.rank() == 0 {
-            std::thread::sleep(std::time::Duration::from_millis(100));
+            // The other ranks have been idle for so long that only a signal wakes them.
+            let_time_pass(std::time::Duration::from_millis(100));
             remotes.iter().for_each(|remote| ctx.put(remote, 0, &[1]).unwrap());
             ctx.flush_all().unwrap();
         }
-        while crate::common::word_of(&region, 0) == 0 {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
+        eventually("the put", || crate::common::word_of(&region, 0) != 0);
         work_on(&job, &mut ctx, "sysv", "sysv");
         job.finalize(ctx).unwrap();
     });

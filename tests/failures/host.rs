@@ -1,7 +1,7 @@
 //! The process around the engine stays its own.
 
 use crate::common::installed::{STRICT, in_tree, installed, scratch, succeeds};
-use crate::common::{FERRY, Launch, Memory, patience, run};
+use crate::common::{FERRY, Launch, Memory, run, wait_to_be_killed, wait_until_blocked};
 use crate::surroundings::{by_default, descriptors, may_unshare, work_on};
 use ferry::window::Window;
 use ferry::{Config, Engine, EngineOptions, Job};
@@ -69,7 +69,7 @@ fn no_thread_of_the_engine_takes_a_signal_that_is_meant_for_the_host() {
         set.in_job(|job, _, _| {
             let _pollers = job.engine().spawn_pollers(1, &[1]).unwrap();
             // A thread starts with all signals blocked, until the C library has set its mask.
-            std::thread::sleep(std::time::Duration::from_millis(50));
+            wait_until_blocked(nix::unistd::Pid::this());
             let ours = &threads() - &hosts;
             assert!(ours.len() >= 3, "{ours:?}");
             for thread in ours {
@@ -192,7 +192,7 @@ fn an_interrupted_or_killed_job_leaves_no_shared_memory() {
                         )
                     };
                 }
-                std::thread::sleep(patience());
+                wait_to_be_killed();
             });
         });
         for output in outputs {

@@ -1,6 +1,6 @@
 //! What the log says of a wait that makes no progress.
 
-use crate::common::{Launch, Memory, Output};
+use crate::common::{Launch, Memory, Output, let_time_pass};
 use ferry::window::{Lock, Window};
 use ferry::{AtomicOp, Context, Job};
 use nix::sys::signal::{Signal, kill};
@@ -28,7 +28,7 @@ fn a_collective_and_a_fence_name_the_ranks_that_are_missing() {
         let mut other = job.context().unwrap();
         job.world().barrier(ctx).unwrap();
         if matches!(job.rank(), 2 | 3) {
-            std::thread::sleep(LATE);
+            let_time_pass(LATE);
         }
         std::thread::scope(|scope| {
             scope.spawn(|| window.fence(&mut other, |_| Ok(())).unwrap());
@@ -62,7 +62,7 @@ fn a_lock_names_its_holder() {
                 epoch.get(0, 0, &mut [0])?;
                 if job.rank() == 2 {
                     epoch.with_context(|ctx| ctx.send(1, 0, &[], &[]))?;
-                    std::thread::sleep(LATE);
+                    let_time_pass(LATE);
                 }
                 Ok(())
             });
@@ -89,7 +89,7 @@ fn an_operation_names_its_rank_and_lane() {
         if job.rank() == 0 {
             kill(other, Signal::SIGSTOP).unwrap();
             crate::loss::wait_until_stopped(ctx, other);
-            std::thread::spawn(move || (std::thread::sleep(LATE), kill(other, Signal::SIGCONT)));
+            std::thread::spawn(move || (let_time_pass(LATE), kill(other, Signal::SIGCONT)));
             ctx.fetch_atomic(&remotes[1], 0, AtomicOp::Add, 1u64).unwrap();
         }
         job.world().barrier(ctx).unwrap();
@@ -108,7 +108,7 @@ fn quiescence_says_what_is_left_and_a_wait_that_advances_says_nothing() {
         let (mut sender, activity) = (job.context().unwrap(), job.engine().activity());
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                std::thread::sleep(LATE);
+                let_time_pass(LATE);
                 drop(activity);
             });
             job.quiesce(ctx).unwrap();

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ferry_modex::{Bootstrap, Choice, Error, MAX_CONTRIBUTION, Options, detect, launched, open};
 
+use crate::common::wait_to_be_killed;
 use crate::harness::{FERRY, run, scratch};
 use crate::ranks::{ISOLATED, as_rank, assert_passes, can_run, ranks_of, this_test};
 
@@ -144,7 +145,7 @@ fn an_abort_ends_every_rank_and_sets_the_status() {
             print!("last words");
             job.abort(number("STATUS"));
         }
-        std::thread::sleep(Duration::from_secs(100));
+        wait_to_be_killed();
     });
     for launcher in Launcher::available() {
         for (aborter, status) in [(1, 42), (0, 7), (2, 0)] {

@@ -5,19 +5,26 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+pub use crate::common::eventually;
+
 pub const FERRY: &str = env!("CARGO_BIN_EXE_ferry");
 
-/// `pmi REQUEST` asks the launcher, and leaves the answer in `$reply`.
-const PRELUDE: &str = r#"pmi() { echo "cmd=$*" >&"$PMI_FD"; read -r reply <&"$PMI_FD"; }"#;
+/// `pmi REQUEST` asks the launcher, and leaves the answer in `$reply`. The functions that wait are
+/// like those of the same name in Rust.
+const PRELUDE: &str = r#"pmi() { echo "cmd=$*" >&"$PMI_FD"; read -r reply <&"$PMI_FD"; }
+    eventually() { until "$@"; do sleep 0.005; done; }
+    is_gone() { ! kill -0 "$1" 2>/dev/null; }
+    let_time_pass() { sleep "$1"; }"#;
 
 pub fn command(words: &[&str]) -> Command {
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // A command that outlasts every time-out here, for a process that is there to be killed.
+    command.env("UNTIL_KILLED", "sleep 300");
     command
 }
 
@@ -42,12 +49,21 @@ pub fn run(mut command: Command) -> Finished {
     Running::start(&mut command).finish()
 }
 
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !condition() {
-        assert!(Instant::now() < deadline, "timed out waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
+/// A script in which rank 1 exits with `status` and never enters the barrier that ranks 0 and 2 do,
+/// before or after they have. They go on, and have yet to read the launcher's answer.
+pub fn deserted_barrier(leaves_first: bool, status: i32) -> String {
+    format!(
+        r#"pmi put key=pid$PMI_RANK value=$$; pmi barrier_in
+        for rank in 0 1 2; do pmi get key=pid$rank; pids[rank]=${{reply##*=}}; done
+        if ((PMI_RANK == 1)); then
+            {leaves_first} || for rank in 0 2; do
+                eventually grep -q entered /proc/${{pids[rank]}}/comm
+            done
+            exit {status}
+        fi
+        {leaves_first} && eventually is_gone ${{pids[1]}}
+        echo cmd=barrier_in >&"$PMI_FD"; printf entered >/proc/$$/comm"#
+    )
 }
 
 /// The state letter in `/proc`, or `None` once it has been reaped.

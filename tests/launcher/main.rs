@@ -2,6 +2,8 @@
 
 mod back_ends;
 mod bootstrap;
+#[path = "../common/mod.rs"]
+mod common;
 mod harness;
 mod jobs;
 mod keep_going;

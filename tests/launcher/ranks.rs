@@ -1,8 +1,8 @@
 //! A test starts this same executable as its ranks, to run that test's `as_rank` part.
 
-use std::io::Write;
 use std::process::Command;
 
+use crate::common::skip;
 use crate::harness::{command, run};
 
 /// MPI's launchers listen on every interface, so they get a network of their own.
@@ -19,13 +19,10 @@ pub const ISOLATED: &[&str] = &[
 pub fn can_run(program: &str) -> bool {
     let probe = run(command(&[ISOLATED, &["sh", "-c", r#"command -v "$0""#, program]].concat()));
     if probe.code != Some(0) {
-        let notice = format!(
-            "SKIPPED in {}: no {program}, or no network namespace to run it in. {}\n",
-            this_test(),
+        skip(&format!(
+            "no {program}, or no network namespace to run it in. {}",
             probe.stderr.trim()
-        );
-        // Not `eprintln`, which the test runner would hide.
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        ));
     }
     probe.code == Some(0)
 }

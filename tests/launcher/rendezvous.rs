@@ -68,11 +68,19 @@ fn call() -> TcpStream {
     stream.unwrap()
 }
 
+/// How many TCP connections this network namespace has failed to make.
+fn failed_connections() -> u64 {
+    let table = std::fs::read_to_string("/proc/self/net/snmp").unwrap();
+    let mut rows = table.lines().filter(|line| line.starts_with("Tcp:")).map(|row| row.split(' '));
+    let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
+    columns.find(|(name, _)| *name == "AttemptFails").unwrap().1.parse().unwrap()
+}
+
 #[test]
 fn rank_0_may_come_last_and_then_stops_listening() {
     isolated(|| {
         let early = start(1, 2);
-        thread::sleep(Duration::from_millis(100));
+        eventually("a call that finds nobody", || failed_connections() > 0);
         let mut jobs = joined([start(0, 2), early]);
         assert!(TcpStream::connect(ADDRESS).is_err());
         assert_works(&mut jobs);

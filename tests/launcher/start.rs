@@ -23,7 +23,8 @@ fn a_program_that_cannot_start_gives_a_shells_status() {
 fn the_descriptor_limit_is_raised_for_the_launcher_only() {
     let done = run(shell(r#"ulimit -Sn 64; "$FERRY" run -n 40 sh -c 'ulimit -Sn'"#));
     assert_eq!(done.lines(), ["64"; 40]);
-    run(shell(r#"ulimit -n 64; "$FERRY" run -n 40 sleep 100"#)).assert_failed(126, &["ulimit -Hn"]);
+    run(shell(r#"ulimit -n 64; "$FERRY" run -n 40 $UNTIL_KILLED"#))
+        .assert_failed(126, &["ulimit -Hn"]);
 }
 
 #[test]

@@ -9,14 +9,18 @@ use nix::sys::signal::Signal::{
 };
 use nix::sys::signal::{Signal, kill};
 
-use crate::harness::{FERRY, Finished, Running, command, eventually, job, pids, run, shell, state};
+use crate::common::let_time_pass;
+use crate::harness::{
+    FERRY, Finished, Running, command, deserted_barrier, eventually, job, pids, run, shell, state,
+};
 
 /// Waits without a child process, and lets traps run.
 const IDLE: &str = r#"while :; do read -r -t 0.05 <&"$PMI_FD"; done"#;
 
 #[test]
 fn a_failing_rank_ends_the_job_with_its_status() {
-    let rank_1 = |action| run(job(3, &format!("((PMI_RANK == 1)) && {action}; exec sleep 100")));
+    let rank_1 =
+        |action| run(job(3, &format!("((PMI_RANK == 1)) && {action}; exec $UNTIL_KILLED")));
     rank_1("exit 7").assert_failed(7, &["rank 1", "status 7"]);
     rank_1("kill -KILL $$").assert_failed(137, &["rank 1", "SIGKILL"]);
     rank_1("kill -40 $$").assert_failed(168, &["rank 1", "signal 40"]);
@@ -29,14 +33,14 @@ fn a_failing_rank_ends_the_job_with_its_status() {
 
 #[test]
 fn an_abort_with_code_0_ends_the_job_as_a_success() {
-    let script = "((PMI_RANK == 1)) && echo bye && pmi abort exitcode=0; exec sleep 100";
+    let script = "((PMI_RANK == 1)) && echo bye && pmi abort exitcode=0; exec $UNTIL_KILLED";
     assert_eq!(run(job(3, script)).lines(), ["bye"]);
 }
 
 #[test]
 fn term_comes_first_then_kill_for_grandchildren_too() {
     let script = format!(
-        "trap '' TERM; (setsid sleep 100 & echo $!); sleep 100 & echo $! $$
+        "trap '' TERM; (setsid $UNTIL_KILLED & echo $!); $UNTIL_KILLED & echo $! $$
          trap 'echo terminated >&2' TERM
          pmi barrier_in; ((PMI_RANK == 1)) && exit 3; {IDLE}"
     );
@@ -47,7 +51,8 @@ fn term_comes_first_then_kill_for_grandchildren_too() {
 
 #[test]
 fn success_leaves_nothing_behind_but_lets_helpers_finish() {
-    let done = run(job(1, "sleep 100 & { sleep 0.1; echo $!; } &"));
+    let done =
+        run(job(1, "$UNTIL_KILLED & { eventually is_gone $$; let_time_pass 0.1; echo $!; } &"));
     assert_eq!(state(pids(done.lines()[0])[0]), None);
 }
 
@@ -88,10 +93,8 @@ fn a_crash_is_blamed_before_an_exit_in_the_same_instant() {
 
 #[test]
 fn a_deserted_barrier_fails_the_job() {
-    for (leaver_waits, others_wait) in [("0.2", "0"), ("0", "0.2")] {
-        let script = format!(
-            "((PMI_RANK == 1)) && exec sleep {leaver_waits}; sleep {others_wait}; pmi barrier_in"
-        );
+    for leaves_first in [false, true] {
+        let script = deserted_barrier(leaves_first, 0) + r#"; read -r <&"$PMI_FD""#;
         run(job(3, &script)).assert_failed(1, &["rank 1 exited without", "barrier"]);
     }
 }
@@ -118,14 +121,15 @@ fn a_second_request_ends_ranks_that_ignore_the_first() {
     running.expect("ready", 1);
     running.signal(SIGTERM);
     running.expect("no", 1);
-    std::thread::sleep(Duration::from_millis(700));
+    // Signals within half a second count as one request.
+    let_time_pass(Duration::from_millis(700));
     running.signal(SIGTERM);
     running.finish().assert_failed(143, &["second SIGTERM"]);
 }
 
 #[test]
 fn rank_0_reads_a_terminal_and_ctrl_c_stops_the_job() {
-    let rank = r#"read -r word; echo "got $word."; exec sleep 100"#;
+    let rank = r#"read -r word; echo "got $word."; exec $UNTIL_KILLED"#;
     let launch = r#"exec env --default-signal "$FERRY" run -n 2 bash -c "$RANK""#;
     let mut terminal = command(&["script", "-qec", launch, "/dev/null"]);
     terminal.envs([("FERRY", FERRY), ("RANK", rank), ("SHELL", "/bin/sh")]).stdin(Stdio::piped());
@@ -141,7 +145,7 @@ fn rank_0_reads_a_terminal_and_ctrl_c_stops_the_job() {
 
 #[test]
 fn ranks_die_with_a_killed_launcher() {
-    let running = Running::start(&mut job(2, "echo $$; exec sleep 100"));
+    let running = Running::start(&mut job(2, "echo $$; exec $UNTIL_KILLED"));
     let ranks = pids(&running.expect("\n", 2));
     running.signal(SIGKILL);
     eventually("the ranks to die", || {

@@ -1,7 +1,7 @@
 //! Futures, on an executor that does nothing but park.
 
-use crate::common::{ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, patience, pattern};
-use crate::{Count, await_others};
+use crate::Count;
+use crate::common::{ALWAYS_CMA, Launch, Memory, Traffic, bytes_of, eventually, patience, pattern};
 use ferry::{AtomicOp, Counter, Error, Port};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
@@ -100,7 +100,7 @@ fn a_dropped_future_goes_on_and_frees_its_buffer_afterwards() {
         drop(fresh);
         assert!(ctx.recv(0).unwrap().payload() == data);
         ctx.send_queued();
-        await_others(|| dropped.get() == 3);
+        eventually("the buffers to be dropped", || dropped.get() == 3);
         job.quiesce(ctx).unwrap();
         assert!(bytes_of(&region, 0, 500_000) == data);
     });

@@ -58,12 +58,3 @@ impl Count {
         assert_eq!(self.get(), total);
     }
 }
-
-/// Waits, without making progress, for what other threads bring about.
-fn await_others(mut is_done: impl FnMut() -> bool) {
-    let start = std::time::Instant::now();
-    while !is_done() {
-        assert!(start.elapsed() < common::patience(), "it never happened");
-        std::thread::sleep(std::time::Duration::from_micros(200));
-    }
-}

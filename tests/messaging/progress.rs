@@ -1,19 +1,22 @@
 //! Progress with a budget, by pollers, and from an event loop.
 
-use crate::common::{Launch, on_every_set, patience};
-use crate::{Count, await_others};
+use crate::Count;
+use crate::common::{
+    Launch, announce_wait, eventually, let_time_pass, on_every_set, patience,
+    progress_until_blocked, wait_for_waiter,
+};
 use ferry::{Context, Port};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 #[test]
 fn no_handler_starts_once_the_budget_is_spent() {
     on_every_set(1, |job, ctx, _| {
-        let handled =
-            Count::handling(job, 0, |_, _, _| std::thread::sleep(Duration::from_millis(2)));
+        let handled = Count::handling(job, 0, |_, _, _| let_time_pass(Duration::from_millis(2)));
         (0..20).for_each(|_| ctx.send(0, 0, &[], &[]).unwrap());
         ctx.progress_for(Duration::ZERO).unwrap();
         assert_eq!(handled.get(), 1);
@@ -35,22 +38,25 @@ fn pollers_share_contexts_and_a_long_handler_holds_up_no_other() {
         let starts = started.clone();
         let slow = Count::handling(job, 1, move |_, _, number| {
             starts.add();
-            await_others(|| awaited.get() >= 2 * (number + 1));
+            eventually("the quick handlers", || awaited.get() >= 2 * (number + 1));
         });
         job.engine().on(2, |_, _| panic!("on purpose")).unwrap();
         let pollers = job.engine().spawn_pollers(2, &[1, 2, 3]).unwrap();
         for round in 1..=10 {
-            // Long enough for them to fall asleep.
-            std::thread::sleep(Duration::from_millis(round as u64 % 3));
+            // Most messages find the pollers asleep.
+            if round % 3 > 0 {
+                progress_until_blocked(ctx, Pid::this());
+                job.world().barrier(ctx).unwrap();
+            }
             ctx.send(Port::new(other, 1), 1, &[], &[]).unwrap();
-            await_others(|| started.get() == round);
+            eventually("the slow handler to start", || started.get() == round);
             job.world().barrier(ctx).unwrap();
             (2..4).for_each(|id| ctx.send(Port::new(other, id), 0, &[], &[0; 100_000]).unwrap());
-            await_others(|| slow.get() == round);
+            eventually("the slow handler to end", || slow.get() == round);
             job.world().barrier(ctx).unwrap();
         }
         ctx.send(Port::new(other, 2), 2, &[], &[]).unwrap();
-        await_others(|| pollers.take_error().is_err());
+        eventually("the panic", || pollers.take_error().is_err());
         pollers.stop().unwrap();
         assert!(job.engine().spawn_pollers(0, &[1]).is_err());
         assert!(job.engine().spawn_pollers(1, &[ctx.id()]).is_err());
@@ -76,8 +82,7 @@ fn the_descriptor_announces_every_message() {
             const COUNT: usize = 100;
             if job.rank() == 0 {
                 for _ in 0..COUNT {
-                    ctx.recv(0).unwrap();
-                    std::thread::sleep(Duration::from_micros(300));
+                    wait_for_waiter(ctx);
                     ctx.send(1, 1, &[], &[]).unwrap();
                 }
                 return;
@@ -86,7 +91,7 @@ fn the_descriptor_announces_every_message() {
                 (ctx.descriptor().unwrap(), Count::handling(job, 1, |_, _, _| {}));
             let mut wakings = 0;
             for round in 1..=COUNT {
-                ctx.send(0, 0, &[], &[]).unwrap();
+                announce_wait(ctx, 0);
                 // It ignores the advice on how long to sleep, so only the descriptor can wake it.
                 while settle(ctx) > Duration::ZERO && handled.get() < round {
                     assert!(is_readable(&descriptor, patience()));
@@ -126,7 +131,7 @@ fn five_seconds_of_waiting_take_under_a_hundredth_of_a_core() {
         let pollers = (job.rank() > 2).then(|| job.engine().spawn_pollers(2, &[1, 2]).unwrap());
         job.world().barrier(ctx).unwrap();
         if job.rank() == 0 {
-            std::thread::sleep(Duration::from_secs(5));
+            let_time_pass(Duration::from_secs(5));
             return (1..5).for_each(|rank| ctx.send(rank, 0, &[], &[]).unwrap());
         }
         let before = spent();

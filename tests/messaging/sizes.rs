@@ -1,7 +1,7 @@
 //! Any size, by every protocol, to where the receiver wants it.
 
 use crate::Count;
-use crate::common::{Launch, Set, Traffic, on_every_set, pattern};
+use crate::common::{Launch, Set, Traffic, let_time_pass, on_every_set, pattern};
 use ferry::{Completion, Counter, Error, Landing, Stage};
 use std::sync::mpsc;
 
@@ -180,7 +180,8 @@ fn a_payload_that_changes_on_its_way_fails_its_checksum() {
 fn a_sender_that_waits_copies_a_part_unless_it_is_kept_busy() {
     Launch::new(2).on(&["self,posix,cma"]).run(|job, ctx, _| {
         let (data, traffic) = (pattern(1, 5 << 20), Traffic::from_now(job.engine()));
-        Count::handling(job, 1, |_, _, _| std::thread::sleep(std::time::Duration::from_millis(5)));
+        // This keeps the sender busy for longer than the receiver waits for its help.
+        Count::handling(job, 1, |_, _, _| let_time_pass(std::time::Duration::from_millis(5)));
         // Whether it is quick enough is up to the scheduler, so this goes on until it has been.
         for round in 0.. {
             if job.rank() == 0 {

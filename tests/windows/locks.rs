@@ -1,6 +1,6 @@
 //! Locks exclude, are fair, and survive their holders.
 
-use crate::common::{Launch, Traffic, scaled};
+use crate::common::{Launch, Traffic, announce_wait, let_time_pass, scaled, wait_for_waiter};
 use crate::fixture::{Fixture, assert_fails, every_flavor, everywhere};
 use ferry::Counter;
 use ferry::window::raw::{Assertions, Part, RawWindow};
@@ -37,17 +37,21 @@ fn an_exclusive_lock_makes_a_read_and_a_write_one_step() {
 fn a_writer_gets_in_among_readers_that_overlap() {
     every_flavor::<u8>(4, 1, |job, ctx, it| {
         if job.rank() == 1 {
-            std::thread::sleep(Duration::from_millis(10));
+            (0..3).try_for_each(|_| ctx.recv(0).map(drop))?;
             return it
                 .window
                 .lock(ctx, 0, Lock::Exclusive, |epoch| epoch.put(0, it.starts[0], &[1]));
         }
-        let mut seen = [0];
+        let (mut seen, mut is_first) = ([0], true);
         while seen == [0] {
             it.window.lock(&mut *ctx, 0, Lock::Shared, |epoch| {
-                epoch
-                    .get(0, it.starts[0], &mut seen)
-                    .map(|()| std::thread::sleep(Duration::from_millis(3)))
+                epoch.get(0, it.starts[0], &mut seen)?;
+                if std::mem::take(&mut is_first) {
+                    epoch.with_context(|ctx| ctx.message(1, 0).send_async([0; 0]).wait(ctx))?;
+                }
+                // The lock is held nearly all of the time.
+                let_time_pass(Duration::from_millis(3));
+                Ok(())
             })?;
         }
         Ok(())
@@ -66,9 +70,13 @@ fn a_reader_that_the_holder_waits_for_is_not_stuck_behind_a_writer() {
             })?;
         } else {
             job.world().barrier(ctx)?;
-            let (lock, delay) =
-                if job.rank() == 2 { (Lock::Exclusive, 0) } else { (Lock::Shared, 50) };
-            std::thread::sleep(Duration::from_millis(delay));
+            let lock = if job.rank() == 2 {
+                announce_wait(ctx, 1);
+                Lock::Exclusive
+            } else {
+                wait_for_waiter(ctx);
+                Lock::Shared
+            };
             it.window.lock(&mut *ctx, 0, lock, |epoch| epoch.accumulate(0, 0, &[1], Op::Sum))?;
             if job.rank() == 1 {
                 ctx.send(0, 0, &[], &[])?;
@@ -167,9 +175,10 @@ fn a_lock_whose_holder_died_says_so() {
             if job.rank() == 2 {
                 let _ = it.window.lock::<()>(&mut ctx, 0, kind, |epoch| {
                     epoch.with_context(|ctx| {
-                        survivors.iter().try_for_each(|&rank| ctx.send(rank, 0, &[], &[]))
+                        survivors.iter().try_for_each(|&rank| ctx.send(rank, 0, &[], &[]))?;
+                        survivors.iter().for_each(|_| wait_for_waiter(ctx));
+                        ferry::Result::Ok(())
                     })?;
-                    std::thread::sleep(Duration::from_millis(200));
                     nix::sys::signal::raise(nix::sys::signal::SIGKILL).unwrap();
                     unreachable!()
                 });
@@ -180,6 +189,7 @@ fn a_lock_whose_holder_died_says_so() {
                     epoch.put(rank, 0, &[1])
                 })
             };
+            announce_wait(&mut ctx, 2);
             assert_fails!(put(&mut ctx, 0), Error::HolderLost { rank: 2 });
             it.window.lock(&mut ctx, 1, Lock::Exclusive, |epoch| epoch.put(1, 0, &[1])).unwrap();
             ferry::Group::new(job.engine(), &survivors, 0).unwrap().barrier(&mut ctx).unwrap();
@@ -195,14 +205,15 @@ fn a_lock_whose_holder_died_says_so() {
 fn readers_that_overtake_do_not_starve_the_writer() {
     Launch::new(3).on(&["self,posix", "self,tcp"]).run(|job, ctx, _| {
         let (it, mut seen) = (Fixture::<u8>::new(job, ctx, Flavor::Allocate, 1, "").unwrap(), [0]);
-        std::thread::sleep(Duration::from_millis([100, 0, 600][job.rank()]));
+        // Each read outlasts the time after which a reader overtakes the writer, and the reads overlap.
+        let_time_pass(Duration::from_millis([100, 0, 600][job.rank()]));
         if job.rank() == 0 {
             it.window.lock(&mut *ctx, 0, Lock::Exclusive, |epoch| epoch.put(0, 0, &[1])).unwrap();
         }
         while seen == [0] {
             let read = it.window.lock(&mut *ctx, 0, Lock::Shared, |epoch| {
                 epoch.get(0, 0, &mut seen)?;
-                std::thread::sleep(Duration::from_millis(if seen == [0] { 1300 } else { 0 }));
+                let_time_pass(Duration::from_millis(if seen == [0] { 1300 } else { 0 }));
                 Ok(())
             });
             read.unwrap();

@@ -1,6 +1,6 @@
 //! Passive targets, pressure and threads.
 
-use crate::common::{Launch, Traffic, patience, scaled};
+use crate::common::{Launch, Traffic, eventually, patience, scaled};
 use crate::fixture::{FLAVORS, Fixture, every_flavor};
 use ferry::Counter;
 use ferry::window::{Datatype, Epoch, Flavor, Layout, Lock, Op, Via};
@@ -145,10 +145,9 @@ fn a_burst_reaches_a_target_that_computes_with_or_without_a_thread() {
         launch.run(|job, ctx, _| {
             let it = Fixture::<u64>::new(job, ctx, Flavor::Create, 100, "").unwrap();
             let traffic = Traffic::from_now(job.engine());
-            while job.rank() == 1 && it.own() != [1; 100] {
-                std::thread::sleep(std::time::Duration::from_millis(1));
-            }
-            if job.rank() == 0 {
+            if job.rank() == 1 {
+                eventually("the burst", || it.own() == [1; 100]);
+            } else {
                 let put = |epoch: &mut Epoch<'_, '_, u64>| {
                     (0..100).try_for_each(|at| epoch.put(1, at, &[1]))
                 };

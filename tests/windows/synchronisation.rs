@@ -1,28 +1,32 @@
 //! Fences, post and start, and signals.
 
-use crate::common::scaled;
+use crate::common::{announce_wait, scaled, wait_for_waiter, wait_until_blocked};
 use crate::fixture::{assert_fails, every_flavor, everywhere};
+use ferry::Context;
 use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
 use ferry::window::{Datatype, Error, Hints, Via};
-use std::time::Duration;
+use nix::unistd::Pid;
 
 #[test]
 fn nothing_lands_before_the_target_has_opened_its_epoch() {
     every_flavor::<u8>(3, 3, |job, ctx, it| {
-        let dawdle = |expected: [u8; 3]| {
-            std::thread::sleep(Duration::from_millis(30));
+        let check_before_the_epoch = |ctx: &mut Context, expected: [u8; 3]| {
+            if job.rank() > 0 {
+                return announce_wait(ctx, 0);
+            }
+            (1..3).for_each(|_| wait_for_waiter(ctx));
+            // The progress thread has dealt with what the origins have sent.
+            wait_until_blocked(Pid::this());
             assert_eq!(it.own(), expected);
         };
-        if job.rank() == 0 {
-            dawdle([0; 3]);
-        }
+        check_before_the_epoch(ctx, [0; 3]);
         it.window.fence(&mut *ctx, |epoch| epoch.put(0, it.starts[0] + job.rank(), &[1]))?;
+        check_before_the_epoch(ctx, [1; 3]);
         if job.rank() > 0 {
             return it
                 .window
                 .access(ctx, &[0], |epoch| epoch.put(0, it.starts[0] + job.rank(), &[2]));
         }
-        dawdle([1; 3]);
         it.window.expose(ctx, &[2, 1], |_| Ok(()))?;
         assert_eq!(it.own(), [1, 2, 2]);
         Ok(())

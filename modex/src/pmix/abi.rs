@@ -75,7 +75,7 @@ mod tests {
         let flags = Command::new("pkg-config").args(["--cflags", "pmix"]).output();
         let Some(flags) = flags.ok().filter(|output| output.status.success()) else {
             // Not `eprintln`, which the test runner would hide.
-            let notice = b"SKIPPED: the PMIx layout check needs libpmix-dev\n";
+            let notice = b"SKIPPED modex::pmix::abi: the layout check needs libpmix-dev\n";
             return std::io::stderr().write_all(notice).unwrap();
         };
         let numbers = [

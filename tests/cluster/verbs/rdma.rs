@@ -1,7 +1,7 @@
 //! Transfers and atomics that the NIC carries out.
 
 use super::with_nics;
-use crate::common::{FERRY, Memory, Traffic, bytes_of, patience, pattern, word_of};
+use crate::common::{FERRY, Memory, Traffic, bytes_of, eventually, patience, pattern, word_of};
 use ferry::{AtomicOp, Completion, Counter, Error, Way};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,11 +19,7 @@ fn the_target_does_nothing_at_any_size() {
         }
         job.world().barrier(ctx).unwrap();
         if job.rank() == 1 {
-            let start = Instant::now();
-            while word_of(&region, 0) == 0 {
-                assert!(start.elapsed() < patience());
-                std::thread::sleep(Duration::from_millis(5));
-            }
+            eventually("the last put", || word_of(&region, 0) != 0);
             assert!(bytes_of(&region, 9, LONGEST) == data[18..][..LONGEST]);
         } else {
             let (traffic, limits) =

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <threads.h>
 
 #define CHECK(condition)                                                      \
     do {                                                                      \
@@ -10,3 +11,12 @@
             exit(1);                                                          \
         }                                                                     \
     } while (0)
+
+/* The one way to sleep. It is only for tests of time itself. */
+static inline void let_time_pass(long milliseconds)
+{
+    struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+
+    while (thrd_sleep(&left, &left) == -1)
+        ;
+}

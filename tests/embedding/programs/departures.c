@@ -6,6 +6,7 @@
 #include "mpi_check.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -47,7 +48,7 @@ static void make_progress(void)
     int found;
 
     MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
-    usleep(1000);
+    sched_yield();
 }
 
 static void spawn(char **argv, bool leaves_window)

@@ -2,11 +2,11 @@
  * synchronous send, which needs rank 0 to make the host's progress. */
 #include "mpi_check.h"
 
-#include <unistd.h>
+#include <sched.h>
 
 /* The naps are the program's work between calls. A count of calls would make progress only after
  * far more polls than these. */
-enum { NAP_US = 20000, MOST_POLLS = 400 };
+enum { NAP_MS = 20, MOST_POLLS = 400 };
 enum { FLUSH, FLUSH_LOCAL, SYNC, UNLOCK, RGET, RGET_ACCUMULATE, RPUT, RACCUMULATE, WAYS };
 
 static MPI_Win win;
@@ -36,7 +36,7 @@ static void poll_once(int way)
 /* Rank 1 reads rank 0's cell, so that it sends only once rank 0 has left the host's calls. */
 static void await_polling(int round)
 {
-    for (int seen = 0; seen != round; usleep(1000)) {
+    for (int seen = 0; seen != round; sched_yield()) {
         MPI_Fetch_and_op(NULL, &seen, MPI_INT, 0, 2, MPI_NO_OP, win);
         MPI_Win_flush(0, win);
     }
@@ -58,7 +58,7 @@ int main(void)
         if (rank == 0) {
             MPI_Irecv(&message, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &receive);
             cells[2] = round;
-            for (int polls = 0; cells[0] != round; polls++, usleep(NAP_US)) {
+            for (int polls = 0; cells[0] != round; polls++, let_time_pass(NAP_MS)) {
                 CHECK(polls < MOST_POLLS);
                 poll_once(round - 1);
             }

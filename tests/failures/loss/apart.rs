@@ -1,7 +1,10 @@
 //! Ranks whose processes the others cannot look at, so that only the network tells how they are.
 
 use super::{assert_lost, die, part, pids, promised, survive};
-use crate::common::{FERRY, Launch, Memory, TWO_HOSTS, Traffic, can_make_hosts, has_verbs};
+use crate::common::{
+    FERRY, Launch, Memory, TWO_HOSTS, Traffic, announce_wait, can_make_hosts, has_verbs,
+    let_time_pass, wait_for_waiter,
+};
 use ferry::window::{self, Lock, Window};
 use ferry::{AtomicOp, Counter, Job};
 use nix::sys::signal::{Signal, kill};
@@ -30,7 +33,7 @@ fn a_rank_that_is_stopped_for_20_seconds_is_not_lost() {
             kill(pids[1], Signal::SIGSTOP).unwrap();
             super::wait_until_stopped(ctx, pids[1]);
             std::thread::spawn(move || {
-                std::thread::sleep(Duration::from_secs(20));
+                let_time_pass(Duration::from_secs(20));
                 kill(pids[1], Signal::SIGCONT).unwrap();
             });
             (2..4).for_each(|rank| ctx.send(rank, 0, &[], &[]).unwrap());
@@ -97,7 +100,11 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
             let held = window.lock(&mut ctx, 0, Lock::Exclusive, |epoch| {
                 epoch.get(0, 0, &mut [0])?;
                 epoch.with_context(|ctx| job.world().barrier(ctx))?;
-                std::thread::sleep(Duration::from_secs(1));
+                // The others have left the barrier, and rank 1 waits for the lock.
+                epoch.with_context(|ctx| {
+                    wait_for_waiter(ctx);
+                    (0..2).try_for_each(|_| ctx.recv(0).map(drop))
+                })?;
                 let cut = Command::new("ip").args(["link", "set", "link0", "down"]).status();
                 assert!(cut.unwrap().success());
                 Ok(())
@@ -108,6 +115,11 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
             ));
         } else {
             job.world().barrier(&mut ctx).unwrap();
+            if rank == 1 {
+                announce_wait(&mut ctx, 2);
+            } else {
+                ctx.send(2, 0, &[], &[]).unwrap();
+            }
             let mut answered = Instant::now();
             if rank == 1 {
                 let locked = window.lock(&mut ctx, 0, Lock::Shared, |_| Ok(()));

@@ -1,13 +1,16 @@
 //! A rank on this host dies.
 
 use super::{assert_lost, die, promised, survive};
-use crate::common::{FERRY, Launch, Memory, Traffic, can_make_hosts};
+use crate::common::{
+    FERRY, Launch, Memory, Traffic, can_make_hosts, eventually, let_time_pass, wait_until_blocked,
+};
 use ferry::window::raw::{Assertions, Part, RawWindow};
 use ferry::window::{self, Hints, Lock, Via, Window};
 use ferry::{AtomicOp, Completion, Context, Counter, Error, Group, Job, Port, Stage};
+use nix::unistd::Pid;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 type Wait = fn(&Job, &mut Context, &Group, Window<u64>) -> window::Result<()>;
@@ -28,9 +31,10 @@ const WAITS: &[(&str, Wait)] = &[
     ("signal", |_, ctx, _, window| window.wait_signal(ctx, 0, 1).map(drop)),
 ];
 
-fn die_after(time: Duration) {
+/// The caller goes on, and is killed wherever it is when `wait` returns on another thread.
+fn die_after(wait: impl FnOnce() + Send + 'static) {
     std::thread::spawn(move || {
-        std::thread::sleep(time);
+        wait();
         die()
     });
 }
@@ -45,10 +49,10 @@ fn every_wait_that_depends_on_it_names_it_in_time() {
         let waits: Vec<(&str, Wait, _, _, _)> = WAITS.iter().map(with_window).collect();
         job.world().gather(ctx, 2, &[]).unwrap();
         if job.rank() == 2 {
-            std::thread::sleep(Duration::from_millis(200));
+            (0..2).for_each(|_| _ = ctx.recv(0).unwrap());
             die();
         }
-        let start = Instant::now();
+        let start = &OnceLock::<Instant>::new();
         std::thread::scope(|scope| {
             for (name, wait, mut ctx, group, window) in waits {
                 scope.spawn(move || {
@@ -56,9 +60,13 @@ fn every_wait_that_depends_on_it_names_it_in_time() {
                     let names_it =
                         matches!(error, window::Error::Engine(Error::PeerLost { rank: 2, .. }));
                     assert!(names_it, "{name}: {error}");
-                    assert!(start.elapsed() < promised(), "{name}: {:?}", start.elapsed());
+                    let time = start.get().unwrap().elapsed();
+                    assert!(time < promised(), "{name}: {time:?}");
                 });
             }
+            wait_until_blocked(Pid::this());
+            start.set(Instant::now()).unwrap();
+            assert_lost(ctx.send(2, 0, &[], &[]).and_then(|()| ctx.wait_for(&[2], || false)), 2);
         });
     });
 }
@@ -95,7 +103,7 @@ fn a_dead_waiter_does_not_keep_its_place_in_the_queue_of_a_lock() {
             held.unwrap();
         } else if job.rank() == 2 {
             ctx.recv(0).unwrap();
-            die_after(Duration::from_millis(200));
+            die_after(|| wait_until_blocked(Pid::this()));
             panic!("it got the lock: {:?}", put(ctx));
         } else {
             assert_lost(ctx.wait_for(&[2], || false), 2);
@@ -200,7 +208,8 @@ fn each_listener_is_told_once_though_nothing_waits_for_the_rank() {
         let start = Instant::now();
         while ctx.progress().is_ok() {
             assert!(start.elapsed() < promised());
-            std::thread::sleep(Duration::from_millis(50));
+            // The promise also holds for a rank that makes progress this seldom.
+            let_time_pass(Duration::from_millis(50));
         }
         assert_eq!(Vec::from_iter(told.try_iter()), [("early", 2)]);
         let _late = listen("late");
@@ -216,16 +225,18 @@ fn each_listener_is_told_once_though_nothing_waits_for_the_rank() {
 fn a_payload_that_died_with_its_sender_is_reported_as_the_loss() {
     let launch = Launch::new(2).config("rendezvous_threshold=4k").keep_going();
     survive(launch, &[0], |job, ctx, _| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8);
         if job.rank() == 1 {
             ctx.send(0, 0, &[], &[]).unwrap();
-            std::thread::sleep(Duration::from_millis(100));
+            eventually("rank 0 to stop receiving", || {
+                ctx.fetch_atomic(&remotes[0], 0, AtomicOp::Load, 0u64).unwrap() != 0
+            });
             ctx.message(0, 1).send_owned(vec![1; 1 << 20]).unwrap();
             die();
         }
         ctx.recv(0).unwrap();
-        while job.engine().check_peer(1).is_ok() {
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        region.write(0, &[1]).unwrap();
+        eventually("the loss", || job.engine().check_peer(1).is_err());
         assert_lost(ctx.wait_until(|| false), 1);
         (0..100).for_each(|_| _ = ctx.progress().unwrap());
     });
@@ -251,11 +262,11 @@ fn a_third_rank_is_answered_after_a_flood_has_ended_in_death() {
             job.engine().on(0, move |_, _| _ = count.fetch_add(1, Relaxed)).unwrap();
             job.world().gather(ctx, 2, &[]).unwrap();
             if job.rank() == 2 {
-                for number in 0.. {
+                static SENT: AtomicUsize = AtomicUsize::new(0);
+                die_after(|| eventually("the flood", || SENT.load(Relaxed) > 2000));
+                loop {
                     ctx.send(0, 0, &[], &[7; 4000]).unwrap();
-                    if number == 100 {
-                        die_after(Duration::from_millis(9));
-                    }
+                    SENT.fetch_add(1, Relaxed);
                 }
             }
             assert_lost(ctx.wait_until(|| false), 2);

@@ -1,7 +1,7 @@
 //! A living rank that cannot answer a new context, because it has no descriptor left.
 
 use super::assert_lost;
-use crate::common::{Launch, Memory};
+use crate::common::{Launch, Memory, let_time_pass};
 use ferry::{AtomicOp, Context, Job};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use std::time::Duration;
@@ -20,7 +20,7 @@ fn ask(job: &Job, ctx: &mut Context, time: Duration) -> Option<ferry::Result<u64
     ctx.send(0, 1, &[], &[]).unwrap();
     setrlimit(RLIMIT_NOFILE, 0, hard).unwrap();
     ctx.send(0, 0, &[], &[]).unwrap();
-    std::thread::sleep(time);
+    let_time_pass(time);
     setrlimit(RLIMIT_NOFILE, soft, hard).unwrap();
     // It ends with rank 0's word, or with its leaving.
     let _ = ctx.recv(0);

@@ -1,7 +1,7 @@
 //! A region is dropped while a peer is in the middle of a kernel copy with it.
 
 use super::{assert_lost, die, pids, survive, wait_until_stopped};
-use crate::common::{Launch, Traffic, word_of};
+use crate::common::{Launch, Traffic, let_time_pass, word_of};
 use ferry::zerocopy::{FromBytes, IntoBytes};
 use ferry::{Config, Context, Counter, Engine, EngineOptions, Error, Remote, RemoteKey, Spread};
 use nix::sys::signal::{Signal, kill};
@@ -44,7 +44,7 @@ fn a_stopped_writer_is_waited_for_although_another_neighbour_has_died() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 // Longer than any copy of a process that runs.
-                std::thread::sleep(Duration::from_millis(1500));
+                let_time_pass(Duration::from_millis(1500));
                 kill(pids[1], Signal::SIGCONT).unwrap();
             });
             drop(region);

@@ -2,7 +2,7 @@
 //! Its payload is a page that it may not read, so it faults inside UCT's call to pack.
 
 use super::{assert_lost, die, pids, promised, survive};
-use crate::common::{Launch, Memory, Traffic, word_of};
+use crate::common::{Launch, Memory, Traffic, eventually, let_time_pass, word_of};
 use ferry::{AtomicOp, Context, Counter};
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use std::sync::atomic::AtomicPtr;
@@ -79,7 +79,7 @@ fn a_rank_that_computes_gets_over_a_half_written_request() {
         if job.rank() == 2 {
             // By now rank 0's progress thread sleeps, and the request takes its signal along.
             ctx.fetch_atomic(&remotes[0], 0, AtomicOp::Load, 0u64).unwrap();
-            std::thread::sleep(Duration::from_millis(50));
+            let_time_pass(Duration::from_millis(50));
             // SAFETY: as in `send_from`.
             unsafe { ctx.start_put(&remotes[0], 8, trap(dies), LEN, None) }.unwrap();
             panic!("the put ended with {:?}", ctx.flush(0));
@@ -91,9 +91,7 @@ fn a_rank_that_computes_gets_over_a_half_written_request() {
                 assert!(count > 0 || start.elapsed() < promised());
             }
         } else {
-            while word_of(&region, 0) < ROUNDS {
-                std::thread::sleep(Duration::from_millis(10));
-            }
+            eventually("the last addition", || word_of(&region, 0) >= ROUNDS);
             assert_eq!(word_of(&region, 8), 0);
         }
     });
