@@ -707,7 +707,8 @@ typedef struct ferry_address_t {
 } ferry_address_t;
 
 /**
- * A completion or a callback that is notified, exactly once, when a message reaches a stage or fails before it.
+ * A completion or a callback that is notified, exactly once, when a message reaches a stage or
+ * fails before it.
  */
 typedef struct ferry_listener_t {
     /**
@@ -1156,8 +1157,8 @@ enum ferry_status_t ferry_send(const struct ferry_context_t *context,
                                size_t payload_length);
 
 /**
- * Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
- * progress, and try again.
+ * Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was
+ * sent: make progress, and try again.
  */
 enum ferry_status_t ferry_post(const struct ferry_context_t *context,
                                struct ferry_port_t to,
@@ -1176,7 +1177,8 @@ enum ferry_status_t ferry_recv(const struct ferry_context_t *context,
                                struct ferry_message_t **message);
 
 /**
- * Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+ * Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
+ * NULL.
  */
 enum ferry_status_t ferry_try_recv(const struct ferry_context_t *context,
                                    uint16_t tag,
@@ -1390,10 +1392,10 @@ enum ferry_status_t ferry_region_address(const struct ferry_region_t *region,
                                          struct ferry_address_t *address);
 
 /**
- * Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
- * that take its kind, and refused if none does. Only they touch it: as the target or the local
- * buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails,
- * and names the kind.
+ * Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the
+ * NICs that take its kind, and refused if none does. Only they touch it: as the target or the local
+ * buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails, and
+ * names the kind.
  */
 enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engine,
                                                void *address,
@@ -1402,8 +1404,8 @@ enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engi
                                                struct ferry_region_t **region);
 
 /**
- * Works like ferry_send. Like each call below that sends, it first waits while the receiver is congested,
- * unless it is inside a handler.
+ * Works like ferry_send. Like each call below that sends, it first waits while the receiver is
+ * congested, unless it is inside a handler.
  */
 enum ferry_status_t ferry_send_message(const struct ferry_context_t *context,
                                        const struct ferry_envelope_t *envelope,
@@ -1652,8 +1654,8 @@ enum ferry_status_t ferry_datatype_from_runs(const struct ferry_block_t *runs,
                                              struct ferry_datatype_t **datatype);
 
 /**
- * Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
- * no time or memory for each copy that an entry stands for. What is repeated must be whole
+ * Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It
+ * takes no time or memory for each copy that an entry stands for. What is repeated must be whole
  * elements.
  */
 enum ferry_status_t ferry_datatype_from_loops(ferry_loop_reader_t read,

@@ -256,8 +256,8 @@ pub unsafe extern "C" fn ferry_datatype_from_runs(
     })
 }
 
-/// Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It takes
-/// no time or memory for each copy that an entry stands for. What is repeated must be whole
+/// Works like ferry_datatype_from_runs, for a description of `count` entries, which `read` gives. It
+/// takes no time or memory for each copy that an entry stands for. What is repeated must be whole
 /// elements.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_from_loops(

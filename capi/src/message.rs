@@ -99,8 +99,8 @@ pub unsafe extern "C" fn ferry_send(
     })
 }
 
-/// Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was sent: make
-/// progress, and try again.
+/// Works like ferry_send, without waiting. `taken` is false if the queue is full and nothing was
+/// sent: make progress, and try again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_post(
     context: Option<&ferry_context_t>,
@@ -132,7 +132,8 @@ pub extern "C" fn ferry_recv(
     on(context, |context| give(message, "message", || boxed(ferry_message_t(context.recv(tag)?))))
 }
 
-/// Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become NULL.
+/// Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
+/// NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_try_recv(
     context: Option<&ferry_context_t>,

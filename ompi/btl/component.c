@@ -82,15 +82,18 @@ static int del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 
 static int finalize(mca_btl_base_module_t *btl)
 {
+    ferry_context_t *main_context = context;
+
     (void)btl;
+    /* Closing may make the host's progress, which must find nothing to do here. */
+    context = NULL;
     threads_close();
-    ferry_context_free(context);
+    ferry_context_free(main_context);
     if (engine) {
         send_close();
         rdma_close();
         host_close_engine(engine);
     }
-    context = NULL;
     engine = NULL;
     return OPAL_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* send.c, threads.c and order.c share this header. Each of the host's fragments travels as one frame. */
+/* send.c, threads.c and order.c share this header. Each of the host's fragments is one frame. */
 #ifndef FERRY_BTL_FRAMES_H
 #define FERRY_BTL_FRAMES_H
 
@@ -65,7 +65,7 @@ outgoing_t *order_outgoing(endpoint_t *endpoint);
 void order_receive(size_t rank, uint16_t tag, const void *frame, size_t length);
 void order_close(void);
 
-/* Returns how far a fragment moves the position. The extra bytes cover the memory that holding it takes. */
+/* Returns how far a fragment moves the position. The extra bytes cover the record that holds it. */
 static inline uint64_t order_span(size_t length)
 {
     return length + 64;

@@ -121,11 +121,11 @@ static ferry_status_t start_piece(transfer_t *it, size_t room)
     case PUT: return ferry_put(context, it->remote, at, operation->local + from, size, NULL);
     case GET: return ferry_get(context, it->remote, at, operation->local + from, size, it->done);
     case ATOMIC:
-        return ferry_atomic(context, it->remote, at, size, operation->op, operation->operand, operation->local,
-                            it->done);
+        return ferry_atomic(context, it->remote, at, size, operation->op, operation->operand,
+                            operation->local, it->done);
     default:
-        return ferry_compare_swap(context, it->remote, at, size, operation->expected, operation->operand,
-                                  operation->local, it->done);
+        return ferry_compare_swap(context, it->remote, at, size, operation->expected,
+                                  operation->operand, operation->local, it->done);
     }
 }
 
@@ -207,7 +207,7 @@ static int put(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, ui
 {
     (void)btl, (void)flags, (void)order;
     return begin(handle, (operation_t){TRANSFER(PUT, size), .local = local,
-                                   .local_handle = local_handle});
+                                       .local_handle = local_handle});
 }
 
 static int get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, uint64_t address,
@@ -218,7 +218,7 @@ static int get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *local, ui
 
     (void)btl, (void)flags, (void)order;
     return begin(handle, (operation_t){TRANSFER(GET, size < room ? size : room), .local = local,
-                                   .local_handle = local_handle});
+                                       .local_handle = local_handle});
 }
 
 static size_t width(int flags)
@@ -242,8 +242,8 @@ static int fetch_atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *
     case MCA_BTL_ATOMIC_SWAP: ours = FERRY_ATOMIC_SWAP; break;
     default: return OPAL_ERR_NOT_SUPPORTED;
     }
-    return begin(handle, (operation_t){TRANSFER(ATOMIC, width(flags)), .op = ours, .operand = operand,
-                                   .local = old, .local_handle = local_handle});
+    return begin(handle, (operation_t){TRANSFER(ATOMIC, width(flags)), .op = ours,
+                                       .operand = operand, .local = old, .local_handle = local_handle});
 }
 
 static int atomic(mca_btl_base_module_t *btl, endpoint_t *endpoint, uint64_t address,
@@ -260,7 +260,7 @@ static int compare_swap(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *
 {
     (void)btl, (void)order;
     return begin(handle, (operation_t){TRANSFER(COMPARE_SWAP, width(flags)), .expected = expected,
-                                   .operand = value, .local = old, .local_handle = local_handle});
+                                       .operand = value, .local = old, .local_handle = local_handle});
 }
 
 /* Tests up to `most` transfers, and puts those that go on behind the others. */
@@ -282,7 +282,7 @@ static int complete_transfers(size_t most)
         }
         if (operation->callback)
             operation->callback(&module, operation->endpoint, operation->local, operation->local_handle,
-                            operation->callback_context, operation->data, it->code);
+                                operation->callback_context, operation->data, it->code);
         ferry_remote_free(it->remote);
         opal_free_list_return(&transfers, &it->super);
         __atomic_fetch_sub(&rdma_transfers, 1, __ATOMIC_RELAXED);

@@ -27,7 +27,8 @@ static inline int outcome_with_progress(ompi_win_t *win, ferry_status_t status)
 static int with_group(open_epoch_t *open_epoch, ompi_group_t *group, int mode, ompi_win_t *win)
 {
     int count = ompi_group_size(group), rank = 0, code = MPI_ERR_GROUP;
-    size_t on_stack[RANKS_ON_STACK], *ranks = count <= RANKS_ON_STACK ? on_stack : malloc(count * sizeof *ranks);
+    size_t on_stack[RANKS_ON_STACK];
+    size_t *ranks = count <= RANKS_ON_STACK ? on_stack : malloc(count * sizeof *ranks);
 
     if (!ranks)
         return MPI_ERR_NO_MEM;

@@ -51,10 +51,10 @@ pub enum ferry_memory_t {
     FERRY_MEMORY_ROCM = 2,
 }
 
-/// Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the NICs
-/// that take its kind, and refused if none does. Only they touch it: as the target or the local
-/// buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails,
-/// and names the kind.
+/// Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the
+/// NICs that take its kind, and refused if none does. Only they touch it: as the target or the local
+/// buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails, and
+/// names the kind.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_region_register_kind(
     engine: Option<&ferry_engine_t>,

@@ -37,7 +37,8 @@ pub enum ferry_stage_t {
 /// full, with the next one to that receiver which lacks this flag, or at the next progress.
 pub const FERRY_SEND_MORE: u32 = 1;
 
-/// A completion or a callback that is notified, exactly once, when a message reaches a stage or fails before it.
+/// A completion or a callback that is notified, exactly once, when a message reaches a stage or
+/// fails before it.
 #[repr(C)]
 pub struct ferry_listener_t {
     /// A ferry_stage_t.

@@ -8,8 +8,8 @@ use ferry_btl::{Lines, PayloadKind, SendBuffer};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-/// Works like ferry_send. Like each call below that sends, it first waits while the receiver is congested,
-/// unless it is inside a handler.
+/// Works like ferry_send. Like each call below that sends, it first waits while the receiver is
+/// congested, unless it is inside a handler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_send_message(
     context: Option<&ferry_context_t>,
