@@ -45,18 +45,25 @@ pub fn progress_until_blocked(ctx: &mut Context, process: Pid) {
 
 #[track_caller]
 fn poll_until_blocked(process: Pid, mut meanwhile: impl FnMut()) {
-    let is_running = |thread: &Path| {
-        std::fs::read_to_string(thread.join("stat")).is_ok_and(|stat| !stat.contains(") S "))
-    };
+    // On a busy machine, a thread that takes short naps is nearly always found waiting for a core.
+    const NAPS: u64 = 3;
     let own = nix::unistd::gettid().to_string();
     let threads = std::fs::read_dir(format!("/proc/{process}/task")).unwrap();
-    let mut running = Vec::from_iter(threads.map(|thread| thread.unwrap().path()));
-    running.retain(|thread| !thread.ends_with(&own));
+    let others = threads.map(|thread| thread.unwrap().path()).filter(|path| !path.ends_with(&own));
+    let mut running = Vec::from_iter(others.filter_map(|path| Some((naps_so_far(&path)?, path))));
     eventually("every thread to block", || {
         meanwhile();
-        running.retain(|thread| is_running(thread));
+        running.retain(|(first, path)| naps_so_far(path).is_some_and(|naps| naps < first + NAPS));
         running.is_empty()
     });
+}
+
+/// How often a thread has blocked, or `None` if it is blocked now or has ended.
+fn naps_so_far(thread: &Path) -> Option<u64> {
+    let status = std::fs::read_to_string(thread.join("status")).ok()?;
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let is_blocked = field("State:")?.starts_with(['S', 'Z', 'X']);
+    (!is_blocked).then(|| field("voluntary_ctxt_switches:").unwrap().parse().unwrap())
 }
 
 /// Tells `rank` that the caller's next call is the one that [`wait_for_waiter`] looks for.

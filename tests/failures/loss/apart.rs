@@ -100,10 +100,12 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
             let held = window.lock(&mut ctx, 0, Lock::Exclusive, |epoch| {
                 epoch.get(0, 0, &mut [0])?;
                 epoch.with_context(|ctx| job.world().barrier(ctx))?;
-                // The others have left the barrier, and rank 1 waits for the lock.
+                // Rank 1 waits for the lock. Only then do the others begin, since it has to serve them.
                 epoch.with_context(|ctx| {
                     wait_for_waiter(ctx);
-                    (0..2).try_for_each(|_| ctx.recv(0).map(drop))
+                    [0, 3].into_iter().try_for_each(|other| {
+                        ctx.send(other, 0, &[], &[]).and_then(|()| ctx.recv(0)).map(drop)
+                    })
                 })?;
                 let cut = Command::new("ip").args(["link", "set", "link0", "down"]).status();
                 assert!(cut.unwrap().success());
@@ -118,7 +120,7 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
             if rank == 1 {
                 announce_wait(&mut ctx, 2);
             } else {
-                ctx.send(2, 0, &[], &[]).unwrap();
+                ctx.recv(0).and_then(|_| ctx.send(2, 0, &[], &[])).unwrap();
             }
             let mut answered = Instant::now();
             if rank == 1 {
