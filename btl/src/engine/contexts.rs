@@ -238,7 +238,12 @@ impl Engine {
 
     /// Advances what was started on the shared and bound contexts that nobody is using right now.
     /// It runs no handler. Returns how many things happened.
+    #[inline]
     pub fn drive_shared(&self) -> usize {
+        if self.shared_are_idle() { 0 } else { self.drive_busy_shared() }
+    }
+
+    fn drive_busy_shared(&self) -> usize {
         let mut events = 0;
         self.visit_contexts(
             |info| info.id != SERVICE && info.has_work(),
