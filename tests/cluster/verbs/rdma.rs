@@ -1,11 +1,10 @@
 //! Transfers and atomics that the NIC carries out.
 
 use super::with_nics;
-use crate::common::{FERRY, Memory, Traffic, bytes_of, eventually, patience, pattern, word_of};
+use crate::common::{FERRY, Memory, Traffic, bytes_of, eventually, pattern, word_of};
 use ferry::{AtomicOp, Completion, Counter, Error, Way};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 #[test]
 fn the_target_does_nothing_at_any_size() {
