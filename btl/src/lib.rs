@@ -4,6 +4,8 @@
 //! its own: it sends [`Message`]s, and puts, gets and updates the [`Region`]s of other ranks
 //! through [`Remote`] handles. A [`Group`] has collectives.
 
+pub mod atomics;
+pub mod barrier;
 mod bytes;
 mod collective;
 pub mod config;
@@ -22,13 +24,14 @@ mod os;
 mod pending;
 mod procfs;
 mod proto;
-#[doc(hidden)]
 pub mod racing;
 mod rdma;
 mod report;
+mod shims;
 mod uct;
 mod wire;
 
+pub use atomics::AtomicOp;
 pub use collective::Group;
 pub use config::Config;
 pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Stall, Turn};
@@ -37,18 +40,16 @@ pub use error::{Error, Result};
 pub use frame::{Frame, MAX_FRAME};
 pub use job::{Activity, Job};
 pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};
-#[doc(hidden)]
 pub use memory::{SharedKey, SharedMemory};
 pub use message::{
     Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
     Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,
 };
-#[doc(hidden)]
 pub use os::full_fence;
 pub use pending::Pending;
-#[doc(hidden)]
 pub use rdma::ErrorOwner;
-pub use rdma::{Answer, AtomicOp, AtomicWord, Call, Outcome, Question, Service, Way};
+pub use rdma::{Answer, AtomicWord, Call, Outcome, Question, Service, Way};
+pub use shims::Direct;
 pub use uct::report_freed;
 /// The traits that make a type plain bytes, in the version that this API uses.
 pub use zerocopy;

@@ -1,7 +1,7 @@
 //! Dissemination barrier, binomial broadcast and gather, Bruck's allgather, and recursive doubling.
 
 use super::{Group, Steps};
-use crate::{Context, Error, Result, wire};
+use crate::{Context, Error, Result, barrier, wire};
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -42,9 +42,9 @@ impl Group {
     /// Returns when every member has called it. It flushes nothing.
     pub fn barrier(&self, context: &mut Context) -> Result<()> {
         self.run(context, "barrier", |steps| {
-            powers_of_two_below(self.size()).try_for_each(|distance| {
-                steps.send((self.place + distance) % self.size(), &[])?;
-                steps.receive_into((self.place + self.size() - distance) % self.size(), &mut [])
+            barrier::rounds(self.place, self.size()).try_for_each(|round| {
+                steps.send(round.to, &[])?;
+                steps.receive_into(round.from, &mut [])
             })
         })
     }

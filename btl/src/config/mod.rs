@@ -129,7 +129,6 @@ impl Config {
 }
 
 /// Reads a size as a config does: `4096`, `8k`, `8 KiB`, `1.5M`, or `inf` for `usize::MAX`.
-#[doc(hidden)]
 pub fn parse_size(text: &str) -> Result<usize, ConfigError> {
     values::parse_size(&text.trim().to_ascii_lowercase())
         .map_err(|why| ConfigError::new(format!("{}: {why}", Shown(text))).with_origin("size"))

@@ -107,6 +107,11 @@ impl Counters {
         self.lanes[lane][Counter::Bytes as usize].add(bytes);
     }
 
+    pub(crate) fn operation_of_any_thread(&self, lane: usize, counter: Counter, bytes: usize) {
+        self.lanes[lane][counter as usize].0.fetch_add(1, Relaxed);
+        self.lanes[lane][Counter::Bytes as usize].0.fetch_add(bytes as u64, Relaxed);
+    }
+
     #[inline]
     pub(crate) fn operation(&self, lane: usize, counter: Counter, bytes: usize) {
         let lane = &self.lanes[lane];

@@ -31,7 +31,7 @@ pub(crate) struct ContextInfo {
 }
 
 impl ContextInfo {
-    pub(super) fn new(id: usize, addresses: Vec<Option<uct::Address>>, wanted_lanes: u32) -> Self {
+    pub(crate) fn new(id: usize, addresses: Vec<Option<uct::Address>>, wanted_lanes: u32) -> Self {
         Self {
             id,
             addresses,

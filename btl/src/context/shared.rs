@@ -134,7 +134,7 @@ impl Engine {
     /// As [`Self::with_bound`], if this thread has just used its context and nobody has a turn on
     /// it. With no error to carry, it is shorter.
     #[inline(always)]
-    pub(crate) fn try_with_bound<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
+    pub fn try_with_bound<T>(&self, work: impl FnOnce(&mut Context) -> T) -> Option<T> {
         let binding = self.last_binding()?;
         Some(binding.run(Locked::try_new(binding.slot())?, work))
     }
@@ -173,7 +173,6 @@ impl Engine {
     }
 
     /// Whether no shared or bound context has anything unfinished. Reads a word for each.
-    #[doc(hidden)]
     #[inline]
     pub fn shared_are_idle(&self) -> bool {
         self.contexts.user_infos().all(|info| !info.has_work())
@@ -193,14 +192,13 @@ impl Engine {
     }
 
     /// As [`Self::flush_shared`], for [`Context::drain`].
-    #[doc(hidden)]
     #[inline]
     pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        crate::shims::end_burst();
         self.flush_contexts(rank, Flush { local, reports: false })
     }
 
     /// Whether the context with this id is in private hands, where no shared flush covers it.
-    #[doc(hidden)]
     pub fn is_private(&self, id: usize) -> bool {
         self.contexts.engine_owned(id).is_none()
     }

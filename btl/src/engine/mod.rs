@@ -124,6 +124,8 @@ pub struct Shared {
     pub(crate) activities: Activities,
     pub(crate) thread: progress_thread::ProgressThread,
     pub(crate) sleepers: sleepers::Sleepers,
+    /// Holds the counts of accesses that took no context.
+    pub(crate) without_context: crate::context::ContextInfo,
     closed: AtomicBool,
 }
 
@@ -224,6 +226,7 @@ impl Engine {
                 mailbox: Mailbox::default(),
                 activities: Activities::default(),
                 thread: progress_thread::ProgressThread::new()?,
+                without_context: crate::context::ContextInfo::new(0, Vec::new(), 0),
                 sleepers: sleepers::Sleepers::default(),
                 closed: AtomicBool::new(false),
             })),
@@ -267,7 +270,6 @@ impl Engine {
     }
 
     /// Whether any peer is known to be lost. It reads one word.
-    #[doc(hidden)]
     #[inline]
     pub fn has_lost_peers(&self) -> bool {
         self.peers.losses() > 0
@@ -280,7 +282,7 @@ impl Engine {
 
     /// What each lane has carried, over all contexts.
     pub fn stats(&self) -> Vec<LaneStats> {
-        LaneStats::sum(&self.lanes, self.contexts.infos())
+        LaneStats::sum(&self.lanes, self.contexts.infos().chain([&self.without_context]))
     }
 
     #[inline]

@@ -75,6 +75,7 @@ impl Engine {
                 Error::system("start the progress thread", cause)
             })?;
         *self.thread.handle.lock() = Some((self.clone(), handle));
+        self.regions.control.set_has_progress_thread();
         Ok(())
     }
 

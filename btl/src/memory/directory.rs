@@ -40,6 +40,7 @@ struct Layout {
     /// Where the owner has this page.
     address: AtomicU64,
     closed: AtomicU32,
+    has_progress_thread: AtomicU32,
     /// Set once `next` is written.
     has_next: AtomicU32,
     next: UnsafeCell<SharedKey>,
@@ -108,6 +109,15 @@ impl Page {
         page.layout().address.store(page.layout.addr() as u64, Relaxed);
         page.layout().engine.store(engine, Release);
         Ok(page)
+    }
+
+    pub(crate) fn set_has_progress_thread(&self) {
+        self.layout().has_progress_thread.store(1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn has_progress_thread(&self) -> bool {
+        self.layout().has_progress_thread.load(Relaxed) != 0
     }
 
     /// `None` if it cannot be mapped, as when its engine has gone.

@@ -36,7 +36,6 @@ impl Engine {
 
     /// As [`Self::allocate_sparse`], in memory that each process on this host can open by the key,
     /// whatever the transports are. With a `folder`, it lies in a file there.
-    #[doc(hidden)]
     pub fn allocate_shared(
         &self,
         len: usize,
@@ -137,7 +136,6 @@ impl Region {
     }
 
     /// Drops it, and then copies its first bytes out, with all that peers were told is there.
-    #[doc(hidden)]
     pub fn read_last(self, into: &mut [u8]) -> Result<()> {
         self.key.kind().allow_cpu(BY_CPU)?;
         check_bounds(0, into.len(), self.len())?;

@@ -175,17 +175,6 @@ impl Remote {
             .is_some_and(|now| now.load(Relaxed) != self.key.generation)
     }
 
-    /// Whether a request is now the quickest way to a few bytes of its owner's that are not mapped:
-    /// on this host while the owner polls, and elsewhere unless there is a NIC.
-    #[doc(hidden)]
-    #[inline]
-    pub fn favours_requests(&self) -> bool {
-        match self.peer.mapped_directory() {
-            Some(directory) => directory.control.is_polling(),
-            None => self.nic_keys.is_none(),
-        }
-    }
-
     /// Checks an access, and returns its address if the region is mapped.
     #[inline]
     pub(crate) fn locate(&self, offset: usize, len: usize) -> Result<Option<*mut u8>> {

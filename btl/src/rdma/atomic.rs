@@ -3,32 +3,13 @@
 //! [choose a NIC](Context::with_nic_atomics) instead.
 
 use super::Answer;
+use crate::atomics::{AtomicOp, Word};
 use crate::bytes::Span;
 use crate::context::Counter;
 use crate::memory::DeviceRegion;
 use crate::wire::{Request, verb};
 use crate::{Completion, Context, Error, Remote, Result};
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-/// What an atomic does to its word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum AtomicOp {
-    /// Wrapping addition.
-    Add,
-    /// Bitwise and.
-    And,
-    /// Bitwise or.
-    Or,
-    /// Bitwise exclusive or.
-    Xor,
-    /// Stores the operand.
-    Swap,
-    /// Changes nothing.
-    Load,
-}
 
 const OPS: [AtomicOp; 6] =
     [AtomicOp::Add, AtomicOp::And, AtomicOp::Or, AtomicOp::Xor, AtomicOp::Swap, AtomicOp::Load];
@@ -36,44 +17,29 @@ const OPS: [AtomicOp; 6] =
 const COMPARE_SWAP: u16 = OPS.len() as u16;
 
 mod sealed {
-    pub trait Word: Sized {
-        /// # Safety
-        /// `at` is valid and aligned.
-        unsafe fn apply(at: *mut u8, code: u16, operand: Self, expected: Self) -> Self;
-    }
+    pub trait Sealed {}
 }
 
 /// `u32`, `i32`, `u64` or `i64`.
-pub trait AtomicWord: sealed::Word + Copy + Default + FromBytes + IntoBytes + Immutable {}
+pub trait AtomicWord: sealed::Sealed + Word + Default + FromBytes + IntoBytes + Immutable {}
 
-macro_rules! words {
-    ($($word:ty => $atomic:ty,)*) => {$(
-        impl AtomicWord for $word {}
+impl sealed::Sealed for u32 {}
+impl sealed::Sealed for i32 {}
+impl sealed::Sealed for u64 {}
+impl sealed::Sealed for i64 {}
+impl<W: sealed::Sealed + Word + Default + FromBytes + IntoBytes + Immutable> AtomicWord for W {}
 
-        impl sealed::Word for $word {
-            #[inline(always)]
-            unsafe fn apply(at: *mut u8, code: u16, operand: Self, expected: Self) -> Self {
-                // SAFETY: the caller's promise.
-                let (word, operand) = (unsafe { <$atomic>::from_ptr(at.cast()) }, operand as _);
-                (match OPS.get(usize::from(code)) {
-                    Some(AtomicOp::Add) => word.fetch_add(operand, SeqCst),
-                    Some(AtomicOp::And) => word.fetch_and(operand, SeqCst),
-                    Some(AtomicOp::Or) => word.fetch_or(operand, SeqCst),
-                    Some(AtomicOp::Xor) => word.fetch_xor(operand, SeqCst),
-                    Some(AtomicOp::Swap) => word.swap(operand, SeqCst),
-                    Some(AtomicOp::Load) => word.load(SeqCst),
-                    None => word.compare_exchange(expected as _, operand, SeqCst, SeqCst).unwrap_or_else(|old| old),
-                }) as Self
-            }
+/// # Safety
+/// `at` is valid and aligned.
+#[inline(always)]
+unsafe fn apply<W: Word>(at: *mut u8, code: u16, operand: W, expected: W) -> W {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match OPS.get(usize::from(code)) {
+            Some(&op) => W::apply(at.cast(), op, operand),
+            None => W::compare_swap(at.cast(), expected, operand),
         }
-    )*};
-}
-
-words! {
-    u32 => AtomicU32,
-    i32 => AtomicU32,
-    u64 => AtomicU64,
-    i64 => AtomicU64,
+    }
 }
 
 /// Carries out a request, and returns the old value in the first bytes. `None` if it is invalid.
@@ -88,7 +54,7 @@ pub(super) unsafe fn serve(at: *mut u8, code: u16, body: &[u8]) -> Option<[u8; 8
         }
         let mut old = [0; 8];
         // SAFETY: the caller's promise, and the alignment was just checked.
-        unsafe { W::apply(at, code, operand, expected) }.write_to_prefix(&mut old).ok()?;
+        unsafe { apply(at, code, operand, expected) }.write_to_prefix(&mut old).ok()?;
         Some(old)
     }
     // SAFETY: the caller's promise.
@@ -230,7 +196,7 @@ impl Context {
         };
         // SAFETY: the word is in the region, and a mapping keeps alignment up to a page.
         unsafe {
-            let value = W::apply(address, code, operands[0], operands[1]);
+            let value = apply(address, code, operands[0], operands[1]);
             old.inspect(|old| old.write_unaligned(value));
         }
         self.core.info.counters.operation(to.lane, Counter::Atomics, width);

@@ -2,12 +2,10 @@
 //! order with the origin's other requests, even while the target computes.
 
 use super::Answer;
-use super::transfer::WORTH_A_FRAME;
-use crate::bytes::Span;
 use crate::context::{Counter, LinkId};
 use crate::error::contain;
 use crate::wire::{Request, verb};
-use crate::{Completion, Context, Engine, Error, Port, Rank, Remote, Result};
+use crate::{Completion, Context, Error, Port, Rank, Remote, Result};
 
 /// Answers the calls to a [`Region`](crate::Region).
 pub trait Service: Send + Sync + 'static {
@@ -53,19 +51,28 @@ pub enum Outcome {
 /// What an origin asks of a [`Service`].
 #[derive(Clone, Copy, Debug)]
 pub struct Question {
-    code: u16,
-    argument: u64,
-    body_len: usize,
-    reply_len: usize,
-    aside: bool,
-    is_flush_likely: bool,
+    pub(crate) code: u16,
+    pub(crate) argument: u64,
+    pub(crate) body_len: usize,
+    pub(crate) reply_len: usize,
+    pub(crate) aside: bool,
+    pub(crate) follows_earlier: bool,
+    pub(crate) precedes_later: bool,
 }
 
 impl Question {
     /// One with no body and an empty reply. The service gives the numbers their meaning.
     #[inline]
     pub fn new(code: u16, argument: u64) -> Self {
-        Self { code, argument, body_len: 0, reply_len: 0, aside: false, is_flush_likely: false }
+        Self {
+            code,
+            argument,
+            body_len: 0,
+            reply_len: 0,
+            aside: false,
+            follows_earlier: false,
+            precedes_later: false,
+        }
     }
 
     /// With a body of this many bytes.
@@ -85,13 +92,6 @@ impl Question {
     #[inline]
     pub fn aside(self) -> Self {
         Self { aside: true, ..self }
-    }
-
-    /// Tells `try_call` whether a flush tends to follow.
-    #[doc(hidden)]
-    #[inline]
-    pub fn before_flush(self, is_flush_likely: bool) -> Self {
-        Self { is_flush_likely, ..self }
     }
 
     /// A length that no frame could hold stays too long.
@@ -154,6 +154,10 @@ impl Context {
             // The batch holds a request whose body is not written.
             std::process::abort();
         }
+        if question.precedes_later {
+            let stream = &mut self.core.links[id].stream;
+            stream.fenced = stream.last();
+        }
         Ok(())
     }
 
@@ -162,9 +166,8 @@ impl Context {
     ///
     /// # Safety
     /// `body` is readable for the question's length, and `reply` as for [`Self::start_call`].
-    #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn try_call(
+    pub(crate) unsafe fn try_queue_call(
         &mut self,
         to: &Remote,
         question: Question,
@@ -179,32 +182,7 @@ impl Context {
             && !to.is_stale()
             && !crate::fork::is_child();
         // SAFETY: the caller's promise.
-        is_usable
-            && unsafe { core.try_appending(id, request, body, reply, question.is_flush_likely) }
-    }
-
-    /// As [`Self::start_call`], for a body that lies ready and a call with no answer. A long one is
-    /// copied once less.
-    ///
-    /// # Safety
-    /// `body` is readable for the question's length. It is free on return.
-    #[doc(hidden)]
-    #[inline]
-    pub unsafe fn post_call(
-        &mut self,
-        to: &Remote,
-        question: Question,
-        body: *const u8,
-    ) -> Result<()> {
-        let (id, request) = self.prepare_call(to, question)?;
-        let body = Span { ptr: body, len: question.body_len };
-        // SAFETY: the caller's promise; the whole body is written.
-        unsafe {
-            if body.len < WORTH_A_FRAME || !self.core.send_at_once(id, request, body, false) {
-                body.copy_to(self.core.append(id, request, Answer::None, None)?);
-            }
-        }
-        Ok(())
+        is_usable && unsafe { core.try_appending(id, request, body, reply, true) }
     }
 
     /// On return the link has room for the request.
@@ -217,6 +195,9 @@ impl Context {
         }
         to.locate(0, 0)?;
         to.key.kind().allow_cpu("have a service; call a region in host memory")?;
+        if question.follows_earlier && self.uses_side_links(to.rank()) {
+            self.drain(Some(to.rank()), false)?;
+        }
         self.make_room(id)?;
         let (lane, bytes) = (self.core.links[id].lane, question.body_len + question.reply_len);
         self.core.info.counters.operation(lane, Counter::Calls, bytes);
@@ -231,8 +212,7 @@ impl Context {
 
     /// Waits until the transport has every request toward `rank`, so that they arrive even if this
     /// context is left alone.
-    #[doc(hidden)]
-    pub fn send_requests(&mut self, rank: Rank) -> Result<()> {
+    pub(crate) fn send_requests(&mut self, rank: Rank) -> Result<()> {
         let Some(id) = self.core.existing_link(Port::service(rank)) else {
             return Ok(());
         };
@@ -242,29 +222,6 @@ impl Context {
             !links.any(|id| context.core.links[id].is_backed_up())
         });
         self.core.links[id].check()
-    }
-}
-
-impl Engine {
-    /// [`Context::try_call`] on the calling thread's bound context, if that is free.
-    ///
-    /// # Safety
-    /// As for that.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub unsafe fn try_call(
-        &self,
-        to: &Remote,
-        question: Question,
-        body: *const u8,
-        reply: *mut u8,
-    ) -> bool {
-        let started = self.try_with_bound(
-            #[inline(always)]
-            // SAFETY: the caller's promise.
-            |context| unsafe { context.try_call(to, question, body, reply) },
-        );
-        started == Some(true)
     }
 }
 

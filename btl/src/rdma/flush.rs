@@ -24,7 +24,6 @@ impl Flush {
 
 impl Engine {
     /// Fails if one of `ranks` is known to be lost. It connects to none of them.
-    #[doc(hidden)]
     pub fn check_for_loss_among(&self, ranks: &[Rank]) -> Result<()> {
         self.peers.first_loss_among(ranks).map_or(Ok(()), Err)
     }
@@ -52,9 +51,9 @@ impl Context {
 
     /// Waits as a flush does, local or not, for an [`ErrorOwner`](crate::ErrorOwner). It leaves the
     /// errors of other operations to the next flush.
-    #[doc(hidden)]
     #[inline]
     pub fn drain(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        crate::shims::end_burst();
         self.flush_some(rank, Flush { local, reports: false })
     }
 

@@ -16,7 +16,7 @@ mod server;
 mod stream;
 mod transfer;
 
-pub use atomic::{AtomicOp, AtomicWord};
+pub use atomic::AtomicWord;
 pub use awaited::Answer;
 pub(crate) use awaited::Awaited;
 pub use call::{Call, Outcome, Question, Service};

@@ -16,7 +16,6 @@ type Callback = dyn Fn(usize, Rank, Error) + Send + Sync;
 static OWNERS: Mutex<BTreeMap<u32, Arc<Callback>>> = Mutex::new(BTreeMap::new());
 
 /// Takes the errors of operations that have no completion, on the regions that it has claimed.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct ErrorOwner(u32);
 

@@ -32,7 +32,7 @@ struct Toward {
 
 impl Rails {
     #[inline]
-    pub(super) fn side_links(&self, rank: Rank) -> impl Iterator<Item = LinkId> {
+    pub(crate) fn side_links(&self, rank: Rank) -> impl Iterator<Item = LinkId> {
         let toward = self.by_rank.get(rank).and_then(Option::as_deref);
         toward.map_or(&[][..], |toward| &toward.side_links).iter().map(|link| link.2)
     }

@@ -38,7 +38,7 @@ pub(crate) struct Stream {
     /// The last frame that uses a buffer of the caller's.
     pub(super) borrowing: u64,
     /// The last frame that a fence puts before whatever follows on a side link.
-    pub(super) fenced: u64,
+    pub(crate) fenced: u64,
     pub(super) is_listed: bool,
     pub(super) is_side: bool,
     pub(super) nic: Option<Box<nic::Queue>>,

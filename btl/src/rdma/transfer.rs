@@ -159,6 +159,9 @@ impl Context {
         offset: usize,
         local: Span,
     ) -> Result<bool> {
+        if self.is_fenced(remote.rank()) {
+            self.honour_fence(remote)?;
+        }
         let config = &self.core.engine.config;
         let may_share = config.cma_threshold.is_none() && (config.rings || local.len >= WORTH_HELP);
         let is_short = local.len < 2 * WORTH_HELP;
@@ -177,21 +180,13 @@ impl Context {
         }
     }
 
-    /// Counts an access that the caller made through [`Remote::as_ptr`].
-    #[doc(hidden)]
-    #[inline]
-    pub fn count_access(&mut self, to: &Remote, counter: Counter, len: usize) {
-        self.core.info.counters.operation(to.lane, counter, len);
-    }
-
     /// Puts by [`Way::Copy`], once [`Self::way`] has shown that there is one. It is done on return,
     /// and runs no handler, hook or service. False if the kernel has come to refuse it, after which
     /// the way is another.
     ///
     /// # Safety
     /// `from` is readable for `len` bytes.
-    #[doc(hidden)]
-    pub unsafe fn copy_to(
+    pub(crate) unsafe fn copy_to(
         &mut self,
         to: &Remote,
         offset: usize,
@@ -206,8 +201,7 @@ impl Context {
     ///
     /// # Safety
     /// `to` is writable for `len` bytes.
-    #[doc(hidden)]
-    pub unsafe fn copy_from(
+    pub(crate) unsafe fn copy_from(
         &mut self,
         from: &Remote,
         offset: usize,

@@ -278,7 +278,6 @@ impl RawWindow {
             flavor: part.flavor,
             users: Default::default(),
             failures: Default::default(),
-            burst: Default::default(),
             control,
             facts,
             found: if part.flavor == Flavor::Dynamic { Found::new() } else { Found::default() },

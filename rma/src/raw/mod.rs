@@ -72,7 +72,6 @@ pub struct RawWindow {
     flavor: Flavor,
     users: users::Users,
     failures: failures::Failures,
-    burst: data::Burst,
     control: Control,
     facts: Box<[Facts]>,
     found: memory::Found,

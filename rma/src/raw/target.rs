@@ -58,8 +58,6 @@ pub(super) struct Target {
     pub(super) recent: Recent,
     /// Whether any short operation may be a call: no mapping or setting says otherwise.
     pub(super) takes_calls: bool,
-    /// It is on this host, and has a progress thread.
-    pub(super) can_be_woken: bool,
     /// The thread that last sent it an accumulate.
     pub(super) last_accumulator: AtomicU64,
     /// An epoch ended with requests unacknowledged, which later operations must not overtake.
@@ -138,7 +136,6 @@ impl RawWindow {
             by_nic: OnceLock::new(),
             recent: Recent::default(),
             takes_calls: base.is_null() && place != self.rank() && !must_ask_way,
-            can_be_woken: mapped.is_some() && facts.has_progress_thread != 0,
             last_accumulator: AtomicU64::new(0),
             has_trailing_requests: AtomicBool::new(false),
             has_used_rdma: AtomicBool::new(false),

@@ -4,9 +4,8 @@
 use super::memory::Place;
 use super::{Channel, Due};
 use crate::{Error, Result};
+use ferry_btl::atomics::Word;
 use ferry_btl::{AtomicOp, AtomicWord};
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A value of 4 or 8 bytes. Only its bits matter, so floats can be fetched, set and swapped.
@@ -35,37 +34,39 @@ impl<T: Bits> Update<T> {
         }
     }
 
-    /// Returns the old value, which is meaningless without `fetch`. `None` for an operation that
-    /// is left to the engine.
+    /// Returns the old value, which is meaningless without `fetch`.
     ///
     /// # Safety
     /// `at` is valid and aligned.
     #[inline(always)]
-    unsafe fn apply(self, at: *mut u8, fetch: bool) -> Option<T> {
-        macro_rules! on {
-            ($atomic:ty) => {{
-                // SAFETY: the caller's promise.
-                let word = unsafe { <$atomic>::from_ptr(at.cast()) };
-                recast(match self.recast() {
-                    Update::Apply(AtomicOp::Add, operand) => word.fetch_add(operand, SeqCst),
-                    Update::Apply(AtomicOp::And, operand) => word.fetch_and(operand, SeqCst),
-                    Update::Apply(AtomicOp::Or, operand) => word.fetch_or(operand, SeqCst),
-                    Update::Apply(AtomicOp::Xor, operand) => word.fetch_xor(operand, SeqCst),
-                    Update::Apply(AtomicOp::Load, _) => word.load(SeqCst),
-                    Update::Apply(AtomicOp::Swap, operand) if fetch => word.swap(operand, SeqCst),
-                    Update::Apply(AtomicOp::Swap, operand) => {
-                        word.store(operand, Release);
-                        operand
-                    }
-                    Update::Apply(..) => return None,
-                    Update::CompareSwap { expected, new } => word
-                        .compare_exchange(expected, new, SeqCst, SeqCst)
-                        .unwrap_or_else(|old| old),
-                })
-            }};
-        }
+    unsafe fn apply(self, at: *mut u8, fetch: bool) -> T {
         const { assert!(matches!(size_of::<T>(), 4 | 8)) };
-        Some(if size_of::<T>() == 4 { on!(AtomicU32) } else { on!(AtomicU64) })
+        // SAFETY: the caller's promise, for a word of the same width.
+        unsafe {
+            match size_of::<T>() {
+                4 => recast(self.recast::<u32>().apply_to_word(at.cast(), fetch)),
+                _ => recast(self.recast::<u64>().apply_to_word(at.cast(), fetch)),
+            }
+        }
+    }
+}
+
+impl<W: Word> Update<W> {
+    /// # Safety
+    /// `at` is valid and aligned.
+    #[inline(always)]
+    unsafe fn apply_to_word(self, at: *mut W, fetch: bool) -> W {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Apply(AtomicOp::Swap, operand) if !fetch => {
+                    W::store(at, operand);
+                    operand
+                }
+                Self::Apply(op, operand) => W::apply(at, op, operand),
+                Self::CompareSwap { expected, new } => W::compare_swap(at, expected, new),
+            }
+        }
     }
 }
 
@@ -88,7 +89,7 @@ impl Channel {
         let is_aligned = at.addr().is_multiple_of(size_of::<T>());
         let at = self.heaps.mapped(at.cast(), size_of::<T>(), pe).filter(|_| is_aligned)?;
         // SAFETY: it was just checked, and all heaps are aligned alike.
-        unsafe { update.apply(at, fetch) }
+        Some(unsafe { update.apply(at, fetch) })
     }
 
     /// It is done after a quiet.
@@ -177,9 +178,7 @@ impl Channel {
         // SAFETY: the word was checked, and the caller vouches for the old value's place.
         unsafe {
             let value = match (place, update, &old) {
-                (Place::Mapped(at), ..) => update
-                    .apply(at, true)
-                    .ok_or_else(|| Error::invalid("symmetric memory lacks this atomic"))?,
+                (Place::Mapped(at), ..) => update.apply_to_word(at.cast(), true),
                 (Place::Remote(to, offset), Update::Apply(op, operand), &Old::Dropped(due)) => {
                     return self.start(due, |it| it.atomic(to, offset, op, operand));
                 }

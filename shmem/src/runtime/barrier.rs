@@ -3,6 +3,7 @@
 
 use super::Base;
 use crate::Result;
+use ferry_btl::barrier;
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -60,14 +61,13 @@ pub(super) struct FlagBarrier {
 impl FlagBarrier {
     /// From each member's rank and slot. `None` unless all have one.
     pub(super) fn new(base: &Base, members: &[(usize, usize)], place: usize) -> Option<Self> {
-        let size = members.len();
         members.iter().all(|&(_, slot)| slot < SLOTS).then_some(())?;
         let flag = |place: usize, round| {
-            let (rank, slot) = members[place % size];
+            let (rank, slot) = members[place];
             Some(base.flag(base.memory.heap_of(rank)?, slot, round))
         };
-        let rounds = (0..size.next_power_of_two().ilog2() as usize)
-            .map(|round| Some((flag(place + (1 << round), round)?, flag(place, round)?)));
+        let rounds = barrier::rounds(place, members.len())
+            .map(|round| Some((flag(round.to, round.index)?, flag(place, round.index)?)));
         Some(Self { rounds: rounds.collect::<Option<_>>()?, passed: AtomicU64::new(0) })
     }
 

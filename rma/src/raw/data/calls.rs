@@ -77,14 +77,8 @@ impl Operation<'_> {
             let (wire, len) = (strides.as_bytes(), end - start);
             let question = question.body(wire.len() + self.action.source_len(len));
             let question = question.reply(if self.action.fetches() { len } else { 0 });
-            let ready = self.source.run().filter(|_| wire.is_empty() && !self.action.fetches());
-            // SAFETY: the caller's promise, and these two write the whole body.
+            // SAFETY: the caller's promise, and `fill` writes the whole body.
             unsafe {
-                if let Some(source) = ready {
-                    context.post_call(&target.segment, question, source.add(start))?;
-                    start = end;
-                    continue;
-                }
                 let fill = |body: *mut u8| {
                     if !wire.is_empty() {
                         body.copy_from_nonoverlapping(wire.as_ptr(), wire.len());

@@ -155,6 +155,7 @@ impl RawWindow {
         else {
             return Ok(0);
         };
+        let Some(mut direct) = context.direct(&piece.remote) else { return Ok(0) };
         let mut scratch = Scratch::new();
         // SAFETY: the caller's promise, and the scratch has room.
         unsafe {
@@ -162,13 +163,13 @@ impl RawWindow {
                 let (first, len) = (run + range.start as isize, range.len());
                 let (offset, bytes) = ((first - piece.start) as usize, scratch.room(len));
                 let _held = self.hold_stripes(control, covering(first..first + len as isize))?;
-                if !context.copy_from(&piece.remote, offset, bytes, len)? {
+                if !direct.read(offset, bytes, len)? {
                     return Ok(false);
                 }
                 let writes = update.writes_over(bytes, len, from);
                 update.apply_in_place(bytes, len, from, into);
                 // A piece is one system call, which the kernel refuses before it writes a byte.
-                Ok(!writes || context.copy_to(&piece.remote, offset, bytes, len)?)
+                Ok(!writes || direct.write(offset, bytes, len)?)
             })
         }
     }

@@ -12,7 +12,6 @@ mod short;
 mod work;
 
 pub(super) use operation::Operation;
-pub(super) use short::Burst;
 pub(super) use work::Run;
 pub(crate) use work::Work;
 

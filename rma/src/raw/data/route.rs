@@ -131,7 +131,6 @@ impl RawWindow {
                 return self.apply_mapped(target, base, operation).map(|()| operation.len);
             }
             match operation.action {
-                _ if self.burst.takes(target, operation.len) => Ok(0),
                 Action::Put | Action::Get => {
                     Ok(if operation.transfer(context, target, piece)? { operation.len } else { 0 })
                 }

@@ -19,10 +19,7 @@ impl RawWindow {
             Some(target) if !target.base.is_null() => {
                 via.drain(self.engine(), Some(target.peer), false)
             }
-            Some(target) => {
-                self.burst.end();
-                self.drain(&mut via, Some(target.peer), false)
-            }
+            Some(target) => self.drain(&mut via, Some(target.peer), false),
             None => {
                 self.check_passive("flush", rank).and_then(|()| self.complete_operations(via, rank))
             }
@@ -122,7 +119,6 @@ impl RawWindow {
     }
 
     fn send_deferred(&self, via: &mut Via<'_>, rank: Option<usize>) -> Result<()> {
-        self.burst.end();
         if let Some(rank) = rank {
             return self
                 .opened(rank)

@@ -116,7 +116,6 @@ impl RawWindow {
     }
 
     fn leave(&self, mode: usize) {
-        self.burst.end();
         self.epoch.mode.store(mode, Release);
     }
 

@@ -111,7 +111,7 @@ impl RawWindow {
             if may_be_refused && matches!(note, Note::End(_) | Note::Complete) {
                 return Ok(Told::Batched);
             }
-            context.send_requests(target.peer)?;
+            context.send_queued_to(target.peer)?;
             Ok(Told::Sent)
         })
     }

@@ -209,7 +209,6 @@ impl RawWindow {
     #[inline(never)]
     fn flush_and_unlock(&self, mut via: Via<'_>, target: &Arc<Target>) -> Result<()> {
         let peer = Some(target.peer);
-        self.burst.end();
         let mut outcome = self.acquire(via.again(), target, true);
         if target.control.is_none() {
             self.epoch.listed.lock().retain(|listed| !Arc::ptr_eq(listed, target));
