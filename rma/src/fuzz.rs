@@ -1,9 +1,9 @@
 //! What the target in `fuzz/` does with an input. Test builds have it too, so that it cannot rot.
 
 use crate::datatype::{Datatype, DatatypeError, Order};
-use crate::raw::data::Work;
-use crate::raw::service::View;
+use crate::memory::View;
 use crate::reduce::Scalar;
+use crate::service::Request;
 use zerocopy::FromBytes;
 
 const MARGIN: usize = 1024;
@@ -23,13 +23,13 @@ fn carry_out(input: &[u8]) -> Option<()> {
     let ([code, reply_len], rest) = <[u16; 2]>::read_from_prefix(input).ok()?;
     let (argument, body) = u64::read_from_prefix(rest).ok()?;
     let reply_len = usize::from(reply_len) % (EXPOSED + 1);
-    let work = Work::decode(code, argument, body, reply_len)?;
+    let request = Request::decode(code, argument, body, reply_len)?;
     let (mut window, mut reply) = ([0xa5u8; 2 * MARGIN + EXPOSED], [0x5au8; 2 * MARGIN + EXPOSED]);
     let view = View::Fixed(window.as_mut_ptr().wrapping_add(MARGIN), EXPOSED);
-    work.check(&view)?;
+    request.check(&view)?;
     for is_lock_free in [false, true] {
         // SAFETY: the check has passed, and the reply has room.
-        unsafe { work.carry_out(&view, reply.as_mut_ptr().add(MARGIN), is_lock_free) };
+        unsafe { request.carry_out(&view, reply.as_mut_ptr().add(MARGIN), is_lock_free) };
     }
     for (memory, len, filler) in [(window, EXPOSED, 0xa5), (reply, reply_len, 0x5a)] {
         assert!(memory[..MARGIN] == [filler; MARGIN]);

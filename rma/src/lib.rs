@@ -24,19 +24,27 @@
 mod control;
 pub mod datatype;
 mod error;
+mod flavor;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod hints;
+mod members;
+mod memory;
+mod op;
 pub mod raw;
 pub mod reduce;
+mod service;
+mod sync;
+mod target;
 mod via;
 mod window;
 
 pub use control::SIGNALS;
 pub use datatype::Datatype;
 pub use error::{Error, Result};
+pub use flavor::Flavor;
 pub use hints::Hints;
-pub use raw::{Flavor, Lock};
 pub use reduce::Op;
+pub use target::Lock;
 pub use via::Via;
 pub use window::{Buffer, Epoch, Item, Layout, Memory, Request, SharedEpoch, Window};

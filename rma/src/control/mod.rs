@@ -29,14 +29,19 @@ const SENIOR: u8 = 1;
 /// A reader that has passed a waiter.
 const JUNIOR: u8 = 2;
 
+pub(crate) fn page_size() -> usize {
+    // SAFETY: it only reads a constant of the system.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// A word that peers only add to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counter(pub(crate) usize);
 
 impl Counter {
-    const COUNT: usize = PLACE_BITS as usize + SIGNALS;
+    const COUNT: usize = 1 + PLACE_BITS as usize + SIGNALS;
 
-    /// Arrivals in one round of the fences' dissemination barrier.
+    /// Arrivals in one round of a fence: its first, or one of the dissemination barrier after it.
     pub(crate) fn round(round: usize) -> Self {
         Self(round)
     }
@@ -90,8 +95,7 @@ unsafe impl Sync for Control {}
 impl Control {
     /// In bytes: whole pages.
     pub(crate) fn size(members: usize) -> usize {
-        (size_of::<Page>() + members * size_of::<Member>())
-            .next_multiple_of(crate::raw::page_size())
+        (size_of::<Page>() + members * size_of::<Member>()).next_multiple_of(page_size())
     }
 
     /// # Safety

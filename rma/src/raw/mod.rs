@@ -1,42 +1,23 @@
 //! Windows as MPI has them: open-ended epochs that belong to the process, and operations on raw
 //! pointers. For C, and for runtimes.
 
-mod create;
-pub(crate) mod data;
-mod epoch;
-mod failures;
-mod memory;
-pub(crate) mod service;
-mod target;
-mod users;
+mod epochs;
+mod operations;
 
-pub use create::Part;
-pub use data::{Bytes, Items, Place};
-pub use epoch::{Assertions, Lock};
-pub(crate) use memory::page_size;
+pub use crate::memory::Part;
+pub use crate::op::{Bytes, Items, Place};
+pub use crate::sync::Assertions;
+pub use crate::{Flavor, Lock};
 
-use crate::control::Control;
+use crate::members::Members;
+use crate::memory::{Attached, Descriptor, Exposed, LocalMemory, exchange};
+use crate::service::WindowService;
+use crate::sync::{Active, Epoch, Fence, Passive};
+use crate::target::{Settings, Targets, agree_on_nics};
 use crate::{Error, Hints, Result, Via};
-use ferry_btl::{Engine, Group};
+use ferry_btl::{Context, Engine, Group, Region};
 use parking_lot::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
-use target::{Facts, Target};
-
-/// Where the memory of a window comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Flavor {
-    /// The engine allocates each rank's part.
-    Allocate,
-    /// Each rank brings its own.
-    Create,
-    /// The engine allocates one piece, which every rank can load and store.
-    Shared,
-    /// Each rank attaches and detaches pieces as it goes.
-    Dynamic,
-}
+use std::sync::Arc;
 
 /// One rank's part of a window, as this process sees it.
 #[derive(Clone, Copy, Debug)]
@@ -55,32 +36,66 @@ pub struct Extent {
 /// End it with [`free`](Self::free). Merely dropping it waits for nobody: peers that still use it
 /// get errors.
 pub struct RawWindow {
-    /// By place, each opened on first use.
-    targets: Box<[OnceLock<Arc<Target>>]>,
-    epoch: epoch::State,
-    /// False if every access must be counted, which takes a context.
-    skips_context: bool,
-    /// Single elements are updated by the CPU's atomics, and not under stripes.
-    is_lock_free: bool,
-    /// Those that fill an aligned word are updated by NICs instead.
-    uses_nics: bool,
+    epoch: Epoch,
+    passive: Passive,
+    active: Active,
+    fence: Fence,
     /// Its accumulates may race with other accesses of the same process.
     allows_races: bool,
-    is_ordered: bool,
-    is_on_one_host: bool,
-    no_locks: AtomicBool,
-    flavor: Flavor,
-    users: users::Users,
-    failures: failures::Failures,
-    control: Control,
-    facts: Box<[Facts]>,
-    found: memory::Found,
     hints: Mutex<Hints>,
     group: Group,
-    own: create::Own,
+    /// It is dropped last, since the rest points into it.
+    memory: LocalMemory,
 }
 
 impl RawWindow {
+    /// Makes a window. Collective over `group`, which it no longer needs afterwards.
+    pub fn new(mut via: Via<'_>, group: &Group, part: Part, hints: &Hints) -> Result<Self> {
+        let own = group.duplicate();
+        via.with(group.engine(), |context| Self::assemble(context, own, part, hints.clone()))
+    }
+
+    /// Takes the place of [`Self::new`] on a rank that cannot call it, so that it fails on the others
+    /// too, with `cause` as the reason. Returns that.
+    pub fn decline(mut via: Via<'_>, group: &Group, cause: Error) -> Error {
+        let (group, failure) = (&group.duplicate(), Err::<Descriptor, _>(cause.clone()));
+        via.with(group.engine(), |context| exchange(context, group, failure)).err().unwrap_or(cause)
+    }
+
+    fn assemble(context: &mut Context, group: Group, part: Part, hints: Hints) -> Result<Self> {
+        let (memory, parts) = LocalMemory::new(context, &group, part, &hints)?;
+        let (engine, flavor) = (group.engine().clone(), part.flavor);
+        let members = Members { engine, rank: group.rank(), peers: group.members().into() };
+        let is_lock_free = parts.iter().all(|part| part.is_lock_free != 0);
+        if let Some(segment) = memory.segment.as_ref().filter(|_| flavor != Flavor::Shared) {
+            segment.set_service(Arc::new(WindowService::new(
+                members.clone(),
+                &memory,
+                is_lock_free,
+            )));
+            // Nobody may call before the service is there.
+            group.barrier(context)?;
+        }
+        // The pieces of a dynamic window come too late to be agreed on.
+        let may_use_nics = is_lock_free && matches!(flavor, Flavor::Allocate | Flavor::Create);
+        let is_on = |key| group.engine().config().get(key).is_some_and(|it| it == "on");
+        let settings = Settings {
+            flavor,
+            is_lock_free,
+            uses_nics: may_use_nics && agree_on_nics(context, &group, &parts)?,
+            is_ordered: !hints.is("accumulate_ordering", "none"),
+            is_mostly_mapped: group.on_this_host().len() == group.size()
+                && matches!(flavor, Flavor::Allocate | Flavor::Shared),
+            counts: is_on("stats"),
+            has_progress_thread: is_on("progress_thread"),
+        };
+        let epoch = Epoch::new(Targets::new(members, settings, &memory, parts), memory.control);
+        let (passive, active, fence) = <(Passive, _, _)>::default();
+        passive.set_no_locks(hints.is("no_locks", "on"));
+        let (hints, allows_races) = (hints.into(), false);
+        Ok(Self { epoch, passive, active, fence, allows_races, hints, group, memory })
+    }
+
     /// This process's place in the window's group.
     #[inline]
     pub fn rank(&self) -> usize {
@@ -90,18 +105,18 @@ impl RawWindow {
     /// The number of ranks in the window's group.
     #[inline]
     pub fn size(&self) -> usize {
-        self.targets.len()
+        self.epoch.targets.len()
     }
 
     /// Where its memory comes from.
     pub fn flavor(&self) -> Flavor {
-        self.flavor
+        self.epoch.origin().settings.flavor
     }
 
     /// The engine that it belongs to.
     #[inline]
     pub fn engine(&self) -> &Engine {
-        self.group.engine()
+        self.epoch.origin().engine()
     }
 
     /// The hints in effect.
@@ -113,21 +128,21 @@ impl RawWindow {
     pub fn set_no_locks(&self, no_locks: bool) -> Result<()> {
         let mut hints = self.hints.lock();
         *hints = hints.clone().with(&format!("no_locks={no_locks}"))?;
-        self.no_locks.store(no_locks, Relaxed);
+        self.passive.set_no_locks(no_locks);
         Ok(())
     }
 
     /// The part of `rank`. A dynamic window's parts are empty.
     pub fn extent(&self, rank: usize) -> Result<Extent> {
-        let target = self.target(rank)?;
+        let target = self.epoch.targets.get(rank)?;
         Ok(Extent { base: target.base, size: target.size, unit: target.unit })
     }
 
     /// The part of `rank`, or else the first that is not empty. A part that this process cannot load
     /// and store counts as empty. It is not for a dynamic window.
     pub fn shared_query(&self, rank: Option<usize>) -> Result<Extent> {
-        if self.flavor == Flavor::Dynamic {
-            return Err(Error::WrongFlavor { call: "shared_query", flavor: self.flavor });
+        if self.flavor() == Flavor::Dynamic {
+            return Err(Error::WrongFlavor { call: "shared_query", flavor: Flavor::Dynamic });
         }
         let reachable = |rank| {
             self.extent(rank)
@@ -136,9 +151,9 @@ impl RawWindow {
         if let Some(rank) = rank {
             return reachable(rank);
         }
-        let candidates = (0..self.size()).filter(|&rank| self.facts[rank].size > 0);
-        let first =
-            candidates.map(reachable).find(|part| !matches!(part, Ok(Extent { size: 0, .. })));
+        let parts = &self.epoch.targets.descriptors;
+        let mut candidates = (0..self.size()).filter(|&rank| parts[rank].size > 0).map(reachable);
+        let first = candidates.find(|part| !matches!(part, Ok(Extent { size: 0, .. })));
         first.unwrap_or_else(|| reachable(0))
     }
 
@@ -155,16 +170,16 @@ impl RawWindow {
         len: usize,
         work: impl FnOnce(*mut u8),
     ) -> Result<()> {
-        let (own, pieces) = (self.extent(self.rank())?, self.own.attached.read());
-        let start =
-            displacement.checked_mul(own.unit).and_then(|start| isize::try_from(start).ok());
+        let (rank, view) = (self.rank(), self.memory.exposed.view());
+        let Descriptor { size, unit, .. } = self.epoch.targets.descriptors[rank];
+        let start = displacement.checked_mul(unit).and_then(|start| isize::try_from(start).ok());
         let span = start.and_then(|start| Some(start..start.checked_add_unsigned(len)?));
         let span = span.ok_or(Error::Overflow)?;
-        let base = match self.flavor {
+        let base = match view.base_of(span.clone()) {
             _ if len == 0 => return Ok(()),
-            Flavor::Dynamic => pieces.base_of(span.clone()).ok_or(Error::NotAttached)?,
-            _ if span.end as usize <= own.size => own.base,
-            _ => return Err(Error::OutOfRange { rank: self.rank(), span, size: own.size }),
+            Some(base) => base,
+            None if self.flavor() == Flavor::Dynamic => return Err(Error::NotAttached),
+            None => return Err(Error::OutOfRange { rank, span, size }),
         };
         ferry_btl::full_fence();
         work(base.wrapping_offset(span.start));
@@ -172,12 +187,41 @@ impl RawWindow {
         Ok(())
     }
 
-    fn require(&self, flavor: Flavor, call: &'static str) -> Result<()> {
-        if self.flavor == flavor {
-            Ok(())
-        } else {
-            Err(Error::WrongFlavor { call, flavor: self.flavor })
+    fn attached(&self, call: &'static str) -> Result<&Attached> {
+        match &self.memory.exposed {
+            Exposed::Attached(attached) => Ok(attached),
+            Exposed::Fixed(..) => Err(Error::WrongFlavor { call, flavor: self.flavor() }),
         }
+    }
+
+    /// Exposes memory in a dynamic window, at the displacement that is its address. The same piece
+    /// may be attached again, and then needs as many detaches; any other overlap is an error.
+    ///
+    /// # Safety
+    /// The memory is readable and writable, and no Rust reference points into it, until it is
+    /// detached or the window dropped. This process does not access it while it is being detached.
+    pub unsafe fn attach(&self, base: *mut u8, size: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.attached("attach")?
+            .attach(base as usize, unsafe { self.engine().register(base, size) }?)
+    }
+
+    pub(crate) fn attach_region(&self, start: usize, region: Region) -> Result<()> {
+        self.attached("attach")?.attach(start, region)
+    }
+
+    /// Undoes one [`attach`](Self::attach). On return no peer is accessing the memory.
+    pub fn detach(&self, base: *const u8) -> Result<()> {
+        self.detach_region(base as usize, drop).map(drop)
+    }
+
+    /// If that was its last attachment, `end` gets the region, and drops it.
+    pub(crate) fn detach_region<T>(
+        &self,
+        start: usize,
+        end: impl FnOnce(Region) -> T,
+    ) -> Result<Option<T>> {
+        self.attached("detach")?.detach(start, &self.memory.control, end)
     }
 
     /// Waits until every rank has called it, after which the window is only good for dropping.
@@ -186,38 +230,23 @@ impl RawWindow {
         self.check_nothing_is_open("free")?;
         let drained = via.drain(self.engine(), None, false);
         via.with(self.engine(), |context| Ok(self.group.barrier(context)?))?;
-        self.failures.take_any().and(drained)
+        self.epoch.origin().errors.take(|_| true).and(drained)
     }
-
-    #[inline]
-    fn peer(&self, place: usize) -> ferry_btl::Rank {
-        self.group.members()[place]
-    }
-
-    /// Whether every part is mapped, as far as the transports allow.
-    #[inline]
-    fn is_mostly_mapped(&self) -> bool {
-        self.is_on_one_host && matches!(self.flavor, Flavor::Allocate | Flavor::Shared)
-    }
-
-    fn is_lost(&self, place: usize) -> bool {
-        is_lost(self.engine(), self.group.members(), place)
-    }
-}
-
-fn is_lost(engine: &Engine, members: &[ferry_btl::Rank], place: usize) -> bool {
-    let verdict = members.get(place).map(|&rank| engine.check_peer(rank));
-    matches!(verdict, Some(Err(ferry_btl::Error::PeerLost { .. })))
 }
 
 impl Drop for RawWindow {
     fn drop(&mut self) {
-        self.abandon_epochs();
+        if self.engine().check_process().is_ok()
+            && let Err(mistake) = self.check_nothing_is_open("dropping a window")
+        {
+            log::error!("{mistake}");
+            self.passive.abandon(&self.epoch);
+        }
     }
 }
 
 impl std::fmt::Debug for RawWindow {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Window({:?}, rank {} of {})", self.flavor, self.rank(), self.size())
+        write!(f, "Window({:?}, rank {} of {})", self.flavor(), self.rank(), self.size())
     }
 }

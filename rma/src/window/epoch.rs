@@ -81,7 +81,7 @@ impl<'s, T: Item> SharedEpoch<'s, T> {
 
 /// What an operation does, with the caller's side of it.
 #[derive(Clone, Copy)]
-pub(super) enum Deed<'a> {
+pub(super) enum Operation<'a> {
     Put(Checked<'a>),
     Get(Checked<'a>),
     Accumulate(Op, Checked<'a>, Option<Checked<'a>>),
@@ -110,27 +110,28 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
     }
 
     /// # Safety
-    /// The deed's buffers stay as they are until `done` is.
+    /// The operation's buffers stay as they are until `done` is.
     #[inline]
     pub(super) unsafe fn start(
         &mut self,
         rank: usize,
         at: Layout<'_>,
-        deed: Deed<'_>,
+        operation: Operation<'_>,
         done: &Completion,
     ) -> Result<()> {
         self.check_covers(rank)?;
-        let (Deed::Put(local) | Deed::Get(local) | Deed::Accumulate(_, local, _)) = deed;
-        let plain = match deed {
-            Deed::Accumulate(..) => {
-                local.items.datatype().element().map_or(self.plain(), |it| Datatype::scalar(it))
+        let (Operation::Put(local) | Operation::Get(local) | Operation::Accumulate(_, local, _)) =
+            operation;
+        let plain = match operation {
+            Operation::Accumulate(..) => {
+                local.items.datatype.element().map_or(self.plain(), |it| Datatype::scalar(it))
             }
             _ => self.plain(),
         };
         let (count, datatype) = at.shape.unwrap_or((local.len / plain.size(), plain));
         let len = count.checked_mul(datatype.size()).ok_or(Error::Overflow)?;
         if len != local.len
-            || matches!(deed, Deed::Accumulate(_, _, Some(result)) if result.len != len)
+            || matches!(operation, Operation::Accumulate(_, _, Some(result)) if result.len != len)
         {
             return Err(Error::TypeMismatch("the two sides differ in length"));
         }
@@ -139,10 +140,10 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
         // SAFETY: the caller's promise; the buffers are apart, since the window lends none of its
         // own memory during an epoch.
         unsafe {
-            match deed {
-                Deed::Put(source) => raw.put(via, source.items, place, Some(done)),
-                Deed::Get(result) => raw.get(via, result.items, place, Some(done)),
-                Deed::Accumulate(op, source, result) => raw.accumulate(
+            match operation {
+                Operation::Put(source) => raw.put(via, source.items, place, Some(done)),
+                Operation::Get(result) => raw.get(via, result.items, place, Some(done)),
+                Operation::Accumulate(op, source, result) => raw.accumulate(
                     via,
                     op,
                     source.items,
@@ -182,9 +183,9 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
     }
 
     #[inline]
-    fn carry_out(&mut self, rank: usize, at: Layout<'_>, deed: Deed<'_>) -> Result<()> {
+    fn carry_out(&mut self, rank: usize, at: Layout<'_>, operation: Operation<'_>) -> Result<()> {
         // SAFETY: it is waited for.
-        self.blocking(|epoch, done| unsafe { epoch.start(rank, at, deed, done) })
+        self.blocking(|epoch, done| unsafe { epoch.start(rank, at, operation, done) })
     }
 
     /// Writes `items` to `rank`. The buffer is free on return.
@@ -197,7 +198,7 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
     ) -> Result<()> {
         let Buffer { items, layout } = items.into();
         let source = layout.within(items.as_ptr(), items.len(), self.plain())?;
-        self.carry_out(rank, at.into(), Deed::Put(source))
+        self.carry_out(rank, at.into(), Operation::Put(source))
     }
 
     /// As [`Self::put`], and then adds 1 to one of the target's [`SIGNALS`](crate::SIGNALS). The
@@ -224,7 +225,7 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
     ) -> Result<()> {
         let Buffer { items, layout } = into.into();
         let result = layout.within(items.as_mut_ptr(), items.len(), self.plain())?;
-        self.carry_out(rank, at.into(), Deed::Get(result))
+        self.carry_out(rank, at.into(), Operation::Get(result))
     }
 
     /// Starts to read items of `rank` into a buffer that is borrowed until the scope has ended.
@@ -238,7 +239,7 @@ impl<'s, 'env, T: Item> Epoch<'s, 'env, T> {
         let result = layout.within(items.as_mut_ptr(), items.len(), self.plain())?;
         let done = self.borrowed.get_or_insert_default().clone();
         // SAFETY: the buffer outlives the scope, whose end waits for this.
-        unsafe { self.start(rank, at.into(), Deed::Get(result), &done) }
+        unsafe { self.start(rank, at.into(), Operation::Get(result), &done) }
     }
 
     /// Waits until the operations toward `rank` are done at the target. With [`Via::Bound`] that
@@ -279,7 +280,7 @@ impl<T: Element> Epoch<'_, '_, T> {
     ) -> Result<()> {
         let Buffer { items, layout } = items.into();
         let source = layout.within(items.as_ptr(), items.len(), Datatype::of::<T>())?;
-        self.carry_out(rank, at.into(), Deed::Accumulate(op, source, None))
+        self.carry_out(rank, at.into(), Operation::Accumulate(op, source, None))
     }
 
     /// As [`Self::accumulate`], and waits for what was there before.
@@ -298,7 +299,7 @@ impl<T: Element> Epoch<'_, '_, T> {
             Op::NoOp => result,
             _ => items.layout.within(items.items.as_ptr(), items.items.len(), plain)?,
         };
-        self.carry_out(rank, at.into(), Deed::Accumulate(op, source, Some(result)))
+        self.carry_out(rank, at.into(), Operation::Accumulate(op, source, Some(result)))
     }
 
     /// Combines `value` into one item atomically, and waits for what was there before.

@@ -1,7 +1,7 @@
 //! Operations that complete one by one. The epoch owns their buffers until then, so a request may
 //! be dropped or forgotten.
 
-use super::epoch::{Brand, Deed};
+use super::epoch::{Brand, Operation};
 use super::{Buffer, Epoch, Item, Layout};
 use crate::reduce::Element;
 use crate::{Datatype, Op, Result};
@@ -24,12 +24,12 @@ impl<T> Default for Requests<T> {
 
 impl<'s, T: Item> Epoch<'s, '_, T> {
     /// # Safety
-    /// The deed uses only `items` once it has started.
+    /// The operation uses only `items` once it has started.
     unsafe fn request(
         &mut self,
         rank: usize,
         at: Layout<'_>,
-        deed: Deed<'_>,
+        operation: Operation<'_>,
         items: Vec<T>,
     ) -> Result<Request<'s>> {
         let Requests { slots, free } = &mut self.requests;
@@ -40,7 +40,7 @@ impl<'s, T: Item> Epoch<'s, '_, T> {
         slots[slot].1 = items;
         let (done, request) = (slots[slot].0.clone(), Request(slot, Brand::default()));
         // SAFETY: the slot keeps the items until the completion has been waited for.
-        match unsafe { self.start(rank, at, deed, &done) } {
+        match unsafe { self.start(rank, at, operation, &done) } {
             Ok(()) => Ok(request),
             Err(error) => self.wait(request).map_or(Err(error.clone()), |_| Err(error)),
         }
@@ -56,7 +56,7 @@ impl<'s, T: Item> Epoch<'s, '_, T> {
         let Buffer { items, layout } = items.into();
         let source = layout.within(items.as_ptr(), items.len(), self.plain())?;
         // SAFETY: the source lies in the vector.
-        unsafe { self.request(rank, at.into(), Deed::Put(source), items) }
+        unsafe { self.request(rank, at.into(), Operation::Put(source), items) }
     }
 
     /// Starts a [get](Self::get) into a vector.
@@ -69,7 +69,7 @@ impl<'s, T: Item> Epoch<'s, '_, T> {
         let Buffer { mut items, layout } = into.into();
         let result = layout.within(items.as_mut_ptr(), items.len(), self.plain())?;
         // SAFETY: the result lies in the vector.
-        unsafe { self.request(rank, at.into(), Deed::Get(result), items) }
+        unsafe { self.request(rank, at.into(), Operation::Get(result), items) }
     }
 
     /// Waits for the operation, and returns its vector.
@@ -141,7 +141,7 @@ impl<'s, T: Element> Epoch<'s, '_, T> {
         let Buffer { items, layout } = items.into();
         let source = layout.within(items.as_ptr(), items.len(), Datatype::of::<T>())?;
         // SAFETY: the source lies in the vector.
-        unsafe { self.request(rank, at.into(), Deed::Accumulate(op, source, None), items) }
+        unsafe { self.request(rank, at.into(), Operation::Accumulate(op, source, None), items) }
     }
 
     /// Starts a [get_accumulate](Self::get_accumulate), whose result is the request's vector.
@@ -161,7 +161,12 @@ impl<'s, T: Element> Epoch<'s, '_, T> {
         };
         // SAFETY: the result lies in the vector, and an accumulate copies its source at once.
         unsafe {
-            self.request(rank, at.into(), Deed::Accumulate(op, source, Some(result)), before.items)
+            self.request(
+                rank,
+                at.into(),
+                Operation::Accumulate(op, source, Some(result)),
+                before.items,
+            )
         }
     }
 }

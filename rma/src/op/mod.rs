@@ -1,0 +1,13 @@
+//! What an operation is, whoever carries it out: its buffers, its checks, its effect on the
+//! target's bytes, and its form on the wire. Nothing here sends anything.
+
+mod action;
+mod items;
+mod operation;
+mod update;
+pub(crate) mod wire;
+
+pub(crate) use action::Action;
+pub use items::{Bytes, Items, Place};
+pub(crate) use operation::{MOST_UNDER_STRIPES, Operation, Scratch};
+pub(crate) use update::Update;

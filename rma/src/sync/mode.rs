@@ -1,0 +1,122 @@
+//! Which kind of access epoch a window is in, as a state machine that does no I/O.
+
+use crate::{Error, Result};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mode(usize);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Event {
+    Lock,
+    Unlock,
+    LockAll {
+        takes_locks: bool,
+    },
+    UnlockAll,
+    Start,
+    Complete,
+    EnterFence,
+    /// It leads to `IDLE`, `FENCED` or `IN_FENCE`.
+    LeaveFence(Mode),
+    /// An operation is about to start.
+    Access,
+}
+
+/// The bit of the modes that give access to every rank with no further step.
+const OPEN: usize = 8;
+/// What each rank that is locked by itself adds to the mode.
+const LOCK: usize = 16;
+
+impl Mode {
+    pub(crate) const IDLE: Self = Self(0);
+    /// After a fence. Only the next call shows whether that began an epoch.
+    pub(crate) const FENCED: Self = Self(1);
+    pub(super) const STARTED: Self = Self(2);
+    /// Inside a fence.
+    pub(super) const FENCING: Self = Self(3);
+    pub(super) const LOCKED_ALL: Self = Self(4);
+    pub(crate) const IN_FENCE: Self = Self(OPEN);
+    pub(super) const UNCHECKED_ALL: Self = Self(OPEN + 4);
+
+    /// The mode that the event leads to; `None` if it is not allowed now.
+    #[inline(always)]
+    pub(super) fn after(self, event: Event) -> Option<Self> {
+        Some(match event {
+            Event::Lock if self.is_closed() => Self(LOCK),
+            Event::Lock if self.has_locks() => Self(self.0 + LOCK),
+            Event::Unlock if self.has_locks() => Self(self.0 - LOCK),
+            Event::LockAll { takes_locks: true } if self.is_closed() => Self::LOCKED_ALL,
+            Event::LockAll { takes_locks: false } if self.is_closed() => Self::UNCHECKED_ALL,
+            Event::UnlockAll if self.locks_all() => Self::IDLE,
+            Event::Start if self.is_closed() => Self::STARTED,
+            Event::Complete if self == Self::STARTED => Self::IDLE,
+            Event::EnterFence if self.is_closed() || self == Self::IN_FENCE => Self::FENCING,
+            Event::LeaveFence(next) if self == Self::FENCING => next,
+            Event::Access if self == Self::FENCED => Self::IN_FENCE,
+            Event::Access => self,
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn is_closed(self) -> bool {
+        self.0 <= Self::FENCED.0
+    }
+
+    #[inline(always)]
+    pub(super) fn opens_all(self) -> bool {
+        self.0 & OPEN != 0
+    }
+
+    /// Whether some ranks are locked one by one.
+    #[inline(always)]
+    pub(super) fn has_locks(self) -> bool {
+        self.0 >= LOCK
+    }
+
+    #[inline(always)]
+    pub(super) fn locks_all(self) -> bool {
+        self.0 & Self::LOCKED_ALL.0 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_passive(self) -> bool {
+        self.0 & (Self::LOCKED_ALL.0 | !(LOCK - 1)) != 0
+    }
+
+    /// The error of a call that this mode does not allow.
+    #[cold]
+    pub(super) fn refuses(self, call: &'static str) -> Error {
+        let state = match self {
+            Self::IDLE | Self::FENCED => "no such epoch is open",
+            Self::LOCKED_ALL | Self::UNCHECKED_ALL => "all ranks are locked; call unlock_all first",
+            Self::STARTED => "an access epoch is open; call complete first",
+            Self::FENCING => "another thread is in a fence",
+            Self::IN_FENCE => "operations wait for a fence; call fence first",
+            _ => "a rank is locked; call unlock first",
+        };
+        Error::WrongEpoch { call, state }
+    }
+}
+
+/// The mode that all threads share.
+#[derive(Default)]
+pub(super) struct SharedMode(AtomicUsize);
+
+impl SharedMode {
+    #[inline(always)]
+    pub(super) fn get(&self) -> Mode {
+        Mode(self.0.load(Acquire))
+    }
+
+    /// Returns the new mode, or fails in the name of `call`. It is a full memory fence.
+    #[inline(always)]
+    pub(super) fn apply(&self, call: &'static str, event: Event) -> Result<Mode> {
+        let mut new = Mode::IDLE;
+        let step = |old| Mode(old).after(event).inspect(|&it| new = it).map(|it| it.0);
+        self.0.fetch_update(SeqCst, Acquire, step).map_err(|old| Mode(old).refuses(call))?;
+        Ok(new)
+    }
+}
