@@ -61,13 +61,20 @@ impl Question {
 ///
 /// It runs no handler, hook or service, so the caller may hold locks that those take. Each access
 /// is counted as a put or a get. One that returns false has moved no byte: the kernel has come to
-/// refuse it, and [`Context::direct`] gives `None` from then on.
+/// refuse it, and [`Context::direct`] gives `None` from then on. A local buffer in a device's
+/// memory is an error.
 pub struct Direct<'a> {
     context: &'a mut Context,
     remote: &'a Remote,
 }
 
 impl Direct<'_> {
+    /// Whether it is now better than a call, because the owner does not poll. It is false while an
+    /// operation of the context toward the owner is under way, which an access could overtake.
+    pub fn is_preferred(&mut self) -> bool {
+        self.context.is_flushed(self.remote.rank()) && self.context.way(self.remote, 0) == Way::Copy
+    }
+
     /// Reads `len` bytes at `offset` of the region.
     ///
     /// # Safety
@@ -146,12 +153,9 @@ impl Context {
         }
     }
 
-    /// Direct access to a region that is not mapped, if there is one and it is now better than a
-    /// call: the owner is on this host and does not poll. It is `None` while an operation of this
-    /// context toward the owner is under way, so it never overtakes one.
+    /// Direct access to a region that is not mapped, if there is one. A device's memory has none.
     pub fn direct<'a>(&'a mut self, remote: &'a Remote) -> Option<Direct<'a>> {
-        let is_best = self.is_flushed(remote.rank()) && self.way(remote, 0) == Way::Copy;
-        is_best.then_some(Direct { context: self, remote })
+        (self.way(remote, usize::MAX) == Way::Copy).then_some(Direct { context: self, remote })
     }
 
     /// Whether a NIC would carry long transfers with this region. The NIC then needs the region's

@@ -277,7 +277,7 @@ fn a_long_get_that_nobody_collects_holds_up_nothing() {
             // SAFETY: `back` is not used before the flush.
             unsafe { ctx.start_get(to, 8, back.as_mut_ptr(), LEN, None).unwrap() };
             ctx.put(to, LEN, &[0; 8]).and_then(|()| ctx.put(to, 0, &[1])).unwrap();
-            ctx.send_requests(1).unwrap();
+            ctx.send_queued_to(1).unwrap();
             eventually("the answer", || word_of(&region, 0) != 0);
             ctx.flush(1).unwrap();
             assert!(back == pattern(4, LEN));

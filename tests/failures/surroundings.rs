@@ -65,8 +65,8 @@ pub fn work_on(job: &Job, ctx: &mut Context, messages: &str, own_memory: &str) {
         match ctx.way(&remotes[next], data.len()) {
             // SAFETY: it is readable. A put would go through a ring if the target happened to spin.
             ferry::Way::Copy => unsafe {
-                ctx.copy_to(&remotes[next], 0, data.as_ptr(), data.len())
-                    .map(|is_done| assert!(is_done))
+                let mut direct = ctx.direct(&remotes[next]).unwrap();
+                direct.write(0, data.as_ptr(), data.len()).map(|is_done| assert!(is_done))
             },
             _ => ctx.put(&remotes[next], 0, &data).and_then(|()| ctx.flush(next)),
         }

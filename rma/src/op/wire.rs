@@ -167,3 +167,20 @@ impl LockRequest {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notification_survives_the_wire() {
+        use Notification::*;
+        let unlocks = [false, true].map(|exclusive| Unlock { exclusive });
+        for sent in [Add(Counter::signal(3), 7), Post, Complete].into_iter().chain(unlocks) {
+            let (code, argument, amount) = sent.encode(5);
+            assert_eq!(Notification::decode(code, argument, amount.as_bytes()), Some(sent));
+        }
+        assert_eq!(Notification::decode(code::ADD, 0, &[1]), None);
+        assert_eq!(Notification::decode(code::LOCK, 0, &[]), None);
+    }
+}

@@ -94,3 +94,68 @@ impl<'a> Request<'a> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::wire::{LockReply, LockRequest};
+    use crate::op::{Items, Operation, Place, Update};
+    use crate::reduce::Scalar;
+    use crate::{Datatype, Op};
+    use proptest::prelude::*;
+    use proptest::test_runner::TestRunner;
+
+    const SIZE: usize = 256;
+
+    /// The origin's encoder and the target's decoder, with nothing between them.
+    #[test]
+    fn the_operations_in_a_lock_request_take_effect_in_order_or_are_refused_alone() {
+        let operations =
+            prop::collection::vec((0..3usize, 0..SIZE, 1..40usize, any::<u8>()), 0..60);
+        let checked = TestRunner::deterministic().run(&operations, |operations| {
+            let add = Action::Update(Update::reduce(Op::Sum, Scalar::U8, true).unwrap());
+            let (byte, mut request) = (Datatype::of::<u8>(), LockRequest::default());
+            let (mut model, mut expected, mut results) = ([0u8; SIZE], Vec::new(), [[9u8; 40]; 60]);
+            for ((kind, at, len, value), result) in operations.into_iter().zip(&mut results) {
+                let (action, source) = ([Action::Put, Action::Get, add][kind], [value; 40]);
+                let items = |base| Items::new(base, len, byte);
+                let (from, into) = (items(source.as_ptr()), items(result.as_mut_ptr()));
+                let mut operation =
+                    Operation::new(action, from, into, Place::new(0, at, len, byte), None).unwrap();
+                operation.locate(1, None).unwrap();
+                // SAFETY: the source is copied at once, and the results outlive the request.
+                if !unsafe { request.add(&operation) } {
+                    break;
+                }
+                let mut fetched = [9; 40];
+                for (cell, old) in
+                    model.get_mut(at..at + len).into_iter().flatten().zip(&mut fetched)
+                {
+                    *old = if action.fetches() { *cell } else { 9 };
+                    *cell = [value, *cell, cell.wrapping_add(value)][kind];
+                }
+                expected.push(fetched);
+            }
+            prop_assert!(request.body.len().max(request.reply_len()) <= LockRequest::ROOM);
+            let (mut window, mut refused) = ([0u8; SIZE], 0);
+            let mut reply = vec![0; request.reply_len() - size_of::<LockReply>()];
+            let (view, room) = (View::Fixed(window.as_mut_ptr(), SIZE), reply.len());
+            prop_assert!(room == 0 || Request::decode_all(&request.body, room - 1).is_none());
+            for (nth, (it, offset)) in
+                Request::decode_all(&request.body, room).unwrap().iter().enumerate()
+            {
+                match it.check(&view) {
+                    // SAFETY: it is checked, and its result lies in the reply.
+                    Some(_) => unsafe {
+                        it.carry_out(&view, reply.as_mut_ptr().add(*offset), false)
+                    },
+                    None => refused |= 1 << nth,
+                }
+            }
+            request.deliver(&reply, refused);
+            prop_assert_eq!((window, &results[..expected.len()]), (model, &expected[..]));
+            Ok(())
+        });
+        checked.unwrap();
+    }
+}

@@ -2,7 +2,7 @@
 //! do so before any that this rank starts later.
 //!
 //! Each rank first notifies the next one, behind its operations toward that, and flushes any others.
-//! A rank that has been notified so has all that was meant for it. A dissemination barrier then
+//! Once it is notified in turn, it has all that was meant for it. A dissemination barrier then
 //! spreads that news. Nobody needs it of the next rank, toward which the engine keeps the order.
 
 use super::mode::{Event, Mode};
@@ -41,37 +41,44 @@ impl Fence {
     }
 
     fn synchronise(&self, epoch: &Epoch, via: &mut Via<'_>) -> Result<()> {
-        let (origin, size, count) =
-            (epoch.origin(), epoch.targets.len(), self.count.load(Relaxed) + 1);
+        let (origin, count) = (epoch.origin(), self.count.load(Relaxed) + 1);
         self.count.store(count, Relaxed);
         // Gets are waited for in any case: a result may lie in this rank's part, which is the
-        // others' to use after the fence. An operation's error does not keep them waiting.
-        let mut outcome = match origin.senders.take_outstanding(via) {
+        // others' to use after the fence. An operation's error does not keep the others waiting.
+        let drained = match origin.senders.take_outstanding(via) {
             Outstanding::Nowhere => epoch.check_for_loss(),
             outstanding => epoch.drain(via, None, outstanding == Outstanding::TowardNext),
         };
-        let wait = |via: &mut Via<'_>, round| {
-            let has_arrived = || epoch.control.count(Counter::round(round)) >= count;
-            epoch.wait_for(via, &origin.members.peers, || describe(epoch, count), has_arrived)
-        };
-        let arrival = |round| Notification::Add(Counter::round(round), 1);
-        let mut rounds = || {
-            let next = epoch.targets.get((origin.members.rank + 1) % size)?;
-            next.prepare(via)?;
-            let delivery = notify(via, next, arrival(0), Order::Between)?;
-            outcome = std::mem::replace(&mut outcome, Ok(())).and(settle(via, next, delivery));
-            wait(via, 0)?;
-            let mut has_sent = false;
-            for round in barrier::rounds_over(size.saturating_sub(2), origin.members.rank, size) {
-                let (target, index) = (epoch.targets.get(round.to)?, round.index + 1);
-                has_sent |= notify(via, target, arrival(index), Order::Any)? == Delivery::Sent;
-                wait(via, index)?;
-            }
-            if has_sent && !via.is_bound() { origin.drain(via, None, false) } else { Ok(()) }
-        };
-        let passed = rounds();
-        outcome.and(passed)
+        drained.and(exchange_arrivals(epoch, via, count))
     }
+}
+
+fn arrival(round: usize) -> Notification {
+    Notification::Add(Counter::round(round), 1)
+}
+
+fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()> {
+    let next = epoch.targets.get((epoch.origin().members.rank + 1) % epoch.targets.len())?;
+    next.prepare(via)?;
+    let delivery = notify(via, next, arrival(0), Order::Between)?;
+    settle(via, next, delivery).and(disseminate(epoch, via, count))
+}
+
+/// Waits for the previous rank, and then until all ranks but the next have done so too.
+fn disseminate(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()> {
+    let (members, size, mut has_sent) = (&epoch.origin().members, epoch.targets.len(), false);
+    let wait = |via: &mut Via<'_>, round| {
+        let has_arrived = || epoch.control.count(Counter::round(round)) >= count;
+        epoch.wait_for(via, &members.peers, || describe(epoch, count), has_arrived)
+    };
+    wait(via, 0)?;
+    for round in barrier::rounds_over(size.saturating_sub(2), members.rank, size) {
+        let (target, index) = (epoch.targets.get(round.to)?, round.index + 1);
+        has_sent |= notify(via, target, arrival(index), Order::Any)? == Delivery::Sent;
+        wait(via, index)?;
+    }
+    // Nothing would finish the notifications that are left on a context of the caller's own.
+    if has_sent && !via.is_bound() { epoch.origin().drain(via, None, false) } else { Ok(()) }
 }
 
 /// Names a fence for the log. A rank enters by notifying the next, whose page may be mapped here.

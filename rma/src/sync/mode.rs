@@ -120,3 +120,103 @@ impl SharedMode {
         Ok(new)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::TestRunner;
+
+    const EVENTS: [Event; 12] = [
+        Event::Lock,
+        Event::Unlock,
+        Event::LockAll { takes_locks: true },
+        Event::LockAll { takes_locks: false },
+        Event::UnlockAll,
+        Event::Start,
+        Event::Complete,
+        Event::EnterFence,
+        Event::LeaveFence(Mode::IDLE),
+        Event::LeaveFence(Mode::FENCED),
+        Event::LeaveFence(Mode::IN_FENCE),
+        Event::Access,
+    ];
+
+    /// MPI's rules, with a field for each kind of epoch.
+    #[derive(Default)]
+    struct Model {
+        locks: usize,
+        /// Whether the epoch of `lock_all` takes locks.
+        all: Option<bool>,
+        is_started: bool,
+        is_fencing: bool,
+        follows_fence: bool,
+        is_in_fence: bool,
+    }
+
+    impl Model {
+        fn open_kinds(&self) -> usize {
+            let kinds = [self.all.is_some(), self.is_started, self.is_fencing, self.is_in_fence];
+            kinds.into_iter().chain([self.locks > 0]).filter(|&it| it).count()
+        }
+
+        fn after(&self, event: Event) -> Option<Self> {
+            let (is_closed, none) = (self.open_kinds() == 0, Self::default());
+            match event {
+                Event::Lock => {
+                    (is_closed || self.locks > 0).then_some(Self { locks: self.locks + 1, ..none })
+                }
+                Event::Unlock => Some(Self { locks: self.locks.checked_sub(1)?, ..none }),
+                Event::LockAll { takes_locks } => {
+                    is_closed.then_some(Self { all: Some(takes_locks), ..none })
+                }
+                Event::UnlockAll => self.all.map(|_| none),
+                Event::Start => is_closed.then_some(Self { is_started: true, ..none }),
+                Event::Complete => self.is_started.then_some(none),
+                Event::EnterFence => {
+                    (is_closed || self.is_in_fence).then_some(Self { is_fencing: true, ..none })
+                }
+                Event::LeaveFence(next) => self.is_fencing.then_some(Self {
+                    follows_fence: next == Mode::FENCED,
+                    is_in_fence: next == Mode::IN_FENCE,
+                    ..none
+                }),
+                Event::Access if self.follows_fence => Some(Self { is_in_fence: true, ..none }),
+                Event::Access => Some(Self { ..*self }),
+            }
+        }
+    }
+
+    #[test]
+    fn any_sequence_of_calls_follows_the_rules_and_a_refused_one_changes_nothing() {
+        let events = prop::collection::vec(prop::sample::select(&EVENTS[..]), 0..200);
+        let checked = TestRunner::deterministic().run(&events, |events| {
+            let (shared, mut model) = (SharedMode::default(), Model::default());
+            for event in events {
+                let (before, applied) = (shared.get(), shared.apply("it", event));
+                match (applied, model.after(event)) {
+                    (Ok(mode), Some(next)) if mode == shared.get() => model = next,
+                    (Err(Error::WrongEpoch { .. }), None) => prop_assert_eq!(shared.get(), before),
+                    (applied, _) => prop_assert!(false, "{event:?} in {before:?}: {applied:?}"),
+                }
+                let mode = shared.get();
+                prop_assert_eq!(mode.is_closed(), model.open_kinds() == 0);
+                prop_assert_eq!(mode.has_locks(), model.locks > 0);
+                prop_assert_eq!(mode.locks_all(), model.all.is_some());
+                prop_assert_eq!(mode.is_passive(), model.locks > 0 || model.all.is_some());
+                prop_assert_eq!(mode.opens_all(), model.is_in_fence || model.all == Some(false));
+            }
+            Ok(())
+        });
+        checked.unwrap();
+    }
+
+    #[test]
+    fn the_locks_of_threads_add_up() {
+        let shared = SharedMode::default();
+        let pairs = || [Event::Lock, Event::Unlock].repeat(10_000).into_iter();
+        let run = || pairs().for_each(|event| _ = shared.apply("it", event).unwrap());
+        std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(run)));
+        assert_eq!(shared.get(), Mode::IDLE);
+    }
+}

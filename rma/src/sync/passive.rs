@@ -80,8 +80,8 @@ impl Passive {
             });
         };
         // What reaches mapped memory is done at once, and can fail only by a loss.
-        if target.is_mapped() && target.access.load().is_open() && !epoch.engine().has_lost_peers()
-        {
+        let is_mapped = target.is_mapped() && target.control.is_some();
+        if is_mapped && !epoch.engine().has_lost_peers() && target.access.load().is_open() {
             lock::release(&mut via, target)?;
             return epoch.mode.apply("unlock", Event::Unlock).map(drop);
         }

@@ -97,3 +97,19 @@ impl Errors {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_source_keeps_its_first_error_until_that_is_taken() {
+        let errors = Errors::default();
+        (0..1000).for_each(|rank| errors.push(rank % 2, Error::NoEpoch { rank }));
+        assert_eq!(errors.queue.errors.lock().len(), 2);
+        assert!(matches!(errors.take(|it| it.1 == 1), Err(Error::NoEpoch { rank: 1 })));
+        assert!(errors.take(|it| it.1 == 1).is_ok() && !errors.is_empty());
+        assert!(matches!(errors.take(|_| true), Err(Error::NoEpoch { rank: 0 })));
+        assert!(errors.is_empty());
+    }
+}

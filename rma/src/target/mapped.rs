@@ -147,7 +147,7 @@ impl Target {
                 Action::Put => Datatype::copy(theirs, (source.datatype, source.base, source.count)),
                 Action::Get => Datatype::copy(
                     (result.datatype, result.base, result.count),
-                    (theirs.0, theirs.1, theirs.2),
+                    (place.datatype, theirs.1, place.count),
                 ),
                 Action::Update(_) => {
                     let control = self.control.as_ref().ok_or(ferry_btl::Error::Closed)?;

@@ -111,3 +111,31 @@ impl LastAccumulator {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fence_flushes_unless_its_own_thread_sent_only_to_the_next_rank() {
+        let (senders, via) = (Senders::default(), Via::Bound);
+        assert_eq!(senders.take_outstanding(&via), Outstanding::Nowhere);
+        senders.sole.store(sender(&via), Release);
+        senders.note_beyond_next();
+        assert_eq!(senders.take_outstanding(&via), Outstanding::Anywhere);
+        assert_eq!(senders.take_outstanding(&via), Outstanding::TowardNext);
+        let elsewhere = std::thread::scope(|scope| {
+            scope.spawn(|| senders.take_outstanding(&Via::Bound)).join().unwrap()
+        });
+        assert_eq!(elsewhere, Outstanding::Anywhere);
+    }
+
+    #[test]
+    fn a_thread_that_took_over_during_an_accumulate_flushes_again() {
+        let last = LastAccumulator::default();
+        assert!(!last.take_over(1) && !last.take_over(1));
+        assert!(last.take_over(2));
+        last.confirm(1);
+        assert!(last.take_over(2) && !last.take_over(2));
+    }
+}

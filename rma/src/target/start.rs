@@ -127,7 +127,7 @@ impl Target {
         }
     }
 
-    /// Reads, updates and writes back under the stripes, if the engine offers direct access. Returns
+    /// Reads, updates and writes back under the stripes, if the engine prefers direct access. Returns
     /// how many bytes are done: none if they have gaps, which must not be written, and not all if
     /// the access comes to be refused.
     unsafe fn update_directly(
@@ -141,6 +141,7 @@ impl Target {
             && let (Action::Update(update), Some(run)) = (operation.action, operation.run())
             && let Some(control) = &self.control
             && let Some(mut direct) = context.direct(&piece.remote)
+            && direct.is_preferred()
         {
             let mut scratch = Scratch::default();
             // SAFETY: the caller's promise, and the scratch has room.

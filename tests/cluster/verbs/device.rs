@@ -146,8 +146,10 @@ fn whatever_needs_a_cpu_names_the_kind() {
                 refused(ctx.start_get(to, 0, at, 64, None), "fewer than 65 bytes");
                 refused(ctx.start_put(to, 0, at.add(8000), 200, None), "one region");
                 refused(ctx.start_put(&hosts[2], 0, at, 100, None), "rank 2");
-                refused(ctx.copy_to(to, 0, [0].as_ptr(), 1), "kernel");
-                refused(ctx.copy_from(&hosts[other], 0, at, 1), "kernel");
+                assert!(ctx.direct(to).is_none());
+                if let Some(mut direct) = ctx.direct(&hosts[other]) {
+                    refused(direct.read(0, at, 1), "kernel");
+                }
                 let old = at.cast::<u64>();
                 refused(ctx.start_compare_swap(&hosts[0], 0, 0, 1, old, None), "result");
                 ctx.send(other, 2, &[], &[]).unwrap();

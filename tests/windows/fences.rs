@@ -1,0 +1,44 @@
+//! A fence leaves the operations toward the next rank unacknowledged. Nobody may overtake them.
+
+use crate::common::scaled;
+use crate::fixture::everywhere;
+use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
+use ferry::window::{Datatype, Hints, Via};
+
+const WORDS: usize = 4096;
+
+/// In each pair of epochs a short put, which may be a request, is overwritten by a long one, which
+/// may take another lane. Every distance between origin and target follows every other.
+#[test]
+fn no_origin_overtakes_the_previous_epoch_of_another() {
+    for ranks in [1, 2, 3, 4, 5] {
+        everywhere(ranks, |job, ctx, _| {
+            let (mut own, word) = (vec![0usize; WORDS], Datatype::of::<usize>());
+            let base = own.as_mut_ptr();
+            for mut via in [Via::Bound, Via::Context(ctx)] {
+                // SAFETY: `own` outlives the window, and is only read through the pointer.
+                let part = unsafe { Part::create(base.cast(), 8 * WORDS, 8) };
+                let window =
+                    RawWindow::new(via.again(), job.world(), part, &Hints::new(job.engine()))?;
+                window.fence(via.again(), Assertions::NO_PRECEDE)?;
+                for round in 0..scaled(50).max(ranks * ranks) {
+                    for (distance, words) in
+                        [(round, vec![0]), (round / ranks, vec![round + 1; WORDS])]
+                    {
+                        let source = Items::new(words.as_ptr().cast(), words.len(), word);
+                        let place =
+                            Place::new((job.rank() + distance) % ranks, 0, words.len(), word);
+                        // SAFETY: the words stay until the fence.
+                        unsafe { window.put(via.again(), source, place, None)? };
+                        window.fence(via.again(), Assertions::empty())?;
+                    }
+                    // SAFETY: nobody writes in this epoch.
+                    assert_eq!(unsafe { base.read_volatile() }, round + 1);
+                    window.fence(via.again(), Assertions::NO_PUT)?;
+                }
+                window.free(via)?;
+            }
+            Ok(())
+        });
+    }
+}
