@@ -1,9 +1,11 @@
 //! What the targets in `fuzz/` do with an input. Test builds have it too, so that it cannot rot.
 
-use crate::context::{Context, Core, Hold, Locked, SERVICE};
-use crate::uct::Receiver;
+use crate::base::SERVICE;
+use crate::endpoint::Arrivals;
+use crate::lane::Receiver;
+use crate::wire::{Request, verb};
 use crate::{Answer, Config, Engine, EngineOptions, OwnedEngine, Port, Region};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 /// Whatever is accepted prints as text that reads back the same.
 pub fn config(input: &[u8]) {
@@ -29,26 +31,29 @@ pub fn config(input: &[u8]) {
 const MARGIN: usize = 4096;
 const EXPOSED: usize = 256;
 
-/// The input is frames, each after a byte with its length, for a context that is linked to itself
+/// The input is frames, each after a byte with its length, for a context that is connected to itself
 /// and awaits two replies. They may change nothing outside a region and the room for the replies.
 pub fn wire(input: &[u8]) {
     thread_local!(static ENGINE: (Region, Region, OwnedEngine) = open());
     let Some((&choice, mut rest)) = input.split_first() else { return };
     ENGINE.with(|(_, arena, engine)| {
         let id = if choice % 2 == 0 { 0 } else { SERVICE };
-        let core = Arc::new(parking_lot::Mutex::new(Core::open(engine, id).unwrap()));
-        let mut context = Context::new(Locked::new(core.clone()), Hold::Visiting);
-        let link = context.core.link(Port { rank: 0, context: id }).unwrap();
+        let slot = engine.open_context(id).unwrap();
+        let core = &mut *slot.lock();
+        let to_itself = core.endpoints.to(Port { rank: 0, context: id }).unwrap();
         for len in [8, 40] {
             let room = Answer::Into(arena.as_ptr().wrapping_add(MARGIN + EXPOSED - len));
-            context.core.worker.receiver().awaited.expect(link, len, room, None);
+            let request = Request { verb: verb::GET, reply_len: len as u32, ..Request::default() };
+            let (endpoint, io) = core.endpoints.get(to_itself);
+            // SAFETY: there is no body, and the arena outlives the context.
+            unsafe { endpoint.requests.append(&mut endpoint.link, io, request, room, None) };
         }
         while let Some((&len, after)) = rest.split_first() {
             let frame;
             (frame, rest) = after.split_at(after.len().min(len.into()));
-            context.core.worker.receiver().frame(frame);
-            context.drive();
-            while let Some(message) = context.core.inbox().pop() {
+            Arrivals(&mut core.endpoints.table, &mut core.endpoints.io.res).handle_frame(frame);
+            core.drive();
+            while let Some(message) = core.res().inbox.pop() {
                 assert!(message.header().len() <= crate::MAX_HEADER);
             }
         }

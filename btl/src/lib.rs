@@ -4,58 +4,56 @@
 //! its own: it sends [`Message`]s, and puts, gets and updates the [`Region`]s of other ranks
 //! through [`Remote`] handles. A [`Group`] has collectives.
 
-pub mod atomics;
-pub mod barrier;
-mod bytes;
-mod collective;
+// Each of these uses only some of those before it. `docs/architecture.md` has the arrows.
 pub mod config;
-mod context;
-pub mod discover;
-mod engine;
-mod error;
-mod fork;
-mod frame;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-mod job;
-mod memory;
-mod message;
-mod os;
-mod pending;
-mod procfs;
-mod proto;
-pub mod racing;
-mod rdma;
-mod report;
-mod shims;
-mod uct;
+
+mod base;
+
 mod wire;
 
-pub use atomics::AtomicOp;
-pub use collective::Group;
-pub use config::Config;
-pub use context::{Completion, Context, Counter, LaneStats, PoolStats, SharedContext, Stall, Turn};
-pub use engine::{Engine, EngineOptions, LossListener, OwnedEngine, Pollers, Spread};
-pub use error::{Error, Result};
-pub use frame::{Frame, MAX_FRAME};
-pub use job::{Activity, Job};
-pub use memory::{MemoryKind, Region, RegistrationStats, Remote, RemoteKey};
-pub use memory::{SharedKey, SharedMemory};
-pub use message::{
-    Announcement, Landing, Lines, MAX_HEADER, MAX_TAG, Message, MessageBuilder, PayloadKind, Port,
-    Posted, Priority, RemoteAddress, SendBuffer, Stage, Tag,
+mod proto;
+mod uct;
+
+mod memory;
+
+mod lane;
+
+mod endpoint;
+
+mod context;
+
+mod engine;
+
+mod api;
+
+mod job;
+
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+#[cfg(test)]
+mod simulation;
+
+pub use api::{
+    Activity, AtomicWord, Direct, Lines, LossListener, MessageBuilder, PayloadKind, Pending,
+    Pollers, PoolStats, Question, SendBuffer, Stage, Stall,
 };
-pub use os::full_fence;
-pub use pending::Pending;
-pub use rdma::ErrorOwner;
-pub use rdma::{Answer, AtomicWord, Call, Outcome, Question, Service, Way};
-pub use shims::Direct;
+pub use base::atomics::{self, AtomicOp};
+pub use base::completion::Completion;
+pub use base::counters::{Counter, LaneStats};
+pub use base::os::full_fence;
+pub use base::{
+    Error, MAX_CONTEXTS, MAX_FRAME, MAX_HEADER, MAX_TAG, MemoryKind, Port, Priority, Rank, Result,
+    Tag, racing,
+};
+pub use config::Config;
+pub use context::{Context, Frame};
+pub use endpoint::{Announcement, Answer, ErrorOwner, Landing, Message, Posted, Remote, Way};
+pub use engine::{Engine, EngineOptions, OwnedEngine, SharedContext, Turn};
+pub use job::{Group, Job};
+pub use lane::{Spread, discover};
+pub use memory::{Call, Outcome, Region, RegistrationStats, Service, SharedKey, SharedMemory};
+pub use proto::barrier;
 pub use uct::report_freed;
+pub use wire::{RemoteAddress, RemoteKey};
 /// The traits that make a type plain bytes, in the version that this API uses.
 pub use zerocopy;
-
-/// A process, by its place among an engine's peers. In a [`Job`] it is the launcher's rank.
-pub type Rank = usize;
-
-/// The most contexts that an engine opens.
-pub const MAX_CONTEXTS: usize = 1023;

@@ -188,17 +188,16 @@ fn a_sender_that_waits_copies_a_part_unless_it_is_kept_busy() {
                 if round % 2 == 0 {
                     ctx.send(0, 1, &[], &[]).unwrap();
                 }
-                let is_last = round > 4 && traffic.total(Counter::Puts) > 0;
-                ctx.send(1, 0, &[is_last.into()], &data[round..]).unwrap();
-                if is_last {
-                    traffic.assert_on(&["cma"], Counter::Puts);
+                ctx.send(1, 0, &[], &data[round..]).unwrap();
+                if ctx.recv(0).unwrap().header() == [1] {
                     return;
                 }
             } else {
-                let message = ctx.recv(0).unwrap();
-                assert!(message.payload() == &data[round..]);
-                if message.header() == [1] {
-                    return;
+                assert!(ctx.recv(0).unwrap().payload() == &data[round..]);
+                let is_last = round > 4 && traffic.total(Counter::Helped) > 0;
+                ctx.send(0, 0, &[is_last.into()], &[]).unwrap();
+                if is_last {
+                    return traffic.assert_on(&["cma"], Counter::Helped);
                 }
             }
         }

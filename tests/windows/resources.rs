@@ -13,8 +13,11 @@ fn status_in_bytes(field: &str) -> u64 {
     line.split_whitespace().next().unwrap().parse::<u64>().unwrap() << 10
 }
 
-fn descriptors() -> u64 {
-    std::fs::read_dir("/proc/self/fd").unwrap().count() as u64
+/// Without those in /proc, which a check on a neighbour opens for a moment.
+fn descriptors() -> Vec<std::path::PathBuf> {
+    let entries = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    let targets = entries.filter_map(|entry| std::fs::read_link(entry.path()).ok());
+    targets.filter(|target| !target.starts_with("/proc")).collect()
 }
 
 #[test]
@@ -41,7 +44,7 @@ fn ten_thousand_windows_and_contexts_leave_nothing() {
         let (before, after) = (churn(scaled(400)), churn(scaled(10_000)));
         // A thread's first sleep opens one descriptor.
         assert!(
-            after.0 <= before.0 + 1
+            after.0.len() <= before.0.len() + 1
                 && after.1 < before.1 + (512 << 10)
                 && after.2 < before.2 + 1000,
             "{before:?} {after:?}"
@@ -70,7 +73,7 @@ fn when_something_runs_out_every_rank_hears_and_old_windows_work() {
         let limits =
             [Resource::RLIMIT_NOFILE, Resource::RLIMIT_AS].map(|it| (it, getrlimit(it).unwrap()));
         if job.rank() == 1 {
-            setrlimit(limits[0].0, descriptors() + 2, limits[0].1.1).unwrap();
+            setrlimit(limits[0].0, descriptors().len() as u64 + 3, limits[0].1.1).unwrap();
             setrlimit(limits[1].0, status_in_bytes("VmSize:") + (200 << 20), limits[1].1.1)
                 .unwrap();
         }

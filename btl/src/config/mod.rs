@@ -14,6 +14,7 @@ mod values;
 use std::ffi::OsStr;
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 pub use error::ConfigError;
 pub use keys::Config;
@@ -104,6 +105,13 @@ impl Config {
             .ok_or_else(|| ConfigError::new("the text is not valid UTF-8"))
             .and_then(|text| self.apply(text))
             .map_err(|error| error.with_origin(ENV_VAR))
+    }
+
+    /// What `peer_timeout` comes to, unless that is never.
+    pub(crate) fn silence_limit(&self) -> Option<Duration> {
+        // Without that thread, a rank that computes is silent.
+        let usual = self.progress_thread.then_some(Duration::from_secs(60));
+        self.peer_timeout.or(usual).filter(|&timeout| timeout != Duration::MAX)
     }
 
     /// Every key, set or not, in the order of the documentation.

@@ -1,210 +1,249 @@
-//! The state of a context, and its opening and closing.
+//! The state of a context, and the progress on it that runs none of the embedder's handlers.
 
-use super::event_loop::Alarm;
-use super::failure::PeerMonitor;
-use super::link::{Link, LinkId};
-use super::receiver::Arrivals;
-use super::{Completion, ContextInfo, SERVICE};
-use crate::bytes::BufferPool;
-use crate::discover::{Lane, Role};
-use crate::engine::Slot;
-use crate::frame::Backlog;
-use crate::message::{Sender, Tags};
-use crate::rdma::{Copier, Rails};
-use crate::uct::{self, InterfaceId, Worker};
-use crate::{Engine, Error, Result};
+use super::alarm::Alarm;
+use super::dispatch::Dispatcher;
+use super::monitor::Monitor;
+use super::pace::{Caller, HOUSEKEEP_EVERY, Pace, ROUND};
+use super::{Common, ContextInfo, Owner, Slot, dispatch, frames};
+use crate::base::{Result, SERVICE, fork, report};
+use crate::endpoint::messages::pull;
+use crate::endpoint::rma::flush;
+use crate::endpoint::{Endpoints, Process, Resources, connect};
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
-/// Endpoints closed between two rounds of progress, so that peers' goodbyes do not pile up.
-const DISCONNECTS_AT_ONCE: usize = 32;
+/// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
+const LINGER: usize = 32;
 
 pub(crate) struct Core {
+    pub(crate) endpoints: Endpoints,
     pub(crate) info: Arc<ContextInfo>,
-    pub(crate) worker: Worker<Arrivals>,
-    /// By lane.
-    pub(super) interfaces: Vec<Option<InterfaceId>>,
-    pub(super) polled_lanes: u32,
-    pub(crate) links: Vec<Link>,
-    /// By rank, then by one more than the context's id, with the service context first.
-    pub(super) links_by_port: Vec<Vec<Option<LinkId>>>,
-    /// Links that have something to send.
-    pub(super) sending: Vec<LinkId>,
-    /// Links that may have requests which are not known to be done.
-    pub(crate) unflushed: Vec<LinkId>,
-    pub(crate) tags: Tags,
-    pub(crate) sender: Sender,
-    pub(crate) copier: Copier,
-    pub(crate) rails: Rails,
-    /// For blocking calls; several can be waiting at once on a shared context.
-    pub(crate) spare_completions: Vec<Completion>,
+    pub(crate) dispatcher: Dispatcher,
+    pub(super) frames: frames::Polling,
+    pub(crate) pace: Pace,
+    pub(super) monitor: Monitor,
     /// `None` in the service context itself.
     pub(super) service: Option<Slot>,
-    pub(crate) pace: super::progress::Pace,
     /// Room for those that a wait sleeps on.
-    pub(super) descriptors: Vec<std::os::fd::RawFd>,
-    pub(super) alarm: Option<Box<Alarm>>,
-    /// A failure that has no listener, until a call can report it.
-    pub(crate) fault: Option<Error>,
-    pub(super) monitor: PeerMonitor,
-    pub(super) losses_seen: usize,
-    pub(super) losses_reported: usize,
-    /// Whether serving covers every engine-owned context, as shutdown needs.
+    pub(super) descriptors: Vec<RawFd>,
+    pub(crate) alarm: Alarm,
+    /// Whether its waits also drive every context that nobody holds, as the end of a job needs.
     pub(crate) serves_all: bool,
-    pub(crate) closed: bool,
-    pub(crate) engine: Engine,
+    pub(super) is_closed: bool,
+    pub(crate) common: Arc<Common>,
+    pub(crate) owner: Box<dyn Owner>,
 }
 
 impl Core {
-    pub(crate) fn open(engine: &Engine, id: usize) -> Result<Self> {
-        let name =
-            if id == SERVICE { "the service context".into() } else { format!("context {id}") };
-        let worker = Worker::new(Arrivals::new(engine.clone()));
-        let mut worker = worker.map_err(|cause| Error::system(format!("open {name}"), cause))?;
-        if engine.config.rings {
-            worker.allow_rings(engine.id, engine.regions.arena.clone());
-        }
-        let open = |lane: &Lane| {
-            let opened = (lane.role != Role::Copies).then(|| worker.open(&lane.device)).transpose();
-            opened
-                .map_err(|cause| Error::system(format!("open {} for {name}", lane.label()), cause))
-        };
-        let interfaces = engine.lanes.iter().map(open).collect::<Result<Vec<_>>>()?;
-        for (lane, &interface) in engine.lanes.iter().zip(&interfaces) {
-            if let Some((interface, helper)) =
-                interface.zip(lane.helper.and_then(|lane| interfaces[lane]))
-            {
-                worker.wire_up_over(interface, helper);
-            }
-            if let Some((interface, (slots, size))) = interface.zip(lane.shared_queue()) {
-                match worker.find_shared_queue(interface, slots, size) {
-                    Ok(true) => {}
-                    Ok(false) => {
-                        log::warn!("a sender's death could block {} in this UCX", lane.label())
-                    }
-                    Err(cause) if crate::os::check_spare_descriptors(2).is_err() => {
-                        return Err(Error::system(
-                            format!("open {} for {name}", lane.label()),
-                            cause,
-                        ));
-                    }
-                    // As with another namespace's /proc, where no peer can attach to it either.
-                    Err(cause) => log::info!("{} does not reach itself: {cause}", lane.label()),
-                }
-            }
-        }
-        let addresses = interfaces.iter().map(|id| id.map(|id| worker.address(id).clone()));
-        let wanted_lanes = if id == SERVICE { u32::MAX } else { 0 };
-        let mut core = Self {
-            info: Arc::new(ContextInfo::new(id, addresses.collect(), wanted_lanes)),
-            worker,
-            interfaces,
-            polled_lanes: 0,
-            links: Vec::new(),
-            links_by_port: Vec::new(),
-            sending: Vec::new(),
-            unflushed: Vec::new(),
-            tags: Tags::default(),
-            sender: Sender::new(&engine.config),
-            copier: Copier::default(),
-            rails: Rails::default(),
-            spare_completions: Vec::new(),
-            service: engine.contexts.service(),
-            pace: Default::default(),
-            descriptors: Vec::new(),
-            alarm: None,
-            fault: None,
-            monitor: PeerMonitor::default(),
-            losses_seen: 0,
-            losses_reported: 0,
-            serves_all: false,
-            closed: false,
-            engine: engine.clone(),
-        };
-        core.poll_wanted_lanes();
-        Ok(core)
+    pub(crate) fn open(
+        process: &Arc<Process>,
+        id: usize,
+        common: Arc<Common>,
+        owner: Box<dyn Owner>,
+        service: Option<Slot>,
+    ) -> Result<Self> {
+        let endpoints = Endpoints::open(process, id)?;
+        let info = Arc::new(ContextInfo::new(&endpoints.io));
+        let (dispatcher, frames, pace, monitor, descriptors, alarm, serves_all, is_closed) =
+            Default::default();
+        Ok(Self {
+            endpoints,
+            info,
+            dispatcher,
+            frames,
+            pace,
+            monitor,
+            service,
+            descriptors,
+            alarm,
+            serves_all,
+            is_closed,
+            common,
+            owner,
+        })
     }
 
-    /// One for each lane.
-    pub(crate) fn addresses(&mut self) -> Result<Vec<uct::Address>> {
-        let lanes = self.engine.lanes.iter().zip(&self.info.addresses);
-        let address = |(lane, address): (&Lane, &Option<uct::Address>)| match address {
-            Some(address) => Ok(address.clone()),
-            None => self.copier.address(lane),
-        };
-        lanes.map(address).collect()
-    }
-
-    #[inline]
-    pub(crate) fn buffers(&mut self) -> &mut BufferPool {
-        &mut self.worker.receiver().buffers
-    }
-
-    #[inline]
-    pub(crate) fn frames(&mut self) -> &mut Backlog {
-        &mut self.worker.receiver().frames
-    }
-
-    /// Whether something started here needs more progress, or a flush.
     #[inline(always)]
-    pub(crate) fn has_work(&mut self) -> bool {
-        !self.sending.is_empty()
-            || !self.unflushed.is_empty()
-            || !self.worker.receiver().awaited.is_empty()
-            || self.inbox().has_work()
-            || self.sender.has_work()
+    pub(crate) fn res(&mut self) -> &mut Resources {
+        &mut self.endpoints.io.res
     }
 
-    /// Leaves `error` to the next call that makes progress, unless that has one to report already.
-    #[cold]
-    pub(crate) fn raise(&mut self, error: Error) {
-        match self.fault {
-            // No call makes progress on the service context in its own name.
-            None if self.info.id != SERVICE => self.fault = Some(error),
-            _ => crate::report::error(error),
+    #[inline(always)]
+    pub(crate) fn process(&self) -> &Process {
+        &self.endpoints.io.res.process
+    }
+
+    /// Sends and receives. Returns the number of things that happened, as all that follow do.
+    #[inline(always)]
+    pub(crate) fn turn(&mut self) -> usize {
+        if fork::is_child() {
+            return 0;
         }
-    }
-
-    /// Whether it waits for something that no descriptor announces.
-    pub(crate) fn is_stalled(&mut self) -> bool {
-        !self.sending.is_empty()
-            || self.worker.receiver().server.has_parked()
-            || self.inbox().has_work()
-            || self.worker.is_stalled()
-            || self.waits_for_nic()
-    }
-
-    /// Wakes the progress threads of neighbours that say they poll, but do not answer.
-    pub(super) fn ring_peers(&self) {
-        let peers = self.sending.iter().chain(&self.unflushed).map(|&id| &self.links[id].peer);
-        let pages =
-            peers.filter_map(|peer| peer.mapped_directory()).map(|directory| &directory.control);
-        pages.filter(|page| page.is_polling()).for_each(|page| page.ring());
-    }
-
-    /// Whether closing now would lose something.
-    pub(crate) fn is_sending(&mut self) -> bool {
-        !self.sending.is_empty() || self.worker.is_sending()
+        let events = self.endpoints.progress();
+        if self.res().control.is_empty() { events } else { events + self.answer_peers() }
     }
 
     #[cold]
-    pub(crate) fn close(&mut self) {
-        if std::mem::replace(&mut self.closed, true) {
-            return;
+    fn answer_peers(&mut self) -> usize {
+        connect::answer(&mut self.endpoints, &*self.owner) + self.endpoints.settle()
+    }
+
+    /// A round of progress on behalf of a holder that is away.
+    pub(crate) fn drive(&mut self) -> usize {
+        let mut events = pull::advance(&mut self.endpoints) + self.turn();
+        self.pace.handle_round(ROUND);
+        if self.pace.has_passed(HOUSEKEEP_EVERY, ROUND) {
+            events += self.housekeep();
         }
-        for id in 0..self.links.len() {
-            self.fail_link(id, Error::Closed);
-            if (id + 1) % DISCONNECTS_AT_ONCE == 0 {
-                self.worker.progress();
+        if events > 0 {
+            self.common.sleepers.wake(self.info.id);
+        }
+        events
+    }
+
+    /// The number of rounds is limited.
+    pub(crate) fn drive_until_idle(&mut self) -> usize {
+        std::iter::repeat_with(|| self.drive()).take(64).take_while(|&events| events > 0).count()
+    }
+
+    /// A round of the service context, whose only messages are those of collectives.
+    pub(crate) fn serve(&mut self) -> usize {
+        let mut events = self.drive();
+        while let Some(message) = self.res().inbox.pop() {
+            let res = &mut self.endpoints.io.res;
+            res.buffers.give(self.owner.deliver(res.inbox.unbox(message)));
+            self.common.sleepers.wake(SERVICE);
+            events += 1;
+        }
+        events
+    }
+
+    /// Serves on while requests come in quick succession. The way through the embedder's loop and
+    /// back takes as long as a request's trip.
+    #[inline(never)]
+    fn linger(&mut self) -> usize {
+        let (mut events, mut idle) = (0, 0);
+        while events < LINGER && idle < LINGER {
+            self.process().regions.control.count_poll();
+            self.endpoints.io.lanes.await_answer();
+            let more = self.turn();
+            (events, idle) = (events + more, if more > 0 { 0 } else { idle + 1 });
+        }
+        if events > 0 {
+            self.common.sleepers.wake(SERVICE);
+            events += self.serve();
+        }
+        events
+    }
+
+    /// Serves peers unless another thread is at it, and now and then keeps house.
+    #[inline(never)]
+    pub(super) fn serve_and_housekeep(&mut self, weight: u32, caller: Caller) -> usize {
+        let (process, mut events) = (&self.endpoints.io.res.process, 0);
+        if caller != Caller::Leaving {
+            self.common.thread.note_polling(process);
+        }
+        if let Some(mut service) = self.service.as_ref().and_then(|slot| slot.try_lock()) {
+            if caller != Caller::Leaving {
+                process.regions.control.count_poll();
+            }
+            events = service.serve();
+            let is_conversation = events > 0 && self.pace.is_in_conversation();
+            if is_conversation
+                && caller == Caller::Embedder
+                && !service.endpoints.io.lanes.polls_network()
+            {
+                events += service.linger();
             }
         }
-        self.worker.close();
-        self.settle_watches();
-        self.interfaces.fill(None);
-        *self.buffers() = BufferPool::default();
-        self.sending.clear();
-        self.copier = Copier::default();
-        self.service = None;
-        self.tags.close(self.info.id);
+        self.pace.handle_served(events);
+        if !process.config.progress_thread {
+            // Nobody else would, however seldom the embedder calls.
+            self.pace.serve_eagerly();
+        }
+        if self.pace.has_passed(HOUSEKEEP_EVERY, weight) {
+            events += self.housekeep();
+            self.queue_loss_callbacks();
+        }
+        events
+    }
+
+    /// What the next rounds of a wait count for.
+    #[inline]
+    pub(super) fn weight(&self) -> u32 {
+        let is_slow =
+            self.endpoints.io.lanes.polls_network() || self.pace.is_crowded || self.pace.is_eager();
+        if is_slow { ROUND } else { 1 }
+    }
+
+    /// In a conversation over a network, most rounds of a wait poll only the service context.
+    #[inline(always)]
+    pub(super) fn may_skip_turn(&self) -> bool {
+        let res = &self.endpoints.io.res;
+        self.pace.is_in_conversation()
+            && self.endpoints.io.lanes.polls_network()
+            && !self.pace.has_passed(4 * ROUND, ROUND)
+            && res.pending.is_empty()
+            && res.unflushed.is_empty()
+    }
+
+    /// Notices shutdown and lost peers.
+    #[cold]
+    pub(crate) fn housekeep(&mut self) -> usize {
+        if fork::is_child() {
+            return 0;
+        }
+        if self.process().is_closed() {
+            self.close();
+        }
+        flush::forget_flushed(&mut self.endpoints, true);
+        // A mapping would keep the memory of a dropped region.
+        self.res().destinations.retain(|_, region| !region.is_stale());
+        self.process().regions.nics.reap();
+        let events =
+            if self.is_closed { 0 } else { self.monitor.check(&mut self.endpoints, &self.common) };
+        events + self.forget_the_lost()
+    }
+
+    /// Ends what is under way toward lost peers, and returns how many of those were news.
+    pub(super) fn forget_the_lost(&mut self) -> usize {
+        match self.monitor.forget_the_lost(&mut self.endpoints) {
+            0 => 0,
+            losses => losses + self.answer_peers(),
+        }
+    }
+
+    /// Several contexts may do this for one loss, since any of them may never be progressed again.
+    pub(super) fn queue_loss_callbacks(&mut self) {
+        let losses = self.monitor.losses_seen;
+        if self.common.loss_listeners.are_behind(losses) {
+            let tell = dispatch::callback(move |context, _| {
+                dispatch::tell_loss_listeners(context, losses)
+            });
+            self.res().callbacks.push_back((tell, Ok(())));
+            self.res().counters.sent.add(1);
+        }
+    }
+
+    /// Whether a handler or a callback could run.
+    #[inline]
+    pub(crate) fn has_work_for_handlers(&self) -> bool {
+        self.dispatcher.has_work(&self.endpoints.io.res, &self.common.handlers)
+    }
+
+    /// For the end of a job, which drops the messages that wait for `recv`.
+    pub(crate) fn let_senders_finish(&mut self) {
+        self.dispatcher.drop_excess(&mut self.endpoints);
+        self.dispatcher.return_credit(&mut self.endpoints);
+    }
+
+    #[cold]
+    pub(super) fn close(&mut self) {
+        if !std::mem::replace(&mut self.is_closed, true) {
+            self.endpoints.close();
+            self.service = None;
+            self.dispatcher.close(self.info.id);
+        }
     }
 }
 
@@ -212,6 +251,6 @@ impl Core {
 impl Drop for Core {
     fn drop(&mut self) {
         self.close();
-        self.fault.take().into_iter().for_each(crate::report::error);
+        self.res().fault.take().into_iter().for_each(report::error);
     }
 }

@@ -1,12 +1,14 @@
 //! What other threads may know of a context without holding it.
 
-use super::counters::Counters;
-use crate::bytes::Buffer;
-use crate::os::this_thread;
-use crate::{Engine, uct};
-use crossbeam_queue::ArrayQueue;
+use super::ThreadSignal;
+use crate::base::bytes::Loans;
+use crate::base::counters::Counters;
+use crate::base::os::this_thread;
+use crate::endpoint::Io;
+use crate::lane::Addresses;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 const NO_WORK: u8 = 0;
 const FRESH_WORK: u8 = 1;
@@ -16,31 +18,24 @@ const ABANDONED_WORK: u8 = 2;
 #[repr(align(128))]
 pub(crate) struct ContextInfo {
     pub(crate) id: usize,
-    /// By lane; `None` where the lane carries no messages.
-    pub(super) addresses: Vec<Option<uct::Address>>,
-    /// A bit for each lane that somebody sends on. Only those are polled.
-    pub(super) wanted_lanes: AtomicU32,
+    pub(crate) addresses: Arc<Addresses>,
     /// Whether the last holder left operations unfinished.
     work: AtomicU8,
     /// The thread that has a turn on it, so that asking for a second is an error and no deadlock.
     holder: AtomicUsize,
-    /// The buffers of messages that the embedder kept and has dropped.
-    pub(super) returned: ArrayQueue<Buffer>,
-    pub(super) loans_ended: AtomicU64,
-    pub(crate) counters: Counters,
+    pub(crate) loans: Arc<Loans>,
+    pub(crate) counters: Arc<Counters>,
 }
 
 impl ContextInfo {
-    pub(crate) fn new(id: usize, addresses: Vec<Option<uct::Address>>, wanted_lanes: u32) -> Self {
+    pub(super) fn new(io: &Io) -> Self {
         Self {
-            id,
-            addresses,
-            wanted_lanes: AtomicU32::new(wanted_lanes),
+            id: io.res.context,
+            addresses: io.lanes.addresses.clone(),
             work: AtomicU8::new(NO_WORK),
             holder: AtomicUsize::new(0),
-            returned: ArrayQueue::new(16),
-            loans_ended: AtomicU64::new(0),
-            counters: Counters::default(),
+            loans: Arc::default(),
+            counters: io.res.counters.clone(),
         }
     }
 
@@ -61,11 +56,11 @@ impl ContextInfo {
 
     /// Only holders go from or to `NO_WORK`, so they need no read-modify-write.
     #[inline]
-    pub(super) fn leave_work(&self, engine: &Engine, visiting: bool) {
+    pub(super) fn leave_work(&self, thread: &ThreadSignal, visiting: bool) {
         match self.work.load(Relaxed) {
             NO_WORK => {
                 self.work.store(FRESH_WORK, SeqCst);
-                engine.thread.wake();
+                thread.wake();
             }
             ABANDONED_WORK if !visiting => self.work.store(FRESH_WORK, Release),
             _ => {}

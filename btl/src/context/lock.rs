@@ -1,8 +1,8 @@
 //! The lock of a context. Its guard owns a reference to the context, and gives that back on
 //! unlocking, so that a thread which comes again and again counts no references.
 
-use super::Core;
-use crate::engine::Slot;
+use super::{Core, Slot};
+
 use parking_lot::lock_api::{RawMutex, RawMutexFair, RawMutexTimed};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;

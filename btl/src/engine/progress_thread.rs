@@ -1,14 +1,16 @@
 //! Serves peers while the embedder computes.
 //!
 //! While some thread polls, this one stands by and looks once a tick. When polling has stalled, or
-//! a neighbour rings, it takes over and sleeps on the service context's descriptors.
+//! a neighbour rings its doorbell, it takes over and sleeps on the service context's descriptors.
 
-use crate::context::{Context, Hold, Locked, ROUNDS_EVERY, SERVICE};
-use crate::{Engine, Error, Result, os};
+use super::Engine;
+use crate::base::{Error, Result, SERVICE, os};
+use crate::context::{Context, Locked, NEIGHBOURS_EVERY, Tenure};
+use crate::endpoint::rma::flush;
 use parking_lot::Mutex;
 use std::os::fd::RawFd;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -19,42 +21,34 @@ const LONGEST_TICK: Duration = Duration::from_millis(8);
 /// Polling goes on if the service context is served at least this often.
 const STEADY: Duration = Duration::from_micros(100);
 
-pub(crate) struct ProgressThread {
-    /// Some other thread has served since the last look.
-    polled: AtomicBool,
-    /// Set before the last look at `polled` and at the contexts, so that no wake-up is lost.
-    asleep: AtomicBool,
+#[derive(Default)]
+pub(super) struct ProgressThread {
     stopping: AtomicBool,
-    alarm: os::Event,
-    handle: Mutex<Option<(Engine, JoinHandle<()>)>>,
+    handle: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl ProgressThread {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self {
-            polled: AtomicBool::new(false),
-            asleep: AtomicBool::new(false),
-            stopping: AtomicBool::new(false),
-            alarm: os::Event::new()
-                .map_err(|cause| Error::system("make an event descriptor", cause))?,
-            handle: Mutex::new(None),
-        })
-    }
-
-    /// Called after storing, sequentially consistent, what the thread should notice.
-    pub(crate) fn wake(&self) {
-        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
-            self.alarm.set();
+    pub(super) fn start(&self, engine: &Engine) -> Result<()> {
+        if !engine.process().config.progress_thread {
+            return Ok(());
         }
+        let (its_own, thread) =
+            (engine.clone(), std::thread::Builder::new().name("ferry-progress".into()));
+        let handle =
+            os::with_signals_blocked(|| thread.spawn(move || run(&its_own))).map_err(|cause| {
+                let cause = format!("{cause}; raise `ulimit -u`, or set progress_thread=off");
+                Error::system("start the progress thread", cause)
+            })?;
+        *self.handle.lock() = Some(handle);
+        engine.process().regions.control.set_has_progress_thread();
+        Ok(())
     }
 
-    pub(super) fn stop(&self) {
-        let Some((engine, handle)) = self.handle.lock().take() else {
-            return;
-        };
+    pub(super) fn stop(&self, engine: &Engine) {
+        let Some(handle) = self.handle.lock().take() else { return };
         self.stopping.store(true, SeqCst);
-        self.alarm.set();
-        engine.regions.control.ring();
+        engine.0.common.thread.alarm.set();
+        engine.process().regions.control.ring_doorbell();
         if handle.thread().id() != std::thread::current().id() {
             // A panic has printed its own message.
             let _ = handle.join();
@@ -62,43 +56,14 @@ impl ProgressThread {
     }
 }
 
-impl Engine {
-    pub(crate) fn start(&self) -> Result<()> {
-        if !self.config.progress_thread {
-            return Ok(());
-        }
-        let (engine, thread) =
-            (self.clone(), std::thread::Builder::new().name("ferry-progress".into()));
-        let handle =
-            os::with_signals_blocked(|| thread.spawn(move || run(&engine))).map_err(|cause| {
-                let cause = format!("{cause}; raise `ulimit -u`, or set progress_thread=off");
-                Error::system("start the progress thread", cause)
-            })?;
-        *self.thread.handle.lock() = Some((self.clone(), handle));
-        self.regions.control.set_has_progress_thread();
-        Ok(())
-    }
-
-    /// Notes that a thread of the embedder is serving.
-    #[inline]
-    pub(crate) fn note_polling(&self) {
-        if !self.thread.polled.load(Relaxed) {
-            self.thread.polled.store(true, SeqCst);
-            // Without the thread nobody would take the claim back.
-            self.regions.control.set_polling(self.config.progress_thread);
-            self.thread.wake();
-        }
-    }
-}
-
 fn run(engine: &Engine) {
-    let (thread, control) = (&engine.thread, &engine.regions.control);
+    let (thread, control) = (&engine.0.common.thread, &engine.process().regions.control);
     let (mut descriptors, mut polled_since) = (Vec::new(), Instant::now());
-    while !thread.stopping.load(SeqCst) {
-        let (tick, pulse) =
-            ((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK), control.pulse());
-        let rang = control.wait_for_ring(tick);
-        let is_slack = STEADY * control.pulse().wrapping_sub(pulse) < tick;
+    while !engine.0.thread.stopping.load(SeqCst) {
+        let (tick, polls) =
+            ((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK), control.polls());
+        let rang = control.wait_for_doorbell(tick);
+        let is_slack = STEADY * control.polls().wrapping_sub(polls) < tick;
         if drive_abandoned(engine) > 0 || is_slack {
             polled_since = Instant::now();
         }
@@ -111,13 +76,13 @@ fn run(engine: &Engine) {
 }
 
 fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
-    let thread = &engine.thread;
-    let relieved = || thread.polled.load(SeqCst) || thread.stopping.load(SeqCst);
+    let thread = &engine.0.common.thread;
+    let relieved = || thread.polled.load(SeqCst) || engine.0.thread.stopping.load(SeqCst);
     while !relieved() {
-        let Some(core) = engine.contexts.service().and_then(Locked::try_new) else {
+        let Some(core) = engine.0.contexts.service().and_then(Locked::try_new) else {
             return;
         };
-        let mut service = Context::new(core, Hold::Visiting);
+        let mut service = Context::new(core, Tenure::Visit);
         if service.core.serve() > 0 {
             drop(service);
             drive_abandoned(engine);
@@ -126,8 +91,8 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         descriptors.clear();
         descriptors.push(thread.alarm.descriptor());
         service.core.housekeep();
-        let armed = service.core.worker.arm(descriptors);
-        let stalled = service.core.is_stalled();
+        let armed = service.core.endpoints.io.lanes.arm(descriptors);
+        let stalled = service.core.endpoints.is_stalled();
         drop(service);
         if drive_abandoned(engine) > 0 || !armed {
             std::thread::yield_now();
@@ -138,12 +103,12 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         // event, and a sender that dies may take the next frame's signal with it.
         let time = if stalled {
             TICK / 20
-        } else if engine.peers.some_are_unheard.load(SeqCst)
-            || engine.contexts.infos().any(|info| info.has_work())
+        } else if engine.process().peers.some_are_unheard.load(SeqCst)
+            || engine.0.contexts.infos().any(|info| info.has_work())
         {
             TICK
         } else {
-            ROUNDS_EVERY
+            NEIGHBOURS_EVERY
         };
         if !relieved() {
             os::sleep_on(descriptors, Some(time));
@@ -160,12 +125,12 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
 /// It runs no handler of theirs.
 fn drive_abandoned(engine: &Engine) -> usize {
     let mut events = 0;
-    engine.visit_contexts(
+    engine.0.contexts.visit(
         |info| info.id != SERVICE && info.look_for_abandoned_work(),
         |context| {
-            context.core.ask_for_acknowledgements();
+            flush::ask_for_acknowledgements(&mut context.core.endpoints);
             events += context.core.housekeep();
-            events += context.drive_until_idle();
+            events += context.core.drive_until_idle();
         },
     );
     events

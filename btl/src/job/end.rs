@@ -14,7 +14,7 @@ impl Job {
     ///
     /// Drop the other private contexts first; it drives those, and the shared ones.
     pub fn finalize(self, mut context: Context) -> Result<()> {
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         context.core.serves_all = true;
         context.flush_all()?;
         self.drain_messages(&mut context)?;
@@ -22,7 +22,7 @@ impl Job {
         context.flush_all()?;
         self.flush_idle_contexts(&mut context)?;
         self.world.barrier(&mut context)?;
-        self.engine.listeners.mute();
+        self.engine.0.common.loss_listeners.mute();
         // Nothing is needed of anybody now. This one only keeps connections from closing under
         // the last messages of the one before, so a rank that has left already is no failure.
         match self.world.barrier(&mut context) {
@@ -42,8 +42,8 @@ impl Job {
 
     fn flush_idle_contexts(&self, context: &mut Context) -> Result<()> {
         context.wait_until(|| {
-            self.engine.drive_idle_contexts();
-            self.engine.idle_contexts_are_flushed()
+            self.engine.0.contexts.drive_idle();
+            self.engine.0.contexts.idle_are_flushed()
         })
     }
 
@@ -52,11 +52,10 @@ impl Job {
         let (mut last, mut changed) = (None, Instant::now());
         loop {
             context.progress()?;
-            context.core.drop_excess_held();
-            context.core.forgive_held();
-            self.engine.drive_idle_contexts();
+            context.core.let_senders_finish();
+            self.engine.0.contexts.drive_idle();
             let abandoned =
-                changed.elapsed() > PATIENCE && self.engine.contexts.count_private() > 1;
+                changed.elapsed() > PATIENCE && self.engine.0.contexts.count_private() > 1;
             let Wave { sent, delivered, flags: abandoned, .. } = self.wave(context, abandoned)?;
             if last.replace((sent, delivered)) != Some((sent, delivered)) {
                 changed = Instant::now();

@@ -1,14 +1,14 @@
 //! A job: an engine on every rank, each knowing all the others.
 
 mod end;
+mod group;
 mod quiescence;
 mod start;
 mod trial;
 
-pub(crate) use quiescence::Activities;
-pub use quiescence::Activity;
+pub use group::Group;
 
-use crate::{Config, Context, Engine, EngineOptions, Group, OwnedEngine, Rank, Result};
+use crate::{Config, Context, Engine, EngineOptions, OwnedEngine, Rank, Result};
 use ferry_modex::Bootstrap;
 use parking_lot::Mutex;
 

@@ -2,37 +2,14 @@
 //! same, and as many things ended as begun, then none was left at the moment between them.
 
 use super::Job;
-use crate::{Context, Engine, Result, Stall};
-use std::sync::atomic::AtomicU64;
+use crate::endpoint::rma::flush;
+use crate::{Context, Result, Stall};
+
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// What waiting ranks leave between two waves, at first and at most.
 const PAUSES: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(5)];
-
-/// How many [`Activity`] guards were made and dropped.
-#[derive(Default)]
-pub(crate) struct Activities([AtomicU64; 2]);
-
-/// Work of the embedder's own, such as a queued task. No rank is quiescent while one lives.
-#[derive(Debug)]
-#[must_use = "the activity ends when it is dropped"]
-pub struct Activity(Engine);
-
-impl Engine {
-    /// Begins an activity. So that no moment of false calm comes between them, begin it in the
-    /// handler that brings the work, and drop it after sending what the work causes.
-    pub fn activity(&self) -> Activity {
-        self.activities.0[0].fetch_add(1, SeqCst);
-        Activity(self.clone())
-    }
-}
-
-impl Drop for Activity {
-    fn drop(&mut self) {
-        self.0.activities.0[1].fetch_add(1, SeqCst);
-    }
-}
 
 /// Sums over the job.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +37,7 @@ impl Wave {
 }
 
 impl Job {
-    /// Collective. Whether no message, completion, callback or [`Activity`] is left on any rank,
+    /// Collective. Whether no message, completion, callback or [`Activity`](crate::Activity) is left on any rank,
     /// nor anything that a handler sent. All ranks get the same answer.
     ///
     /// It flushes `context` and the shared ones, and runs the handlers of `context`. Other contexts
@@ -94,20 +71,20 @@ impl Job {
     fn flushed_wave(&self, context: &mut Context) -> Result<Wave> {
         context.progress()?;
         context.flush_all()?;
-        self.engine.visit_contexts(
+        self.engine.0.contexts.visit(
             |info| info.has_work(),
             |other| {
-                other.core.ask_for_acknowledgements();
-                other.drive();
+                flush::ask_for_acknowledgements(&mut other.core.endpoints);
+                other.core.drive();
             },
         );
-        self.wave(context, !self.engine.idle_contexts_are_flushed())
+        self.wave(context, !self.engine.0.contexts.idle_are_flushed())
     }
 
     pub(super) fn wave(&self, context: &mut Context, flag: bool) -> Result<Wave> {
-        let [begun, ended] = self.engine.activities.0.each_ref().map(|count| count.load(SeqCst));
+        let [begun, ended] = self.engine.0.activities.each_ref().map(|count| count.load(SeqCst));
         let mut sums = [0, 0, begun, ended, flag.into()];
-        for counters in self.engine.contexts.user_infos().map(|info| &info.counters) {
+        for counters in self.engine.0.contexts.user_infos().map(|info| &info.counters) {
             let own = [&counters.sent, &counters.delivered, &counters.begun, &counters.ended];
             sums.iter_mut().zip(own).for_each(|(sum, tally)| *sum += tally.get());
         }

@@ -2,7 +2,7 @@
 //! on taking part and says why, so that nobody waits for it.
 
 use super::{Job, trial};
-use crate::discover::Unusable;
+use crate::lane::discover::Unusable;
 use crate::{Config, Engine, EngineOptions, Error, Group, Result, Spread, wire};
 use ferry_modex::{Bootstrap, Choice, Host, Options};
 use std::time::Duration;

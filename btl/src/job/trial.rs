@@ -1,7 +1,8 @@
 //! UCT calls a neighbour reachable whatever the kernel permits. So before a job relies on shared
 //! memory, each rank tries the next one on its host: any wall between them cuts that ring.
 
-use crate::discover::Unusable;
+use crate::endpoint::routes;
+use crate::lane::discover::Unusable;
 use crate::{Engine, Rank};
 use ferry_modex::{Host, Record};
 
@@ -19,13 +20,18 @@ pub(super) fn objection(
     Record::decode(engine.address()).ok()?.check_compatible(&record).ok()?;
     let is_offered =
         |it: &&Unusable| record.lanes.iter().any(|lane| lane.transport == it.transport);
-    if let Some(Unusable { transport, cause }) = engine.avoided.iter().find(is_offered) {
+    if let Some(Unusable { transport, cause }) = engine.0.avoided.iter().find(is_offered) {
         let cause = format!("rank {rank} does without it: {cause}");
         return Some(Unusable { transport: transport.clone(), cause });
     }
-    let (lane, cause) = engine.contexts.service()?.lock().try_shared_memory(next, &record).err()?;
+    let (lane, cause) = routes::try_shared_memory(
+        &mut engine.0.contexts.service()?.lock().endpoints.io,
+        next,
+        &record,
+    )
+    .err()?;
     Some(Unusable {
-        transport: engine.lanes[lane].device.transport.clone(),
+        transport: engine.process().lanes[lane].transport.clone(),
         cause: format!("rank {rank} cannot attach to rank {next} by it: {cause}"),
     })
 }

@@ -1,11 +1,11 @@
 //! Where the bytes of a region live.
 
 use super::shared::{Arena, SharedKey, SharedMemory};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 use memmap2::{MmapMut, MmapRaw};
 use std::any::Any;
 
-pub(super) struct Backing {
+pub(crate) struct Backing {
     pub(super) address: *mut u8,
     pub(super) len: usize,
     /// What a peer on this host maps it by, if it can.
@@ -22,12 +22,12 @@ unsafe impl Sync for Backing {}
 
 impl Backing {
     /// Zeroed and page-aligned: shared if a lane lets peers map it and there is room, or else private.
-    pub(super) fn allocate(arena: &Arena, len: usize) -> Result<Self> {
+    pub(crate) fn allocate(arena: &Arena, len: usize) -> Result<Self> {
         Self::allocate_reserving(arena, len, len)
     }
 
     /// As [`Self::allocate`], and no page is touched.
-    pub(super) fn allocate_sparse(arena: &Arena, len: usize) -> Result<Self> {
+    pub(crate) fn allocate_sparse(arena: &Arena, len: usize) -> Result<Self> {
         Self::allocate_reserving(arena, len, 0)
     }
 
@@ -44,11 +44,11 @@ impl Backing {
         Ok(Self::kept_by(private.as_mut_ptr(), len, private))
     }
 
-    pub(super) fn shared(memory: SharedMemory, len: usize) -> Self {
+    pub(crate) fn shared(memory: SharedMemory, len: usize) -> Self {
         Self { key: memory.key(), ..Self::kept_by(memory.as_ptr(), len, memory) }
     }
 
-    pub(super) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
+    pub(crate) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
         Self { address, len, key: SharedKey::default(), is_brief: false, _owner: Box::new(owner) }
     }
 }

@@ -3,19 +3,16 @@
 //! They are in neither the table nor the directory of regions, so nothing that maps, copies or
 //! serves requests can find one. A key carries its kind in the top bits of its slot.
 
-use super::backing::Backing;
-use super::nics::{LaneKeys, Registered};
-use super::{MemoryKind, Region, RemoteKey};
-use crate::bytes::Span;
+use super::nics::{LaneKeys, Nics, Registered};
+use crate::base::bytes::Span;
+use crate::base::{MemoryKind, Result};
 use crate::uct::Pinned;
-use crate::{Engine, Result};
+use crate::wire::RemoteKey;
 use parking_lot::RwLock;
-use std::ops::Range;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-
-const KIND_SHIFT: u32 = 28;
 
 /// Of every engine, since an address is a device's whoever is given it.
 static REGIONS: RwLock<Vec<Arc<DeviceRegion>>> = RwLock::new(Vec::new());
@@ -25,23 +22,6 @@ static ANY: AtomicBool = AtomicBool::new(false);
 pub(crate) struct DeviceRegion {
     pub(crate) key: RemoteKey,
     registered: Registered,
-}
-
-impl RemoteKey {
-    /// Where the region's memory lives.
-    #[inline]
-    pub fn kind(&self) -> MemoryKind {
-        MemoryKind::from_code(self.slot >> KIND_SHIFT).unwrap_or_default()
-    }
-
-    #[inline]
-    pub(crate) fn is_device(&self) -> bool {
-        self.slot >> KIND_SHIFT != 0
-    }
-
-    fn addresses(&self) -> Range<usize> {
-        self.address()..self.address() + self.size()
-    }
 }
 
 impl DeviceRegion {
@@ -94,6 +74,31 @@ impl DeviceRegion {
         self.registered.pinned(lane)
     }
 
+    /// Registers the bytes with the NICs that take their kind, and returns their key.
+    pub(super) fn insert(
+        nics: &Nics,
+        engine: u64,
+        bytes: Span,
+        kind: MemoryKind,
+    ) -> Result<RemoteKey> {
+        static GENERATIONS: AtomicU32 = AtomicU32::new(0);
+        let start = bytes.ptr.addr();
+        let end = start.checked_add(bytes.len);
+        let end = end.ok_or_else(|| kind.cannot("end beyond the address space"))?;
+        let registered = nics.register_device(start..end, kind)?;
+        let key = RemoteKey {
+            engine,
+            address: start as u64,
+            len: bytes.len as u64,
+            slot: (kind as u32) << RemoteKey::KIND_SHIFT,
+            generation: GENERATIONS.fetch_add(1, Relaxed),
+        };
+        let mut regions = REGIONS.write();
+        regions.push(Arc::new(Self { key, registered }));
+        ANY.store(true, Relaxed);
+        Ok(key)
+    }
+
     pub(super) fn remove(key: RemoteKey) {
         let mut regions = REGIONS.write();
         let removed = Vec::from_iter(regions.extract_if(.., |it| it.key == key));
@@ -101,43 +106,5 @@ impl DeviceRegion {
         // Unpinning is slow.
         drop(regions);
         drop(removed);
-    }
-}
-
-impl Engine {
-    /// As [`Self::register`], for memory of any kind. A device's is registered at once with the
-    /// NICs that take its kind, and refused if none does.
-    ///
-    /// Only those NICs touch it. They carry puts, gets and messages to its address, and puts and
-    /// gets whose local buffer lies in it. What would need a CPU fails, and names the kind.
-    ///
-    /// # Safety
-    /// As for [`Self::register`], but it is the device that can read and write it.
-    pub unsafe fn register_kind(
-        &self,
-        address: *mut u8,
-        len: usize,
-        kind: MemoryKind,
-    ) -> Result<Region> {
-        static GENERATIONS: AtomicU32 = AtomicU32::new(0);
-        if kind == MemoryKind::Host {
-            // SAFETY: the caller's promise.
-            return unsafe { self.register(address, len) };
-        }
-        self.check_open()?;
-        let end = address.addr().checked_add(len);
-        let end = end.ok_or_else(|| kind.cannot("end beyond the address space"))?;
-        let registered = self.regions.nics.register_device(address.addr()..end, kind)?;
-        let key = RemoteKey {
-            engine: self.id,
-            address: address as u64,
-            len: len as u64,
-            slot: (kind as u32) << KIND_SHIFT,
-            generation: GENERATIONS.fetch_add(1, Relaxed),
-        };
-        let mut regions = REGIONS.write();
-        regions.push(Arc::new(DeviceRegion { key, registered }));
-        ANY.store(true, Relaxed);
-        Ok(Region::new(self, Arc::new(Backing::kept_by(address, len, ())), key))
     }
 }

@@ -6,8 +6,8 @@
 use super::backing::Backing;
 use super::pins::{Held, Holders, Pins};
 use super::shared::{Arena, SharedKey, SharedMemory};
-use crate::discover::Lane;
-use crate::{Result, os};
+use crate::base::{Result, os};
+use crate::wire::RemoteKey;
 use ferry_modex::Record;
 use parking_lot::Mutex;
 use std::any::Any;
@@ -22,9 +22,6 @@ use zerocopy::{FromBytes, IntoBytes};
 const QUEUES: u32 = u32::MAX;
 
 pub(super) const SLOTS: usize = 2048;
-/// Set in the generation of an offered payload, so that no other key can come to name one.
-pub(super) const OFFER: u32 = 2;
-
 /// Of another core from this one.
 pub(crate) enum Distance {
     Near,
@@ -47,7 +44,7 @@ struct Layout {
     /// Whether a thread of the owner is serving requests.
     polling: OwnLine<AtomicU32>,
     /// Changes whenever such a thread has looked for requests.
-    pulse: OwnLine<AtomicU32>,
+    polls: OwnLine<AtomicU32>,
     /// The owner's progress thread sleeps on this.
     doorbell: OwnLine<AtomicU32>,
     pins: Pins,
@@ -60,13 +57,15 @@ struct Layout {
 struct Entry {
     /// At least the number of pins on it, so that zero spares a look at each. The dead stay counted.
     pins: AtomicU64,
+    /// The generation that a peer has last [marked](Pin::mark).
+    mark: AtomicU32,
     /// Written only while the generation is even and nobody has a pin.
-    facts: UnsafeCell<Facts>,
+    extent: UnsafeCell<Extent>,
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Facts {
+pub(super) struct Extent {
     pub(super) address: u64,
     pub(super) len: u64,
     pub(super) key: SharedKey,
@@ -90,9 +89,14 @@ unsafe impl Sync for Page {}
 pub(crate) struct Pin<'a>(&'a Entry, #[expect(dead_code, reason = "it is only dropped")] Held<'a>);
 
 impl Pin<'_> {
-    pub(super) fn facts(&self) -> Facts {
+    /// Tells the owner that a copy which it has asked for is made.
+    pub(crate) fn mark(&self, generation: u32) {
+        self.0.mark.store(generation, Release);
+    }
+
+    pub(super) fn extent(&self) -> Extent {
         // SAFETY: the region is live and pinned.
-        unsafe { *self.0.facts.get() }
+        unsafe { *self.0.extent.get() }
     }
 }
 
@@ -109,15 +113,6 @@ impl Page {
         page.layout().address.store(page.layout.addr() as u64, Relaxed);
         page.layout().engine.store(engine, Release);
         Ok(page)
-    }
-
-    pub(crate) fn set_has_progress_thread(&self) {
-        self.layout().has_progress_thread.store(1, Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn has_progress_thread(&self) -> bool {
-        self.layout().has_progress_thread.load(Relaxed) != 0
     }
 
     /// `None` if it cannot be mapped, as when its engine has gone.
@@ -164,13 +159,22 @@ impl Page {
     ///
     /// # Safety
     /// Called by the owner, on a slot that is new, or retired and since seen unpinned.
-    pub(super) unsafe fn publish(&self, slot: usize, facts: Facts, is_offer: bool) -> u32 {
+    pub(super) unsafe fn publish(&self, slot: usize, extent: Extent, is_offer: bool) -> u32 {
+        self.layout().entries[slot % SLOTS].mark.store(0, Relaxed);
         // SAFETY: no pin succeeds while the generation is even.
-        unsafe { *self.layout().entries[slot % SLOTS].facts.get() = facts };
+        unsafe { *self.layout().entries[slot % SLOTS].extent.get() = extent };
         let next = self.generation(slot).load(Relaxed).wrapping_add(1);
-        let next = if (next & OFFER != 0) == is_offer { next } else { next.wrapping_add(OFFER) };
+        let next = if (next & RemoteKey::OFFER != 0) == is_offer {
+            next
+        } else {
+            next.wrapping_add(RemoteKey::OFFER)
+        };
         self.generation(slot).store(next, SeqCst);
         next
+    }
+
+    pub(super) fn is_marked(&self, slot: usize, generation: u32) -> bool {
+        self.layout().entries[slot % SLOTS].mark.load(Acquire) == generation
     }
 
     pub(super) fn retire(&self, slot: usize) {
@@ -211,6 +215,15 @@ impl Page {
         self.layout().pins.have_ended(holders)
     }
 
+    pub(crate) fn set_has_progress_thread(&self) {
+        self.layout().has_progress_thread.store(1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn has_progress_thread(&self) -> bool {
+        self.layout().has_progress_thread.load(Relaxed) != 0
+    }
+
     pub(crate) fn close(&self) {
         self.layout().closed.store(1, SeqCst);
     }
@@ -233,36 +246,36 @@ impl Page {
 
     /// Called by whoever holds the service context.
     #[inline]
-    pub(crate) fn beat(&self) {
-        let pulse = &self.layout().pulse.0;
-        pulse.store(pulse.load(Relaxed).wrapping_add(1), Relaxed);
+    pub(crate) fn count_poll(&self) {
+        let polls = &self.layout().polls.0;
+        polls.store(polls.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     /// How often the owner has looked for requests. It wraps.
-    pub(crate) fn pulse(&self) -> u32 {
-        self.layout().pulse.0.load(Relaxed)
+    pub(crate) fn polls(&self) -> u32 {
+        self.layout().polls.0.load(Relaxed)
     }
 
     /// Where the owner's core is, if that looks for requests within the next microsecond, and so
-    /// can be spared. Each new pulse is a cache line that crosses over, and the fastest one tells.
+    /// can be spared. Each new count is a cache line that crosses over, and the fastest one tells.
     pub(crate) fn spare_core(&self) -> Option<Distance> {
         if !self.is_polling() {
             return None;
         }
-        let (mut pulse, since) = (self.pulse(), Instant::now());
+        let (mut polls, since) = (self.polls(), Instant::now());
         let (mut before, mut distance) = (since, None);
         while before - since < Duration::from_micros(1) {
-            let (next, after) = (self.pulse(), Instant::now());
-            if next != pulse && after - before < os::NEAR {
+            let (next, after) = (self.polls(), Instant::now());
+            if next != polls && after - before < os::NEAR {
                 return Some(Distance::Near);
             }
-            distance = distance.or((next != pulse).then_some(Distance::Far));
-            (pulse, before) = (next, after);
+            distance = distance.or((next != polls).then_some(Distance::Far));
+            (polls, before) = (next, after);
         }
         distance
     }
 
-    pub(crate) fn ring(&self) {
+    pub(crate) fn ring_doorbell(&self) {
         let doorbell = &self.layout().doorbell.0;
         if doorbell.swap(1, SeqCst) == 0 {
             os::futex_wake(doorbell);
@@ -270,7 +283,7 @@ impl Page {
     }
 
     /// Whether somebody rang, now or since the last call.
-    pub(crate) fn wait_for_ring(&self, time: Duration) -> bool {
+    pub(crate) fn wait_for_doorbell(&self, time: Duration) -> bool {
         let doorbell = &self.layout().doorbell.0;
         os::futex_wait(doorbell, 0, time);
         doorbell.swap(0, SeqCst) != 0
@@ -281,18 +294,11 @@ impl Page {
 pub(crate) struct PeerDirectory {
     pub(crate) control: Arc<Page>,
     /// Our best lane that shares memory with the peer, which counts the mapped accesses.
-    pub(super) lane: usize,
+    pub(crate) lane: usize,
     later: Mutex<Vec<Arc<Page>>>,
 }
 
 impl PeerDirectory {
-    /// The lane of ours that maps the peer's memory.
-    pub(crate) fn lane_for(lanes: &[Lane], peer: &Record) -> Option<usize> {
-        let is_offered =
-            |lane: &Lane| peer.lanes.iter().any(|it| it.transport == lane.device.transport);
-        lanes.iter().position(|lane| lane.device.domain.maps() && is_offered(lane))
-    }
-
     pub(crate) fn open(lane: usize, peer: &Record) -> Option<Self> {
         let key = SharedKey::read_from_bytes(&peer.control_key).ok()?;
         Some(Self { control: Page::map(&key, peer.engine_id)?, lane, later: Mutex::default() })

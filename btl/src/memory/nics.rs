@@ -1,8 +1,8 @@
 //! The memory domains that need memory registered, each with its cache.
 
-use crate::discover::Lane;
+use crate::base::{Error, MemoryKind, Result};
+use crate::config::Config;
 use crate::uct::{Domain, Failure, FreeHook, PackedKey, Pinned};
-use crate::{Config, Engine, Error, MemoryKind, Result};
 use ferry_rcache::{self as rcache, Access, Cache};
 use std::ops::Range;
 use std::sync::{Arc, Once};
@@ -122,12 +122,12 @@ impl Nic {
 }
 
 impl Nics {
-    pub(crate) fn open(lanes: &[Lane], config: &Config) -> Result<Self> {
+    /// `domains` has that of each lane that does RDMA.
+    pub(crate) fn open(domains: &[Option<Arc<Domain>>], config: &Config) -> Result<Self> {
         let mut nics = Self(Vec::new());
-        for lane in lanes {
-            let domain = &lane.device.domain;
-            let opened = nics.each().find(|nic| Arc::ptr_eq(nic.domain(), domain));
-            let nic = lane.does_rdma().then(|| match opened {
+        for domain in domains {
+            let opened = |domain| nics.each().find(|nic| Arc::ptr_eq(nic.domain(), domain));
+            let nic = domain.as_ref().map(|domain| match opened(domain) {
                 Some(nic) => Ok(nic.clone()),
                 None => Nic::open(domain, config).map(Arc::new),
             });
@@ -160,6 +160,12 @@ impl Nics {
     /// Ends the cached registrations of these bytes, each as soon as no transfer uses it.
     pub(crate) fn revoke(&self, address: usize, len: usize) {
         self.each().for_each(|nic| nic.cache.invalidate(address, len));
+    }
+
+    /// What each cache has done, by the name of its memory domain.
+    pub(crate) fn stats(&self) -> Vec<(String, RegistrationStats)> {
+        self.reap();
+        self.each().map(|nic| (nic.domain().id.name.clone(), nic.cache.counters())).collect()
     }
 
     /// Unpins what has been freed.
@@ -223,15 +229,5 @@ impl Registered {
             Hold::Own(pinned) => Some(pinned.clone()),
             Hold::Cached(_) => None,
         }
-    }
-}
-
-impl Engine {
-    /// What the registration cache of each NIC has done, by the name of its memory domain. It is
-    /// empty where no lane does RDMA; no memory hook is installed then.
-    pub fn registration_stats(&self) -> Vec<(String, RegistrationStats)> {
-        self.regions.nics.reap();
-        let named = |nic: &Arc<Nic>| (nic.domain().id.name.clone(), nic.cache.counters());
-        self.regions.nics.each().map(named).collect()
     }
 }

@@ -3,7 +3,7 @@
 //! A pin names the process that holds it. So it ends only when that process is done or dead, and
 //! never by a time-out.
 
-use crate::{os, procfs};
+use crate::base::{os, procfs};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 

@@ -1,12 +1,12 @@
 //! The owner's side of exposed memory.
 
 use super::backing::Backing;
-use super::{DeviceRegion, RemoteKey, SharedKey, check_bounds};
-use crate::bytes::Span;
-use crate::{Engine, Result, Service, Stall, racing};
-use std::path::Path;
+use super::{DeviceRegion, RegionTable, Service};
+use crate::base::bytes::Span;
+use crate::base::{MemoryKind, Result, fork, racing};
+use crate::wire::{RemoteAddress, RemoteKey};
+
 use std::sync::Arc;
-use zerocopy::{FromBytes, IntoBytes};
 
 const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
 
@@ -16,95 +16,64 @@ const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
 /// for accesses that are under way, even those of a process that is stopped; later ones fail with
 /// [`Error::Stale`](crate::Error::Stale).
 pub struct Region {
-    engine: Engine,
+    table: Arc<RegionTable>,
     memory: Arc<Backing>,
     key: RemoteKey,
 }
 
-impl Engine {
-    /// Allocates and exposes `len` zeroed bytes, aligned to a page. Ranks on this host map them
-    /// if a selected transport can.
-    pub fn allocate(&self, len: usize) -> Result<Region> {
-        self.region(Backing::allocate(&self.regions.arena, len)?)
-    }
-
-    /// As [`Self::allocate`], for a large region of which little may be used: a page takes neither
-    /// time nor memory until it is touched. So a lack of memory shows only then, as for `malloc`.
-    pub fn allocate_sparse(&self, len: usize) -> Result<Region> {
-        self.region(Backing::allocate_sparse(&self.regions.arena, len)?)
-    }
-
-    /// As [`Self::allocate_sparse`], in memory that each process on this host can open by the key,
-    /// whatever the transports are. With a `folder`, it lies in a file there.
-    pub fn allocate_shared(
-        &self,
-        len: usize,
-        folder: Option<&Path>,
-    ) -> Result<(Region, SharedKey)> {
-        self.check_open()?;
-        let memory = self.regions.arena.allocate_for_host(len, folder)?;
-        let key = memory.key();
-        Ok((self.region(Backing::shared(memory, len))?, key))
-    }
-
-    /// Exposes the caller's vector where it lies, and frees it with the region.
-    pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
-    where
-        T: FromBytes + IntoBytes + Send + Sync + 'static,
-    {
-        let len = size_of_val(items.as_slice());
-        self.region(Backing::kept_by(items.as_mut_ptr().cast(), len, items))
-    }
-
-    /// Exposes `len` bytes of the caller's memory.
-    ///
-    /// # Safety
-    /// The memory is readable and writable, and no Rust reference points into it, until the region
-    /// is dropped. No thread of this process accesses it through a [`Remote`](crate::Remote) while
-    /// the region is being dropped.
-    pub unsafe fn register(&self, address: *mut u8, len: usize) -> Result<Region> {
-        self.region(Backing::kept_by(address, len, ()))
-    }
-
-    /// As [`Self::register`], for a payload. A NIC's registration of it comes from the cache, and so
-    /// a peer that came late would still get in.
-    pub(crate) unsafe fn register_briefly(&self, address: *mut u8, len: usize) -> Result<Region> {
-        let mut memory = Backing::kept_by(address, len, ());
-        memory.is_brief = true;
-        self.region(memory)
-    }
-
-    /// Exposes a buffer to the kernel copies of one peer on this host.
-    ///
-    /// # Safety
-    /// The buffer stays valid for what that peer is asked to do, and only that peer gets the key.
-    pub(crate) unsafe fn lend(&self, buffer: Span) -> Result<Region> {
-        self.region(Backing::kept_by(buffer.ptr.cast_mut(), buffer.len, ()))
-    }
-
-    fn region(&self, memory: Backing) -> Result<Region> {
-        self.check_open()?;
+impl Region {
+    pub(crate) fn new(table: &Arc<RegionTable>, memory: Backing) -> Result<Self> {
         let bytes = Span { ptr: memory.address, len: memory.len };
         DeviceRegion::allow_cpu(bytes, "be exposed as host memory; use its own region")?;
         let memory = Arc::new(memory);
-        let (slot, generation) = self.regions.insert(memory.clone())?;
-        let key = RemoteKey {
-            engine: self.id,
-            address: memory.address as u64,
-            len: memory.len as u64,
-            slot: slot as u32,
-            generation,
-        };
-        Ok(Region::new(self, memory, key))
-    }
-}
-
-impl Region {
-    pub(super) fn new(engine: &Engine, memory: Arc<Backing>, key: RemoteKey) -> Self {
-        Self { engine: engine.clone(), memory, key }
+        let (slot, generation) = table.insert(memory.clone())?;
+        let (address, len) = (memory.address as u64, memory.len as u64);
+        let key = RemoteKey { engine: table.engine, address, len, slot: slot as u32, generation };
+        Ok(Self { table: table.clone(), memory, key })
     }
 
-    /// What another rank gives to [`Engine::remote`].
+    /// Exposes memory of any kind that the caller keeps.
+    ///
+    /// # Safety
+    /// The bytes stay valid, for whatever those who get the key may do, until the region is dropped.
+    pub(crate) unsafe fn borrow(
+        table: &Arc<RegionTable>,
+        bytes: Span,
+        kind: MemoryKind,
+    ) -> Result<Self> {
+        let memory = Backing::kept_by(bytes.ptr.cast_mut(), bytes.len, ());
+        if kind == MemoryKind::Host {
+            return Self::new(table, memory);
+        }
+        let key = DeviceRegion::insert(&table.nics, table.engine, bytes, kind)?;
+        Ok(Self { table: table.clone(), memory: Arc::new(memory), key })
+    }
+
+    /// Exposes a payload to its receivers, who only read it. A NIC's registration of it comes from
+    /// the cache, and so a peer that came late would still get in.
+    ///
+    /// # Safety
+    /// The payload stays readable until the region is dropped.
+    pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
+        let mut memory = Backing::kept_by(payload.ptr.cast_mut(), payload.len, ());
+        memory.is_brief = true;
+        Self::new(table, memory)
+    }
+
+    /// Drops it, and returns whether a peer has marked it as copied. In doubt it says no.
+    pub(crate) fn take_back(self) -> bool {
+        let (slot, generation) = (self.key.slot as usize, self.key.generation);
+        let page = self.table.page(slot);
+        drop(self);
+        page.is_marked(slot, generation)
+    }
+
+    /// The address of the byte at `offset`, for messages that land there.
+    pub fn address(&self, offset: usize) -> RemoteAddress {
+        RemoteAddress::from(self.key).advance(offset)
+    }
+
+    /// What another rank gives to [`Engine::remote`](crate::Engine::remote).
     pub fn key(&self) -> RemoteKey {
         self.key
     }
@@ -128,7 +97,7 @@ impl Region {
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         self.key.kind().allow_cpu(BY_CPU)?;
-        check_bounds(offset, into.len(), self.len())?;
+        self.key.check_bounds(offset, into.len())?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the range was just checked.
         unsafe { racing::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
@@ -138,7 +107,7 @@ impl Region {
     /// Drops it, and then copies its first bytes out, with all that peers were told is there.
     pub fn read_last(self, into: &mut [u8]) -> Result<()> {
         self.key.kind().allow_cpu(BY_CPU)?;
-        check_bounds(0, into.len(), self.len())?;
+        self.key.check_bounds(0, into.len())?;
         let memory = self.memory.clone();
         drop(self);
         // SAFETY: the range was checked, and the backing keeps the memory.
@@ -150,7 +119,7 @@ impl Region {
     #[inline]
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         self.key.kind().allow_cpu("be written by the CPU; use a put, or its device's runtime")?;
-        check_bounds(offset, from.len(), self.len())?;
+        self.key.check_bounds(offset, from.len())?;
         // SAFETY: the range was just checked.
         unsafe { racing::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
         Ok(())
@@ -160,28 +129,20 @@ impl Region {
     /// device's memory fail all the same.
     pub fn set_service(&self, service: Arc<dyn Service>) {
         if !self.key.is_device() {
-            self.engine.regions.set_service(self.key.slot as usize, service);
+            self.table.set_service(self.key.slot as usize, service);
         }
     }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
-        if crate::fork::is_child() {
+        if fork::is_child() {
             return;
         }
         if self.key.is_device() {
             return DeviceRegion::remove(self.key);
         }
-        let mut stall = Stall::default();
-        self.engine.regions.remove(self.key.slot as usize, |holders| {
-            stall.warn_if_due(&self.engine, || {
-                let pids = Vec::from_iter(holders.pids());
-                format!(
-                    "the processes {pids:?} to finish a copy with a region that is being dropped"
-                )
-            });
-        });
+        self.table.remove(self.key.slot as usize);
     }
 }
 

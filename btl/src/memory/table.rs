@@ -1,18 +1,14 @@
 //! The regions of this engine, as its service context finds them.
 
-use super::DeviceRegion;
 use super::backing::Backing;
-use super::directory::{Facts, Page, SLOTS};
+use super::directory::{Extent, Page, SLOTS};
 use super::nics::{LaneKeys, Nics, Registered};
-use super::{Arena, Holders};
-use crate::discover::Lane;
-use crate::{Config, Result, Service};
+use super::{Arena, DeviceRegion, Service};
+use crate::base::backoff::{Backoff, StallTimer, Step};
+use crate::base::{Rank, Result};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
-
-/// A pin that lasts longer than this may belong to a process that is stopped or dead.
-const ONE_COPY: Duration = Duration::from_millis(2);
+use std::time::Duration;
 
 pub(crate) struct Exposed {
     generation: u32,
@@ -30,10 +26,20 @@ impl Exposed {
     pub(crate) fn len(&self) -> usize {
         self.memory.len
     }
+
+    /// The address of the `len` bytes at `offset`, if it has those.
+    #[inline]
+    pub(crate) fn locate(&self, offset: usize, len: usize) -> Option<*mut u8> {
+        (offset <= self.len() && len <= self.len() - offset)
+            .then(|| self.address().wrapping_add(offset))
+    }
 }
 
 pub(crate) struct RegionTable {
-    engine: u64,
+    pub(super) engine: u64,
+    /// For the warning about a region that cannot be dropped.
+    rank: Rank,
+    stall_warning: Duration,
     pub(crate) arena: Arc<Arena>,
     pub(crate) control: Arc<Page>,
     slots: Mutex<Slots>,
@@ -72,8 +78,14 @@ impl Regions<'_> {
 }
 
 impl RegionTable {
-    pub(crate) fn new(lanes: &[Lane], engine: u64, config: &Config) -> Result<Self> {
-        let arena = Arc::new(Arena::new(lanes));
+    pub(crate) fn new(
+        engine: u64,
+        rank: Rank,
+        stall_warning: Duration,
+        arena: Arena,
+        nics: Nics,
+    ) -> Result<Self> {
+        let arena = Arc::new(arena);
         let control = Arc::new(Page::new(&arena, engine)?);
         let slots = Slots { pages: vec![control.clone()], free: Vec::new(), used: 0 };
         Ok(Self {
@@ -82,7 +94,9 @@ impl RegionTable {
             control,
             slots: Mutex::new(slots),
             exposed: RwLock::default(),
-            nics: Nics::open(lanes, config)?,
+            nics,
+            rank,
+            stall_warning,
         })
     }
 
@@ -98,10 +112,10 @@ impl RegionTable {
     /// Returns the slot and its generation.
     pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot()?;
-        let facts =
-            Facts { address: memory.address as u64, len: memory.len as u64, key: memory.key };
+        let extent =
+            Extent { address: memory.address as u64, len: memory.len as u64, key: memory.key };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
-        let generation = unsafe { self.page(slot).publish(slot, facts, memory.is_brief) };
+        let generation = unsafe { self.page(slot).publish(slot, extent, memory.is_brief) };
         let mut exposed = self.exposed.write();
         if exposed.len() <= slot {
             exposed.resize_with(slot + 1, || None);
@@ -134,21 +148,21 @@ impl RegionTable {
         drop(old);
     }
 
-    /// Returns once no access is under way and none can start. `on_stall` is told now and then whom
-    /// that waits for.
-    pub(super) fn remove(&self, slot: usize, mut on_stall: impl FnMut(&Holders)) {
+    /// Returns once no access is under way and none can start.
+    pub(super) fn remove(&self, slot: usize) {
         let page = self.page(slot);
         page.retire(slot);
         let exposed = self.exposed.write()[slot].take();
         drop(exposed);
         if let Some(mut holders) = page.holders(slot) {
-            let since = Instant::now();
+            let (mut backoff, mut stall) = (Backoff::default(), StallTimer::default());
             while !page.are_released(&mut holders) {
-                if since.elapsed() < ONE_COPY {
-                    std::thread::yield_now();
-                } else if !page.have_ended(&mut holders) {
-                    on_stall(&holders);
-                    std::thread::sleep(ONE_COPY);
+                // A pin that lasts long may belong to a process that is stopped or dead.
+                if matches!(backoff.pause(), Step::Sleep(_)) && !page.have_ended(&mut holders) {
+                    stall.warn_if_due(self.rank, self.stall_warning, || {
+                        let pids = Vec::from_iter(holders.pids());
+                        format!("the processes {pids:?} to finish a copy with a region that is being dropped")
+                    });
                 }
             }
         }

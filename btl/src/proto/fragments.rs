@@ -1,13 +1,7 @@
-//! Carrying a frame that is longer than its lane takes. Its fragments follow each other, in order.
+//! Joining the fragments of a frame that is longer than its lane takes. They come in order.
 
-use crate::bytes::Buffer;
+use crate::base::bytes::Buffer;
 use crate::wire::Malformed;
-
-/// The fragments of `bytes`, each with whether it is the last. `limit` is not 0.
-pub(crate) fn split(bytes: &[u8], limit: usize) -> impl Iterator<Item = (&[u8], bool)> {
-    let last = bytes.len().saturating_sub(1) / limit;
-    bytes.chunks(limit).enumerate().map(move |(index, fragment)| (fragment, index == last))
-}
 
 /// The fragments of one sender that have come so far.
 #[derive(Default)]
@@ -37,6 +31,11 @@ mod tests {
     use super::*;
     use proptest::collection::vec;
     use proptest::prelude::*;
+
+    fn split(bytes: &[u8], limit: usize) -> impl Iterator<Item = (&[u8], bool)> {
+        let last = (bytes.len() - 1) / limit;
+        bytes.chunks(limit).enumerate().map(move |(index, fragment)| (fragment, index == last))
+    }
 
     proptest! {
         #![proptest_config(crate::proto::seeded())]

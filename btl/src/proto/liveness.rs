@@ -1,11 +1,11 @@
 //! Finding out that a peer neither dies nor answers, as behind a cut link.
 //!
-//! A link that has been silent for a part of the time-out is pinged once. Its peer is lost if the
+//! An endpoint that has been silent for a part of the time-out is pinged once. Its peer is lost if the
 //! rest of the time-out passes too.
 
 use std::time::Duration;
 
-/// A link is pinged when this part of the time-out has passed since the last answer.
+/// An endpoint is pinged when this part of the time-out has passed since the last answer.
 const PING_AFTER: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub(crate) enum Action {
     GiveUp,
 }
 
-/// What is known of the peer of one link.
+/// What is known of the peer of one endpoint.
 #[derive(Default)]
 pub(crate) struct Liveness {
     silent_for: Duration,
@@ -26,7 +26,7 @@ impl Liveness {
         *self = Self::default();
     }
 
-    /// Until the link `is_open`, its greeting stands for the ping. Time in which the peer
+    /// Until the endpoint `is_open`, its greeting stands for the ping. Time in which the peer
     /// `is_excused`, as a stopped process is, does not count against it.
     pub(crate) fn handle_time(
         &mut self,

@@ -2,7 +2,7 @@
 
 use super::name_in;
 use super::status::{Failure, attempt};
-use crate::MemoryKind;
+use crate::base::MemoryKind;
 use ferry_uct_sys as sys;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
@@ -109,7 +109,7 @@ impl DomainName {
             settings.set(c"REG_METHODS", c"direct");
             // It may start UCX's thread.
             let open = || sys::uct_md_open(self.handle, name.as_ptr(), config, &mut handle);
-            attempt(|| crate::os::with_signals_blocked(open))?;
+            attempt(|| crate::base::os::with_signals_blocked(open))?;
             drop(settings);
             attempt(|| sys::uct_md_query(handle, &mut attr))
                 .inspect_err(|_| sys::uct_md_close(handle))?;

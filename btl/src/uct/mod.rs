@@ -6,7 +6,7 @@ mod hook;
 mod library;
 
 mod pinned;
-mod ring;
+
 mod status;
 mod worker;
 
@@ -20,8 +20,8 @@ pub(crate) use library::{VERSION, prepare};
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};
 pub(crate) use status::{Failure, Status};
 pub(crate) use worker::{
-    Address, Direction, EndpointId, Fetch, Finished, Hole, InterfaceId, Path, Place, Receiver,
-    Token, Work, Worker,
+    Address, EndpointId, Fetch, Finished, FrameLimits, Hole, InterfaceId, Path, Place, Token, Work,
+    Worker,
 };
 
 /// The text in one of UCT's fixed-size name fields.

@@ -16,8 +16,8 @@ impl Status {
     pub(crate) const IO_ERROR: Self = Self(sys::UCS_ERR_IO_ERROR);
     pub(super) const UNREACHABLE: Self = Self(sys::UCS_ERR_UNREACHABLE);
     pub(super) const REJECTED: Self = Self(sys::UCS_ERR_REJECTED);
-    pub(super) const TOO_LONG: Self = Self(sys::UCS_ERR_EXCEEDS_LIMIT);
-    pub(super) const DISCONNECTED: Self = Self(sys::UCS_ERR_NOT_CONNECTED);
+    pub(crate) const TOO_LONG: Self = Self(sys::UCS_ERR_EXCEEDS_LIMIT);
+    pub(crate) const DISCONNECTED: Self = Self(sys::UCS_ERR_NOT_CONNECTED);
 
     #[inline]
     pub(super) fn check(code: sys::ucs_status_t) -> Result<(), Self> {
@@ -49,7 +49,7 @@ impl Failure {
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self(crate::error::naming_the_limit(error.to_string()))
+        Self(crate::base::error::naming_the_limit(error.to_string()))
     }
 }
 
@@ -58,6 +58,6 @@ pub(super) fn attempt(call: impl FnOnce() -> sys::ucs_status_t) -> Result<(), Fa
     take_logged_error();
     Status::check(call()).map_err(|status| {
         let cause = take_logged_error().unwrap_or_else(|| status.to_string());
-        Failure(crate::error::naming_the_limit(cause))
+        Failure(crate::base::error::naming_the_limit(cause))
     })
 }

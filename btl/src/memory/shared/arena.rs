@@ -2,9 +2,9 @@
 
 use super::segment::{Segment, Store};
 use super::{SharedKey, SharedMemory};
-use crate::discover::Lane;
-use crate::os::page_size;
-use crate::{Error, Result};
+
+use crate::base::os::page_size;
+use crate::base::{Error, Result};
 use parking_lot::Mutex;
 use std::io;
 use std::path::Path;
@@ -15,6 +15,15 @@ use std::sync::{Arc, Weak};
 /// pages cost only address space.
 const FIRST_SEGMENT: usize = 4 << 20;
 const MOST_DOUBLINGS: usize = 12;
+
+/// How an engine's lanes share memory with its neighbours.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    None,
+    /// Only by files, which peers open through `/proc`.
+    Files,
+    Segments,
+}
 
 /// The source of one engine's shared memory.
 pub(crate) struct Arena {
@@ -33,15 +42,13 @@ struct State {
 }
 
 impl Arena {
-    pub(crate) fn new(lanes: &[Lane]) -> Self {
-        let mut sharing = lanes.iter().filter(|lane| lane.device.domain.maps());
-        let has_lane = sharing.clone().next().is_some();
+    pub(crate) fn new(sharing: Sharing) -> Self {
         // Whoever can attach to the engine's queues can then map its memory too.
-        let stores = match has_lane && sharing.all(Lane::uses_files) {
+        let stores = match sharing == Sharing::Files {
             true => [Store::Memfd, Store::SysV],
             false => [Store::SysV, Store::Memfd],
         };
-        Self { stores, has_lane, state: Mutex::default() }
+        Self { stores, has_lane: sharing != Sharing::None, state: Mutex::default() }
     }
 
     /// Memory for the peers of the engine's lanes. No page is touched.

@@ -7,12 +7,11 @@
 mod arena;
 mod pages;
 mod segment;
-pub(crate) mod sysv;
 
-pub(crate) use arena::Arena;
+pub(crate) use arena::{Arena, Sharing};
 
-use crate::os::page_size;
-use crate::{Error, Result};
+use crate::base::os::page_size;
+use crate::base::{Error, Result};
 use segment::{Segment, SegmentKey};
 use std::ops::Range;
 use std::sync::Arc;
@@ -46,7 +45,7 @@ impl SharedMemory {
     /// Maps the memory that `key` names. It fails once every holder has let go.
     pub fn open(key: &SharedKey) -> Result<Self> {
         let failed = |cause| Error::system("map a peer's shared memory", cause);
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         let segment = Segment::open(&key.segment).map_err(|cause| failed(cause.to_string()))?;
         let one_more = |holds: u32| holds.checked_add(1).filter(|_| holds > 0);
         let holds = segment.holds(key.offset, key.len);
@@ -82,7 +81,7 @@ impl SharedMemory {
 impl Drop for SharedMemory {
     fn drop(&mut self) {
         // The hold is the parent's.
-        if crate::fork::is_child() {
+        if crate::base::fork::is_child() {
             return;
         }
         let holds = self.segment.holds(self.key.offset, self.key.len);
@@ -111,7 +110,7 @@ mod tests {
     #[test]
     fn pages_stay_until_the_last_hold_ends() {
         for store in stores() {
-            let arena = Arena::new(&[]);
+            let arena = Arena::new(Sharing::None);
             let owner = arena.carve(&store, 5000).unwrap();
             let (key, address) = (owner.key(), owner.as_ptr());
             owner.reserve(0..5000).unwrap();
@@ -130,7 +129,7 @@ mod tests {
 
     #[test]
     fn no_space_is_used_twice_and_segments_stay_few() {
-        let (arena, mut kept, mut seen) = (Arena::new(&[]), Vec::new(), BTreeSet::new());
+        let (arena, mut kept, mut seen) = (Arena::new(Sharing::None), Vec::new(), BTreeSet::new());
         for _ in 0..2000 {
             let [brief, lasting] =
                 [3 << 20, 100].map(|len| arena.carve(&Store::Memfd, len).unwrap());
@@ -145,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_key_that_leaves_its_segment_is_refused() {
-        let arena = Arena::new(&[]);
+        let arena = Arena::new(Sharing::None);
         let memory = arena.carve(&Store::Memfd, 1).unwrap();
         for key in [
             SharedKey { len: 1 << 40, ..memory.key() },

@@ -1,7 +1,7 @@
 //! Taking and giving back the pages of a shared mapping.
 
-use crate::os::page_size;
-use crate::procfs;
+use crate::base::os::page_size;
+use crate::base::procfs;
 use std::io::{Error, Result};
 
 /// Between two looks at the free memory, which other ranks may be taking too.

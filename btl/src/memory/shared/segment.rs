@@ -4,8 +4,9 @@
 //! It starts with a random number that identifies it. Then comes a count of holds for each page,
 //! of which an allocation uses that of its first.
 
-use super::{pages, sysv};
-use crate::os::page_size;
+use super::pages;
+use crate::base::os::page_size;
+use crate::base::sysv;
 use memmap2::MmapRaw;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};

@@ -1,78 +1,73 @@
 //! Where UCT calls back. These are `extern "C"`, so a panic in one aborts and never crosses C.
 
 use super::rdma::{Finished, Transfer};
-use super::{Receiver, Status};
-use crate::bytes::Span;
-use crate::os::Event;
-use crate::uct::ring;
+use super::{SIGNAL_ID, Status, wire_up};
+use crate::base::bytes::Span;
+use crate::base::os::Event;
 use ferry_uct_sys as sys;
 use std::collections::VecDeque;
 use std::ffi::{c_uint, c_void};
+use std::ptr::NonNull;
+
+pub(super) type Sink<'a> = dyn FnMut(bool, &[u8]) + 'a;
 
 /// All that a callback may touch.
-pub(super) struct Shared<R: Receiver> {
-    pub(super) receiver: R,
-    pub(super) rings: ring::Incoming,
-    pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
-    /// Boxed, because UCT keeps the address of one that is in use.
-    pub(super) spare: Vec<Box<InFlight<R>>>,
-    #[expect(clippy::vec_box, reason = "UCT keeps the address of one that is in use")]
-    pub(super) spare_transfers: Vec<Box<Transfer<R>>>,
-    pub(super) finished: VecDeque<Finished>,
-    /// Of the wire-up.
-    pub(super) notices: VecDeque<Vec<u8>>,
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Set during a call of `progress`.
+    pub(super) sink: Option<NonNull<Sink<'static>>>,
+    pub(super) deferred: Deferred,
     /// Whether the next progress has more to do than poll.
-    pub(super) has_chores: bool,
+    pub(super) has_deferred_work: bool,
+    pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
+    pub(super) finished: VecDeque<Finished>,
+    #[expect(clippy::vec_box, reason = "UCT keeps the address of one that is in use")]
+    pub(super) spare_transfers: Vec<Box<Transfer>>,
 }
 
-impl<R: Receiver> Shared<R> {
-    pub(super) fn new(receiver: R) -> Self {
-        Self {
-            receiver,
-            rings: ring::Incoming::default(),
-            broken: Vec::new(),
-            spare: Vec::new(),
-            spare_transfers: Vec::new(),
-            finished: VecDeque::new(),
-            notices: VecDeque::new(),
-            has_chores: false,
+/// Copies of the notices of the wire-up, and of what came while there was no sink, as a context's
+/// frames to itself do. Their senders' credit bounds them.
+#[derive(Default)]
+pub(super) struct Deferred {
+    /// The message id of each, and its place in `bytes`.
+    messages: Vec<(u8, std::ops::Range<usize>)>,
+    bytes: Vec<u8>,
+}
+
+impl Deferred {
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u8, &[u8])> {
+        self.messages.iter().map(|(id, place)| (*id, &self.bytes[place.clone()]))
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.messages.clear();
+        self.bytes.clear();
+    }
+}
+
+pub(super) unsafe extern "C" fn on_message<const ID: u8>(
+    shared: *mut c_void,
+    data: *mut c_void,
+    len: usize,
+    _flags: c_uint,
+) -> sys::ucs_status_t {
+    // SAFETY: the worker is borrowed by the call we are in, and the bytes are ours until we return.
+    let (shared, bytes) =
+        unsafe { (&mut *shared.cast::<Shared>(), std::slice::from_raw_parts(data.cast(), len)) };
+    match shared.sink.filter(|_| ID != wire_up::NOTICE_ID) {
+        // SAFETY: the call of `progress` that we are in has borrowed the sink.
+        Some(mut sink) => unsafe { sink.as_mut()(ID == SIGNAL_ID, bytes) },
+        None => {
+            let Deferred { messages, bytes: all } = &mut shared.deferred;
+            messages.push((ID, all.len()..all.len() + len));
+            all.extend_from_slice(bytes);
+            shared.has_deferred_work = true;
         }
     }
-}
-
-#[repr(C)]
-pub(super) struct InFlight<R: Receiver> {
-    /// First, so that UCT's pointer to it is a pointer to the whole.
-    pub(super) completion: sys::uct_completion_t,
-    pub(super) shared: *mut Shared<R>,
-    pub(super) sending: Option<R::Sending>,
-}
-
-pub(super) unsafe extern "C" fn on_frame<R: Receiver>(
-    shared: *mut c_void,
-    data: *mut c_void,
-    len: usize,
-    _flags: c_uint,
-) -> sys::ucs_status_t {
-    // SAFETY: the worker is borrowed by the call we are in, and the frame is ours until we return.
-    unsafe {
-        let frame = std::slice::from_raw_parts(data.cast(), len);
-        (*shared.cast::<Shared<R>>()).receiver.frame(frame);
-    }
-    sys::UCS_OK
-}
-
-pub(super) unsafe extern "C" fn on_wire_up<R: Receiver>(
-    shared: *mut c_void,
-    data: *mut c_void,
-    len: usize,
-    _flags: c_uint,
-) -> sys::ucs_status_t {
-    // SAFETY: as for `on_frame`.
-    let (shared, notice) =
-        unsafe { (&mut *shared.cast::<Shared<R>>(), std::slice::from_raw_parts(data.cast(), len)) };
-    shared.notices.push_back(notice.to_vec());
-    shared.has_chores = true;
     sys::UCS_OK
 }
 
@@ -82,45 +77,16 @@ pub(super) unsafe extern "C" fn on_event(alarm: *mut c_void, _flags: c_uint) {
     unsafe { (*alarm.cast::<Event>()).set() }
 }
 
-pub(super) unsafe extern "C" fn on_notice<R: Receiver>(
-    shared: *mut c_void,
-    data: *mut c_void,
-    len: usize,
-    _flags: c_uint,
-) -> sys::ucs_status_t {
-    // SAFETY: as for `on_frame`.
-    let noted = unsafe {
-        (*shared.cast::<Shared<R>>()).rings.notice(std::slice::from_raw_parts(data.cast(), len))
-    };
-    noted.unwrap_or_else(|frame| frame.report());
-    sys::UCS_OK
-}
-
-pub(super) unsafe extern "C" fn on_error<R: Receiver>(
+pub(super) unsafe extern "C" fn on_error(
     shared: *mut c_void,
     endpoint: sys::uct_ep_h,
     status: sys::ucs_status_t,
 ) -> sys::ucs_status_t {
     // SAFETY: the worker is borrowed by the call we are in.
-    let shared = unsafe { &mut *shared.cast::<Shared<R>>() };
+    let shared = unsafe { &mut *shared.cast::<Shared>() };
     shared.broken.push((endpoint, Status(status)));
     // Any other answer makes UCT abort.
     sys::UCS_OK
-}
-
-pub(super) unsafe extern "C" fn on_sent<R: Receiver>(completion: *mut sys::uct_completion_t) {
-    // SAFETY: `send_in_place` leaked this box for one completion, and the worker is borrowed by
-    // the call we are in.
-    let (mut flight, shared) = unsafe {
-        let flight = Box::from_raw(completion.cast::<InFlight<R>>());
-        let shared = &mut *flight.shared;
-        (flight, shared)
-    };
-    if let Some(sending) = flight.sending.take() {
-        let outcome = Status::check(flight.completion.status);
-        shared.receiver.sent(sending, outcome);
-    }
-    shared.spare.push(flight);
 }
 
 pub(super) struct Pieces {

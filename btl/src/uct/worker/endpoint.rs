@@ -1,19 +1,25 @@
 //! Making, watching and ending the endpoints of a worker.
 
-use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
-use crate::memory::Page;
+use super::{Address, EndpointId, InterfaceId, Padded, Status, Worker};
 use crate::uct::library::take_logged_error;
-use crate::uct::ring;
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
 use std::ptr::null_mut;
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const CHECKS_AT_ONCE: usize = 128;
 
-/// The limits of frames count the bytes after the first word. All are 0 once `handle` is null.
+/// The most bytes that follow the word of a frame on each path, or 0 where there is no such path.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FrameLimits {
+    pub(crate) short: usize,
+    pub(crate) bcopy: usize,
+    pub(crate) zcopy: usize,
+}
+
+/// All limits are 0 once `handle` is null.
 #[derive(Default)]
 pub(super) struct Endpoint {
     pub(super) handle: sys::uct_ep_h,
@@ -24,23 +30,8 @@ pub(super) struct Endpoint {
     /// Its queue is shared with other endpoints, and so goes on when it is destroyed.
     must_cancel: bool,
     can_check: bool,
-    pub(super) short: usize,
-    pub(super) bcopy: usize,
-    pub(super) zcopy: usize,
+    pub(super) limits: FrameLimits,
     pub(super) put_short: usize,
-    pub(super) ring: RingState,
-    /// On shared memory, the receiver's control page, which is pinned during each write.
-    pub(super) receiver: Option<Arc<Page>>,
-}
-
-#[derive(Default)]
-pub(super) enum RingState {
-    #[default]
-    Never,
-    /// It offers one after this many more frames.
-    Later(u32),
-    Offered(ring::Outgoing),
-    InUse(ring::Outgoing),
 }
 
 /// The endpoints on a NIC, which finds out that a peer is dead only by sending to it.
@@ -69,7 +60,7 @@ impl Endpoint {
     }
 }
 
-impl<R: Receiver> Worker<R> {
+impl Worker {
     pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
         match self.interfaces[id.0].helper {
             Some(helper) => self.reaches_over(id, helper, peer),
@@ -92,22 +83,6 @@ impl<R: Receiver> Worker<R> {
         let endpoint = self.connect_as(id, peer, true)?;
         self.watched.endpoints.extend(self.interfaces[id.0].is_nic().then_some(endpoint));
         Ok(endpoint)
-    }
-
-    /// As [`Self::connect`], to a queue that all senders to the engine of `receiver` share.
-    pub(crate) fn connect_to_shared_queue(
-        &mut self,
-        id: InterfaceId,
-        peer: &Address,
-        receiver: Arc<Page>,
-    ) -> Result<EndpointId, Failure> {
-        let id = self.connect(id, peer)?;
-        let endpoint = &mut self.endpoints[id.0];
-        if endpoint.zcopy == 0 && ring::Outgoing::suits(endpoint.short, endpoint.bcopy) {
-            endpoint.ring = RingState::Later(ring::BUSY_AFTER);
-        }
-        endpoint.receiver = Some(receiver);
-        Ok(id)
     }
 
     /// For RDMA, where one bad key breaks all that shares the connection.
@@ -161,7 +136,11 @@ impl<R: Receiver> Worker<R> {
         let interface = &self.interfaces[id.0];
         let limits = interface.capabilities.messages;
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
-        let (short, bcopy) = (after_word(limits.short), after_word(limits.bcopy));
+        let limits = FrameLimits {
+            short: after_word(limits.short),
+            bcopy: after_word(limits.bcopy),
+            zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
+        };
         self.endpoints.push(Endpoint {
             handle,
             is_connected: peer.is_some(),
@@ -170,20 +149,16 @@ impl<R: Receiver> Worker<R> {
                 && interface.is_nic()
                 && interface.capabilities.put.zcopy > 0,
             can_check: interface.can_check,
-            short,
-            bcopy,
-            zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
+            limits,
             put_short: interface.capabilities.put.short,
-            ring: RingState::Never,
-            receiver: None,
         });
         Ok(EndpointId(self.endpoints.len() - 1))
     }
 
     /// Ends what is under way on the endpoint with an error. Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let Endpoint { handle, must_cancel, ring, .. } = std::mem::take(&mut self.endpoints[id.0]);
-        self.rings_left += usize::from(matches!(ring, RingState::Offered(_) | RingState::InUse(_)));
+        let Endpoint { handle, must_cancel, .. } = std::mem::take(&mut self.endpoints[id.0]);
+
         if !handle.is_null() {
             if must_cancel {
                 // SAFETY: the endpoint is connected.

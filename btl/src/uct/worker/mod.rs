@@ -1,8 +1,7 @@
 //! A UCT worker with its interfaces and endpoints.
 //!
-//! UCT calls back from inside progress, sends and even destructors. Callbacks touch only the
-//! [`Receiver`], and both UCT calls and access to the receiver need `&mut Worker`, so the borrow
-//! checker keeps the two apart and progress cannot be re-entered.
+//! UCT calls back from inside progress, sends and even destructors. Callbacks touch only
+//! [`Shared`], and every UCT call needs `&mut Worker`, so progress cannot be re-entered.
 
 mod callbacks;
 mod endpoint;
@@ -11,18 +10,19 @@ mod shared_queue;
 mod transfer;
 mod wire_up;
 
+pub(crate) use endpoint::FrameLimits;
 pub(crate) use rdma::{Fetch, Finished, Place, Token, Work};
 pub(crate) use shared_queue::Hole;
-pub(crate) use transfer::{Direction, Path};
+pub(crate) use transfer::Path;
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};
-use super::{Capabilities, Device, DeviceKind, Domain, Status, ring};
-use crate::bytes::Span;
-use crate::memory::{Arena, sysv};
-use crate::os::{self, Event};
-use callbacks::Shared;
-use endpoint::{Endpoint, RingState};
+use super::{Capabilities, Device, DeviceKind, Domain, Status};
+use crate::base::os::{self, Event};
+use crate::base::sysv;
+use crate::wire::Malformed;
+use callbacks::{Shared, Sink};
+use endpoint::Endpoint;
 use ferry_uct_sys as sys;
 use serde::{Deserialize, Serialize};
 use std::os::fd::RawFd;
@@ -30,30 +30,13 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
 /// UCT's message id for every frame; the kind of a frame is in its first word.
-const MESSAGE_ID: u8 = 0;
+const FRAME_ID: u8 = 0;
+/// UCT's message id for what the lanes at the two ends of an endpoint tell each other.
+const SIGNAL_ID: u8 = 1;
 /// Left for the connections of the interfaces that are open: tcp stops listening for good when it
 /// cannot accept one.
 const SPARE_DESCRIPTORS: usize = 32;
 const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
-
-/// What runs inside UCT's callbacks: it may copy, apply and queue, and has no way to call UCT.
-pub(crate) trait Receiver {
-    /// Whatever must stay alive while a zero-copy send is under way.
-    type Sending;
-    fn frame(&mut self, bytes: &[u8]);
-    fn sent(&mut self, sending: Self::Sending, outcome: Result<(), Status>);
-    /// Whether the frame with this first word stays in its ring for now, with all behind it.
-    fn leaves_in_ring(&self, _word: u64) -> bool {
-        false
-    }
-}
-
-/// For workers that carry no messages.
-impl Receiver for () {
-    type Sending = ();
-    fn frame(&mut self, _: &[u8]) {}
-    fn sent(&mut self, (): (), _: Result<(), Status>) {}
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct InterfaceId(usize);
@@ -106,45 +89,33 @@ impl Interface {
     }
 }
 
-pub(crate) struct Worker<R: Receiver> {
+pub(crate) struct Worker {
     handle: sys::uct_worker_h,
     events: *mut sys::ucs_async_context_t,
     interfaces: Vec<Interface>,
     endpoints: Vec<Endpoint>,
-    /// How many more rings it may offer.
-    rings_left: usize,
-    /// The engine that its rings say they are from, and where their memory comes from.
-    ring_source: Option<(u64, Arc<Arena>)>,
-    /// The next slot of the ring that it last sent on, or 0.
-    likely_slot: usize,
-    /// It has sent on a ring since it last waited for an answer.
-    has_asked: bool,
     wire_up: wire_up::WireUp,
     watched: endpoint::Watched,
-    /// Events that arming has found, for the next progress to report.
-    unreported: usize,
+
     /// From a `Box`; raw because UCT keeps a copy.
-    shared: NonNull<Shared<R>>,
+    shared: NonNull<Shared>,
 }
 
 // SAFETY: the worker is in UCT's serialised mode, and every call on it takes `&mut self`.
-unsafe impl<R: Receiver<Sending: Send> + Send> Send for Worker<R> {}
+unsafe impl Send for Worker {}
 
-impl<R: Receiver> Worker<R> {
-    pub(crate) fn new(receiver: R) -> Result<Self, Failure> {
+impl Worker {
+    pub(crate) fn new() -> Result<Self, Failure> {
         let mut worker = Self {
             handle: null_mut(),
             events: null_mut(),
             interfaces: Vec::new(),
             endpoints: Vec::new(),
-            rings_left: 0,
-            ring_source: None,
-            likely_slot: 0,
-            has_asked: false,
+
             wire_up: Default::default(),
             watched: Default::default(),
-            unreported: 0,
-            shared: NonNull::from(Box::leak(Box::new(Shared::new(receiver)))),
+
+            shared: NonNull::from(Box::leak(Box::default())),
         };
         let (locking, threads) =
             (sys::UCS_ASYNC_MODE_THREAD_MUTEX, sys::UCS_THREAD_MODE_SERIALIZED);
@@ -157,24 +128,9 @@ impl<R: Receiver> Worker<R> {
     }
 
     #[inline]
-    fn shared(&mut self) -> &mut Shared<R> {
+    fn shared(&mut self) -> &mut Shared {
         // SAFETY: callbacks run only inside calls that borrow the worker too.
         unsafe { self.shared.as_mut() }
-    }
-
-    #[inline]
-    pub(crate) fn receiver(&mut self) -> &mut R {
-        &mut self.shared().receiver
-    }
-
-    /// Lets busy endpoints on shared memory switch to rings of their own.
-    pub(crate) fn allow_rings(&mut self, engine: u64, arena: Arc<Arena>) {
-        (self.rings_left, self.ring_source) = (ring::MOST_RINGS, Some((engine, arena)));
-    }
-
-    /// Makes room for other senders' rings. What is still in these is dropped.
-    pub(crate) fn forget_rings_from(&mut self, engine: u64) {
-        self.shared().rings.forget(|writer| writer == engine);
     }
 
     /// Opens an interface, which is not polled until [`Self::poll_interface`].
@@ -216,7 +172,7 @@ impl<R: Receiver> Worker<R> {
         let mut params = sys::uct_iface_params_t {
             field_mask: fields.into(),
             open_mode: sys::UCT_IFACE_OPEN_MODE_DEVICE.into(),
-            err_handler: Some(callbacks::on_error::<R>),
+            err_handler: Some(callbacks::on_error),
             err_handler_arg: shared,
             ..Default::default()
         };
@@ -268,9 +224,9 @@ impl<R: Receiver> Worker<R> {
             attempt(|| sys::uct_iface_get_address(handle, at_interface.cast()))?;
             let shared = self.shared.as_ptr().cast();
             let handlers: [(_, sys::uct_am_callback_t); 3] = [
-                (MESSAGE_ID, Some(callbacks::on_frame::<R>)),
-                (ring::NOTICE_ID, Some(callbacks::on_notice::<R>)),
-                (wire_up::NOTICE_ID, Some(callbacks::on_wire_up::<R>)),
+                (FRAME_ID, Some(callbacks::on_message::<FRAME_ID>)),
+                (SIGNAL_ID, Some(callbacks::on_message::<SIGNAL_ID>)),
+                (wire_up::NOTICE_ID, Some(callbacks::on_message::<{ wire_up::NOTICE_ID }>)),
             ];
             for (id, handler) in handlers.into_iter().filter(|_| capabilities.messages.bcopy > 0) {
                 attempt(|| sys::uct_iface_set_am_handler(handle, id, handler, shared, 0))?;
@@ -315,48 +271,45 @@ impl<R: Receiver> Worker<R> {
         unsafe { sys::uct_iface_progress_enable(self.interfaces[id.0].handle, BOTH_WAYS) }
     }
 
+    /// Gives `sink` what has arrived, each with whether it is a [signal](Self::signal) and no frame.
+    /// It runs inside UCT's callback, where a panic aborts.
     #[inline(always)]
-    pub(crate) fn progress(&mut self) -> usize {
+    pub(crate) fn progress(&mut self, sink: &mut Sink<'_>) -> usize {
+        let events = if self.shared().has_deferred_work { self.do_deferred_work(sink) } else { 0 };
+        // SAFETY: only the lifetime changes, and the sink is forgotten before that ends.
+        self.shared().sink = Some(unsafe {
+            std::mem::transmute::<NonNull<Sink<'_>>, NonNull<Sink<'static>>>(sink.into())
+        });
+        let events = events + self.poll();
+        self.shared().sink = None;
+        events
+    }
+
+    /// Without a sink, what arrives is kept for the next [`Self::progress`].
+    #[inline(always)]
+    fn poll(&mut self) -> usize {
         // SAFETY: the worker is live, and `&mut self` rules out re-entry.
-        let events = unsafe { sys::ferry_uct_worker_progress(self.handle) as usize };
-        // SAFETY: UCT has returned, so no callback is running.
-        let Shared { receiver, rings, has_chores, .. } = unsafe { self.shared.as_mut() };
-        let events = events
-            + rings.poll(&mut self.likely_slot, |word, frame| {
-                (!receiver.leaves_in_ring(word)).then(|| receiver.frame(frame)).is_some()
-            });
-        if *has_chores { events + self.do_chores() } else { events }
+        unsafe { sys::ferry_uct_worker_progress(self.handle) as usize }
     }
 
-    /// The word of a frame at the front of a ring, if it `is_wanted`, and the bytes after that. They
-    /// stay until [`Self::give_back_to_ring`], whatever else is called.
-    #[inline(always)]
-    pub(crate) fn borrow_from_ring(
-        &mut self,
-
-        is_wanted: impl Fn(u64) -> bool,
-    ) -> Option<(u64, Span)> {
-        // SAFETY: callbacks run only inside calls that borrow the worker too.
-        unsafe { self.shared.as_mut() }.rings.lend(&mut self.likely_slot, is_wanted)
-    }
-
-    #[inline]
-    pub(crate) fn give_back_to_ring(&mut self) {
-        self.shared().rings.take_back();
-    }
-
-    /// If the last that it did on a ring was to send, gives the answer a moment to come.
-    #[inline]
-    pub(crate) fn await_answer(&mut self) {
-        if std::mem::take(&mut self.has_asked) && self.likely_slot != 0 {
-            self.shared().rings.await_answer();
+    #[inline(never)]
+    fn do_deferred_work(&mut self, sink: &mut Sink<'_>) -> usize {
+        let (mut deferred, mut events) = (std::mem::take(&mut self.shared().deferred), 0);
+        for (id, bytes) in deferred.iter() {
+            match id {
+                wire_up::NOTICE_ID => self.handle_notice(bytes).unwrap_or_else(Malformed::report),
+                _ => sink(id == SIGNAL_ID, bytes),
+            }
+            events += 1;
         }
-    }
-
-    #[cold]
-    fn do_chores(&mut self) -> usize {
-        let events = self.advance_wire_up() + std::mem::take(&mut self.unreported);
-        self.shared().has_chores = self.wire_up.has_unsent();
+        events += self.send_notices();
+        let has_unsent = self.wire_up.has_unsent();
+        let shared = self.shared();
+        shared.has_deferred_work = has_unsent || !shared.deferred.is_empty();
+        if shared.deferred.is_empty() {
+            deferred.clear();
+            shared.deferred = deferred;
+        }
         events
     }
 
@@ -365,7 +318,7 @@ impl<R: Receiver> Worker<R> {
         !self.shared().broken.is_empty()
     }
 
-    /// Whether an endpoint has broken or a NIC has finished something.
+    /// Whether an endpoint has broken or an operation has ended.
     #[inline]
     pub(crate) fn has_news(&mut self) -> bool {
         self.has_broken() || !self.shared().finished.is_empty()
@@ -401,23 +354,19 @@ impl<R: Receiver> Worker<R> {
             }
         }
         // A NIC need not announce what arrived just before it was armed.
-        if has_nic && let events @ 1.. = self.progress() {
-            (self.unreported, self.shared().has_chores) = (events, true);
-            return false;
-        }
-        self.shared().rings.ask_to_be_woken()
+        (!has_nic || self.poll() == 0) && self.shared().deferred.is_empty() && !self.has_news()
     }
 
     /// Destroys every endpoint and interface; the worker stays, with nothing to do.
     pub(crate) fn close(&mut self) {
         (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
-        self.shared().rings.forget(|_| true);
+
         self.wire_up = Default::default();
         self.interfaces.drain(..).for_each(Interface::close);
     }
 }
 
-impl<R: Receiver> Drop for Worker<R> {
+impl Drop for Worker {
     fn drop(&mut self) {
         self.close();
         // SAFETY: each goes after everything that refers to it.
@@ -430,17 +379,6 @@ impl<R: Receiver> Drop for Worker<R> {
             }
             drop(Box::from_raw(self.shared.as_ptr()));
         }
-    }
-}
-
-/// Boxes `value`, without allocating if there is a spare box.
-fn reuse<T>(spare: &mut Vec<Box<T>>, value: T) -> Box<T> {
-    match spare.pop() {
-        Some(mut used) => {
-            *used = value;
-            used
-        }
-        None => Box::new(value),
     }
 }
 

@@ -1,22 +1,23 @@
-//! What a NIC does to a peer's memory by itself. Each operation reports its end by a token.
+//! Operations that end later, and report that by a token: RDMA, and sends without a copy.
 
 use super::callbacks::Shared;
 use super::transfer::{completion, iov};
-use super::{Direction, EndpointId, Receiver, Status, Worker};
-use crate::bytes::Span;
+use super::{EndpointId, Status, Worker};
+use crate::base::Direction;
+use crate::base::bytes::Span;
 use crate::uct::{NicKey, Pinned};
 use ferry_uct_sys as sys;
 use std::ffi::c_void;
 
 /// The caller's name for an operation.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Token {
-    pub(crate) endpoint: Option<EndpointId>,
     pub(crate) owner: usize,
     pub(crate) number: u64,
 }
 
 pub(crate) struct Finished {
+    pub(crate) endpoint: EndpointId,
     pub(crate) token: Token,
     /// With the old value of an atomic.
     pub(crate) outcome: Result<u64, Status>,
@@ -49,13 +50,16 @@ pub(crate) enum Work<'a> {
     /// Reads a byte and drops it.
     Probe(Place),
     Atomic(Place, Fetch),
+    /// Sends a frame from where its two pieces lie, after this word.
+    Send(u64, [Span; 2]),
 }
 
 #[repr(C)]
-pub(super) struct Transfer<R: Receiver> {
+pub(super) struct Transfer {
     /// First, so that UCT's pointer to it is a pointer to the whole.
     completion: sys::uct_completion_t,
-    shared: *mut Shared<R>,
+    shared: *mut Shared,
+    endpoint: EndpointId,
     token: Token,
     old: u64,
 }
@@ -74,16 +78,20 @@ impl Fetch {
     }
 }
 
-unsafe extern "C" fn on_finished<R: Receiver>(completion: *mut sys::uct_completion_t) {
+unsafe extern "C" fn on_finished(completion: *mut sys::uct_completion_t) {
     // SAFETY: `start` leaked this box for one completion, and the worker is borrowed by the call
     // we are in.
     let (transfer, shared) = unsafe {
-        let transfer = Box::from_raw(completion.cast::<Transfer<R>>());
+        let transfer = Box::from_raw(completion.cast::<Transfer>());
         let shared = &mut *transfer.shared;
         (transfer, shared)
     };
     let outcome = Status::check(transfer.completion.status).map(|()| transfer.old);
-    shared.finished.push_back(Finished { token: transfer.token, outcome });
+    shared.finished.push_back(Finished {
+        endpoint: transfer.endpoint,
+        token: transfer.token,
+        outcome,
+    });
     shared.spare_transfers.push(transfer);
 }
 
@@ -98,10 +106,10 @@ unsafe extern "C" fn pack(to: *mut c_void, from: *mut c_void) -> usize {
 
 unsafe extern "C" fn unpack(to: *mut c_void, from: *const c_void, len: usize) {
     // SAFETY: whoever started the get vouched for this many bytes.
-    unsafe { crate::racing::copy(from.cast(), to.cast(), len) }
+    unsafe { crate::base::racing::copy(from.cast(), to.cast(), len) }
 }
 
-impl<R: Receiver> Worker<R> {
+impl Worker {
     /// # Safety
     /// The endpoint's interface can put this many bytes through a buffer, and they are readable.
     pub(crate) unsafe fn put_copy(
@@ -135,14 +143,26 @@ impl<R: Receiver> Worker<R> {
         token: Token,
     ) -> Result<(), Status> {
         let handle = self.endpoints[id.0].usable()?;
-        let (completion, shared) = (completion(Some(on_finished::<R>)), self.shared.as_ptr());
-        let transfer = Transfer { completion, shared, token, old: 0 };
-        let transfer = Box::into_raw(super::reuse(&mut self.shared().spare_transfers, transfer));
+        let (completion, shared) = (completion(Some(on_finished)), self.shared.as_ptr());
+        let transfer = Transfer { completion, shared, endpoint: id, token, old: 0 };
+        let transfer = Box::into_raw(match self.shared().spare_transfers.pop() {
+            Some(mut spare) => {
+                *spare = transfer;
+                spare
+            }
+            None => Box::new(transfer),
+        });
         // SAFETY: the caller's promise. UCT keeps the box only if it answers "in progress".
         unsafe {
             let (done, old) = (transfer.cast(), &raw mut (*transfer).old);
             let status = match work {
                 Work::Mark => sys::uct_ep_flush(handle, 0, done),
+                Work::Send(word, pieces) => {
+                    // UCT copies the word and the iov.
+                    let (word, iov) =
+                        ((&raw const word).cast(), pieces.map(|it| iov(it.ptr, it.len)));
+                    sys::uct_ep_am_zcopy(handle, super::FRAME_ID, word, 8, iov.as_ptr(), 2, 0, done)
+                }
                 Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
                     let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
                     match direction {
@@ -184,7 +204,7 @@ impl<R: Receiver> Worker<R> {
             };
             match status {
                 sys::UCS_INPROGRESS => {}
-                sys::UCS_OK => on_finished::<R>(done),
+                sys::UCS_OK => on_finished(done),
                 _ => self.shared().spare_transfers.push(Box::from_raw(transfer)),
             }
             Status::check(status)

@@ -7,7 +7,7 @@
 //! That takes the queue's layout, which no header gives, but which all versions of UCX must share
 //! to talk to each other. It is checked on a message to itself when the interface opens.
 
-use super::{InterfaceId, Receiver, Worker};
+use super::{InterfaceId, Worker};
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
 use std::ffi::{c_uint, c_void};
@@ -103,7 +103,7 @@ unsafe extern "C" fn on_filler(
     sys::UCS_OK
 }
 
-impl<R: Receiver> Worker<R> {
+impl Worker {
     /// For an interface that has such a queue, and whose address nobody knows yet. False if the
     /// queue is not laid out as expected.
     pub(crate) fn find_shared_queue(

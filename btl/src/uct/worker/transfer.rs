@@ -1,139 +1,45 @@
 //! The data path of a worker. UCT checks lengths only in some builds, so they are checked here.
 
-use super::callbacks::{self, InFlight, Pieces};
-use super::{EndpointId, MESSAGE_ID, Receiver, RingState, Status, Worker, ring};
-use crate::bytes::Span;
-use crate::memory::Page;
+use super::callbacks::{self, Pieces};
+use super::{EndpointId, FRAME_ID, FrameLimits, SIGNAL_ID, Status, Worker};
+use crate::base::Direction;
+use crate::base::bytes::Span;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 /// Two pieces up to this size are joined on the stack to go by the short path.
 const JOINED: usize = 128;
-/// From here on a copy costs more than a completion.
-const IN_PLACE_FROM: usize = 4096;
 
+/// How UCT has taken a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Path {
     Short,
     Bcopy,
-    Zcopy,
-    Ring,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
-    Put,
-    Get,
-}
-
-impl<R: Receiver> Worker<R> {
-    /// The most bytes that follow the word in one frame.
-    pub(crate) fn frame_limit(&self, id: EndpointId) -> usize {
-        let endpoint = &self.endpoints[id.0];
-        endpoint.bcopy.max(endpoint.zcopy)
+impl Worker {
+    pub(crate) fn limits(&self, id: EndpointId) -> FrameLimits {
+        self.endpoints[id.0].limits
     }
 
-    /// The most bytes that should go by [`Self::send`] and not by [`Self::send_in_place`].
-    pub(crate) fn copy_limit(&self, id: EndpointId) -> usize {
-        let endpoint = &self.endpoints[id.0];
-        if endpoint.zcopy > 0 { endpoint.bcopy.min(IN_PLACE_FROM) } else { endpoint.bcopy }
-    }
-
-    /// Whether [`Self::send`] goes by a ring, as it then will for good. That takes longer frames.
-    #[inline]
-    pub(crate) fn has_ring(&self, id: EndpointId) -> bool {
-        matches!(self.endpoints[id.0].ring, RingState::InUse(_))
+    /// Sends a word and a few bytes that are no frame, in order with the frames. False if there is
+    /// no room.
+    pub(crate) fn signal(&mut self, id: EndpointId, word: u64, bytes: &[u8]) -> bool {
+        let (endpoint, len) = (&self.endpoints[id.0], bytes.len());
+        // SAFETY: the endpoint is connected, and the bytes fit.
+        let send = |handle| unsafe {
+            sys::uct_ep_am_short(handle, SIGNAL_ID, word, bytes.as_ptr().cast(), len as u32)
+        };
+        len <= endpoint.limits.short && endpoint.usable().is_ok_and(|it| send(it) == sys::UCS_OK)
     }
 
     /// Sends a copy of the word and both pieces as one frame.
     ///
     /// # Safety
     /// Both pieces are readable.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) unsafe fn send(
-        &mut self,
-        id: EndpointId,
-        word: u64,
-        head: Span,
-        tail: Span,
-    ) -> Result<Path, Status> {
-        let (endpoint, len) = (&mut self.endpoints[id.0], head.len + tail.len);
-        // SAFETY: the caller's promise, and the length is checked.
-        unsafe {
-            match &mut endpoint.ring {
-                RingState::InUse(ring) if len <= ring::LONGEST => {
-                    ring.send(endpoint.handle, word, head, tail)?;
-                    (self.likely_slot, self.has_asked) = (ring.next_slot_address(), true);
-                    Ok(Path::Ring)
-                }
-                RingState::Never => self.send_by_uct(id, word, head, tail),
-                _ => self.send_by_uct(id, word, head, tail).inspect(|_| self.work_toward_ring(id)),
-            }
-        }
-    }
-
-    /// Has `write` fill in a frame in the endpoint's ring. False if there is no ring, or no room in it.
-    #[inline(always)]
-    pub(crate) fn write_to_ring(
-        &mut self,
-        id: EndpointId,
-        word: u64,
-        len: usize,
-        write: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        let endpoint = &mut self.endpoints[id.0];
-        let RingState::InUse(ring) = &mut endpoint.ring else { return false };
-        // SAFETY: the endpoint has switched to it.
-        let is_sent = unsafe { ring.write(endpoint.handle, word, len, write) };
-        self.likely_slot = ring.next_slot_address();
-        is_sent
-    }
-
-    pub(crate) fn has_unread_frames(&mut self, id: EndpointId) -> bool {
-        match &mut self.endpoints[id.0].ring {
-            RingState::InUse(ring) => ring.has_unread_frames(),
-            _ => false,
-        }
-    }
-
-    #[inline(never)]
-    fn work_toward_ring(&mut self, id: EndpointId) {
-        let endpoint = &mut self.endpoints[id.0];
-        endpoint.ring = match std::mem::take(&mut endpoint.ring) {
-            RingState::Later(frames @ 1..) => RingState::Later(frames - 1),
-            RingState::Later(_) if self.rings_left == 0 => RingState::Never,
-            RingState::Later(_) => {
-                let ends = self.ring_source.as_ref().zip(endpoint.receiver.clone());
-                // SAFETY: only a live endpoint that suits a ring has this state.
-                let offered = ends.and_then(|((engine, arena), receiver)| unsafe {
-                    ring::Outgoing::offer(endpoint.handle, receiver, arena, *engine)
-                });
-                match offered {
-                    Some(ring) => {
-                        self.rings_left -= 1;
-                        RingState::Offered(ring)
-                    }
-                    // Memory or the receiver's queue is full; trying is not free.
-                    None => RingState::Later(128 * ring::BUSY_AFTER),
-                }
-            }
-            // SAFETY: this endpoint made the offer.
-            RingState::Offered(ring) => match unsafe { ring.try_switching(endpoint.handle) } {
-                ring::Reply::Switched => RingState::InUse(ring),
-                ring::Reply::NotYet => RingState::Offered(ring),
-                ring::Reply::Declined => {
-                    self.rings_left += 1;
-                    RingState::Never
-                }
-            },
-            settled => settled,
-        };
-    }
-
-    /// As [`Self::send`].
-    #[inline(never)]
-    unsafe fn send_by_uct(
         &mut self,
         id: EndpointId,
         word: u64,
@@ -144,8 +50,7 @@ impl<R: Receiver> Worker<R> {
         let (handle, len) = (endpoint.usable()?, head.len + tail.len);
         endpoint.has_sent = true;
         let whole = head.len == 0 || tail.len == 0;
-        if len <= endpoint.short && endpoint.short > 0 && (whole || len <= JOINED) {
-            let _pin = endpoint.receiver.as_deref().map(Page::pin_queues);
+        if len <= endpoint.limits.short && endpoint.limits.short > 0 && (whole || len <= JOINED) {
             let mut joined = MaybeUninit::<[u8; JOINED]>::uninit();
             // SAFETY: the caller vouches for the pieces, and the lengths were just checked.
             let status = unsafe {
@@ -159,12 +64,12 @@ impl<R: Receiver> Worker<R> {
                     tail.copy_to(to.add(head.len));
                     to
                 };
-                sys::uct_ep_am_short(handle, MESSAGE_ID, word, from.cast(), len as u32)
+                sys::uct_ep_am_short(handle, FRAME_ID, word, from.cast(), len as u32)
             };
             return Status::check(status).map(|()| Path::Short);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.send_buffered(id, MESSAGE_ID, word, head, tail) }.map(|()| Path::Bcopy)
+        unsafe { self.send_buffered(id, FRAME_ID, word, head, tail) }.map(|()| Path::Bcopy)
     }
 
     /// # Safety
@@ -179,10 +84,10 @@ impl<R: Receiver> Worker<R> {
     ) -> Result<(), Status> {
         let endpoint = &self.endpoints[id.0];
         let handle = endpoint.usable()?;
-        if head.len + tail.len > endpoint.bcopy {
+        if head.len + tail.len > endpoint.limits.bcopy {
             return Err(Status::TOO_LONG);
         }
-        let _pin = endpoint.receiver.as_deref().map(Page::pin_queues);
+
         let mut pieces = Pieces { word, head, tail };
         let pieces = (&raw mut pieces).cast();
         // SAFETY: the caller's promise, and they fit; UCT packs before it returns.
@@ -191,55 +96,6 @@ impl<R: Receiver> Worker<R> {
         Status::check(sent.min(0) as i8)
     }
 
-    /// Sends a frame from where its pieces lie. On success `sending` goes to [`Receiver::sent`],
-    /// now or later; on failure it comes back.
-    ///
-    /// # Safety
-    /// Both pieces stay readable for as long as `sending` lives.
-    pub(crate) unsafe fn send_in_place(
-        &mut self,
-        id: EndpointId,
-        word: u64,
-        pieces: [Span; 2],
-        sending: R::Sending,
-    ) -> Result<(), (Status, R::Sending)> {
-        let endpoint = &self.endpoints[id.0];
-        let handle = match endpoint.usable() {
-            Ok(handle) => handle,
-            Err(status) => return Err((status, sending)),
-        };
-        if endpoint.zcopy == 0 || pieces[0].len + pieces[1].len > endpoint.zcopy {
-            return Err((Status::TOO_LONG, sending));
-        }
-        let shared = self.shared.as_ptr();
-        let flight = InFlight {
-            completion: completion(Some(callbacks::on_sent::<R>)),
-            shared,
-            sending: None,
-        };
-        let flight = Box::into_raw(super::reuse(&mut self.shared().spare, flight));
-        let (iov, header) = (pieces.map(|piece| iov(piece.ptr, piece.len)), &raw const word);
-        // SAFETY: the caller vouches for the pieces; UCT copies the header and the iov. It keeps
-        // the box only if it answers "in progress", and cannot complete before the next call.
-        unsafe {
-            let (iov, done) = (iov.as_ptr(), flight.cast());
-            let status =
-                sys::uct_ep_am_zcopy(handle, MESSAGE_ID, header.cast(), 8, iov, 2, 0, done);
-            if status == sys::UCS_INPROGRESS {
-                (*flight).sending = Some(sending);
-                return Ok(());
-            }
-            self.shared().spare.push(Box::from_raw(flight));
-            if let Err(status) = Status::check(status) {
-                return Err((status, sending));
-            }
-        }
-        self.receiver().sent(sending, Ok(()));
-        Ok(())
-    }
-}
-
-impl Worker<()> {
     /// Copies between this process and another, and returns when that is done.
     ///
     /// # Safety
@@ -265,7 +121,7 @@ impl Worker<()> {
                 return Status::check(status);
             }
             while done.read().count > 0 {
-                self.progress();
+                self.poll();
             }
             // A failed copy is reported both ways, and leaves the endpoint usable.
             self.shared().broken.clear();

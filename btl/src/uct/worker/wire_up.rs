@@ -5,9 +5,9 @@
 //! Until then the caller's is busy. Two that call each other at once just get a pair each, so there
 //! is no tie to break. Otherwise the callee sends over the caller's pair, once that says it is ready.
 
-use super::{Address, EndpointId, InterfaceId, Padded, Receiver, Status, Worker};
-use crate::bytes::Span;
-use crate::report;
+use super::{Address, EndpointId, InterfaceId, Padded, Status, Worker};
+use crate::base::bytes::Span;
+use crate::base::report;
 use crate::uct::status::{Failure, attempt};
 use crate::wire::{self, Malformed};
 use ferry_uct_sys as sys;
@@ -83,7 +83,7 @@ fn dial(address: &Address) -> Result<Dial, Failure> {
     wire::decode(&address.interface).map_err(|_| Failure("its address is malformed".into()))
 }
 
-impl<R: Receiver> Worker<R> {
+impl Worker {
     /// Completes the address of an interface that needs wire-up.
     pub(crate) fn wire_up_over(&mut self, id: InterfaceId, helper: InterfaceId) {
         let (transport, address) =
@@ -163,7 +163,7 @@ impl<R: Receiver> Worker<R> {
 
     fn notify(&mut self, helper: EndpointId, notice: &Notice) {
         self.wire_up.unsent.push_back((helper, wire::encode(notice)));
-        self.shared().has_chores = true;
+        self.shared().has_deferred_work = true;
     }
 
     fn send_notice(&mut self, id: EndpointId, bytes: &[u8]) -> Result<(), Status> {
@@ -171,14 +171,9 @@ impl<R: Receiver> Worker<R> {
         unsafe { self.send_buffered(id, NOTICE_ID, 0, Span::of(bytes), Span::EMPTY) }
     }
 
-    /// Returns how many things happened.
-    pub(super) fn advance_wire_up(&mut self) -> usize {
+    /// Returns how many have left.
+    pub(super) fn send_notices(&mut self) -> usize {
         let mut events = 0;
-        while let Some(bytes) = self.shared().notices.pop_front() {
-            let notice = wire::read::<u64>(&bytes).and_then(|(_, notice)| wire::decode(notice));
-            notice.map_or_else(Malformed::report, |notice| self.hear(notice));
-            events += 1;
-        }
         for (helper, bytes) in std::mem::take(&mut self.wire_up.unsent) {
             match self.send_notice(helper, &bytes) {
                 Ok(()) => events += 1,
@@ -187,6 +182,12 @@ impl<R: Receiver> Worker<R> {
             }
         }
         events
+    }
+
+    pub(super) fn handle_notice(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        let (_, notice) = wire::read::<u64>(bytes)?;
+        self.hear(wire::decode(notice)?);
+        Ok(())
     }
 
     fn hear(&mut self, notice: Notice) {

@@ -1,0 +1,222 @@
+//! Completion and order of puts, gets, atomics and calls.
+
+use crate::base::{fork, os};
+use crate::context::{Caller, Locked, Tenure};
+use crate::endpoint::rma::flush;
+use crate::endpoint::routes;
+use crate::engine::bound::Binding;
+use crate::proto::ledger::Flush;
+use crate::{Completion, Context, Engine, Error, Port, Rank, Result};
+use std::time::Duration;
+
+/// A rank that spins on flushes of mapped memory still serves its peers this often.
+const POLL_EVERY: u32 = 256;
+
+impl Context {
+    /// Waits until every put, get, atomic and call that this context has started toward `rank` is
+    /// done at both ends. Returns the first error of those that had no [`Completion`].
+    #[inline]
+    pub fn flush(&mut self, rank: Rank) -> Result<()> {
+        self.flush_some(Some(rank), Flush::REMOTE)
+    }
+
+    /// [Flushes](Self::flush) toward every rank.
+    #[inline]
+    pub fn flush_all(&mut self) -> Result<()> {
+        self.flush_some(None, Flush::REMOTE)
+    }
+
+    /// Waits until the operations toward `rank`, or toward all, no longer use the caller's buffers.
+    #[inline]
+    pub fn flush_local(&mut self, rank: Option<Rank>) -> Result<()> {
+        self.flush_some(rank, Flush::LOCAL)
+    }
+
+    /// Waits as a flush does, local or not, for an [`ErrorOwner`](crate::ErrorOwner). It leaves the
+    /// errors of other operations to the next flush.
+    #[inline]
+    pub fn drain(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
+        self.core.process().burst.handle_flush();
+        self.flush_some(rank, Flush { local, reports: false })
+    }
+
+    /// Starts a [flush](Self::flush) toward `rank`, or toward all, that ends through `done`.
+    pub fn start_flush(&mut self, rank: Option<Rank>, done: &Completion) {
+        os::full_fence();
+        self.begin_flush(rank, Flush::REMOTE, done)
+            .unwrap_or_else(|error| done.ticket().fail(error));
+    }
+
+    fn begin_flush(&mut self, rank: Option<Rank>, flush: Flush, done: &Completion) -> Result<()> {
+        self.counted(Some(done), |context, done| {
+            done.into_iter()
+                .for_each(|done| flush::begin(&mut context.core.endpoints, rank, flush, done));
+            Ok(())
+        })
+    }
+
+    /// Whether no operation of this context toward `rank` is under way.
+    #[inline]
+    pub fn is_flushed(&mut self, rank: Rank) -> bool {
+        flush::toward(&self.core.endpoints, rank)
+            .all(|endpoint| endpoint.requests.ledger.is_flushed())
+    }
+
+    /// Puts, gets, atomics and calls that this context starts toward a rank after this take effect
+    /// after those that it started toward that rank before. Messages are not ordered by it.
+    #[inline]
+    pub fn fence(&mut self) -> Result<()> {
+        std::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel);
+        let must_flush =
+            !self.core.res().unflushed.is_empty() && flush::fence(&mut self.core.endpoints);
+        if must_flush { self.flush_all() } else { Ok(()) }
+    }
+
+    /// Sends the requests that wait to travel together, without waiting for anything.
+    #[inline]
+    pub fn send_batches(&mut self) {
+        if self.core.endpoints.send_pending() > 0 {
+            self.core.endpoints.settle();
+        }
+    }
+
+    /// Waits until all that was started here has left this process. Small operations wait to travel
+    /// together, so call this on a private context that will not be progressed for a while.
+    #[inline]
+    pub fn send_queued(&mut self) {
+        self.send_batches();
+        // It fails only in a forked child, where nothing can leave.
+        let _ = self.wait_for_operations(|context| !context.core.endpoints.is_sending());
+    }
+
+    /// Waits until the transport has every request toward `rank`, so that they arrive even if this
+    /// context is left alone. It asks for no acknowledgement.
+    pub fn send_queued_to(&mut self, rank: Rank) -> Result<()> {
+        let Some(id) = self.core.endpoints.table.find(Port::service(rank)) else { return Ok(()) };
+        let (endpoint, io) = self.core.endpoints.get(id);
+        endpoint.send_batch(io, false);
+        self.retry(|endpoints| {
+            Ok(!flush::toward(endpoints, rank).any(|endpoint| endpoint.has_unsent()))
+        })?;
+        self.core.endpoints[id].link.check()
+    }
+
+    #[inline(always)]
+    fn flush_some(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        if !self.core.res().unflushed.is_empty() {
+            self.flush_requests(rank, flush)?;
+        } else {
+            let flushes = &mut self.core.pace.idle_flushes;
+            *flushes = flushes.wrapping_add(1);
+            if flushes.is_multiple_of(POLL_EVERY) {
+                self.poll(Caller::Leaving);
+            }
+        }
+        os::full_fence();
+        self.core.process().peers.check_for_loss(rank)
+    }
+
+    fn flush_requests(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        fork::check()?;
+        let endpoints = &mut self.core.endpoints;
+        let outcome = match rank.map(|rank| endpoints.table.find(Port::service(rank))) {
+            Some(None) => Ok(()),
+            // One ledger tells all, so this costs the same however many other targets there are.
+            Some(Some(id)) if routes::sides(endpoints, id).next().is_none() => {
+                let (endpoint, io) = endpoints.get(id);
+                let frame = endpoint.ask_for_acknowledgement(io, flush.local);
+                self.wait_for_operations(|context| {
+                    context.core.endpoints[id].requests.ledger.done() >= frame
+                })?;
+                self.core
+                    .endpoints
+                    .get(id)
+                    .0
+                    .requests
+                    .ledger
+                    .error
+                    .take_if(|_| flush.reports)
+                    .map_or(Ok(()), Err)
+            }
+            _ => self.blocking(|context, done| {
+                flush::begin(&mut context.core.endpoints, rank, flush, done);
+                Ok(())
+            }),
+        };
+        flush::forget_flushed(&mut self.core.endpoints, false);
+        outcome
+    }
+}
+
+impl Engine {
+    /// [Flushes](Context::flush) what any thread has started on a shared or bound context, toward
+    /// one rank or all. What they start meanwhile does not prolong it. The caller holds no turn.
+    #[inline]
+    pub fn flush_shared(&self, rank: Option<Rank>) -> Result<()> {
+        self.flush_contexts(rank, Flush::REMOTE)
+    }
+
+    /// As [`Self::flush_shared`], for [`Context::flush_local`].
+    #[inline]
+    pub fn flush_shared_local(&self, rank: Option<Rank>) -> Result<()> {
+        self.flush_contexts(rank, Flush::LOCAL)
+    }
+
+    /// As [`Self::flush_shared`], for [`Context::drain`].
+    #[inline]
+    pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
+        self.process().burst.handle_flush();
+        self.flush_contexts(rank, Flush { local, reports: false })
+    }
+
+    #[inline(always)]
+    fn flush_contexts(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        let busy = self.0.contexts.user_infos().filter(|info| info.has_work());
+        match busy.fold((0, 0), |(count, _), info| (count + 1, info.id)) {
+            (0, _) if flush.local => Ok(()),
+            (0, _) => {
+                os::full_fence();
+                self.process().peers.check_for_loss(rank)
+            }
+            (1, id) => self.flush_one(id, rank, flush),
+            _ => self.flush_several(rank, flush),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_one(&self, id: usize, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        match Binding::last(self).filter(|binding| binding.id() == id) {
+            Some(own) => own.run(
+                #[inline(always)]
+                |own| own.flush_some(rank, flush),
+            )?,
+            None => self.flush_several(rank, flush),
+        }
+    }
+
+    #[inline(never)]
+    fn flush_several(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        fork::check()?;
+        let completion = Completion::new();
+        for info in self.0.contexts.user_infos() {
+            // It may be passing into private hands, which flush it first.
+            while info.has_work() {
+                let slot = self.0.contexts.engine_owned(info.id);
+                if let Some(core) =
+                    slot.and_then(|slot| Locked::within(slot, Duration::from_millis(1)))
+                {
+                    Context::new(core, Tenure::Visit).begin_flush(rank, flush, &completion)?;
+                    break;
+                }
+                if info.is_held_here() {
+                    return Err(Error::ContextInUse { id: info.id });
+                }
+                self.process().check_open()?;
+                std::thread::yield_now();
+            }
+        }
+        self.with_bound(|own| own.wait_driving_shared(&completion))??;
+        os::full_fence();
+        self.process().peers.check_for_loss(rank)
+    }
+}

@@ -1,0 +1,98 @@
+//! Exposing memory, and opening that of a peer.
+
+use crate::base::bytes::Span;
+use crate::memory::{Backing, RegionTable};
+use crate::{
+    Counter, Engine, MemoryKind, Region, RegistrationStats, Remote, RemoteKey, Result, SharedKey,
+};
+use std::path::Path;
+use std::sync::Arc;
+use zerocopy::{FromBytes, IntoBytes};
+
+impl Engine {
+    fn regions(&self) -> Result<&Arc<RegionTable>> {
+        self.process().check_open().map(|()| &self.process().regions)
+    }
+
+    /// Allocates and exposes `len` zeroed bytes, aligned to a page. Ranks on this host map them
+    /// if a selected transport can.
+    pub fn allocate(&self, len: usize) -> Result<Region> {
+        let regions = self.regions()?;
+        Region::new(regions, Backing::allocate(&regions.arena, len)?)
+    }
+
+    /// As [`Self::allocate`], for a large region of which little may be used: a page takes neither
+    /// time nor memory until it is touched. So a lack of memory shows only then, as for `malloc`.
+    pub fn allocate_sparse(&self, len: usize) -> Result<Region> {
+        let regions = self.regions()?;
+        Region::new(regions, Backing::allocate_sparse(&regions.arena, len)?)
+    }
+
+    /// As [`Self::allocate_sparse`], in memory that each process on this host can open by the key,
+    /// whatever the transports are. With a `folder`, it lies in a file there.
+    pub fn allocate_shared(
+        &self,
+        len: usize,
+        folder: Option<&Path>,
+    ) -> Result<(Region, SharedKey)> {
+        let regions = self.regions()?;
+        let memory = regions.arena.allocate_for_host(len, folder)?;
+        let key = memory.key();
+        Ok((Region::new(regions, Backing::shared(memory, len))?, key))
+    }
+
+    /// Exposes the caller's vector where it lies, and frees it with the region.
+    pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
+    where
+        T: FromBytes + IntoBytes + Send + Sync + 'static,
+    {
+        let len = size_of_val(items.as_slice());
+        Region::new(self.regions()?, Backing::kept_by(items.as_mut_ptr().cast(), len, items))
+    }
+
+    /// Exposes `len` bytes of the caller's memory.
+    ///
+    /// # Safety
+    /// The memory is readable and writable, and no Rust reference points into it, until the region
+    /// is dropped. No thread of this process accesses it through a [`Remote`] while the region is
+    /// being dropped.
+    pub unsafe fn register(&self, address: *mut u8, len: usize) -> Result<Region> {
+        // SAFETY: the caller's promise.
+        unsafe { self.register_kind(address, len, MemoryKind::Host) }
+    }
+
+    /// As [`Self::register`], for memory of any kind. A device's is registered at once with the
+    /// NICs that take its kind, and refused if none does.
+    ///
+    /// Only those NICs touch it. They carry puts, gets and messages to its address, and puts and
+    /// gets whose local buffer lies in it. What would need a CPU fails, and names the kind.
+    ///
+    /// # Safety
+    /// As for [`Self::register`], but it is the device that can read and write it.
+    pub unsafe fn register_kind(
+        &self,
+        address: *mut u8,
+        len: usize,
+        kind: MemoryKind,
+    ) -> Result<Region> {
+        // SAFETY: the caller's promise.
+        unsafe { Region::borrow(self.regions()?, Span { ptr: address, len }, kind) }
+    }
+
+    /// Opens the region that `key` names. This is a local act.
+    pub fn remote(&self, key: RemoteKey) -> Result<Remote> {
+        Remote::open(self.process(), key)
+    }
+
+    /// As [`Context::count_access`](crate::Context::count_access), from any thread and without a
+    /// context. It shows in [`Self::stats`], and in no context's.
+    pub fn count_access(&self, to: &Remote, counter: Counter, len: usize) {
+        self.0.counters.shared_operation(to.lane, counter, len);
+    }
+
+    /// What the registration cache of each NIC has done, by the name of its memory domain. It is
+    /// empty where no lane does RDMA; no memory hook is installed then.
+    pub fn registration_stats(&self) -> Vec<(String, RegistrationStats)> {
+        self.process().regions.nics.stats()
+    }
+}

@@ -1,0 +1,72 @@
+//! What the contexts of one engine share, and what they ask of it.
+
+use super::handlers::{Handlers, LossListeners};
+use super::sleepers::Sleepers;
+use crate::base::bytes::Buffer;
+use crate::base::os::Event;
+use crate::base::{Error, Result};
+use crate::endpoint::{Message, Process, connect};
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+pub(crate) type Hook = Arc<dyn Fn() -> bool + Send + Sync>;
+
+pub(crate) struct Common {
+    pub(crate) handlers: Handlers,
+    pub(crate) loss_listeners: LossListeners,
+    pub(crate) sleepers: Sleepers,
+    pub(crate) thread: ThreadSignal,
+    /// Moves the host's own traffic.
+    pub(super) hook: Option<Hook>,
+}
+
+impl Common {
+    pub(crate) fn new(hook: Option<Hook>) -> Result<Self> {
+        let alarm =
+            Event::new().map_err(|cause| Error::system("make an event descriptor", cause))?;
+        let thread = ThreadSignal { polled: false.into(), asleep: false.into(), alarm };
+        let (handlers, loss_listeners, sleepers) = Default::default();
+        Ok(Self { handlers, loss_listeners, sleepers, thread, hook })
+    }
+}
+
+/// The engine that a context belongs to.
+pub(crate) trait Owner: connect::Contexts + Any + Send + Sync {
+    /// A private context is free again.
+    fn release(&self, context: usize);
+    /// Takes a message to the service context, and returns a buffer that is free again.
+    fn deliver(&self, message: Message) -> Buffer;
+    /// For the end of a job: makes progress on every context that nobody holds, handlers included.
+    fn drive_idle_contexts(&self) -> usize;
+}
+
+/// What contexts tell the progress thread.
+pub(crate) struct ThreadSignal {
+    /// Some other thread has served since the progress thread last looked.
+    pub(crate) polled: AtomicBool,
+    /// Set before its last look at `polled` and at the contexts, so that no wake-up is lost.
+    pub(crate) asleep: AtomicBool,
+    pub(crate) alarm: Event,
+}
+
+impl ThreadSignal {
+    /// Called after storing, sequentially consistent, what the thread should notice.
+    pub(crate) fn wake(&self) {
+        if self.asleep.load(SeqCst) && self.asleep.swap(false, SeqCst) {
+            self.alarm.set();
+        }
+    }
+
+    /// Notes that a thread of the embedder is serving.
+    #[inline]
+    pub(super) fn note_polling(&self, process: &Process) {
+        if !self.polled.load(Relaxed) {
+            self.polled.store(true, SeqCst);
+            // Without the thread nobody would take the claim back.
+            process.regions.control.set_polling(process.config.progress_thread);
+            self.wake();
+        }
+    }
+}

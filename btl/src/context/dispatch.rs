@@ -1,0 +1,281 @@
+//! Running the embedder's handlers and callbacks, and keeping the messages that have no handler.
+
+use super::handlers::{Handler, Handlers};
+use super::{Context, Core};
+use crate::base::error::contain;
+use crate::base::{Result, Tag};
+use crate::endpoint::{Callback, Endpoints, Message, Process, Resources};
+use crate::wire::Delivery;
+use std::collections::VecDeque;
+use std::time::Instant;
+
+/// The most messages that one round handles, so that handlers which feed themselves let it end.
+const BATCH: usize = 1024;
+
+#[derive(Default)]
+pub(crate) struct Dispatcher {
+    /// By tag. They are taken out while one runs.
+    handlers: Vec<Option<Handler>>,
+    version: u64,
+    /// By tag: the messages that have no handler, and wait for `recv`.
+    unexpected: Vec<VecDeque<Message>>,
+    count: usize,
+    /// The memory that those take.
+    bytes: usize,
+    /// Those that the end of the job has dropped.
+    dropped: usize,
+    /// Whether one of those may still hold its sender's credit.
+    holds_credit: bool,
+    pub(crate) is_handling: bool,
+    /// No handler starts after this, but for the first of a round.
+    pub(crate) deadline: Option<Instant>,
+}
+
+/// Returns the credit of the newest messages, back to the last one that has none.
+fn return_credit_of<'a>(
+    messages: impl DoubleEndedIterator<Item = &'a mut Message>,
+    endpoints: &mut Endpoints,
+) {
+    for message in messages.rev().take_while(|message| message.acknowledgement.credit > 0) {
+        endpoints.consume(message.acknowledgement.take_credit(), Delivery::HANDLED);
+    }
+}
+
+impl Dispatcher {
+    #[inline]
+    pub(super) fn has_work(&self, res: &Resources, handlers: &Handlers) -> bool {
+        let is_waiting = res.inbox.has_ready() || !res.callbacks.is_empty();
+        (is_waiting || self.count > 0 && self.version != handlers.version()) && !self.is_handling
+    }
+
+    #[inline]
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    /// Whether the tag has a handler, as far as a context that is running none can tell.
+    pub(crate) fn has_handler(
+        &mut self,
+        res: &mut Resources,
+        handlers: &Handlers,
+        tag: usize,
+    ) -> bool {
+        if !self.is_handling {
+            self.refresh(res, handlers);
+        }
+        self.handlers.get(tag).is_some_and(Option::is_some)
+    }
+
+    #[inline]
+    fn refresh(&mut self, res: &mut Resources, handlers: &Handlers) {
+        if self.version != handlers.version() {
+            self.take_new_handlers(res, handlers);
+        }
+    }
+
+    /// Puts the messages that have a handler by now back, in front of later ones.
+    #[cold]
+    fn take_new_handlers(&mut self, res: &mut Resources, handlers: &Handlers) {
+        self.version = handlers.version();
+        self.handlers = handlers.by_tag();
+        for (unexpected, _) in
+            self.unexpected.iter_mut().zip(&self.handlers).filter(|it| it.1.is_some())
+        {
+            while let Some(message) = unexpected.pop_back() {
+                (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
+                res.inbox.ready[message.priority() as usize].push_front(Box::new(message));
+                // It was counted as delivered, and will be again.
+                res.counters.sent.add(1);
+                res.counters.ended.add(1);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, res: &mut Resources, boxed: Box<Message>) {
+        let message = res.inbox.unbox(boxed);
+        let tag = usize::from(message.tag());
+        self.unexpected.resize_with(self.unexpected.len().max(tag + 1), VecDeque::new);
+        (self.count, self.bytes, self.holds_credit) =
+            (self.count + 1, self.bytes + message.footprint(), true);
+        self.unexpected[tag].push_back(message);
+        res.counters.begun.add(1);
+    }
+
+    fn is_full(&self, process: &Process) -> bool {
+        self.bytes > process.config.receive_queue
+    }
+
+    /// Lets senders go on although their messages wait for `recv`: what this context waits for may
+    /// be behind those. That ends at `receive_queue`, which bounds their memory.
+    pub(super) fn return_credit(&mut self, endpoints: &mut Endpoints) {
+        if !self.is_full(&endpoints.io.res.process) && std::mem::take(&mut self.holds_credit) {
+            self.unexpected
+                .iter_mut()
+                .for_each(|messages| return_credit_of(messages.iter_mut(), endpoints));
+            endpoints.send_reports();
+        }
+    }
+
+    /// For the end of a job, which drops them all: their senders must be able to finish first.
+    pub(super) fn drop_excess(&mut self, endpoints: &mut Endpoints) {
+        for tag in 0..self.unexpected.len() {
+            while self.is_full(&endpoints.io.res.process)
+                && let Some(message) = self.take_unexpected(endpoints, tag, Delivery::NO_ROOM)
+            {
+                endpoints.io.res.buffers.give(message.into_buffer());
+                self.dropped += 1;
+            }
+        }
+    }
+
+    /// What a warning about a stalled wait should add.
+    pub(super) fn describe(&self, process: &Process) -> String {
+        let cure = "hold up their senders, so receive them or raise `receive_queue`";
+        if self.is_full(process) {
+            format!("; {} messages wait for `recv` and {cure}", self.count)
+        } else {
+            String::new()
+        }
+    }
+
+    /// Whether [`Self::take`] could find anything.
+    #[inline(always)]
+    pub(crate) fn may_have_messages(&self) -> bool {
+        self.count > 0 || self.is_handling
+    }
+
+    /// The next message with a tag that has no handler.
+    pub(crate) fn take(&mut self, endpoints: &mut Endpoints, tag: Tag) -> Option<Message> {
+        let kept = self.take_unexpected(endpoints, tag.into(), Delivery::HANDLED);
+        let message =
+            kept.or_else(|| self.is_handling.then(|| self.take_from_inbox(endpoints, tag))?);
+        endpoints.send_reports();
+        message
+    }
+
+    #[inline]
+    fn take_unexpected(
+        &mut self,
+        endpoints: &mut Endpoints,
+        tag: usize,
+        delivery: Delivery,
+    ) -> Option<Message> {
+        let message = self.unexpected.get_mut(tag)?.pop_front()?;
+        (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
+        endpoints.consume(message.acknowledgement, delivery);
+        endpoints.io.res.counters.ended.add(1);
+        Some(message)
+    }
+
+    /// Inside a handler nothing moves on from the inbox by itself.
+    #[cold]
+    fn take_from_inbox(&mut self, endpoints: &mut Endpoints, tag: Tag) -> Option<Message> {
+        let mut ready = std::mem::take(&mut endpoints.io.res.inbox.ready);
+        let found = ready
+            .iter_mut()
+            .find_map(|queue| queue.remove(queue.iter().position(|it| it.tag() == tag)?));
+        let bytes = || self.bytes + ready.iter().flatten().map(|it| it.footprint()).sum::<usize>();
+        if let Some(message) = &found {
+            endpoints.consume(message.acknowledgement, Delivery::HANDLED);
+            endpoints.io.res.counters.delivered.add(1);
+        } else if bytes() <= endpoints.io.res.process.config.receive_queue {
+            ready.iter_mut().for_each(|queue| {
+                return_credit_of(queue.iter_mut().map(|it| &mut **it), endpoints)
+            });
+        }
+        let inbox = &mut endpoints.io.res.inbox;
+        inbox.ready = ready;
+        found.map(|boxed| inbox.unbox(boxed))
+    }
+
+    pub(super) fn close(&mut self, context: usize) {
+        if let count @ 1.. = self.count + self.dropped {
+            log::warn!("context {context} closes with {count} messages that nobody received");
+        }
+        *self = Self { is_handling: self.is_handling, ..Self::default() };
+    }
+}
+
+/// Returns the number of handlers and callbacks that have run.
+pub(super) fn run_handlers(context: &mut Context) -> usize {
+    let Core { dispatcher, endpoints, common, .. } = &mut *context.core;
+    dispatcher.refresh(&mut endpoints.io.res, &common.handlers);
+    let mut count = if endpoints.io.res.callbacks.is_empty() { 0 } else { run_callbacks(context) };
+    let handlers = std::mem::take(&mut context.core.dispatcher.handlers);
+    context.core.dispatcher.is_handling = true;
+    while let Some(mut message) = context.core.res().inbox.pop() {
+        if let Some(Some(handler)) = handlers.get(usize::from(message.tag())) {
+            let acknowledgement = message.acknowledgement;
+            let has_returned = run(context, |context| handler(context, &mut message));
+            let res = context.core.res();
+            res.inbox.recycle(message, &mut res.buffers);
+            context.core.endpoints.consume(
+                acknowledgement,
+                if has_returned { Delivery::HANDLED } else { Delivery::PANICKED },
+            );
+        } else {
+            let core = &mut *context.core;
+            core.dispatcher.keep(&mut core.endpoints.io.res, message);
+        }
+        context.core.res().counters.delivered.add(1);
+        count += 1;
+        if count >= BATCH || context.core.dispatcher.is_late() {
+            break;
+        }
+    }
+    let core = &mut *context.core;
+    core.dispatcher.is_handling = false;
+    if !core.is_closed {
+        core.dispatcher.handlers = handlers;
+    }
+    core.endpoints.send_reports();
+    count
+}
+
+pub(crate) fn callback(code: impl FnOnce(&mut Context, Result<()>) + Send + 'static) -> Callback {
+    Box::new(|context, outcome| {
+        code(context.downcast_mut().expect("only a context runs callbacks"), outcome)
+    })
+}
+
+/// Runs the callbacks that are due now, but none that those cause.
+#[inline(never)]
+pub(super) fn run_callbacks(context: &mut Context) -> usize {
+    let was_handling = std::mem::replace(&mut context.core.dispatcher.is_handling, true);
+    let (most, mut count) = (context.core.res().callbacks.len(), 0);
+    while let Some((callback, outcome)) = context.core.res().callbacks.pop_front() {
+        run(context, |context| callback(context, outcome));
+        context.core.res().counters.delivered.add(1);
+        count += 1;
+        if count >= most || context.core.dispatcher.is_late() {
+            break;
+        }
+    }
+    context.core.dispatcher.is_handling = was_handling;
+    count
+}
+
+/// Makes the calls that are owed for the first `losses` losses.
+pub(super) fn tell_loss_listeners(context: &mut Context, losses: usize) {
+    while let Some((callback, nth)) = context.core.common.loss_listeners.take_call(losses) {
+        if let Some((callback, peer)) =
+            callback.upgrade().zip(context.core.process().peers.loss(nth))
+        {
+            peer.check().unwrap_or_else(|error| callback(context, peer.rank, &error));
+        }
+    }
+}
+
+/// Runs the embedder's code. False if it panicked.
+#[inline(always)]
+pub(super) fn run(context: &mut Context, code: impl FnOnce(&mut Context)) -> bool {
+    let core: *const Core = &*context.core;
+    let outcome = contain(|| code(context));
+    if !std::ptr::eq(core, &*context.core) {
+        // Operations on the old one may still use the buffers of the calls below us.
+        eprintln!("ferry: a handler replaced the context that it was given");
+        std::process::abort();
+    }
+    outcome.map_err(|fault| context.core.res().raise(fault)).is_ok()
+}

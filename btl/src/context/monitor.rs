@@ -1,0 +1,184 @@
+//! Finding out that a peer is lost, or needs waking. All of it runs off the data path.
+//!
+//! Each endpoint to a service context is pinged now and then. The answer comes from any thread of
+//! the peer that is in the library, or from its progress thread, however long it computes.
+
+use super::Common;
+use crate::base::{Port, Rank, Result, clock, os, procfs};
+use crate::endpoint::{Endpoint, Endpoints, Peer, Process, connect, routes};
+use crate::proto::liveness::Action;
+use crate::wire::{Control, Kind, Word};
+use std::cell::LazyCell;
+use std::time::{Duration, Instant};
+
+/// How often a peer that is waited for is checked for signs of life.
+pub(super) const CHECK_EVERY: Duration = Duration::from_millis(100);
+/// How often the other peers on this host are.
+pub(crate) const NEIGHBOURS_EVERY: Duration = Duration::from_millis(400);
+/// A longer time between two checks may have been this process's own absence.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
+const NUDGE_EVERY: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Monitor {
+    last_check: Option<Instant>,
+    last_neighbours: Option<Instant>,
+    last_nudge: Option<Instant>,
+    /// How many of the engine's losses the context has acted on, and how many it has reported.
+    pub(super) losses_seen: usize,
+    pub(super) losses_reported: usize,
+}
+
+/// Whether it is time again, in which case the next period begins.
+fn is_due(last: &mut Option<Instant>, period: Duration, now: Instant) -> bool {
+    last.is_none_or(|last| now - last >= period).then(|| *last = Some(now)).is_some()
+}
+
+impl Monitor {
+    /// Returns how many things happened.
+    pub(super) fn check(&mut self, endpoints: &mut Endpoints, common: &Common) -> usize {
+        let now = clock::now();
+        if !endpoints.io.res.pending.is_empty() && is_due(&mut self.last_nudge, NUDGE_EVERY, now) {
+            nudge_receivers(endpoints);
+        }
+        let gap = self.last_check.map_or(CHECK_EVERY, |last| now - last);
+        if !is_due(&mut self.last_check, CHECK_EVERY, now) {
+            return 0;
+        }
+        let process = endpoints.io.res.process.clone();
+        let is_needed =
+            |it: &&Endpoint| it.has_unsent() || it.awaits_report() || it.requests.is_owed_answers();
+        endpoints
+            .table
+            .all
+            .iter()
+            .filter(is_needed)
+            .for_each(|it| process.peers.check_alive(&it.link.peer));
+        if endpoints.io.res.is_service() {
+            if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
+                process.peers.check_for_deaths(common.loss_listeners.exist());
+            }
+            // A connection to a silent host blocks, and pings must be answered between two of those.
+            let is_early = || clock::now() - now < CHECK_EVERY;
+            while is_early()
+                && let Some(peer) = process.peers.next_to_watch()
+            {
+                connect_to_watch(endpoints, &peer);
+            }
+            while is_early() && connect::answer_a_kept_greeting(endpoints) {}
+            self.last_check = Some(clock::now());
+        }
+        connect::send_refusals(endpoints);
+        if let Some(timeout) = process.config.silence_limit() {
+            count_silence(endpoints, &process, gap.min(LONGEST_GAP), timeout);
+        }
+        endpoints.io.lanes.check_peers(&process.regions.control)
+    }
+
+    /// Returns the number of losses that were news.
+    pub(super) fn forget_the_lost(&mut self, endpoints: &mut Endpoints) -> usize {
+        let before = self.losses_seen;
+        while self.losses_seen < endpoints.io.res.process.peers.losses() {
+            let peer = endpoints.io.res.process.peers.loss(self.losses_seen);
+            self.losses_seen += 1;
+            if let Some((Err(error), peer)) = peer.map(|peer| (peer.check(), peer)) {
+                endpoints.forget(&peer, &error);
+            }
+        }
+        self.losses_seen - before
+    }
+}
+
+/// For peers that neither die nor answer: a cut link, a host that is down, a greeting that is dropped.
+fn count_silence(
+    endpoints: &mut Endpoints,
+    process: &Process,
+    passed: Duration,
+    timeout: Duration,
+) {
+    // Any of them may be in the middle of a write to the queue that a ping or its answer is in.
+    let is_one_stopped =
+        LazyCell::new(|| process.peers.neighbours().any(|it| procfs::is_stopped(it.record.pid)));
+    for id in 0..endpoints.table.all.len() {
+        let (endpoint, io) = endpoints.get(id);
+        let can_answer = endpoint.link.is_to_service() && endpoint.takes_control_frames(&io.res);
+        let Endpoint { link, liveness, .. } = endpoint;
+        if !can_answer || !link.is_alive() || link.peer.rank == process.rank {
+            continue;
+        }
+        match liveness.handle_time(passed, timeout, link.is_open(), || {
+            link.peer.is_neighbour && *is_one_stopped
+        }) {
+            None => {}
+            Some(Action::Ping) => {
+                link.queue_control(&mut io.res.pending, Word::new(Kind::Ping), Default::default());
+                link.drain(io);
+            }
+            Some(Action::GiveUp) => {
+                let (what, suspect) = match link.is_connecting() {
+                    true => ("a greeting ", "see its log for a limit such as `ulimit -n`"),
+                    false => ("", "check the link and its host"),
+                };
+                let lane = process.lanes[link.rail.lane].label();
+                let cause = format!(
+                    "it has not answered {what}over {lane} for {timeout:?}; {suspect}, or raise peer_timeout"
+                );
+                process.peers.check_alive(&link.peer);
+                process.peers.mark_lost(&link.peer, cause);
+            }
+        }
+    }
+}
+
+/// A context that nobody holds takes no frame, and on a network not even a connection, until its
+/// engine is asked to drive it.
+fn nudge_receivers(endpoints: &mut Endpoints) {
+    for index in 0..endpoints.io.res.pending.len() {
+        let (endpoint, _) = endpoints.get(endpoints.io.res.pending[index]);
+        let was_stuck = std::mem::replace(&mut endpoint.link.is_stuck, true);
+        let (is_stuck, port) =
+            (was_stuck && endpoint.link.is_open() && endpoint.has_unsent(), endpoint.link.port());
+        let via = endpoints
+            .table
+            .find(Port::service(port.rank))
+            .filter(|_| is_stuck && !port.is_service());
+        if let Some(via) = via.filter(|&via| endpoints[via].link.is_clear()) {
+            connect::send_control(endpoints, via, &Control::Nudge { context: port.context });
+        }
+    }
+}
+
+/// Wakes the progress threads of neighbours that say they poll, but do not answer.
+pub(super) fn ring_doorbells(endpoints: &Endpoints) {
+    let res = &endpoints.io.res;
+    let directories = res
+        .pending
+        .iter()
+        .chain(&res.unflushed)
+        .filter_map(|&id| endpoints[id].link.peer.mapped_directory());
+    directories
+        .map(|it| &it.control)
+        .filter(|page| page.is_polling())
+        .for_each(|page| page.ring_doorbell());
+}
+
+/// Makes sure that the loss of `rank` would be noticed.
+pub(super) fn watch(endpoints: &mut Endpoints, rank: Rank) -> Result<()> {
+    let peer = endpoints.io.res.process.peer(rank)?;
+    endpoints.io.res.process.peers.check_alive(&peer);
+    if !peer.is_neighbour && peer.check().is_ok() {
+        connect_to_watch(endpoints, &peer);
+    }
+    Ok(())
+}
+
+/// A network reports the death of those only to whom there is a connection.
+fn connect_to_watch(endpoints: &mut Endpoints, peer: &Peer) {
+    if let Err(cause) = endpoints.to(Port::service(peer.rank))
+        // A peer that no lane leads to is not lost, nor is one that we lack a descriptor for.
+        && routes::find(&endpoints.io, peer.rank, &peer.record).is_ok()
+        && os::check_spare_descriptors(4).is_ok()
+    {
+        endpoints.io.res.process.peers.mark_lost(peer, cause);
+    }
+}

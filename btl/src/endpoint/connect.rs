@@ -1,0 +1,446 @@
+//! Wire-up. A peer's address names only its service context. So a context first greets that, learns
+//! how the peer numbers it, and asks there for the address of any other context.
+//!
+//! An address can lead to the wrong engine, as when two hosts have the same one. So a greeting names
+//! the engine that it is for. Any other refuses it, and the origin tries the peer's next address.
+
+use super::rma::nic;
+use super::routes::{self, Rail, address_of};
+use super::{EndpointId, Endpoints, Io, Peer};
+use crate::base::bytes::Span;
+use crate::base::error::naming_the_limit;
+use crate::base::{Error, Port, Result, SERVICE, clock, os, report};
+use crate::lane::{Address, Connection, Place, Role, Status};
+use crate::proto::queue::Item;
+use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
+use ferry_modex::Record;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::{Duration, Instant};
+
+const MOST_UNANSWERED: usize = 256;
+const MOST_REFUSALS: usize = 64;
+/// How long the connection of a refusal is kept, for that to arrive.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct Greetings {
+    /// Ours that have not been welcomed yet.
+    attempts: HashMap<EndpointId, Attempts>,
+    /// Those of peers that could not be answered, such as for lack of descriptors.
+    unanswered: Vec<Vec<u8>>,
+    refusals: Vec<Refusal>,
+}
+
+struct Attempts {
+    /// The best is last.
+    untried: Vec<Rail>,
+    /// A line for each that has failed.
+    report: String,
+}
+
+/// The answer to a greeting for another engine. Its origin does not become a peer.
+struct Refusal {
+    connection: Connection,
+    /// `None` once it has left.
+    frame: Option<(u64, Vec<u8>)>,
+    since: Instant,
+}
+
+/// What a peer asks of the engine as a whole.
+pub(crate) trait Contexts {
+    /// Opens the context if need be, and has it poll the lane.
+    fn address_for_peer(&self, context: usize, lane: usize) -> Result<Address>;
+    /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
+    fn drive_for_peer(&self, context: usize);
+}
+
+/// Begins to connect the endpoint to a port. After an error it is still idle.
+#[cold]
+pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId> {
+    let process = endpoints.io.res.process.clone();
+    let id = endpoints.table.at(&process, port)?;
+    let peer = endpoints[id].link.peer.clone();
+    process.check_open().and(peer.check())?;
+    let is_itself = (port.rank, port.context) == (process.rank, endpoints.io.res.context);
+    if let Some(lane) =
+        process.lanes.iter().position(|lane| is_itself && lane.role == Role::Loopback)
+    {
+        let (endpoint, io) = endpoints.get(id);
+        let connection = dial(io, &peer, lane, &io.lanes.addresses.give_out(lane), true);
+        let connection =
+            connection.map_err(|cause| Error::system("connect a context to itself", cause))?;
+        endpoint.link.begin_connecting(
+            &io.res,
+            Rail { lane, peers_lane: lane },
+            connection.limits(),
+        );
+        endpoint.link.connection = Some(connection);
+        endpoint.link.open(io, Word::stamp(port.rank, port.context), id);
+    } else if port.is_service() {
+        peer.directory(&process);
+        let mut untried = routes::find(&endpoints.io, peer.rank, &peer.record)?;
+        let preferred = routes::equals(&endpoints.io, &untried).first().copied();
+        untried.sort_by_key(|&rail| Some(rail) != preferred);
+        untried.reverse();
+        greet(endpoints, id, Attempts { untried, report: String::new() })?;
+    } else {
+        let via = endpoints.to(Port::service(port.rank))?;
+        endpoints[via].link.check()?;
+        let (rail, limits) = (endpoints[via].link.rail, endpoints[via].link.limits);
+        let (endpoint, io) = endpoints.get(id);
+        endpoint.link.begin_connecting(&io.res, rail, limits);
+        send_control(endpoints, via, &Control::Find { context: port.context, for_endpoint: id });
+    }
+    Ok(id)
+}
+
+/// The side endpoint on a rail, which is made on first use. With a `witness` it is for RDMA.
+pub(super) fn side(
+    endpoints: &mut Endpoints,
+    peer: &Arc<Peer>,
+    rail: Rail,
+    witness: Option<Place>,
+) -> Result<EndpointId> {
+    let (is_for_rdma, sides) = (witness.is_some(), &routes::rails(endpoints, peer.rank)?.sides);
+    let id = match sides.iter().find(|side| (side.0, side.1) == (rail, is_for_rdma)) {
+        Some(side) => side.2,
+        None => {
+            let id = endpoints.table.add(peer.clone(), SERVICE);
+            routes::rails(endpoints, peer.rank)?.sides.push((rail, is_for_rdma, id));
+            id
+        }
+    };
+    if !endpoints[id].link.is_idle() {
+        return Ok(id);
+    }
+    peer.check()?;
+    let Some(witness) = witness else {
+        return greet(endpoints, id, Attempts { untried: vec![rail], report: String::new() })
+            .map(|()| id);
+    };
+    let (endpoint, io) = endpoints.get(id);
+    let connection = for_rdma(io, peer, rail)?;
+    endpoint.link.begin_connecting(&io.res, rail, connection.limits());
+    (endpoint.link.connection, endpoint.nic) = (Some(connection), Some(nic::Queue::new(witness)));
+    // It carries no frames, so it greets nobody.
+    endpoint.link.open(io, 0, 0);
+    Ok(id)
+}
+
+pub(super) fn for_rdma(io: &mut Io, peer: &Peer, rail: Rail) -> Result<Connection> {
+    let address = address_of(&peer.record.lanes[rail.peers_lane]);
+    io.lanes.connect(rail.lane, &address, None, true).map_err(|cause| {
+        let process = &io.res.process;
+        let action =
+            format!("connect to rank {} by {}", peer.rank, process.lanes[rail.lane].label());
+        process.peers.explain(peer, Error::system(action, cause))
+    })
+}
+
+/// With `is_new`, the connection is no answer to one of the peer's, and so takes a descriptor.
+fn dial(
+    io: &mut Io,
+    peer: &Peer,
+    lane: usize,
+    address: &Address,
+    is_new: bool,
+) -> Result<Connection, String> {
+    let process = &io.res.process;
+    process.descriptors.lend(|| {
+        if is_new {
+            process.lanes[lane].check_room_to_connect()?;
+        }
+        let directory = process.lanes[lane]
+            .shared_queue
+            .map(|_| peer.directory(process).ok_or_else(why_unmapped));
+        io.lanes.connect(lane, address, directory.transpose()?.map(|it| it.control.clone()), false)
+    })
+}
+
+fn why_unmapped() -> String {
+    let cause = os::check_spare_descriptors(1).err().map(|cause| cause.to_string());
+    let usual = "it has closed, or this process may not look into it, or mmap fails";
+    naming_the_limit(format!(
+        "the peer's memory cannot be mapped: {}",
+        cause.as_deref().unwrap_or(usual)
+    ))
+}
+
+/// Sends a greeting on the best rail that connects.
+fn greet(endpoints: &mut Endpoints, id: EndpointId, mut attempts: Attempts) -> Result<()> {
+    let (endpoint, io) = endpoints.get(id);
+    let (link, process) = (&mut endpoint.link, io.res.process.clone());
+    let (rail, connection) = loop {
+        let Some(rail) = attempts.untried.pop() else {
+            let error = process.unreachable(link.peer.rank, &link.peer.record, attempts.report);
+            return Err(process.peers.explain(&link.peer, error));
+        };
+        match dial(
+            io,
+            &link.peer,
+            rail.lane,
+            &address_of(&link.peer.record.lanes[rail.peers_lane]),
+            true,
+        ) {
+            Ok(connection) => break (rail, connection),
+            Err(cause) => {
+                attempts.report += &format!("\n  {}: {cause}", process.lanes[rail.lane].label())
+            }
+        }
+    };
+    link.begin_connecting(&io.res, rail, connection.limits());
+    link.connection = Some(connection);
+    let address = io.lanes.addresses.give_out(rail.lane);
+    let hello = wire::encode(&Hello {
+        for_engine: link.peer.record.engine_id,
+        record: process.address(),
+        context: io.res.context,
+        device: &address.device,
+        interface: &address.interface,
+        my_lane: rail.lane,
+        your_lane: rail.peers_lane,
+        my_endpoint: id,
+        your_rank: link.peer.rank,
+    });
+    link.queue.push_first(Item::new(Word::new(Kind::Hello), io.res.buffers.copy_of(&hello)));
+    link.mark_pending(&mut io.res.pending);
+    link.drain(io);
+    endpoints.greetings.attempts.insert(id, attempts);
+    Ok(())
+}
+
+/// The endpoint's greeting has reached another engine.
+fn greet_elsewhere(endpoints: &mut Endpoints, id: EndpointId) {
+    let attempts = endpoints.greetings.attempts.remove(&id);
+    let Some(mut attempts) = attempts.filter(|_| endpoints[id].link.is_connecting()) else {
+        return;
+    };
+    let (endpoint, io) = endpoints.get(id);
+    let (link, lanes) = (&mut endpoint.link, &io.res.process.lanes);
+    let (lane, device) =
+        (&lanes[link.rail.lane], &link.peer.record.lanes[link.rail.peers_lane].device);
+    attempts.report +=
+        &format!("\n  {}: another engine has the address of its {device}", lane.label());
+    // The frames that wait are cut to fit this transport.
+    attempts.untried.retain(|rail| lanes[rail.lane].transport == lane.transport);
+    link.connection.take().into_iter().for_each(|wrong| wrong.close(&mut io.lanes, false));
+    greet(endpoints, id, attempts).unwrap_or_else(|error| endpoints.fail(id, &error));
+}
+
+pub(crate) fn send_control(endpoints: &mut Endpoints, id: EndpointId, control: &Control<'_>) {
+    let (endpoint, io) = endpoints.get(id);
+    let frame = io.res.buffers.copy_of(&wire::encode(control));
+    endpoint.link.send(io, Word::new(Kind::Control), frame);
+}
+
+/// Answers the greetings and control frames that have come, and returns their number.
+#[cold]
+pub(crate) fn answer(endpoints: &mut Endpoints, contexts: &dyn Contexts) -> usize {
+    let mut count = 0;
+    while let Some((word, frame)) = endpoints.io.res.control.pop_front() {
+        let outcome = match word.is(Kind::Hello) {
+            true => handle_hello(endpoints, frame.bytes(), true),
+            false => handle_control(endpoints, word.sender(), frame.bytes(), contexts),
+        };
+        outcome.unwrap_or_else(Malformed::report);
+        endpoints.io.res.buffers.give(frame);
+        count += 1;
+    }
+    count
+}
+
+fn handle_control(
+    endpoints: &mut Endpoints,
+    via: EndpointId,
+    bytes: &[u8],
+    contexts: &dyn Contexts,
+) -> Result<(), Malformed> {
+    let (control, process) = (wire::decode(bytes)?, endpoints.io.res.process.clone());
+    if let Control::Welcome { for_engine, .. } | Control::Refused { for_engine } = control
+        && for_engine != process.id
+    {
+        // An answer can go astray as a greeting can.
+        return Ok(());
+    }
+    let link = &endpoints.table.all.get(via).ok_or(Malformed)?.link;
+    let (peer, rail, stamp) = (link.peer.clone(), link.rail, link.stamp);
+    let (id, found) = match control {
+        Control::Found { for_endpoint, device, interface } => {
+            (for_endpoint, Ok(Address::new(device, interface)))
+        }
+        Control::NotFound { for_endpoint, cause } => (for_endpoint, Err(cause.to_owned())),
+        Control::Welcome { my_endpoint, your_rank, .. } => {
+            return finish_greeting(endpoints, via, my_endpoint, your_rank);
+        }
+        other => {
+            match other {
+                Control::Refused { .. } => greet_elsewhere(endpoints, via),
+                Control::Find { context, for_endpoint } => {
+                    let found = contexts.address_for_peer(context, rail.lane);
+                    let found = found
+                        .map_err(|error| String::from_iter(error.to_string().chars().take(200)));
+                    send_control(
+                        endpoints,
+                        via,
+                        &match &found {
+                            Ok(Address { device, interface }) => {
+                                Control::Found { for_endpoint, device, interface }
+                            }
+                            Err(cause) => Control::NotFound { for_endpoint, cause },
+                        },
+                    );
+                }
+                Control::Nudge { context } => contexts.drive_for_peer(context),
+                Control::Goodbye => peer.said_goodbye.store(true, Release),
+                _ => process.peers.mark_lost(
+                    &peer,
+                    "it cannot send its answers to this rank; its standard error says why",
+                ),
+            }
+            return Ok(());
+        }
+    };
+    let link = &mut endpoints
+        .table
+        .all
+        .get_mut(id)
+        .filter(|it| it.link.peer.rank == peer.rank)
+        .ok_or(Malformed)?
+        .link;
+    if link.is_connecting() && link.connection.is_none() {
+        match found.and_then(|address| dial(&mut endpoints.io, &peer, rail.lane, &address, true)) {
+            Ok(connection) => {
+                // The greeting may have found another way than the one that was tried first.
+                (link.rail, link.connection) = (rail, Some(connection));
+                link.open(&mut endpoints.io, stamp, 0);
+            }
+            Err(cause) => {
+                let action =
+                    format!("connect to context {} of rank {}", link.port().context, peer.rank);
+                endpoints.fail(id, &process.peers.explain(&peer, Error::system(action, cause)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn finish_greeting(
+    endpoints: &mut Endpoints,
+    id: EndpointId,
+    twin: EndpointId,
+    our_rank: usize,
+) -> Result<(), Malformed> {
+    if twin.max(our_rank) >= wire::MOST_SENDERS {
+        return Err(Malformed);
+    }
+    endpoints.greetings.attempts.remove(&id);
+    let (endpoint, io) = endpoints.get(id);
+    if endpoint.link.is_connecting() && endpoint.link.connection.is_some() {
+        endpoint.link.open(io, Word::stamp(our_rank, io.res.context), twin);
+    }
+    Ok(())
+}
+
+/// With `may_retry`, a greeting that cannot be answered now is kept for later.
+fn handle_hello(endpoints: &mut Endpoints, bytes: &[u8], may_retry: bool) -> Result<(), Malformed> {
+    let (hello, process) = (wire::decode::<Hello<'_>>(bytes)?, endpoints.io.res.process.clone());
+    let record = Record::decode(hello.record).map_err(|_| Malformed)?;
+    if hello.for_engine != process.id {
+        return refuse(endpoints, &hello, &record);
+    }
+    let (rail, io) = (Rail { lane: hello.your_lane, peers_lane: hello.my_lane }, &mut endpoints.io);
+    let has_lanes =
+        io.lanes.addresses.get(rail.lane).is_some() && rail.peers_lane < record.lanes.len();
+    if !io.res.is_service() || hello.context > SERVICE || !has_lanes {
+        return Err(Malformed);
+    }
+    let connected = process.admit(&record).and_then(|peer| {
+        // It tells a death from a shutdown.
+        peer.directory(&process);
+        process.peers.check_alive(&peer);
+        peer.check()?;
+        let failed = |cause| {
+            process
+                .peers
+                .explain(&peer, Error::system(format!("connect to rank {}", peer.rank), cause))
+        };
+        let connection =
+            dial(io, &peer, rail.lane, &Address::new(hello.device, hello.interface), false)
+                .map_err(failed)?;
+        Ok((peer, connection))
+    });
+    match connected {
+        Ok((peer, connection)) => {
+            let (your_rank, id) = (peer.rank, endpoints.table.add(peer, hello.context));
+            let (endpoint, io) = endpoints.get(id);
+            endpoint.link.begin_connecting(&io.res, rail, connection.limits());
+            endpoint.link.connection = Some(connection);
+            finish_greeting(endpoints, id, hello.my_endpoint, hello.your_rank)?;
+            send_control(
+                endpoints,
+                id,
+                &Control::Welcome { for_engine: record.engine_id, my_endpoint: id, your_rank },
+            );
+        }
+        Err(error @ Error::System { .. })
+            if may_retry && endpoints.greetings.unanswered.len() < MOST_UNANSWERED =>
+        {
+            report::error(format_args!("a peer's greeting cannot be answered for now: {error}"));
+            endpoints.greetings.unanswered.push(bytes.into());
+        }
+        // Nobody is left to wait for the answer, or to give it.
+        Err(Error::PeerLost { .. } | Error::Closed) => {}
+        Err(error) => report::error(format_args!("a peer's greeting goes unanswered: {error}")),
+    }
+    Ok(())
+}
+
+/// Tries once more to answer one of the greetings that were kept. False if there is none.
+pub(crate) fn answer_a_kept_greeting(endpoints: &mut Endpoints) -> bool {
+    let may_succeed =
+        !endpoints.greetings.unanswered.is_empty() && os::check_spare_descriptors(4).is_ok();
+    let hello = may_succeed.then(|| endpoints.greetings.unanswered.pop()).flatten();
+    hello
+        .map(|hello| handle_hello(endpoints, &hello, false).unwrap_or_else(Malformed::report))
+        .is_some()
+}
+
+/// If the refusal cannot be sent, the origin's `peer_timeout` ends its wait.
+fn refuse(endpoints: &mut Endpoints, hello: &Hello<'_>, origin: &Record) -> Result<(), Malformed> {
+    let Endpoints { greetings, io: Io { lanes, res }, .. } = endpoints;
+    let transport = &origin.lanes.get(hello.my_lane).ok_or(Malformed)?.transport;
+    let address = Address::new(hello.device, hello.interface);
+    let way_back = res.process.lanes.iter().enumerate().find(|(index, lane)| {
+        lane.is_network && lane.transport == *transport && lanes.reaches(*index, &address)
+    });
+    let way_back = way_back.filter(|_| greetings.refusals.len() < MOST_REFUSALS);
+    match way_back.ok_or_else(|| "there is no way back".into()).and_then(|(index, lane)| {
+        lane.check_room_to_connect()?;
+        lanes.connect(index, &address, None, true)
+    }) {
+        Ok(connection) => {
+            let word = Word::new(Kind::Control).0 | Word::stamp(hello.my_endpoint, 0);
+            let frame =
+                Some((word, wire::encode(&Control::Refused { for_engine: origin.engine_id })));
+            greetings.refusals.push(Refusal { connection, frame, since: clock::now() });
+            send_refusals(endpoints);
+        }
+        Err(cause) => {
+            report::error(format_args!("a greeting for another engine goes unanswered: {cause}"))
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn send_refusals(endpoints: &mut Endpoints) {
+    let (refusals, lanes) = (&mut endpoints.greetings.refusals, &mut endpoints.io.lanes);
+    for Refusal { connection, frame, .. } in refusals.iter_mut() {
+        // SAFETY: a slice is readable.
+        frame.take_if(|(word, bytes)| unsafe { connection.send(lanes, *word, Span::of(bytes), Span::EMPTY) } != Err(Status::BUSY));
+    }
+    for over in refusals.extract_if(.., |refusal| clock::now() - refusal.since > REFUSAL_LIFETIME) {
+        over.connection.close(lanes, false);
+    }
+}

@@ -1,0 +1,253 @@
+//! Copies that are done on return, and need nothing of the peer: by the CPU where its region is
+//! mapped, and else by the kernel.
+//!
+//! A peer with a core to spare may be asked to make half of a kernel copy. Unlike a ring, that moves
+//! no cache line between the cores. The origin lends it that half as a region, copies its own, and
+//! takes the region back. Unless the peer has marked it as copied by then, the origin copies it too.
+
+use crate::base::bytes::Span;
+use crate::base::counters::Counter;
+use crate::base::{Direction, Error, MemoryKind, Port, Result, racing};
+use crate::endpoint::routes::address_of;
+use crate::endpoint::{Endpoints, Peer, Process, Remote, Resources};
+use crate::lane::{Address, KernelCopy, Neighbour, Role};
+use crate::memory::Region;
+use crate::wire::{self, Help, Kind, Malformed, Word};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use zerocopy::IntoBytes;
+
+/// A region cannot be dropped during one copy, so that is kept short.
+const PIECE: usize = 4 << 20;
+
+/// One context's use of the lane that copies. It is opened on first use.
+#[derive(Default)]
+pub(crate) struct Copier {
+    open: Option<KernelCopy>,
+    lane: usize,
+    by_rank: Vec<Option<Neighbour>>,
+}
+
+impl Copier {
+    fn open(&mut self, process: &Process, lane: usize) -> Result<&mut KernelCopy> {
+        let open = self.open.take().map_or_else(|| KernelCopy::open(&process.lanes[lane]), Ok)?;
+        self.lane = lane;
+        Ok(self.open.insert(open))
+    }
+
+    pub(crate) fn address(&mut self, process: &Process, lane: usize) -> Result<Address> {
+        self.open(process, lane).map(|open| open.address())
+    }
+
+    #[inline]
+    pub(crate) fn reaches(&mut self, process: &Process, peer: &Peer) -> bool {
+        matches!(self.by_rank.get(peer.rank), Some(Some(_)))
+            || !peer.refuses_copies.load(Relaxed) && self.connect(process, peer)
+    }
+
+    #[cold]
+    fn connect(&mut self, process: &Process, peer: &Peer) -> bool {
+        let neighbour = process.descriptors.lend(|| {
+            let lane = process.lanes.iter().position(|lane| lane.role == Role::Copies)?;
+            let theirs = peer
+                .record
+                .lanes
+                .iter()
+                .find(|it| it.transport == process.lanes[lane].transport)?;
+            peer.directory(process)?;
+            let open = self.open(process, lane).ok()?;
+            open.connect(&address_of(theirs))
+                .filter(|&neighbour| is_permitted(open, neighbour, peer))
+        });
+        peer.refuses_copies.fetch_or(neighbour.is_none(), Relaxed);
+        self.by_rank.resize(self.by_rank.len().max(peer.rank + 1), None);
+        self.by_rank[peer.rank] = neighbour;
+        neighbour.is_some()
+    }
+
+    /// # Safety
+    /// As for [`copy`].
+    unsafe fn copy(
+        &mut self,
+        process: &Process,
+        remote: &Remote,
+        direction: Direction,
+        offset: usize,
+        mut local: Span,
+    ) -> Result<bool> {
+        let (peer, rank, len) = (&remote.peer, remote.rank(), local.len);
+        peer.check()?;
+        let neighbour = self.reaches(process, peer).then(|| self.by_rank[rank]).flatten();
+        let Some((neighbour, open)) = neighbour.zip(self.open.as_mut()) else { return Ok(false) };
+        for start in (offset..offset + len).step_by(PIECE) {
+            let _pin = remote.pin()?;
+            // SAFETY: the caller's promise, and the pin keeps the region.
+            if let Err(status) = unsafe {
+                open.copy(
+                    neighbour,
+                    direction,
+                    local.take(PIECE),
+                    remote.key.address + start as u64,
+                )
+            } {
+                process.peers.check_after_failure(peer);
+                peer.check()?;
+                if !is_permitted(open, neighbour, peer) {
+                    peer.refuses_copies.store(true, Relaxed);
+                    self.by_rank[rank] = None;
+                    return Ok(false);
+                }
+                let cause =
+                    format!("{status}; the memory at one end is not mapped, or not writable");
+                return Err(Error::system(format!("copy {len} bytes with rank {rank}"), cause));
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A lane calls a peer reachable whatever the kernel permits, so this reads a word that it knows.
+fn is_permitted(open: &mut KernelCopy, neighbour: Neighbour, peer: &Peer) -> bool {
+    let (known, mut id) =
+        (peer.mapped_directory().map_or(0, |it| it.control.owners_address()), 0u64);
+    // SAFETY: the word is ours, and the kernel checks the peer's address.
+    let read = unsafe {
+        open.copy(neighbour, Direction::Get, Span { ptr: (&raw mut id).cast(), len: 8 }, known)
+    };
+    let is_permitted = read.is_ok() && id == peer.record.engine_id;
+    if !is_permitted {
+        log::info!("the kernel refuses cma to rank {}, so messages carry its data", peer.rank);
+    }
+    is_permitted
+}
+
+/// False if the kernel refuses, as it does once the peer is not dumpable. Some of the bytes may have
+/// been copied then, and the transfer has to take another way.
+///
+/// # Safety
+/// `local` is valid for the direction, and the range lies in the region.
+pub(super) unsafe fn copy(
+    res: &mut Resources,
+    remote: &Remote,
+    direction: Direction,
+    offset: usize,
+    local: Span,
+) -> Result<bool> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match remote.locate(offset, local.len)? {
+            Some(address) => copy_mapped(address, direction, local),
+            None => return res.copier.copy(&res.process, remote, direction, offset, local),
+        }
+    }
+    Ok(true)
+}
+
+/// # Safety
+/// Both sides are valid for the length of `local` and for the direction.
+#[inline(always)]
+pub(crate) unsafe fn copy_mapped(address: *mut u8, direction: Direction, local: Span) {
+    if direction == Direction::Get {
+        std::sync::atomic::fence(Acquire);
+    }
+    let (from, to) = if direction == Direction::Put {
+        (local.ptr, address)
+    } else {
+        (address.cast_const(), local.ptr.cast_mut())
+    };
+    // SAFETY: the caller's promise.
+    unsafe { racing::copy(from, to, local.len) };
+}
+
+pub(super) fn count(res: &Resources, remote: &Remote, direction: Direction, len: usize) {
+    let lane = if remote.as_ptr().is_some() { remote.lane } else { res.copier.lane };
+    res.counters.operation(lane, direction.into(), len);
+}
+
+/// A whole put or get by [`copy`].
+///
+/// # Safety
+/// As for that.
+pub(crate) unsafe fn transfer(
+    res: &mut Resources,
+    remote: &Remote,
+    direction: Direction,
+    offset: usize,
+    local: Span,
+) -> Result<bool> {
+    // SAFETY: the caller's promise.
+    Ok(unsafe { copy(res, remote, direction, offset, local)? }
+        .then(|| count(res, remote, direction, local.len))
+        .is_some())
+}
+
+/// As [`copy`], by the kernel. `helper` is a context of the region's owner.
+///
+/// # Safety
+/// As for that.
+pub(super) unsafe fn copy_with_help(
+    endpoints: &mut Endpoints,
+    helper: Port,
+    remote: &Remote,
+    direction: Direction,
+    offset: usize,
+    mut theirs: Span,
+) -> Result<bool> {
+    let ours = theirs.take(theirs.len / 2);
+    let lent =
+        endpoints.to(helper).ok().filter(|&id| endpoints[id].link.is_clear()).and_then(|id| {
+            let (endpoint, io) = endpoints.get(id);
+            // SAFETY: the caller's promise, and the region is dropped on every way out.
+            let lent = unsafe { Region::borrow(&io.res.process.regions, theirs, MemoryKind::Host) }
+                .ok()?;
+            let (slot, generation, is_put) =
+                (remote.key.slot, remote.key.generation, direction == Direction::Put);
+            let help = Help {
+                offset: (offset + ours.len) as u64,
+                slot,
+                generation,
+                is_put: is_put.into(),
+                buffer: lent.key(),
+            };
+            endpoint
+                .link
+                .try_send_bytes(io, Word::new(Kind::Help), help.as_bytes(), &[])
+                .ok()
+                .map(|()| lent)
+        });
+    let res = &mut endpoints.io.res;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !copy(res, remote, direction, offset, ours)? {
+            return Ok(false);
+        }
+        // This waits for a copy that is under way, and refuses a later one.
+        if lent.is_some_and(Region::take_back) {
+            res.counters.note(res.copier.lane, Counter::Helped);
+            return Ok(true);
+        }
+        copy(res, remote, direction, offset + ours.len, theirs)
+    }
+}
+
+/// Makes the copy that a peer asks for. The peer makes it itself after any failure, and so meets
+/// that failure too.
+#[inline(never)]
+pub(crate) fn handle_help(res: &mut Resources, bytes: &[u8]) -> Result<(), Malformed> {
+    let (Help { offset, slot, generation, is_put, buffer }, _) = wire::read(bytes)?;
+    let process = &res.process;
+    if buffer.engine == process.id || is_put != 0 && generation & wire::RemoteKey::OFFER != 0 {
+        return Err(Malformed);
+    }
+    let Ok(lent) = Remote::open(process, buffer) else { return Ok(()) };
+    let regions = process.regions.read();
+    let start =
+        regions.get(slot, generation).and_then(|region| region.locate(offset as usize, lent.len()));
+    let direction = if is_put != 0 { Direction::Get } else { Direction::Put };
+    if let (Some(ptr), Ok(pin)) = (start, lent.pin())
+        // SAFETY: the range was just checked, and the region stays while the table is locked.
+        && let Ok(true) = unsafe { res.copier.copy(process, &lent, direction, 0, Span { ptr, len: lent.len() }) }
+    {
+        pin.mark(buffer.generation);
+    }
+    Ok(())
+}

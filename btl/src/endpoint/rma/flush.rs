@@ -1,0 +1,80 @@
+//! Completion and order of one-sided operations.
+//!
+//! Stores and kernel copies are done when they return. Requests are done when the target says so,
+//! and a NIC's puts when a read has followed them. A lane's own flush proves nothing about the target.
+
+use crate::base::{Port, Rank, Result};
+use crate::endpoint::{Endpoint, EndpointId, Endpoints, routes};
+use crate::proto::completions::Hold;
+use crate::proto::ledger::Flush;
+
+/// Every endpoint that carries one-sided operations toward `rank`, the main one first.
+#[inline]
+pub(crate) fn toward(endpoints: &Endpoints, rank: Rank) -> impl Iterator<Item = &Endpoint> {
+    let main = endpoints.table.find(Port::service(rank)).into_iter();
+    main.flat_map(|id| [id].into_iter().chain(routes::sides(endpoints, id)))
+        .map(|id| &endpoints[id])
+}
+
+/// Begins a flush toward one rank or all, as a part of the operation that `done` is a hold on.
+pub(crate) fn begin(endpoints: &mut Endpoints, rank: Option<Rank>, flush: Flush, done: &Hold) {
+    for index in 0..endpoints.io.res.unflushed.len() {
+        let (endpoint, io) = endpoints.get(endpoints.io.res.unflushed[index]);
+        if rank.is_some_and(|rank| rank != endpoint.link.peer.rank) {
+            continue;
+        }
+        let (frame, ledger) =
+            (endpoint.ask_for_acknowledgement(io, flush.local), &mut endpoint.requests.ledger);
+        if ledger.done() < frame {
+            ledger.mark(frame, io.res.completions.share(done), flush.reports);
+        } else if let Some(error) = ledger.error.take_if(|_| flush.reports) {
+            io.res.completions.fail(done, error);
+        }
+    }
+}
+
+/// For a context that nobody is going to flush soon.
+pub(crate) fn ask_for_acknowledgements(endpoints: &mut Endpoints) {
+    for index in 0..endpoints.io.res.unflushed.len() {
+        let (endpoint, io) = endpoints.get(endpoints.io.res.unflushed[index]);
+        endpoint.ask_for_acknowledgement(io, false);
+    }
+}
+
+/// Takes the endpoints that need no flush off their list. Unless it is `thorough`, it stops at the
+/// first that does, and so costs no more than the operations did.
+#[inline]
+pub(crate) fn forget_flushed(endpoints: &mut Endpoints, thorough: bool) {
+    let (all, unflushed) = (&mut endpoints.table.all, &mut endpoints.io.res.unflushed);
+    while unflushed.pop_if(|&mut id| all[id].requests.unlist_if_flushed()).is_some() {}
+    if thorough {
+        unflushed.retain(|&id| !all[id].requests.unlist_if_flushed());
+    }
+}
+
+/// Puts all that was started so far before all that follows toward the same rank. Requests keep
+/// their order, and other ways wait when they come to be used. Returns whether only a flush will
+/// do, because loads and stores or side endpoints are involved.
+pub(crate) fn fence(endpoints: &mut Endpoints) -> bool {
+    let mut must_flush = false;
+    for index in 0..endpoints.io.res.unflushed.len() {
+        let id: EndpointId = endpoints.io.res.unflushed[index];
+        let is_side = endpoints.table.find(endpoints[id].link.port()) != Some(id);
+        let (endpoint, io) = endpoints.get(id);
+        endpoint.requests.ledger.handle_fence();
+        must_flush |= is_side || endpoint.link.peer.has_direct_access(&io.res.process);
+    }
+    must_flush
+}
+
+/// Whether a way that could overtake the requests toward `rank` may be taken now.
+pub(crate) fn has_passed_fence(endpoints: &mut Endpoints, rank: Rank) -> Result<bool> {
+    let Some(id) = endpoints.table.find(Port::service(rank)) else { return Ok(true) };
+    let (endpoint, io) = endpoints.get(id);
+    endpoint.link.check()?;
+    let has_passed = endpoint.requests.ledger.has_passed_fence();
+    if !has_passed {
+        endpoint.ask_for_acknowledgement(io, false);
+    }
+    Ok(has_passed)
+}

@@ -1,0 +1,166 @@
+//! Put, get and atomics that NICs carry out without the target's CPU.
+//!
+//! They have side endpoints of their own, one for each rail, whose ledger counts each operation as
+//! a frame of requests. So flushes treat both alike.
+
+mod keys;
+mod queue;
+
+pub(crate) use keys::{Keys, ask_for_keys, has_key};
+pub(crate) use queue::Queue;
+
+use super::flush;
+use super::transfer::LONGEST_BATCHED;
+use crate::base::bytes::Span;
+use crate::base::counters::Counter;
+use crate::base::{Direction, Result};
+use crate::endpoint::routes::Rail;
+use crate::endpoint::{Endpoint, EndpointId, Endpoints, Remote, connect};
+use crate::lane::discover::Limits;
+use crate::lane::{Fetch, Lane, NicKey, Pinned, Place};
+use crate::memory::{Registration, or_copied};
+use crate::proto::completions::Hold;
+use ferry_rcache::Access;
+use queue::Action;
+use std::sync::Arc;
+
+pub(crate) fn limits(lane: &Lane, direction: Direction) -> Limits {
+    if direction == Direction::Put { lane.capabilities.put } else { lane.capabilities.get }
+}
+
+/// The registration of the caller's buffer.
+#[derive(Clone)]
+enum Local {
+    Cached(Registration),
+    Device(Arc<Pinned>),
+}
+
+/// One rail's part in a transfer.
+pub(crate) struct Share {
+    endpoint: EndpointId,
+    pub(super) lane: usize,
+    key: NicKey,
+    /// `None` for host memory that is copied.
+    local: Option<Local>,
+}
+
+impl Share {
+    /// `None` if the region's owner has not registered it there. A `device`'s buffer is registered
+    /// already.
+    pub(crate) fn new(
+        endpoints: &mut Endpoints,
+        remote: &Remote,
+        rail: Rail,
+        device: Option<Arc<Pinned>>,
+        local: Span,
+    ) -> Result<Option<Self>> {
+        let Some((key, witness)) = keys::get(remote, rail.peers_lane) else { return Ok(None) };
+        let endpoint = connect::side(endpoints, &remote.peer, rail, Some(witness))?;
+        if endpoints[endpoint].nic.as_ref().is_some_and(|queue| queue.knows_stale(remote)) {
+            return Err(remote.stale());
+        }
+        let res = &mut endpoints.io.res;
+        let local = device.map(Local::Device).or_else(|| {
+            let front = match (local.len > LONGEST_BATCHED).then_some(&mut res.fronts[rail.lane])? {
+                Some(front) => front,
+                vacant => vacant.insert(res.process.regions.nics.front(rail.lane)?),
+            };
+            or_copied(front.lookup(local.ptr.addr(), local.len, Access::all())).map(Local::Cached)
+        });
+        Ok(Some(Self { endpoint, lane: rail.lane, key, local }))
+    }
+
+    /// Starts the next piece, of at most `most` bytes, and returns its length. `None` if there is
+    /// no room. The buffer of a small put is free on return.
+    ///
+    /// # Safety
+    /// As for a [`Transfer`](crate::endpoint::Transfer). A device's buffer is long enough to go in place.
+    pub(super) unsafe fn start(
+        &self,
+        endpoints: &mut Endpoints,
+        remote: &Remote,
+        direction: Direction,
+        (offset, mut left): (usize, Span),
+        (most, is_small): (usize, bool),
+        done: Option<&Hold>,
+    ) -> Result<Option<usize>> {
+        let (endpoint, io) = endpoints.get(self.endpoint);
+        if !endpoint.requests.has_room(&endpoint.link)? {
+            return Ok(None);
+        }
+        let limits = limits(&io.res.process.lanes[self.lane], direction);
+        let mut in_place = most.min(limits.zcopy).min(left.len);
+        let is_device = matches!(self.local, Some(Local::Device(_)));
+        if is_device && (1..limits.min_zcopy).contains(&(left.len - in_place)) {
+            // The last piece cannot be copied, so it must be long enough too.
+            in_place = left.len - limits.min_zcopy;
+        }
+        let local = self.local.as_ref().filter(|_| is_device || in_place >= limits.min_zcopy);
+        let piece = left.take(if local.is_some() { in_place } else { limits.bcopy });
+        let action = match local {
+            Some(local) => Action::InPlace(direction, piece, local.clone()),
+            None if is_small && direction == Direction::Put => {
+                let mut copy = io.res.buffers.take();
+                // SAFETY: the caller's promise.
+                unsafe { copy.push_span(piece) };
+                Action::PutOwned(copy)
+            }
+            None => Action::Copied(direction, piece),
+        };
+        io.res.counters.add_bytes(self.lane, piece.len);
+        // SAFETY: the caller's promise, and the piece is within the lane's limits.
+        unsafe { self.enqueue(endpoints, remote, offset, action, done) };
+        Ok(Some(piece.len))
+    }
+
+    /// # Safety
+    /// As for [`Queue::push`].
+    unsafe fn enqueue(
+        &self,
+        endpoints: &mut Endpoints,
+        remote: &Remote,
+        offset: usize,
+        action: Action,
+        done: Option<&Hold>,
+    ) {
+        let (Endpoint { nic, link, requests, .. }, io) = endpoints.get(self.endpoint);
+        let Some(queue) = nic else { return };
+        requests.list(link, &mut io.res);
+        io.res.counters.note(self.lane, Counter::Rdma);
+        if matches!(action, Action::InPlace(..)) {
+            io.res.counters.note(self.lane, Counter::Zcopy);
+        }
+        let place = Place { address: remote.key.address + offset as u64, key: self.key };
+        let hold = done.filter(|_| action.borrows()).map(|done| io.res.completions.share(done));
+        // SAFETY: the caller's promise.
+        unsafe { queue.push(&mut requests.ledger, remote, place, action, hold) };
+        let prove = requests.ledger.is_acknowledgement_due();
+        queue.feed(link, &mut requests.ledger, io, prove);
+    }
+}
+
+/// Has the NIC of `rail` apply an atomic to the word at `offset`. False if it has to wait first.
+///
+/// # Safety
+/// The word is aligned and in the region, and the NIC has this atomic. `old` is empty, or a word that
+/// stays writable until `done` has ended, or else until a flush has.
+pub(crate) unsafe fn start_atomic(
+    endpoints: &mut Endpoints,
+    (to, rail): (&Remote, Rail),
+    offset: usize,
+    fetch: Fetch,
+    old: Span,
+    done: Option<&Hold>,
+) -> Result<bool> {
+    if !flush::has_passed_fence(endpoints, to.rank())? {
+        return Ok(false);
+    }
+    let share = Share::new(endpoints, to, rail, None, Span::EMPTY)?.ok_or_else(|| to.stale())?;
+    let endpoint = &endpoints[share.endpoint];
+    let has_room = endpoint.requests.has_room(&endpoint.link)?;
+    if has_room {
+        // SAFETY: the caller's promise.
+        unsafe { share.enqueue(endpoints, to, offset, Action::Atomic(fetch, old), done) };
+    }
+    Ok(has_room)
+}

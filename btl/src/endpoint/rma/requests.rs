@@ -1,0 +1,435 @@
+//! The origin's side of requests. They travel together and in order, and their replies go straight
+//! to where the caller wants them.
+
+use super::owner::{self, NOBODY};
+use crate::base::bytes::{self, Buffer, Span};
+use crate::base::error::contain;
+use crate::base::{Error, Rank, Result, fork, racing};
+use crate::endpoint::link::Link;
+use crate::endpoint::{Io, Resources};
+use crate::proto::completions::Hold;
+use crate::proto::ledger::Ledger;
+use crate::proto::queue::{CONTROL, Item};
+use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status};
+use slab::Slab;
+use zerocopy::IntoBytes;
+
+/// The most bytes of replies that are asked for and have not come.
+const REPLY_CREDIT: usize = 2 << 20;
+/// A ring costs no system call, so the target may as well start on a batch of this size.
+const RING_BATCH: usize = 1024;
+/// From here on a frame of its own in a ring is cheaper than a copy into the batch.
+pub(crate) const WORTH_A_FRAME: usize = 1 << 10;
+/// In pieces of this size, the two copies through a ring overlap best.
+const RING_PIECE: usize = 32 << 10;
+/// Every lane carries a reply of this size.
+const SHORT_REPLY: usize = 768;
+
+/// Where the reply to a [call](crate::Context::start_call) goes.
+#[non_exhaustive]
+pub enum Answer {
+    /// None is sent. A refusal is reported by the next flush.
+    None,
+    /// It is copied here.
+    Into(*mut u8),
+    /// It is given to this, inside a lane's progress and on any thread: only copy.
+    With(Reader),
+}
+
+type Reader = Box<dyn FnOnce(&[u8]) + Send>;
+
+// SAFETY: whoever starts the operation vouches for the pointer until it is over, on any thread.
+unsafe impl Send for Answer {}
+
+struct Expected {
+    len: usize,
+    answer: Answer,
+    hold: Option<Hold>,
+    owner: u32,
+}
+
+/// The longest body, and the longest reply, of one request.
+#[inline]
+pub(crate) fn body_limit(link: &Link) -> usize {
+    link.limits.frame.saturating_sub(size_of::<Request>().max(wire::REPLY_OVERHEAD)) & !63
+}
+
+/// The longest piece of a long put or get.
+#[inline]
+pub(super) fn piece_limit(link: &Link) -> usize {
+    if link.is_ring() { RING_PIECE } else { body_limit(link) }
+}
+
+/// Gives the error of an operation to whoever waits for it, or else to its owner or the next flush.
+#[cold]
+pub(super) fn report_failure(
+    ledger: &mut Ledger,
+    res: &mut Resources,
+    rank: Rank,
+    (hold, owner): (Option<Hold>, u32),
+    error: Error,
+) {
+    match hold {
+        Some(hold) => res.completions.finish(hold, Err(error)),
+        None if owner == NOBODY => drop(ledger.error.get_or_insert(error)),
+        None => owner::report(owner, res.context, rank, error),
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Requests {
+    /// The next frame, while it fills.
+    batch: Buffer,
+    batch_expects_replies: bool,
+    /// Up to where the batch may grow with no further thought.
+    batch_limit: usize,
+    pub(crate) ledger: Ledger,
+    /// By token, less one.
+    expected: Slab<Expected>,
+    reply_bytes: usize,
+    /// Whether the endpoint is among the context's unflushed ones.
+    is_listed: bool,
+}
+
+impl Requests {
+    /// Whether one more request may start. After an error no buffer is in use on the endpoint.
+    #[inline]
+    pub(crate) fn has_room(&self, link: &Link) -> Result<bool> {
+        link.check().map(|()| self.ledger.room() > 0 && self.reply_bytes < REPLY_CREDIT)
+    }
+
+    /// How many bytes could be put or got now without waiting.
+    pub(crate) fn room(&self, link: &Link) -> usize {
+        let frames = self.ledger.room().saturating_sub(1 + u64::from(self.has_batch()));
+        (frames as usize * body_limit(link)).min(REPLY_CREDIT.saturating_sub(self.reply_bytes))
+    }
+
+    #[inline]
+    pub(crate) fn has_batch(&self) -> bool {
+        self.batch.len() > 0
+    }
+
+    pub(crate) fn is_owed_answers(&self) -> bool {
+        !self.expected.is_empty() || !self.ledger.is_flushed()
+    }
+
+    #[inline(always)]
+    pub(super) fn list(&mut self, link: &Link, res: &mut Resources) {
+        if !std::mem::replace(&mut self.is_listed, true) {
+            res.unflushed.push(link.id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn unlist_if_flushed(&mut self) -> bool {
+        self.is_listed = self.is_owed_answers() || self.ledger.error.is_some();
+        !self.is_listed
+    }
+
+    /// Adds a request to the batch, and returns where its body goes. There [is room](Self::has_room).
+    ///
+    /// # Safety
+    /// The caller writes the whole body before anything else happens on this context. An answer's
+    /// memory stays writable until the request is done.
+    #[inline(always)]
+    pub(crate) unsafe fn append(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        answer: Answer,
+        done: Option<&Hold>,
+    ) -> *mut u8 {
+        self.batch_limit =
+            if link.is_ring() && link.is_clear() { RING_BATCH } else { link.limits.frame };
+        if self.batch.len() + size_of::<Request>() + request.body_len as usize > self.batch_limit {
+            self.send_batch(link, io, false);
+        }
+        link.mark_pending(&mut io.res.pending);
+        self.list(link, &mut io.res);
+        let hold = done
+            .filter(|_| !matches!(answer, Answer::None))
+            .map(|done| io.res.completions.share(done));
+        // SAFETY: the caller's promise.
+        unsafe { self.push(request, answer, hold) }
+    }
+
+    /// # Safety
+    /// As for [`Self::append`].
+    #[inline(always)]
+    unsafe fn push(&mut self, mut request: Request, answer: Answer, hold: Option<Hold>) -> *mut u8 {
+        let (owner, has_answer) = (request.token, !matches!(answer, Answer::None));
+        self.ledger.handle_added(owner, has_answer);
+        if has_answer {
+            let len = request.reply_len as usize;
+            (self.batch_expects_replies, self.reply_bytes) = (true, self.reply_bytes + len);
+            request.token = self.expected.insert(Expected { len, answer, hold, owner }) as u32 + 1;
+        }
+        // SAFETY: the request is written here, and the body by the caller.
+        unsafe {
+            let to = self.batch.extend(size_of::<Request>() + request.body_len as usize);
+            to.cast::<Request>().write_unaligned(request);
+            to.add(size_of::<Request>())
+        }
+    }
+
+    /// [Appends](Self::append) a request, or copies a long one into a ring, if that takes no wait.
+    ///
+    /// # Safety
+    /// The body is readable, and the reply stays writable until the request is done.
+    #[inline(always)]
+    pub(crate) unsafe fn try_append(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        body: *const u8,
+        reply: *mut u8,
+    ) -> bool {
+        let (body_len, reply_len, filled) =
+            (request.body_len as usize, request.reply_len as usize, self.batch.len());
+        if body_len >= WORTH_A_FRAME {
+            let fits = reply_len == 0 && body_len <= RING_PIECE && self.ledger.room() > 0;
+            // SAFETY: the caller's promise.
+            return fits
+                && unsafe {
+                    self.try_send(link, io, request, Span { ptr: body, len: body_len }, true)
+                };
+        }
+        // A batch that has begun has passed these checks, and its endpoint is on both lists.
+        if filled + size_of::<Request>() + body_len > self.batch_limit
+            || reply_len > 0 && (reply_len > SHORT_REPLY || self.reply_bytes >= REPLY_CREDIT)
+            || filled == 0 && (!link.is_clear() || self.ledger.room() == 0)
+        {
+            return false;
+        }
+        let was_flushed = filled == 0 && self.ledger.is_flushed();
+        let answer = if reply_len > 0 { Answer::Into(reply) } else { Answer::None };
+        // SAFETY: the caller's promise, and the whole body is written.
+        unsafe { bytes::copy(body, self.push(request, answer, None), body_len) };
+        if filled == 0 {
+            self.list(link, &mut io.res);
+            if was_flushed && link.is_ring() {
+                // Another flush is likely, and this is on its way while the caller gets there.
+                self.send_batch(link, io, true);
+            } else {
+                link.mark_pending(&mut io.res.pending);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    fn next_word(&self, acknowledge: bool) -> Word {
+        let asks =
+            acknowledge || self.batch_expects_replies || self.ledger.is_acknowledgement_due();
+        Word::new(Kind::Requests).with(if asks { Word::ACKNOWLEDGE } else { 0 })
+    }
+
+    /// Notes a request that has a frame of its own.
+    #[inline]
+    fn handle_sent_alone(
+        &mut self,
+        link: &Link,
+        res: &mut Resources,
+        word: Word,
+        request: &Request,
+        borrows: bool,
+    ) {
+        self.ledger.handle_added(request.token, borrows);
+        self.ledger.handle_sent(word.has(Word::ACKNOWLEDGE));
+        self.list(link, res);
+    }
+
+    /// Copies a request that wants no answer straight into a ring, if there is one with room.
+    ///
+    /// # Safety
+    /// The body is readable.
+    pub(super) unsafe fn try_send(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        body: Span,
+        acknowledge: bool,
+    ) -> bool {
+        if !link.is_ring() {
+            return false;
+        }
+        self.send_batch(link, io, false);
+        let word = self.next_word(acknowledge);
+        // SAFETY: the caller's promise.
+        let sent = unsafe { link.try_send(io, word, Span::of(request.as_bytes()), body) };
+        sent.map(|()| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_ok()
+    }
+
+    /// As [`Self::try_send`], with a body that `fill` writes. It is not called if this fails.
+    pub(crate) fn try_write(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        fill: impl FnOnce(*mut u8),
+    ) -> bool {
+        if !link.is_ring() {
+            return false;
+        }
+        self.send_batch(link, io, false);
+        let (word, len) = (self.next_word(false), size_of::<Request>() + request.body_len as usize);
+        let is_sent = link.try_write(io, word, len, |frame| {
+            let (head, body) = frame.split_at_mut(size_of::<Request>());
+            head.copy_from_slice(request.as_bytes());
+            fill(body.as_mut_ptr());
+        });
+        is_sent.then(|| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_some()
+    }
+
+    /// Sends a request in a frame of its own, with the body where it lies.
+    ///
+    /// # Safety
+    /// The body stays readable until `done` has ended, or until the request is done.
+    pub(super) unsafe fn send_borrowing(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        body: Span,
+        acknowledge: bool,
+        done: Option<&Hold>,
+    ) {
+        self.send_batch(link, io, false);
+        let word = self.next_word(acknowledge);
+        self.handle_sent_alone(link, &mut io.res, word, &request, true);
+        let (head, hold) = (
+            io.res.buffers.copy_of(request.as_bytes()),
+            done.map(|done| io.res.completions.share(done)),
+        );
+        // SAFETY: the caller's promise.
+        unsafe {
+            link.enqueue(&mut io.res, CONTROL, Item { tail: body, hold, ..Item::new(word, head) })
+        };
+        link.drain(io);
+    }
+
+    /// Sends the batch; with `acknowledge`, even an empty one. Returns whether it did.
+    #[inline(always)]
+    pub(crate) fn send_batch(&mut self, link: &mut Link, io: &mut Io, acknowledge: bool) -> bool {
+        if !self.has_batch() && !acknowledge || fork::is_child() {
+            return false;
+        }
+        let word = self.next_word(acknowledge);
+        self.ledger.handle_sent(word.has(Word::ACKNOWLEDGE));
+        self.batch_expects_replies = false;
+        if link.is_ring() && link.try_send_bytes(io, word, self.batch.bytes(), &[]).is_ok() {
+            self.batch.truncate(0);
+        } else {
+            self.hand_over_batch(link, io, word);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn hand_over_batch(&mut self, link: &mut Link, io: &mut Io, word: Word) {
+        // There may be a ring by the next request.
+        self.batch_limit = 0;
+        let batch = std::mem::replace(&mut self.batch, io.res.buffers.take());
+        link.send(io, word, batch);
+    }
+
+    #[inline(always)]
+    pub(crate) fn handle_replies(
+        &mut self,
+        link: &Link,
+        res: &mut Resources,
+        bytes: &[u8],
+    ) -> Result<(), Malformed> {
+        if !link.is_alive() {
+            return Ok(());
+        }
+        let (done, rest) = wire::read::<u64>(bytes)?;
+        if !rest.is_empty() {
+            self.handle_each_reply(link.peer.rank, res, rest)?;
+        }
+        self.ledger.handle_done(done.min(self.ledger.sent()), |hold, outcome| {
+            res.completions.finish(hold, outcome)
+        });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn handle_each_reply(
+        &mut self,
+        rank: Rank,
+        res: &mut Resources,
+        mut rest: &[u8],
+    ) -> Result<(), Malformed> {
+        while !rest.is_empty() {
+            let (Reply { token, body_len, status }, after) = wire::read(rest)?;
+            let body;
+            (body, rest) = wire::split(after, body_len as usize)?;
+            if status == status::PART {
+                self.handle_part(token, body).ok_or(Malformed)?;
+                continue;
+            }
+            let Expected { len, answer, hold, owner } = match wire::names_a_reply(token) {
+                true => self.expected.try_remove(token as usize - 1).ok_or(Malformed)?,
+                false => Expected { len: 0, answer: Answer::None, hold: None, owner: token },
+            };
+            self.reply_bytes -= len;
+            let outcome = match answer {
+                _ if status != status::DONE || body.len() != len => Err(failure(rank, status)),
+                Answer::None => Ok(()),
+                Answer::Into(to) => {
+                    // SAFETY: whoever started the operation vouched for this many bytes.
+                    unsafe { racing::copy(body.as_ptr(), to, len) };
+                    Ok(())
+                }
+                Answer::With(reader) => contain(|| reader(body)),
+            };
+            match outcome {
+                Ok(()) => hold.into_iter().for_each(|hold| res.completions.finish(hold, Ok(()))),
+                Err(error) => report_failure(&mut self.ledger, res, rank, (hold, owner), error),
+            }
+        }
+        Ok(())
+    }
+
+    /// The next bytes of a long get.
+    fn handle_part(&mut self, token: u32, body: &[u8]) -> Option<()> {
+        let expected = self.expected.get_mut((token as usize).checked_sub(1)?)?;
+        let (Answer::Into(to), Some(left)) =
+            (&mut expected.answer, expected.len.checked_sub(body.len()))
+        else {
+            return None;
+        };
+        // SAFETY: whoever started the operation vouched for at least this many more bytes.
+        unsafe { racing::copy(body.as_ptr(), *to, body.len()) };
+        (*to, expected.len) = (to.wrapping_add(body.len()), left);
+        self.reply_bytes -= body.len();
+        Some(())
+    }
+
+    /// Whoever has a request that is not done gets the error.
+    pub(crate) fn fail(&mut self, link: &Link, res: &mut Resources, error: &Error) {
+        (self.batch, self.batch_limit, self.reply_bytes) = Default::default();
+        let unanswered = self.expected.drain().map(|expected| (expected.hold, expected.owner));
+        let unfinished =
+            self.ledger.take_unfinished_owners().into_iter().map(|owner| (None, owner));
+        for operation in unanswered.chain(unfinished) {
+            report_failure(&mut self.ledger, res, link.peer.rank, operation, error.clone());
+        }
+        self.ledger.handle_done(u64::MAX, |hold, outcome| res.completions.finish(hold, outcome));
+    }
+}
+
+#[cold]
+fn failure(rank: Rank, status: u32) -> Error {
+    match status {
+        status::STALE => Error::Stale { rank },
+        status::PANICKED => Error::Panicked { message: format!("in a service of rank {rank}") },
+        status::REFUSED.. => Error::Refused { rank, code: (status - status::REFUSED) as u8 },
+        _ => Error::Invalid(format!(
+            "rank {rank} found a request invalid: it does not fit the region, or that has no service"
+        )),
+    }
+}

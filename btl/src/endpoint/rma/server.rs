@@ -1,0 +1,369 @@
+//! The target's side of requests: it carries out those of one origin in their order, and replies.
+//!
+//! A request that cannot be finished at once parks the server, and those behind it wait. So does a
+//! long get, which leaves part by part, straight from its region.
+
+use super::requests::piece_limit;
+use crate::base::atomics::{self, Word as Integer};
+use crate::base::bytes::{Buffer, BufferPool, Span};
+use crate::base::error::contain;
+use crate::base::{Result, clock, racing};
+use crate::endpoint::link::Link;
+use crate::endpoint::{EndpointId, Io, Resources};
+use crate::memory::{Call, Exposed, Outcome, Regions, Service};
+use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status, verb};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The most calls of one origin that wait aside. A further one holds up the requests behind it.
+const MOST_ASIDES: usize = 1024;
+/// An origin that takes no part for this long gets the rest queued, so that its requests go on.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+#[derive(Default)]
+pub(crate) struct Server {
+    /// The frames that it has carried out.
+    done: u64,
+    /// Frames that wait, each with whether it wants an acknowledgement. The origin's window bounds
+    /// them.
+    backlog: VecDeque<(Buffer, bool)>,
+    /// How much of the first is done.
+    position: usize,
+    /// What the service has noted on the waiting request; for a get, the bytes that have gone.
+    memo: u64,
+    /// The waiting request, if that is a get of more than a frame.
+    long_get: Option<Request>,
+    /// Since when the lane has had no room for its next part.
+    stuck_since: Option<Instant>,
+    /// Calls that wait while later requests go on, each with its body and its memo.
+    asides: VecDeque<(Request, Buffer, u64)>,
+}
+
+impl Server {
+    #[inline]
+    pub(crate) fn is_parked(&self) -> bool {
+        !self.backlog.is_empty() || !self.asides.is_empty()
+    }
+
+    #[inline(never)]
+    pub(crate) fn handle_requests(
+        &mut self,
+        link: &mut Link,
+        res: &mut Resources,
+        word: Word,
+        mut bytes: &[u8],
+    ) -> Result<(), Malformed> {
+        if link.is_idle() {
+            return Err(Malformed);
+        }
+        let acknowledge = word.has(Word::ACKNOWLEDGE);
+        if self.backlog.is_empty() {
+            let regions = res.process.regions.read();
+            let (buffers, pending) = (&mut res.buffers, &mut res.pending);
+            bytes =
+                Visit { server: self, link, regions: &regions, buffers, pending, replies: None }
+                    .frame(bytes, acknowledge);
+            if bytes.is_empty() {
+                return Ok(());
+            }
+        }
+        self.backlog.push_back((res.buffers.copy_of(bytes), acknowledge));
+        link.mark_pending(&mut res.pending);
+        Ok(())
+    }
+
+    /// Tries what has had to wait again, and returns the number of things that happened.
+    #[inline(never)]
+    pub(crate) fn resume(&mut self, link: &mut Link, io: &mut Io) -> usize {
+        let parts = std::iter::from_fn(|| self.send_part(link, io)).count();
+        let Resources { process, buffers, pending, .. } = &mut io.res;
+        let regions = process.regions.read();
+        let finished =
+            Visit { server: self, link, regions: &regions, buffers, pending, replies: None }
+                .retry();
+        drop(regions);
+        parts + finished + link.drain(io)
+    }
+
+    /// The last part of a get is its reply, which is not sent here.
+    fn send_part(&mut self, link: &mut Link, io: &mut Io) -> Option<()> {
+        let (request, process) = (self.long_get?, io.res.process.clone());
+        let left = request.reply_len as usize - self.memo as usize;
+        if left + wire::REPLY_OVERHEAD <= link.limits.frame {
+            return None;
+        }
+        let (len, word) = ((left - 1).min(piece_limit(link)), Word::new(Kind::Replies));
+        let regions = process.regions.read();
+        let ptr = regions
+            .get(request.slot, request.generation)?
+            .locate((request.offset + self.memo) as usize, len)?;
+        let mut head = io.res.buffers.copy_of(self.done.as_bytes());
+        head.push(
+            Reply { token: request.token, body_len: len as u32, status: status::PART }.as_bytes(),
+        );
+        // SAFETY: the range was just checked, and the region stays while the table is locked.
+        let is_sent = link.is_ring()
+            && unsafe { link.try_send(io, word, Span::of(head.bytes()), Span { ptr, len }) }
+                .is_ok();
+        let has_room = is_sent || link.is_clear() && !link.is_ring();
+        self.stuck_since = (!has_room).then(|| self.stuck_since.unwrap_or_else(clock::now));
+        let is_queued =
+            !is_sent && self.stuck_since.is_none_or(|since| clock::now() - since > PATIENCE);
+        if is_queued {
+            // SAFETY: as above.
+            unsafe { head.push_span(Span { ptr, len }) };
+            drop(regions);
+            link.send(io, word, head);
+        } else {
+            io.res.buffers.give(head);
+        }
+        (is_sent || is_queued).then(|| self.memo += len as u64)
+    }
+}
+
+/// The server at work, with the frame of replies that is being filled.
+struct Visit<'a> {
+    server: &'a mut Server,
+    link: &'a mut Link,
+    regions: &'a Regions<'a>,
+    buffers: &'a mut BufferPool,
+    pending: &'a mut Vec<EndpointId>,
+    replies: Option<Buffer>,
+}
+
+impl Visit<'_> {
+    /// Returns how many calls and frames are done now.
+    fn retry(&mut self) -> usize {
+        let (mut asides, waiting) =
+            (std::mem::take(&mut self.server.asides), self.server.backlog.len());
+        let before = asides.len();
+        asides.retain_mut(|(request, body, memo)| {
+            let is_over = self.request(request, body.bytes(), memo);
+            if is_over {
+                self.buffers.give(std::mem::take(body));
+            }
+            !is_over
+        });
+        self.send_replies();
+        let answered = before - asides.len();
+        self.server.asides = asides;
+        while let Some((frame, acknowledge)) = self.server.backlog.pop_front() {
+            let position = std::mem::take(&mut self.server.position);
+            let left = self.frame(&frame.bytes()[position..], acknowledge).len();
+            if left > 0 {
+                self.server.position = frame.len() - left;
+                self.server.backlog.push_front((frame, acknowledge));
+                break;
+            }
+            self.buffers.give(frame);
+        }
+        answered + waiting - self.server.backlog.len()
+    }
+
+    /// Returns the requests that have to wait.
+    #[inline(always)]
+    fn frame<'b>(&mut self, mut bytes: &'b [u8], acknowledge: bool) -> &'b [u8] {
+        while !bytes.is_empty() {
+            match self.next_request(bytes) {
+                Ok(Some(rest)) => bytes = rest,
+                Ok(None) => {
+                    self.send_replies();
+                    return bytes;
+                }
+                Err(frame) => {
+                    frame.report();
+                    self.refuse(0, status::INVALID);
+                    break;
+                }
+            }
+        }
+        self.server.done += 1;
+        if acknowledge {
+            self.room_for(0);
+        }
+        self.send_replies();
+        &[]
+    }
+
+    /// Returns what follows it, unless it has to wait.
+    #[inline(always)]
+    fn next_request<'b>(&mut self, bytes: &'b [u8]) -> Result<Option<&'b [u8]>, Malformed> {
+        let (request, rest) = wire::read::<Request>(bytes)?;
+        let (body, rest) = wire::split(rest, request.body_len as usize)?;
+        let mut memo = std::mem::take(&mut self.server.memo);
+        if self.request(&request, body, &mut memo) {
+            if request.verb == verb::GET {
+                (self.server.long_get, self.server.stuck_since) = (None, None);
+            }
+        } else if request.verb == verb::CALL_ASIDE && self.server.asides.len() < MOST_ASIDES {
+            self.server.asides.push_back((request, self.buffers.copy_of(body), memo));
+            self.link.mark_pending(self.pending);
+        } else {
+            self.server.memo = memo;
+            return Ok(None);
+        }
+        Ok(Some(rest))
+    }
+
+    /// False if it has to be tried again.
+    #[inline(always)]
+    fn request(&mut self, request: &Request, body: &[u8], memo: &mut u64) -> bool {
+        let Some(region) = self.regions.get(request.slot, request.generation) else {
+            self.without_region(request);
+            return true;
+        };
+        let (offset, reply_len, token) =
+            (request.offset as usize, request.reply_len as usize, request.token);
+        let fits = |len: usize| len + wire::REPLY_OVERHEAD <= self.link.limits.frame;
+        // SAFETY: each range is checked, and the region stays while the table is locked.
+        let served = unsafe {
+            match (request.verb, &region.service) {
+                (verb::CALL | verb::CALL_ASIDE, Some(service)) if fits(reply_len) => {
+                    return self.call(&**service, region, request, body, memo);
+                }
+                (verb::PUT, _) => region
+                    .locate(offset, body.len())
+                    .map(|to| racing::copy(body.as_ptr(), to, body.len())),
+                (verb::GET, _) => match region
+                    .locate(offset, reply_len)
+                    .filter(|_| reply_len <= wire::LONGEST_GET)
+                {
+                    Some(_) if !fits(reply_len - *memo as usize) => {
+                        self.server.long_get = Some(*request);
+                        return false;
+                    }
+                    start => start.map(|start| {
+                        let rest = Span {
+                            ptr: start.add(*memo as usize),
+                            len: reply_len - *memo as usize,
+                        };
+                        self.begin_reply(token, status::DONE, rest.len).push_span(rest);
+                    }),
+                },
+                (verb::ATOMIC, _) => region.locate(offset, body.len() / 2).and_then(|at| {
+                    self.atomic::<u64>(at, request, body)
+                        .or_else(|| self.atomic::<u32>(at, request, body))
+                }),
+                (verb::KEYS, _) if fits(reply_len) => {
+                    let keys = self.regions.keys(region).as_bytes();
+                    self.begin_reply(token, status::DONE, keys.len()).push(keys);
+                    Some(())
+                }
+                _ => None,
+            }
+        };
+        served.unwrap_or_else(|| self.refuse(token, status::INVALID));
+        true
+    }
+
+    /// `None` if the request is no valid one on such a word.
+    ///
+    /// # Safety
+    /// `at` is valid for half the body's length.
+    #[inline(always)]
+    unsafe fn atomic<W: Integer + FromBytes + IntoBytes + Immutable>(
+        &mut self,
+        at: *mut u8,
+        request: &Request,
+        body: &[u8],
+    ) -> Option<()> {
+        let [operand, expected] = <[W; 2]>::read_from_bytes(body).ok()?;
+        let op = *wire::ATOMICS
+            .get(usize::from(request.detail))
+            .filter(|_| at.addr().is_multiple_of(size_of::<W>()))?;
+        // SAFETY: the caller's promise, and the alignment was just checked.
+        let old = unsafe { atomics::apply_any(at.cast(), op, operand, expected) };
+        if wire::names_a_reply(request.token) {
+            self.begin_reply(request.token, status::DONE, size_of::<W>()).push(old.as_bytes());
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn call(
+        &mut self,
+        service: &dyn Service,
+        region: &Exposed,
+        request: &Request,
+        body: &[u8],
+        memo: &mut u64,
+    ) -> bool {
+        let (origin, memory, len, token) =
+            (self.link.peer.rank, region.address(), region.len(), request.token);
+        let mut serve = |reply: &mut [u8]| {
+            let (argument, code) = (request.offset, request.detail);
+            contain(|| {
+                service.serve(&mut Call { origin, memory, len, argument, code, body, reply, memo })
+            })
+        };
+        let outcome = if !wire::names_a_reply(token) {
+            serve(&mut [])
+        } else {
+            let replies = self.begin_reply(token, status::DONE, request.reply_len as usize);
+            let start = replies.len();
+            let outcome = serve(replies.push_zeros(request.reply_len as usize));
+            if !matches!(outcome, Ok(Outcome::Done)) {
+                replies.truncate(start - size_of::<Reply>());
+                // An empty frame for each retry would flood the origin.
+                if let Some(empty) =
+                    self.replies.take_if(|replies| replies.len() == size_of::<u64>())
+                {
+                    self.buffers.give(empty);
+                }
+            }
+            outcome
+        };
+        match outcome {
+            Ok(Outcome::Done) => {}
+            Ok(Outcome::Again) => return false,
+            Ok(Outcome::Refused(code)) => self.refuse(token, status::REFUSED + u32::from(code)),
+            Err(_) => self.refuse(token, status::PANICKED),
+        }
+        true
+    }
+
+    /// Of a device's memory, only the keys can be had.
+    #[cold]
+    fn without_region(&mut self, request: &Request) {
+        let Some(device) = self.regions.device(request.slot, request.generation) else {
+            return self.refuse(request.token, status::STALE);
+        };
+        let keys = device.keys().as_bytes();
+        if request.verb == verb::KEYS && request.reply_len as usize == keys.len() {
+            self.begin_reply(request.token, status::DONE, keys.len()).push(keys);
+        } else {
+            self.refuse(request.token, status::INVALID);
+        }
+    }
+
+    #[cold]
+    fn refuse(&mut self, token: u32, status: u32) {
+        self.begin_reply(token, status, 0);
+    }
+
+    /// The caller adds the body.
+    #[inline(always)]
+    fn begin_reply(&mut self, token: u32, status: u32, body_len: usize) -> &mut Buffer {
+        let replies = self.room_for(size_of::<Reply>() + body_len);
+        replies.push(Reply { token, body_len: body_len as u32, status }.as_bytes());
+        replies
+    }
+
+    #[inline(always)]
+    fn room_for(&mut self, len: usize) -> &mut Buffer {
+        if self.replies.as_ref().is_some_and(|replies| replies.len() + len > self.link.limits.frame)
+        {
+            self.send_replies();
+        }
+        self.replies.get_or_insert_with(|| self.buffers.copy_of(0u64.as_bytes()))
+    }
+
+    #[inline(always)]
+    fn send_replies(&mut self) {
+        if let Some(mut replies) = self.replies.take() {
+            replies.bytes_mut()[..size_of::<u64>()].copy_from_slice(self.server.done.as_bytes());
+            self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
+        }
+    }
+}

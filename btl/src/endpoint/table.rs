@@ -1,0 +1,396 @@
+//! The endpoints of one context: finding them, making progress on them, and ending them.
+
+use super::link::{Link, State};
+use super::messages::message::Acknowledgement;
+use super::messages::outgoing;
+use super::rma::direct;
+use super::{Endpoint, EndpointId, Io, Peer, Process, Resources, connect};
+use crate::base::bytes::BufferPool;
+use crate::base::{Error, Port, Result, SERVICE, fork, os};
+use crate::lane::{Connection, ConnectionId, Event, Interfaces, Receiver, Status};
+use crate::wire::{self, Control, Delivery, Kind, Malformed, Word};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+/// Connections closed between two rounds of progress, so that peers' goodbyes do not pile up.
+const DISCONNECTS_AT_ONCE: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) all: Vec<Endpoint>,
+    /// By rank, then by one more than the context's id, with the service context first.
+    by_port: Vec<Vec<Option<u32>>>,
+}
+
+#[inline]
+fn column(context: usize) -> usize {
+    if context == SERVICE { 0 } else { context.saturating_add(1) }
+}
+
+impl Table {
+    #[inline]
+    pub(crate) fn find(&self, port: Port) -> Option<EndpointId> {
+        self.by_port.get(port.rank)?.get(column(port.context))?.map(|id| id as usize)
+    }
+
+    /// The endpoint to a port. A new one is idle.
+    #[inline]
+    pub(crate) fn at(&mut self, process: &Process, port: Port) -> Result<EndpointId> {
+        self.find(port).map_or_else(|| self.add_first(process, port), Ok)
+    }
+
+    #[cold]
+    fn add_first(&mut self, process: &Process, port: Port) -> Result<EndpointId> {
+        let peer = process.peer(port.rank)?;
+        if port.context > SERVICE {
+            return Err(Error::NoSuchContext { id: port.context });
+        }
+        Ok(self.add(peer, port.context))
+    }
+
+    /// If the port has an endpoint already, the new one is a side endpoint.
+    pub(super) fn add(&mut self, peer: Arc<Peer>, context: usize) -> EndpointId {
+        let (id, column) = (self.all.len(), column(context));
+        self.by_port.resize_with(self.by_port.len().max(peer.rank + 1), Vec::new);
+        let row = &mut self.by_port[peer.rank];
+        row.resize(row.len().max(column + 1), None);
+        row[column].get_or_insert(id as u32);
+        self.all.push(Endpoint::new(Link::new(id, peer, context)));
+        id
+    }
+}
+
+/// Sorts what arrives to its endpoint.
+pub(crate) struct Arrivals<'a>(pub(crate) &'a mut Table, pub(crate) &'a mut Resources);
+
+impl Arrivals<'_> {
+    #[inline(always)]
+    fn sort(&mut self, frame: &[u8]) -> Result<(), Malformed> {
+        let Self(table, res) = self;
+        let (word, bytes) = frame.split_first_chunk().ok_or(Malformed)?;
+        let word = Word(u64::from_ne_bytes(*word));
+        let id = if word.names_a_port() {
+            match table.at(&res.process, word.source()) {
+                Ok(id) => id,
+                Err(Error::Closed) => return Ok(()),
+                Err(_) => return Err(Malformed),
+            }
+        } else if word.is(Kind::Hello) || word.is(Kind::Control) {
+            let copy = res.buffers.copy_of(bytes);
+            res.control.push_back((word, copy));
+            return Ok(());
+        } else if word.is(Kind::Help) {
+            return direct::handle_help(res, bytes);
+        } else {
+            word.sender()
+        };
+        table.all.get_mut(id).ok_or(Malformed)?.handle_frame(word, bytes, res)
+    }
+}
+
+impl Receiver for Arrivals<'_> {
+    #[inline(always)]
+    fn handle_frame(&mut self, bytes: &[u8]) {
+        self.sort(bytes).unwrap_or_else(Malformed::report);
+    }
+
+    #[inline(always)]
+    fn leaves_in_ring(&self, word: u64) -> bool {
+        self.1.frames.is_polled && Word(word).is_whole_frame()
+    }
+}
+
+pub(crate) struct Endpoints {
+    pub(crate) table: Table,
+    pub(super) greetings: connect::Greetings,
+    pub(crate) io: Io,
+}
+
+impl std::ops::Index<EndpointId> for Endpoints {
+    type Output = Endpoint;
+
+    #[inline]
+    fn index(&self, id: EndpointId) -> &Endpoint {
+        &self.table.all[id]
+    }
+}
+
+impl Endpoints {
+    pub(crate) fn open(process: &Arc<Process>, context: usize) -> Result<Self> {
+        let rings = process.config.rings.then(|| (process.id, process.regions.arena.clone()));
+        let lanes = Interfaces::open(&process.lanes, context, rings)?;
+        let io = Io { lanes, res: Resources::new(process.clone(), context) };
+        Ok(Self { table: Table::default(), greetings: Default::default(), io })
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, id: EndpointId) -> (&mut Endpoint, &mut Io) {
+        (&mut self.table.all[id], &mut self.io)
+    }
+
+    /// The endpoint to a port, which has begun to connect. It may have failed since.
+    #[inline]
+    pub(crate) fn to(&mut self, port: Port) -> Result<EndpointId> {
+        fork::check()?;
+        match self.table.find(port).filter(|&id| !self[id].link.is_idle()) {
+            Some(id) => Ok(id),
+            None => connect::begin(self, port),
+        }
+    }
+
+    /// Sends and receives, and returns the number of things that happened.
+    #[inline(always)]
+    pub(crate) fn progress(&mut self) -> usize {
+        let events = self.send_pending();
+        match self.receive() {
+            0 => events + self.settle(),
+            arrived => events + arrived + self.send_pending() + self.settle(),
+        }
+    }
+
+    #[inline(always)]
+    fn receive(&mut self) -> usize {
+        self.io.lanes.progress(&mut Arrivals(&mut self.table, &mut self.io.res))
+    }
+
+    /// Sends what the endpoints have batched or queued.
+    #[inline(always)]
+    pub(crate) fn send_pending(&mut self) -> usize {
+        if self.io.res.pending.is_empty() || fork::is_child() { 0 } else { self.advance_pending() }
+    }
+
+    #[inline(never)]
+    fn advance_pending(&mut self) -> usize {
+        let (mut events, mut next) = (0, 0);
+        while let Some(&id) = self.io.res.pending.get(next) {
+            let (endpoint, io) = self.get(id);
+            events += endpoint.advance(io);
+            if endpoint.is_busy() {
+                events += self.advance_busy(id);
+                if self[id].is_busy() {
+                    next += 1;
+                    continue;
+                }
+            }
+            self.table.all[id].link.is_pending = false;
+            self.io.res.pending.swap_remove(next);
+        }
+        events
+    }
+
+    /// Does for an endpoint what takes others too.
+    #[inline(never)]
+    fn advance_busy(&mut self, id: EndpointId) -> usize {
+        if let Some(status) = self.table.all[id].link.failure.take() {
+            self.lose(id, status);
+            return 1;
+        }
+        if self[id].incoming.account.is_open() && !self[id].link.is_alive() {
+            self.send_reports_to(id);
+        }
+        let events = outgoing::advance_puts(self, id);
+        let (endpoint, io) = self.get(id);
+        events + endpoint.announce_puts(io)
+    }
+
+    #[inline(never)]
+    fn send_reports_to(&mut self, id: EndpointId) {
+        let link = &self[id].link;
+        let outcome = if link.is_idle() { self.to(link.port()).map(drop) } else { link.check() };
+        let (endpoint, io) = self.get(id);
+        let Err(error) = outcome else { return endpoint.send_reports(io) };
+        // Without credit and receipts, the sender would wait for ever.
+        if !io.res.process.is_closed() && !endpoint.link.peer.has_left() {
+            io.res.process.peers.abandon(&endpoint.link.peer, &error);
+        }
+        io.res
+            .counters
+            .delivered
+            .add(std::mem::take(&mut endpoint.incoming.account).unsent_receipts());
+    }
+
+    /// Takes in what the lanes have finished or given up, and tells the listeners of operations.
+    #[inline(always)]
+    pub(crate) fn settle(&mut self) -> usize {
+        let events = if self.io.lanes.has_events() { self.handle_events() } else { 0 };
+        events + self.io.res.settle()
+    }
+
+    #[inline(never)]
+    fn handle_events(&mut self) -> usize {
+        let mut events = 0;
+        while let Some(event) = self.io.lanes.poll_event() {
+            events += 1;
+            let has = |it: &Endpoint, id: ConnectionId| {
+                it.link.connection.as_ref().map(Connection::id) == Some(id)
+            };
+            match event {
+                Event::Ended(connection, token, outcome) => {
+                    let (endpoint, io) = self.get(token.owner);
+                    let is_current = has(endpoint, connection);
+                    match (&mut endpoint.nic, outcome) {
+                        (None, _) => endpoint.link.handle_sent(&mut io.res, token, outcome),
+                        // Those of a connection that has broken were dealt with then.
+                        (Some(_), _) if !is_current => {}
+                        (Some(nic), Ok(old)) => {
+                            nic.handle_ended(&mut endpoint.requests.ledger, &mut io.res, token, old)
+                        }
+                        (Some(_), Err(status)) => self.recover_or_lose(token.owner, status),
+                    }
+                }
+                Event::Broken(connection, status) => {
+                    if let Some(id) = self.table.all.iter().position(|it| has(it, connection)) {
+                        self.recover_or_lose(id, status);
+                    }
+                }
+            }
+        }
+        events
+    }
+
+    #[cold]
+    fn recover_or_lose(&mut self, id: EndpointId, status: Status) {
+        let (Endpoint { nic, link, requests, .. }, io) = self.get(id);
+        if !nic.as_mut().is_some_and(|nic| nic.recover(link, &mut requests.ledger, io, status)) {
+            self.lose(id, status);
+        }
+    }
+
+    /// Sends the credit and receipts that are due, and leaves batches to fill.
+    #[inline]
+    pub(crate) fn send_reports(&mut self) {
+        for index in 0..self.io.res.pending.len() {
+            let id = self.io.res.pending[index];
+            if self[id].incoming.account.is_open() && !fork::is_child() {
+                self.send_reports_to(id);
+            }
+        }
+    }
+
+    /// The embedder is done with a message. Its sender hears that with the next reports.
+    #[inline]
+    pub(crate) fn consume(&mut self, acknowledgement: Acknowledgement, delivery: Delivery) {
+        let (endpoint, io) = self.get(acknowledgement.origin as usize);
+        endpoint.incoming.consume(&mut endpoint.link, &mut io.res, acknowledgement, delivery);
+    }
+
+    /// The embedder is done with a frame.
+    #[inline]
+    pub(crate) fn consume_frame(&mut self, source: Port, len: usize) {
+        if let Ok(id) = self.table.at(&self.io.res.process, source) {
+            let (endpoint, io) = self.get(id);
+            endpoint.incoming.consume_frame(&mut endpoint.link, &mut io.res, len);
+        }
+    }
+
+    /// Whether closing now would lose something.
+    pub(crate) fn is_sending(&mut self) -> bool {
+        let has_unsent = |&id: &EndpointId| self[id].has_unsent() || self[id].requests.has_batch();
+        self.io.res.pending.iter().any(has_unsent) || self.io.lanes.is_sending()
+    }
+
+    /// Whether something that was started here needs more progress, or a flush.
+    #[inline(always)]
+    pub(crate) fn has_work(&self) -> bool {
+        let res = &self.io.res;
+        !(res.pending.is_empty()
+            && res.unflushed.is_empty()
+            && res.pulls.is_empty()
+            && res.completions.is_empty())
+    }
+
+    /// Whether it waits for something that no descriptor announces.
+    pub(crate) fn is_stalled(&self) -> bool {
+        let waits_for_nic =
+            |&id: &EndpointId| self[id].nic.as_ref().is_some_and(|nic| !nic.is_empty());
+        let res = &self.io.res;
+        !res.pending.is_empty()
+            || !res.pulls.is_empty()
+            || self.io.lanes.is_stalled()
+            || res.unflushed.iter().any(waits_for_nic)
+    }
+
+    /// The lane has given up on the endpoint, so its peer is lost to every context.
+    #[cold]
+    fn lose(&mut self, id: EndpointId, status: Status) {
+        let (link, process) = (&self[id].link, &self.io.res.process);
+        let (peer, lane) = (&link.peer, &process.lanes[link.rail.lane]);
+        process.peers.check_alive(peer);
+        if lane.uses_files
+            && peer.check().is_ok()
+            && let Err(cause) = os::check_spare_descriptors(1)
+        {
+            let error = Error::system(format!("send to rank {}", peer.rank), cause);
+            if self.io.res.is_service() {
+                // This context sends only answers, which the peer would wait for in vain.
+                process.peers.abandon(peer, &error);
+            }
+            return self.fail(id, &error);
+        }
+        let cause = format!("{} reports: {status}", lane.label());
+        process.peers.mark_lost(peer, &cause);
+        self.fail(id, &peer.check().err().unwrap_or(Error::lost(peer.rank, cause)));
+    }
+
+    /// Ends an endpoint, and those that have asked over it for the address of their context.
+    #[cold]
+    pub(crate) fn fail(&mut self, id: EndpointId, error: &Error) {
+        let (endpoint, io) = self.get(id);
+        if matches!(endpoint.link.state, State::Failed(_)) {
+            return;
+        }
+        if endpoint.link.peer.is_abandoned.load(Acquire) && endpoint.takes_control_frames(&io.res) {
+            // If even this cannot be sent, the peer's `peer_timeout` ends its waits.
+            endpoint.link.send_ahead(
+                io,
+                Word::new(Kind::Control),
+                &wire::encode(&Control::Abandoned),
+            );
+        }
+        endpoint.fail(io, error);
+        let rank = endpoint.link.peer.rank;
+        if self.table.find(Port::service(rank)) == Some(id) {
+            for other in
+                self.table.by_port[rank].clone().into_iter().flatten().map(|id| id as usize)
+            {
+                if self[other].link.is_connecting() && self[other].link.connection.is_none() {
+                    self.fail(other, error);
+                }
+            }
+        }
+    }
+
+    /// Ends all that concerns a peer which is lost. What it sent before it went still counts.
+    #[cold]
+    pub(crate) fn forget(&mut self, peer: &Peer, error: &Error) {
+        std::iter::repeat_with(|| self.receive()).take(1024).find(|&arrived| arrived == 0);
+        self.handle_events();
+        for id in 0..self.table.all.len() {
+            if self[id].link.peer.rank == peer.rank {
+                self.fail(id, error);
+                self.table.all[id].incoming.drop_unfinished();
+                self.table.all[id].frames = Default::default();
+            }
+        }
+        self.io.lanes.forget(peer.record.engine_id);
+    }
+
+    #[cold]
+    pub(crate) fn close(&mut self) {
+        for id in 0..self.table.all.len() {
+            self.fail(id, &Error::Closed);
+            if (id + 1) % DISCONNECTS_AT_ONCE == 0 {
+                self.receive();
+            }
+        }
+        self.greetings = Default::default();
+        self.io.lanes.close();
+        let res = &mut self.io.res;
+        res.pulls.drain(..).for_each(|pull| pull.cancel(&mut res.completions));
+        self.settle();
+        let res = &mut self.io.res;
+        (res.buffers, res.copier) = (BufferPool::default(), Default::default());
+        res.pending.clear();
+        res.destinations.clear();
+    }
+}

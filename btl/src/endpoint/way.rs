@@ -1,0 +1,383 @@
+//! The one place that chooses how an operation travels.
+//!
+//! A put or get takes a load or store where its region is mapped, a kernel copy on the same host, a
+//! NIC, or else requests that the target's service context carries out.
+
+use super::messages::outgoing::Envelope;
+use super::rma::flush;
+use super::rma::nic::{self, Share};
+use super::rma::transfer::{LONGEST_BATCHED, RoundRobin, WORTH_HELP};
+use super::{EndpointId, Endpoints, Process, Remote, connect, routes};
+use crate::base::bytes::Span;
+use crate::base::{Direction, Error, Port, Rank, Result, fork};
+use crate::memory::{DeviceRegion, Distance};
+use crate::wire::{Preamble, RemoteAddress, RemoteKey};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Below this a target that polls answers sooner than the kernel copies, even if it pauses.
+const WORTH_A_COPY: usize = 8 << 10;
+/// How many frames a payload must fill before reading it directly repays the round trip.
+const FRAMES_OF_A_RENDEZVOUS: usize = 24;
+/// The most regions that a context keeps open for the payloads that it puts.
+const MOST_DESTINATIONS: usize = 256;
+/// The most that precedes the header in a frame, a batch's word included.
+const LONGEST_PREAMBLE: usize =
+    size_of::<u64>() + size_of::<Preamble>() + size_of::<RemoteAddress>();
+
+/// How a context would reach a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Way {
+    /// By loads and stores.
+    Mapped,
+    /// By a copy that the kernel makes at once, without the target's help.
+    Copy,
+    /// By requests, which are done only after a flush.
+    Requests,
+    /// By a NIC, without the target's CPU. It is done only after a flush, and only a flush or a
+    /// fence orders it against other operations.
+    Rdma,
+    /// By requests on several devices at once; done and ordered as [`Self::Rdma`].
+    Striped,
+}
+
+#[inline]
+pub(crate) fn of_transfer(endpoints: &mut Endpoints, to: &Remote, len: usize) -> Way {
+    if to.as_ptr().is_some() {
+        return Way::Mapped;
+    }
+    let res = &mut endpoints.io.res;
+    let process = &*res.process;
+    let is_usable = || to.opened_by == process.id && !process.is_closed() && !fork::is_child();
+    let Some(directory) = to.peer.mapped_directory().filter(|_| to.mapping.is_listed()) else {
+        let may_have_rails = to.nic_keys.is_some() || len >= process.config.stripe_threshold;
+        return if may_have_rails && is_usable() {
+            over_rails(endpoints, to, len)
+        } else {
+            Way::Requests
+        };
+    };
+    let is_worthwhile = len >= process.config.cma_threshold.unwrap_or(WORTH_A_COPY)
+        || !directory.control.is_polling();
+    if is_worthwhile && is_usable() && res.copier.reaches(process, &to.peer) {
+        Way::Copy
+    } else {
+        Way::Requests
+    }
+}
+
+/// Whether such a transfer is done when the call that starts it returns.
+pub(super) fn is_direct(endpoints: &mut Endpoints, to: &Remote, len: usize) -> bool {
+    matches!(of_transfer(endpoints, to, len), Way::Mapped | Way::Copy)
+}
+
+#[inline(never)]
+fn over_rails(endpoints: &mut Endpoints, to: &Remote, len: usize) -> Way {
+    let rails = routes::rails(endpoints, to.rank()).ok();
+    let (first, count) =
+        rails.map_or((None, 0), |rails| (rails.equals.first().copied(), rails.equals.len()));
+    let Process { lanes, config, .. } = &*endpoints.io.res.process;
+    if to.key.is_device()
+        || first.is_some_and(|rail| lanes[rail.lane].does_rdma) && len >= config.rdma_threshold
+    {
+        Way::Rdma
+    } else if count > 1 && len >= config.stripe_threshold {
+        Way::Striped
+    } else {
+        Way::Requests
+    }
+}
+
+/// A way with all that it needs.
+pub(crate) enum Plan {
+    Undecided,
+    /// By the CPU or the kernel. A helper is asked to make half of a long kernel copy.
+    Direct {
+        helper: Option<Port>,
+    },
+    Requests(RoundRobin<EndpointId>),
+    Nic(RoundRobin<Share>),
+}
+
+/// It stays undecided while the way needs keys, a connection, or a fence to be passed.
+#[inline]
+pub(super) fn plan(
+    endpoints: &mut Endpoints,
+    remote: &Remote,
+    direction: Direction,
+    local: Span,
+) -> Result<Plan> {
+    remote.check_opener(&endpoints.io.res.process)?;
+    if remote.key.is_device() || DeviceRegion::is_under(local) {
+        return plan_with_device(endpoints, remote, direction, local);
+    }
+    match of_transfer(endpoints, remote, local.len) {
+        Way::Requests => by_requests(endpoints, remote),
+        Way::Mapped => Ok(Plan::Direct { helper: None }),
+        Way::Copy => plan_copy(endpoints, remote, local.len),
+        Way::Rdma => plan_rdma(endpoints, remote, local),
+        Way::Striped => plan_stripes(endpoints, remote),
+    }
+}
+
+#[inline]
+fn by_requests(endpoints: &mut Endpoints, remote: &Remote) -> Result<Plan> {
+    endpoints.to(Port::service(remote.rank())).map(|id| Plan::Requests(RoundRobin::new(id)))
+}
+
+/// An owner that does nothing but poll has a core to spare. It makes half of a long kernel copy,
+/// and if the two cores have a common cache, a shorter one is quicker through their ring.
+fn plan_copy(endpoints: &mut Endpoints, remote: &Remote, len: usize) -> Result<Plan> {
+    let (rank, is_short) = (remote.rank(), len < 2 * WORTH_HELP);
+    // An owner that has frames of ours to read is about to be busy, mostly with a copy of its own.
+    let twin = endpoints.table.find(Port { rank, context: endpoints.io.res.context });
+    let connection =
+        twin.filter(|_| is_short).and_then(|id| endpoints.table.all[id].link.connection.as_mut());
+    let is_busy = connection.is_some_and(|connection| connection.has_unread_frames());
+    let config = &endpoints.io.res.process.config;
+    let may_share =
+        config.cma_threshold.is_none() && (config.rings || len >= WORTH_HELP) && !is_busy;
+    let spare_core =
+        remote.peer.mapped_directory().filter(|_| may_share).and_then(|it| it.control.spare_core());
+    if matches!(spare_core, Some(Distance::Near)) && is_short && config.rings {
+        return by_requests(endpoints, remote);
+    }
+    let helper = spare_core.map(|_| Port::service(rank));
+    Ok(if flush::has_passed_fence(endpoints, rank)? {
+        Plan::Direct { helper }
+    } else {
+        Plan::Undecided
+    })
+}
+
+#[inline(never)]
+fn plan_rdma(endpoints: &mut Endpoints, remote: &Remote, local: Span) -> Result<Plan> {
+    match nic::ask_for_keys(endpoints, remote) {
+        Ok(true) => {}
+        // A request is quicker than waiting for the keys, and meets the same failure.
+        _ if local.len <= LONGEST_BATCHED => return by_requests(endpoints, remote),
+        has_keys => return has_keys.map(|_| Plan::Undecided),
+    }
+    if !flush::has_passed_fence(endpoints, remote.rank())? {
+        return Ok(Plan::Undecided);
+    }
+    let most =
+        if local.len >= endpoints.io.res.process.config.stripe_threshold { usize::MAX } else { 1 };
+    let mut shares: Option<RoundRobin<Share>> = None;
+    for index in 0..most {
+        let Some(&rail) = routes::rails(endpoints, remote.rank())?.equals.get(index) else { break };
+        match (Share::new(endpoints, remote, rail, None, local)?, &mut shares) {
+            (Some(share), Some(shares)) => shares.push(share),
+            (share, shares @ None) => *shares = share.map(RoundRobin::new),
+            (None, _) => {}
+        }
+    }
+    shares.map_or_else(|| by_requests(endpoints, remote), |shares| Ok(Plan::Nic(shares)))
+}
+
+/// With a device's memory at either end, a NIC carries the transfer whatever its size and wherever
+/// the target is, or it fails.
+#[cold]
+fn plan_with_device(
+    endpoints: &mut Endpoints,
+    remote: &Remote,
+    direction: Direction,
+    local: Span,
+) -> Result<Plan> {
+    let (process, rank) = (endpoints.io.res.process.clone(), remote.rank());
+    let device = DeviceRegion::search(local, Some(process.id));
+    let kind = device.as_ref().map_or(remote.key, |it| it.key).kind();
+    if device.as_ref().is_some_and(|it| !it.holds(local) || it.key.engine != process.id) {
+        return Err(kind.cannot("be a local buffer unless one region of this engine holds it"));
+    }
+    if !nic::ask_for_keys(endpoints, remote)? || !flush::has_passed_fence(endpoints, rank)? {
+        return Ok(Plan::Undecided);
+    }
+    for rail in Vec::from_iter(routes::by_nic(&endpoints.io, &remote.peer)) {
+        let pinned = device.as_ref().map(|it| it.pinned(rail.lane));
+        if matches!(pinned, Some(None)) || !nic::has_key(remote, rail.peers_lane) {
+            continue;
+        }
+        let shortest = nic::limits(&process.lanes[rail.lane], direction).min_zcopy;
+        if pinned.is_some() && local.len < shortest {
+            return Err(kind.cannot(format_args!(
+                "be the local buffer of fewer than {shortest} bytes, which this NIC leaves to the CPU; move more, or use host memory"
+            )));
+        }
+        if let Some(share) = Share::new(endpoints, remote, rail, pinned.flatten(), local)? {
+            return Ok(Plan::Nic(RoundRobin::new(share)));
+        }
+    }
+    Err(kind.cannot(format_args!(
+        "be moved to or from rank {rank}, since no NIC here reaches one that has that region registered; select NICs on both, or stage it in host memory"
+    )))
+}
+
+#[inline(never)]
+fn plan_stripes(endpoints: &mut Endpoints, remote: &Remote) -> Result<Plan> {
+    let mut stripes = RoundRobin::new(endpoints.to(Port::service(remote.rank()))?);
+    let mut is_ready = flush::has_passed_fence(endpoints, remote.rank())?;
+    while let Some(&rail) = routes::rails(endpoints, remote.rank())?.equals.get(stripes.len()) {
+        match connect::side(endpoints, &remote.peer, rail, None)
+            .and_then(|id| endpoints[id].link.check().map(|()| id))
+        {
+            Ok(id) => {
+                is_ready &= endpoints[id].link.is_open();
+                stripes.push(id);
+            }
+            // Its address leads nowhere, or to another engine. The other rails do its part.
+            Err(Error::Unreachable { .. }) => {
+                let rails = routes::rails(endpoints, remote.rank())?;
+                rails.equals.retain(|&it| it != rail);
+                rails.sides.retain(|side| (side.0, side.1) != (rail, false));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(if is_ready { Plan::Requests(stripes) } else { Plan::Undecided })
+}
+
+/// How the payload of a message travels.
+pub(super) enum Route {
+    /// Copied at once, into one frame.
+    Short,
+    /// In frames, from where it lies.
+    Frames,
+    /// Read by the receiver.
+    Offer,
+    /// Put at its address, and then announced.
+    Put(Remote),
+}
+
+pub(super) fn of_message(
+    endpoints: &mut Endpoints,
+    id: EndpointId,
+    envelope: &Envelope<'_>,
+    len: usize,
+) -> Result<Route> {
+    let config = &endpoints.io.res.process.config;
+    let copied = endpoints[id].link.limits.copy.saturating_sub(envelope.header.len());
+    let is_short = len <= copied.min(payload_of_a_frame(endpoints, id, envelope));
+    let (protocol, checks) = (config.address_protocol, config.checksum);
+    let may_be_offered = !is_short || config.rendezvous_threshold.is_some();
+    if let Some(key) = envelope.address.filter(|_| len > 0).map(|address| address.key()) {
+        if protocol == "put" || key.is_device() {
+            return destination(endpoints, key).map(Route::Put);
+        }
+        if protocol == "rendezvous" {
+            return Ok(Route::Offer);
+        }
+        // A later put to the same bytes would spoil the checksum of this one.
+        if !is_short && !checks {
+            let region = destination(endpoints, key)?;
+            if of_transfer(endpoints, &region, len) != Way::Requests {
+                return Ok(Route::Put(region));
+            }
+        }
+    }
+    Ok(match () {
+        () if may_be_offered && len >= shortest_offer(endpoints, id) => Route::Offer,
+        () if is_short => Route::Short,
+        () => Route::Frames,
+    })
+}
+
+fn destination(endpoints: &mut Endpoints, key: RemoteKey) -> Result<Remote> {
+    let res = &mut endpoints.io.res;
+    if let Some(region) = res.destinations.get(&key) {
+        return if region.is_stale() { Err(region.stale()) } else { Ok(region.clone()) };
+    }
+    if res.destinations.len() == MOST_DESTINATIONS {
+        res.destinations.clear();
+    }
+    let region = Remote::open(&res.process, key)?;
+    Ok(res.destinations.entry(key).or_insert(region).clone())
+}
+
+/// The longest payload that one frame takes, whatever its preamble.
+pub(crate) fn payload_of_a_frame(
+    endpoints: &Endpoints,
+    id: EndpointId,
+    envelope: &Envelope<'_>,
+) -> usize {
+    endpoints[id].link.fragment_size.saturating_sub(LONGEST_PREAMBLE + envelope.header.len())
+}
+
+/// The shortest payload that the receiver reads.
+pub(crate) fn shortest_offer(endpoints: &mut Endpoints, id: EndpointId) -> usize {
+    let (endpoint, io) = endpoints.get(id);
+    let (link, process) = (&endpoint.link, &io.res.process);
+    match process.config.rendezvous_threshold {
+        _ if link.is_to_service() => usize::MAX,
+        Some(threshold) => threshold,
+        None if process.lanes[link.rail.lane].does_rdma
+            || io.res.copier.reaches(process, &link.peer) =>
+        {
+            FRAMES_OF_A_RENDEZVOUS * link.limits.frame
+        }
+        None => usize::MAX,
+    }
+}
+
+/// Whether a call is the best way to a few bytes of a peer's memory.
+#[derive(PartialEq, Eq)]
+pub(crate) enum ShortCall {
+    No,
+    /// Unless it would have to wait.
+    IfRoom,
+    InBurst,
+}
+
+#[inline(always)]
+pub(crate) fn of_short_call(process: &Process, to: &Remote, len: usize) -> ShortCall {
+    /// From this length on the kernel may copy faster.
+    const LONGEST: usize = 4 << 10;
+    match to.peer.mapped_directory().map(|directory| &directory.control) {
+        _ if len > LONGEST || to.key.engine == process.id => ShortCall::No,
+        None if to.nic_keys.is_some() => ShortCall::No,
+        Some(_) if process.config.cma_threshold.is_some() => ShortCall::No,
+        Some(owner) if !owner.is_polling() => {
+            let is_burst = len <= Burst::LONGEST
+                && owner.has_progress_thread()
+                && process.burst.goes_on(to.rank());
+            if is_burst { ShortCall::InBurst } else { ShortCall::No }
+        }
+        _ => ShortCall::IfRoom,
+    }
+}
+
+/// Tells a burst of short operations toward a neighbour that does not poll. Waking that once costs
+/// less than a kernel copy for each.
+///
+/// The word has the last such rank, above a count of the operations toward it. Each flush takes a
+/// burst's worth off the count, so that one burst after another is known for one from its start.
+/// It is only a hint, so threads may lose counts.
+#[derive(Default)]
+#[repr(align(64))]
+pub(crate) struct Burst(AtomicU32);
+
+impl Burst {
+    /// The bytes of one operation.
+    const LONGEST: usize = 512;
+    /// The operations to a flush.
+    const FEWEST: u32 = 16;
+
+    fn goes_on(&self, rank: Rank) -> bool {
+        let word = self.0.load(Relaxed);
+        let count = if word >> 8 == rank as u32 { word & 0xff } else { 0 };
+        if count < 4 * Self::FEWEST {
+            self.0.store((rank as u32) << 8 | (count + 1), Relaxed);
+        }
+        count >= Self::FEWEST
+    }
+
+    /// Even a flush that finds no work counts, since kernel copies leave none.
+    #[inline(always)]
+    pub(crate) fn handle_flush(&self) {
+        let word = self.0.load(Relaxed);
+        if word & 0xff != 0 {
+            self.0.store(word - Self::FEWEST.min(word & 0xff), Relaxed);
+        }
+    }
+}

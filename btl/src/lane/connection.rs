@@ -1,0 +1,187 @@
+//! The sending half of the lane contract.
+
+use super::{Interfaces, Place, Status, Token, Work, ring, uct};
+use crate::base::bytes::Span;
+use crate::base::counters::Counter;
+use crate::uct::EndpointId;
+
+/// The most bytes that follow the word of a frame.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Limits {
+    pub(crate) frame: usize,
+    /// A longer frame is [started](Connection::start), unless the connection [is a
+    /// ring](Connection::is_ring).
+    pub(crate) copy: usize,
+}
+
+/// Names a connection in an [`Event`](super::Event). No two of one context are alike.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ConnectionId {
+    Uct(EndpointId),
+    #[cfg(test)]
+    Test(usize),
+}
+
+/// Each method takes the interfaces that made the connection. It must be [closed](Self::close).
+pub(crate) enum Connection {
+    /// It may turn into a ring once it is busy.
+    Uct(uct::Endpoint, ring::Offer),
+    Ring(ring::Writer),
+    #[cfg(test)]
+    Test(super::test::Wire),
+}
+
+impl Connection {
+    pub(crate) fn id(&self) -> ConnectionId {
+        match self {
+            Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => {
+                ConnectionId::Uct(endpoint.id)
+            }
+            #[cfg(test)]
+            Self::Test(wire) => ConnectionId::Test(wire.id),
+        }
+    }
+
+    /// They never change.
+    pub(crate) fn limits(&self) -> Limits {
+        match self {
+            Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => endpoint.limits(),
+            #[cfg(test)]
+            Self::Test(_) => super::test::LIMITS,
+        }
+    }
+
+    /// Whether the receiver reads frames where they are written, as it then will for good. Such a
+    /// connection copies any frame up to [`MAX_FRAME`](crate::MAX_FRAME), and costs no system call.
+    #[inline]
+    pub(crate) fn is_ring(&self) -> bool {
+        matches!(self, Self::Ring(_))
+    }
+
+    /// Sends a copy of the word and both pieces as one frame. Returns the counter of its path.
+    ///
+    /// # Safety
+    /// Both pieces are readable.
+    #[inline(always)]
+    pub(crate) unsafe fn send(
+        &mut self,
+        lanes: &mut Interfaces,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<Counter, Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Ring(ring) => ring.send(lanes, word, head, tail).map(|()| Counter::Ring),
+                _ => self.send_without_ring(lanes, word, head, tail),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn send_without_ring(
+        &mut self,
+        lanes: &mut Interfaces,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<Counter, Status> {
+        match self {
+            Self::Uct(endpoint, offer) => {
+                // SAFETY: the caller's promise.
+                let path = unsafe { endpoint.send(&mut lanes.worker, word, head, tail)? };
+                if let Some(ring) = offer.handle_sent(endpoint, lanes) {
+                    *self = Self::Ring(ring);
+                }
+                Ok(path)
+            }
+            Self::Ring(_) => Err(Status::BUSY),
+            #[cfg(test)]
+            Self::Test(wire) => {
+                // SAFETY: the caller's promise.
+
+                unsafe { wire.send(word, [head, tail], None) }.map(|()| Counter::Bcopy)
+            }
+        }
+    }
+
+    /// Has `write` fill in a frame where its receiver will read it. False, without calling that, if
+    /// the connection is no ring or has no room.
+    #[inline(always)]
+    pub(crate) fn write(
+        &mut self,
+        lanes: &mut Interfaces,
+        word: u64,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        match self {
+            Self::Ring(ring) => ring.write(lanes, word, len, write),
+            _ => false,
+        }
+    }
+
+    /// Whether the receiver is known to have frames that it has not read.
+    pub(crate) fn has_unread_frames(&mut self) -> bool {
+        match self {
+            Self::Ring(ring) => ring.has_unread_frames(),
+            _ => false,
+        }
+    }
+
+    /// On success, an [`Event::Ended`](super::Event::Ended) gives the token back sooner or later.
+    ///
+    /// # Safety
+    /// The lane can do the work, within its limits. The memory and registration that the work names
+    /// stay until it has ended, or until the connection is closed.
+    pub(crate) unsafe fn start(
+        &mut self,
+        lanes: &mut Interfaces,
+        work: Work<'_>,
+        token: Token,
+    ) -> Result<(), Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self, work) {
+                (Self::Uct(endpoint, _), _) => lanes.worker.start(endpoint.id, work, token),
+                #[cfg(test)]
+                (Self::Test(wire), Work::Send(word, pieces)) => {
+                    wire.send(word, pieces, Some(token))
+                }
+                _ => Err(Status::DISCONNECTED),
+            }
+        }
+    }
+
+    /// A put through the NIC's own buffers, whose end only a later [`Work::Mark`] reports.
+    ///
+    /// # Safety
+    /// The lane can put this many bytes in that way, and they are readable.
+    pub(crate) unsafe fn put_copy(
+        &mut self,
+        lanes: &mut Interfaces,
+        to: Place,
+        from: Span,
+    ) -> Result<(), Status> {
+        match self {
+            // SAFETY: the caller's promise.
+            Self::Uct(endpoint, _) => unsafe { lanes.worker.put_copy(endpoint.id, to, from) },
+            _ => Err(Status::DISCONNECTED),
+        }
+    }
+
+    /// Ends what is under way with an error. If the peer `lives`, it is told to drop its end.
+    pub(crate) fn close(self, lanes: &mut Interfaces, lives: bool) {
+        lanes.rings.left +=
+            usize::from(matches!(self, Self::Ring(_) | Self::Uct(_, ring::Offer::Made(_))));
+        match self {
+            Self::Uct(endpoint, _) if lives => lanes.worker.disconnect_both_ends(endpoint.id),
+            Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => {
+                lanes.worker.disconnect(endpoint.id)
+            }
+            #[cfg(test)]
+            Self::Test(wire) => wire.close(),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What UCX offers on this host, and what a config selects of it.
+
+mod addresses;
+mod container;
+mod locality;
+mod quirks;
+mod select;
+mod tracing;
+mod uct;
+
+pub use crate::uct::{Capabilities, Limits};
+pub(crate) use addresses::OwnAddresses;
+
+pub(crate) use select::{Selection, Unusable};
+
+use crate::base::{Error, Result};
+use crate::config::Config;
+use crate::config::Verdict;
+use crate::lane::Spread;
+use crate::uct::{Device, DeviceKind, DomainName, Failure, VERSION_TEXT, Worker, prepare};
+
+/// Everything that UCT offers here.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Survey {
+    /// The version of UCX that ferry was built for and runs on.
+    pub ucx_version: &'static str,
+    /// Every component, even those without a memory domain.
+    pub components: Vec<String>,
+    /// Every memory domain, even those that did not open.
+    pub domains: Vec<DomainInfo>,
+    /// Every transport on every device: the selected ones first, best first.
+    pub transports: Vec<TransportInfo>,
+}
+
+/// One memory domain.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DomainInfo {
+    /// Its name, as `memory_domains` takes it.
+    pub name: String,
+    /// The component that it belongs to, which `memory_domains` takes too.
+    pub component: String,
+    /// Why it cannot be used.
+    pub error: Option<String>,
+    /// The largest allocation in bytes; 0 if it allocates nothing.
+    pub max_allocation: usize,
+    /// The largest registration in bytes; 0 if it registers nothing.
+    pub max_registration: usize,
+    /// The size of its remote keys.
+    pub key_size: usize,
+    /// Whether peers can map what it allocates.
+    pub maps: bool,
+    /// Whether memory must be registered for zero-copy transfers.
+    pub needs_registration: bool,
+}
+
+/// One transport on one device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TransportInfo {
+    /// Its name, as `transports` takes it.
+    pub transport: String,
+    /// The device's name, as `devices` takes it.
+    pub device: String,
+    /// Its memory domain.
+    pub domain: String,
+    /// Whether the config selects it.
+    pub selected: bool,
+    /// What it is used for, or why it is passed over.
+    pub reason: String,
+    /// `None` if it does not open, or if `devices` rules it out.
+    pub capabilities: Option<Capabilities>,
+}
+
+/// Lists what UCT offers, and what `config` selects for a job that is spread as given.
+pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
+    let found = Found::open(config, |_| true)?;
+    let selection = Selection::among(&found, config, spread, &[])?;
+    let mut transports = Vec::new();
+    for choice in &selection.choices {
+        let device = &choice.device;
+        let allowed =
+            !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed);
+        transports.push(TransportInfo {
+            transport: device.transport.clone(),
+            device: device.name.clone(),
+            domain: device.domain.id.name.clone(),
+            selected: choice.selected,
+            reason: choice.reason.clone(),
+            capabilities: allowed.then(|| probe(device).ok()).flatten(),
+        });
+    }
+    transports.sort_by_key(|transport| !transport.selected);
+    Ok(Survey {
+        ucx_version: VERSION_TEXT,
+        components: found.components,
+        domains: found.domains,
+        transports,
+    })
+}
+
+struct Found {
+    components: Vec<String>,
+    domains: Vec<DomainInfo>,
+    devices: Vec<Device>,
+}
+
+impl Found {
+    /// Opens the domains that are `wanted`. One that fails is noted, and hides no other.
+    fn open(config: &Config, wanted: impl Fn(&DomainName) -> bool) -> Result<Self> {
+        crate::base::fork::check()?;
+        // Without any, UCX would only find fewer modules and devices.
+        crate::base::os::check_spare_descriptors(4)
+            .map_err(|cause| Error::system("use UCX", cause))?;
+        prepare().map_err(|cause| Error::system("use UCX", cause))?;
+        let all =
+            DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
+        let mut found = Self { components: Vec::new(), domains: Vec::new(), devices: Vec::new() };
+        for (component, names) in all {
+            match names {
+                Ok(names) => names.iter().for_each(|name| found.add(name, wanted(name), config)),
+                Err(cause) => found.domains.push(DomainInfo {
+                    name: component.clone(),
+                    component: component.clone(),
+                    error: Some(cause.to_string()),
+                    ..DomainInfo::default()
+                }),
+            }
+            found.components.push(component);
+        }
+        tracing::admit_only_the_launchers_processes();
+        Ok(found)
+    }
+
+    fn add(&mut self, name: &DomainName, wanted: bool, config: &Config) {
+        let mut info = DomainInfo {
+            name: name.name.clone(),
+            component: name.component.clone(),
+            ..DomainInfo::default()
+        };
+        let opened = wanted.then(|| name.open().and_then(|domain| Ok((domain.devices()?, domain))));
+        match opened {
+            None => info.error = Some("`memory_domains` rules it out".into()),
+            Some(Err(cause)) => info.error = Some(cause.to_string()),
+            Some(Ok((devices, domain))) => {
+                info.max_allocation = domain.max_allocation;
+                info.max_registration = domain.max_registration;
+                info.key_size = domain.key_size;
+                info.maps = domain.maps();
+                info.needs_registration = domain.needs_registration();
+                let tuned = |device: Device| Device {
+                    tuning: quirks::tuning(&device.transport, config),
+                    opens_to_group: quirks::uses_system_v(&device.transport),
+                    ..device
+                };
+                self.devices.extend(devices.into_iter().map(tuned));
+            }
+        }
+        self.domains.push(info);
+    }
+}
+
+/// Only an open interface tells its capabilities.
+fn probe(device: &Device) -> Result<Capabilities, Failure> {
+    if device.kind == DeviceKind::Network {
+        // UCX aborts when it cannot start its own.
+        crate::base::os::check_spare_thread()?;
+    }
+    let mut worker = Worker::new()?;
+    let interface = worker.open(device)?;
+    Ok(worker.capabilities(interface).clone())
+}

@@ -1,0 +1,300 @@
+//! Turns a config into lanes, and keeps the reason for every choice.
+
+use super::locality::Placement;
+use super::uct::{describe, label};
+use super::{Found, container, quirks};
+use crate::base::MAX_LANES;
+use crate::base::{Error, Result};
+use crate::config::Config;
+use crate::config::{ConfigError, Selector, Verdict};
+use crate::lane::Spread;
+use crate::lane::{Lane, Role};
+use crate::uct::{Device, DeviceKind, DomainName};
+use std::fmt::Write;
+
+pub(super) struct Choice {
+    pub(super) device: Device,
+    pub(super) selected: bool,
+    pub(super) reason: String,
+}
+
+/// A transport for shared memory that does not serve here.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Unusable {
+    pub(crate) transport: String,
+    pub(crate) cause: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Selection {
+    /// Best first.
+    pub(crate) lanes: Vec<Lane>,
+    pub(super) choices: Vec<Choice>,
+    /// A line for everything that was found and is not used.
+    pub(crate) passed_over: String,
+    /// What a neighbour with the same config, in other surroundings, may have taken instead.
+    pub(crate) avoided: Vec<Unusable>,
+}
+
+impl Selection {
+    pub(crate) fn new(config: &Config, spread: Spread, unusable: &[Unusable]) -> Result<Self> {
+        let found = Found::open(config, |name| admits(judge_domain(config, name)))?;
+        let mut selection = Self::among(&found, config, spread, unusable)?;
+        // Dropping these closes the domains that no lane uses.
+        selection.choices.clear();
+        if selection.lanes.iter().all(|lane| lane.role == Role::Copies) {
+            let mut report = selection.passed_over;
+            for lane in &selection.lanes {
+                let _ = write!(report, "\n  {}: it carries no messages", lane.label());
+            }
+            return Err(Error::NothingSelected { report });
+        }
+        Ok(selection)
+    }
+
+    pub(super) fn among(
+        found: &Found,
+        config: &Config,
+        spread: Spread,
+        unusable: &[Unusable],
+    ) -> Result<Self> {
+        check_names(found, config)?;
+        let mut devices = found.devices.clone();
+        let cpus = ferry_modex::topology::cores().concat();
+        devices.sort_by_cached_key(|device| {
+            let transport = position(config.transports.judge(&[&device.transport]));
+            let loopback = device.name == quirks::LOOPBACK_DEVICE;
+            let by_default = quirks::preference(&device.transport);
+            let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus);
+            let doubted = container::doubt(&device.transport).is_some();
+            let by_default = (device.kind == DeviceKind::Network, doubted, by_default);
+            (transport, by_default, position(judge_device(config, device)), loopback, placement)
+        });
+        let mut selection = Self::default();
+        for device in devices {
+            let lane = match unusable.iter().find(|it| it.transport == device.transport) {
+                Some(unusable) => Err(unusable.cause.clone()),
+                None => selection.lane_for(&device, config, spread),
+            };
+            let reason = match &lane {
+                Ok(lane) => lane.purpose().to_owned(),
+                Err(reason) => {
+                    selection.pass_over(&label(&device), reason);
+                    reason.clone()
+                }
+            };
+            let selected = lane.is_ok();
+            selection.lanes.extend(lane);
+            selection.choices.push(Choice { device, selected, reason });
+        }
+        selection.find_helpers();
+        for domain in &found.domains {
+            if let Some(error) = &domain.error {
+                selection.pass_over(&format!("memory domain {}", domain.name), error);
+            }
+            // Newer versions of UCX offer no device where the folder for its files is small or full.
+            let transport = domain.name.clone();
+            if quirks::uses_files(&transport)
+                && config.transports.judge(&[&transport]) == Verdict::Any
+                && found.devices.iter().all(|device| device.transport != transport)
+            {
+                let cause = domain.error.clone().unwrap_or("UCX does not offer it there".into());
+                selection.avoided.push(Unusable { transport, cause });
+            }
+        }
+        for name in config.transports.names() {
+            let absent = found.devices.iter().all(|device| device.transport != name);
+            if absent && admits(config.transports.judge(&[name])) {
+                selection.pass_over(name, "no usable memory domain on this host offers it");
+            }
+        }
+        Ok(selection)
+    }
+
+    fn pass_over(&mut self, what: &str, reason: &str) {
+        let _ = write!(self.passed_over, "\n  {what}: {reason}");
+    }
+
+    /// Returns the cause.
+    fn avoid(&mut self, device: &Device, cause: String) -> String {
+        self.avoided.push(Unusable { transport: device.transport.clone(), cause: cause.clone() });
+        cause
+    }
+
+    fn lane_for(
+        &mut self,
+        device: &Device,
+        config: &Config,
+        spread: Spread,
+    ) -> Result<Lane, String> {
+        self.wanted(device, config, spread)?;
+        let is_named = matches!(judge_device(config, device), Verdict::Named(_));
+        let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
+        if unasked && device.domain.maps() {
+            let is_doubted = container::doubt(&device.transport).is_some();
+            let serving = self.lanes.iter().find(|lane| {
+                lane.maps && (is_doubted || !container::needs_stand_in(&lane.transport))
+            });
+            let Some(served) = serving.map(|it| format!("{} already serves this host", it.label()))
+            else {
+                return describe(device, is_named).map_err(|cause| self.avoid(device, cause));
+            };
+            return Err(match container::doubt(&device.transport) {
+                Some(doubt) => self.avoid(device, format!("{served}, since {doubt}")),
+                None => served,
+            });
+        }
+        // Every lane on a NIC costs each context megabytes of pinned buffers.
+        let is_nic = device.kind == DeviceKind::Network && device.domain.needs_registration();
+        let mut nics = self.lanes.iter().filter(|lane| lane.is_nic);
+        let first = nics.clone().next().filter(|_| device.kind == DeviceKind::Network);
+        if let Some(first) =
+            first.filter(|first| is_nic && !is_named && first.device != device.name)
+        {
+            return Err(format!(
+                "{} is faster or nearer; name both in `devices` to use both",
+                first.device
+            ));
+        }
+        let is_beside = |lane: &&Lane| first.is_some() && (!is_nic || lane.device == device.name);
+        let served = |by: &Lane| Err(format!("{} already serves the network", by.label()));
+        let beside = nics.clone().find(is_beside).filter(|_| unasked);
+        if let Some(complete) =
+            nics.find(|lane| unasked && is_beside(lane) && !lane.capabilities.needs_wire_up)
+        {
+            return served(complete);
+        }
+        let lane = describe(device, is_named)?;
+        beside.filter(|_| lane.capabilities.needs_wire_up).map_or(Ok(lane), served)
+    }
+
+    /// Gives each lane that needs wire-up one that does not, on its own device if possible.
+    fn find_helpers(&mut self) {
+        let can_help = |lane: &Lane| lane.is_network && !lane.capabilities.needs_wire_up;
+        if !self.lanes.iter().any(can_help) {
+            let reason = "it connects over ud or tcp; select one of those too";
+            for lane in
+                Vec::from_iter(self.lanes.extract_if(.., |lane| lane.capabilities.needs_wire_up))
+            {
+                self.pass_over(&lane.label(), reason);
+                for choice in self.choices.iter_mut().filter(|it| label(&it.device) == lane.label())
+                {
+                    (choice.selected, choice.reason) = (false, reason.into());
+                }
+            }
+        }
+        for index in 0..self.lanes.len() {
+            let (lane, helpers) =
+                (&self.lanes[index], self.lanes.iter().enumerate().filter(|it| can_help(it.1)));
+            let helper = helpers.min_by_key(|(_, helper)| helper.device != lane.device);
+            self.lanes[index].helper =
+                helper.filter(|_| lane.capabilities.needs_wire_up).map(|it| it.0);
+        }
+    }
+
+    /// Everything that can be decided without opening the device, which for tcp opens a port.
+    fn wanted(&self, device: &Device, config: &Config, spread: Spread) -> Result<(), String> {
+        let transport = config.transports.judge(&[&device.transport]);
+        let by_device = judge_device(config, device);
+        let domain = judge_domain(config, &device.domain.id);
+        for (key, verdict) in
+            [("memory_domains", domain), ("transports", transport), ("devices", by_device)]
+        {
+            match verdict {
+                Verdict::Excluded => return Err(format!("`{key}` excludes it")),
+                Verdict::NotListed => return Err(format!("`{key}` does not list it")),
+                Verdict::Named(_) | Verdict::Any => {}
+            }
+        }
+        if self.lanes.len() == MAX_LANES {
+            return Err(format!("{MAX_LANES} lanes are the most; choose with `devices`"));
+        }
+        let shared_memory = self.lanes.iter().find(|lane| lane.maps);
+        let unasked = transport == Verdict::Any;
+        let loopback = device.name == quirks::LOOPBACK_DEVICE;
+        match (device.kind, shared_memory) {
+            (DeviceKind::Accelerator, _) => Err("it serves device memory only".into()),
+            (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
+                Err("a job on one host needs no network".into())
+            }
+            (DeviceKind::Network, _) if spread != Spread::Network && by_device == Verdict::Any => {
+                let listens = !device.domain.needs_registration();
+                if loopback || (!listens && !unasked) {
+                    Ok(())
+                } else {
+                    Err("a job on one host uses loopback only, unless `devices` names another"
+                        .into())
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn admits(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Named(_) | Verdict::Any)
+}
+
+fn position(verdict: Verdict) -> usize {
+    match verdict {
+        Verdict::Named(position) => position,
+        _ => usize::MAX,
+    }
+}
+
+fn judge_domain(config: &Config, domain: &DomainName) -> Verdict {
+    config.memory_domains.judge(&[&domain.name, &domain.component])
+}
+
+pub(super) fn judge_device(config: &Config, device: &Device) -> Verdict {
+    match device.kind {
+        DeviceKind::Network => config.devices.judge(&device_names(device)),
+        _ => Verdict::Any,
+    }
+}
+
+/// `mlx5_0:1` also goes by `mlx5_0`.
+fn device_names(device: &Device) -> [&str; 2] {
+    let without_port = device.name.split_once(':').map(|(info, _)| info);
+    [&device.name, without_port.unwrap_or(&device.name)]
+}
+
+fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
+    let domains = found.domains.iter().map(|domain| domain.name.as_str());
+    let components = found.components.iter().map(String::as_str);
+    let valid = domains.chain(components).chain(quirks::COMPONENTS.iter().copied());
+    check("memory_domains", config.memory_domains.names(), valid.collect(), "all")?;
+
+    let transports = found.devices.iter().map(|device| device.transport.as_str());
+    let valid = transports.chain(quirks::known_transports().map(|name| name as &str));
+    check("transports", config.transports.names(), valid.collect(), "any")?;
+
+    // A device may belong to a domain that was not opened, and excluding an absent one is harmless.
+    let network = found.devices.iter().filter(|device| device.kind == DeviceKind::Network);
+    let in_kernel = kernel_devices();
+    let valid = network.flat_map(device_names).chain(in_kernel.iter().map(String::as_str));
+    check("devices", listed(&config.devices), valid.collect(), "all")
+}
+
+fn listed(selector: &Selector) -> impl Iterator<Item = &str> {
+    selector.names().filter(|&name| admits(selector.judge(&[name])))
+}
+
+fn kernel_devices() -> Vec<String> {
+    let folders = ["/sys/class/net", "/sys/class/infiniband"].map(std::fs::read_dir);
+    let entries = folders.into_iter().flatten().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+fn check<'a>(
+    key: &str,
+    mut names: impl Iterator<Item = &'a str>,
+    mut valid: Vec<&str>,
+    everything: &'static str,
+) -> Result<(), ConfigError> {
+    valid.extend([everything, "none"]);
+    match names.find(|name| !valid.iter().any(|valid| valid.eq_ignore_ascii_case(name))) {
+        Some(unknown) => Err(ConfigError::unknown_value(key, unknown, valid)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,75 @@
+//! What a process knows of a region on its own host without asking the owner.
+
+use super::{Page, PeerDirectory, Pin, RegionTable, SharedMemory};
+use crate::wire::RemoteKey;
+use std::any::Any;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The constructors give `None` for a region that its owner has dropped.
+#[derive(Clone)]
+pub(crate) struct Mapping {
+    /// Null unless this process can load and store the region.
+    pub(crate) address: *mut u8,
+    /// Points into `page`; null if there is none.
+    generation: *const AtomicU32,
+    /// The page of the owner's directory that lists the region.
+    page: Option<Arc<Page>>,
+    _memory: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: both pointers are to memory that the other fields keep mapped.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// For a region of which nothing is known.
+    pub(crate) const NONE: Self =
+        Self { address: null_mut(), generation: null(), page: None, _memory: None };
+
+    pub(crate) fn of_own(table: &RegionTable, key: RemoteKey) -> Option<Self> {
+        let memory = table.read().get(key.slot, key.generation)?.memory.clone();
+        let is_it = (memory.address as u64, memory.len as u64) == (key.address, key.len);
+        let listed = is_it.then(|| Self::listed(table.page(key.slot as usize), key))?;
+        Some(Self { address: memory.address, _memory: Some(memory), ..listed })
+    }
+
+    pub(crate) fn of_peer(directory: &PeerDirectory, key: RemoteKey) -> Option<Self> {
+        let slot = key.slot as usize;
+        let Some(page) = directory.page(key.engine, slot) else { return Some(Self::NONE) };
+        let pin = page.pin(slot, key.generation)?;
+        let extent =
+            Some(pin.extent()).filter(|it| (it.address, it.len) == (key.address, key.len))?;
+        let listed = Self::listed(page.clone(), key);
+        // Out of descriptors or of address space, the slower ways still reach it.
+        Some(match extent.key.holds(key.size()).then(|| SharedMemory::open(&extent.key)) {
+            Some(Ok(memory)) => {
+                Self { address: memory.as_ptr(), _memory: Some(Arc::new(memory)), ..listed }
+            }
+            _ => listed,
+        })
+    }
+
+    fn listed(page: Arc<Page>, key: RemoteKey) -> Self {
+        Self { generation: page.generation(key.slot as usize), page: Some(page), ..Self::NONE }
+    }
+
+    /// Whether [`Self::pin`] can succeed at all.
+    #[inline]
+    pub(crate) fn is_listed(&self) -> bool {
+        self.page.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn is_stale(&self, key: &RemoteKey) -> bool {
+        // SAFETY: `page` keeps the word mapped.
+        unsafe { self.generation.as_ref() }.is_some_and(|now| now.load(Relaxed) != key.generation)
+    }
+
+    pub(crate) fn pin(&self, key: &RemoteKey) -> Option<Pin<'_>> {
+        self.page.as_ref()?.pin(key.slot as usize, key.generation)
+    }
+}
