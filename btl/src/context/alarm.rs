@@ -51,8 +51,15 @@ impl Alarm {
     }
 
     /// That turn may have taken what a lane would have announced, or have left work.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_turn(&mut self) {
+        if self.state != State::Idle {
+            self.end_turn_after_arming();
+        }
+    }
+
+    #[cold]
+    fn end_turn_after_arming(&mut self) {
         match self.state {
             State::Idle | State::Fired => {}
             State::JustArmed => self.state = State::Armed,

@@ -90,7 +90,11 @@ impl Binding {
         let mut turn = Context::new(core, Tenure::Turn);
         let outcome = work(&mut turn);
         // `work` may have swapped it for another.
-        self.spare.set(turn.into_slot().filter(|slot| Arc::ptr_eq(slot, &self.context.slot)));
+        if let Some(slot) = turn.into_slot()
+            && Arc::ptr_eq(&slot, &self.context.slot)
+        {
+            self.spare.set(Some(slot));
+        }
         outcome
     }
 }

@@ -36,14 +36,28 @@ impl Mapped<'_> {
     ) -> bool {
         // SAFETY: the caller's promise, and the bytes are in the window.
         unsafe {
-            match action {
-                Action::Put => racing::copy(source, self.address(), self.len),
-                Action::Get => racing::copy(self.address(), result, self.len),
-                Action::Update(update) if self.try_update(update, source, result) => {}
-                Action::Update(_) => return false,
+            let (from, to) = match action {
+                Action::Put => (source, self.address()),
+                Action::Get => (self.address().cast_const(), result),
+                Action::Update(update) => {
+                    let is_done = self.try_update(update, source, result);
+                    if is_done {
+                        self.target.count(via, Counter::Atomics, self.len);
+                    }
+                    return is_done;
+                }
+            };
+            match via {
+                Via::Bound if !self.target.origin.settings.counts => {
+                    racing::copy(from, to, self.len)
+                }
+                Via::Bound => self.target.copy_and_count(from, to, self.len, action.counter()),
+                Via::Context(context) => {
+                    racing::copy(from, to, self.len);
+                    context.count_access(&self.target.segment, action.counter(), self.len);
+                }
             }
         }
-        self.target.count(via, action.counter(), self.len);
         true
     }
 
@@ -128,6 +142,18 @@ impl Target {
     #[inline(never)]
     fn count_in_engine(&self, counter: Counter, len: usize) {
         self.origin.engine().count_access(&self.segment, counter, len);
+    }
+
+    /// It is apart so that a copy which is not counted saves no registers.
+    ///
+    /// # Safety
+    /// As for [`racing::copy`].
+    #[cold]
+    #[inline(never)]
+    unsafe fn copy_and_count(&self, from: *const u8, to: *mut u8, len: usize, counter: Counter) {
+        // SAFETY: the caller's promise.
+        unsafe { racing::copy(from, to, len) };
+        self.count_in_engine(counter, len);
     }
 
     /// Applies an operation of any shape. False if its bytes are not in this process's reach.

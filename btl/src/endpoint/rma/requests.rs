@@ -136,7 +136,7 @@ impl Requests {
         &mut self,
         link: &mut Link,
         io: &mut Io,
-        request: Request,
+        mut request: Request,
         answer: Answer,
         done: Option<&Hold>,
     ) -> *mut u8 {
@@ -147,24 +147,26 @@ impl Requests {
         }
         link.mark_pending(&mut io.res.pending);
         self.list(link, &mut io.res);
-        let hold = done
-            .filter(|_| !matches!(answer, Answer::None))
-            .map(|done| io.res.completions.share(done));
+        self.ledger.handle_added(request.token, !matches!(answer, Answer::None));
+        if !matches!(answer, Answer::None) {
+            self.expect(&mut request, answer, done.map(|done| io.res.completions.share(done)));
+        }
         // SAFETY: the caller's promise.
-        unsafe { self.push(request, answer, hold) }
+        unsafe { self.push(request) }
+    }
+
+    /// Gives the request a token that names its reply, in place of its owner's.
+    #[inline(always)]
+    fn expect(&mut self, request: &mut Request, answer: Answer, hold: Option<Hold>) {
+        let (owner, len) = (request.token, request.reply_len as usize);
+        (self.batch_expects_replies, self.reply_bytes) = (true, self.reply_bytes + len);
+        request.token = self.expected.insert(Expected { len, answer, hold, owner }) as u32 + 1;
     }
 
     /// # Safety
     /// As for [`Self::append`].
     #[inline(always)]
-    unsafe fn push(&mut self, mut request: Request, answer: Answer, hold: Option<Hold>) -> *mut u8 {
-        let (owner, has_answer) = (request.token, !matches!(answer, Answer::None));
-        self.ledger.handle_added(owner, has_answer);
-        if has_answer {
-            let len = request.reply_len as usize;
-            (self.batch_expects_replies, self.reply_bytes) = (true, self.reply_bytes + len);
-            request.token = self.expected.insert(Expected { len, answer, hold, owner }) as u32 + 1;
-        }
+    unsafe fn push(&mut self, request: Request) -> *mut u8 {
         // SAFETY: the request is written here, and the body by the caller.
         unsafe {
             let to = self.batch.extend(size_of::<Request>() + request.body_len as usize);
@@ -182,7 +184,7 @@ impl Requests {
         &mut self,
         link: &mut Link,
         io: &mut Io,
-        request: Request,
+        mut request: Request,
         body: *const u8,
         reply: *mut u8,
     ) -> bool {
@@ -204,9 +206,12 @@ impl Requests {
             return false;
         }
         let was_flushed = filled == 0 && self.ledger.is_flushed();
-        let answer = if reply_len > 0 { Answer::Into(reply) } else { Answer::None };
+        self.ledger.handle_added(request.token, reply_len > 0);
+        if reply_len > 0 {
+            self.expect(&mut request, Answer::Into(reply), None);
+        }
         // SAFETY: the caller's promise, and the whole body is written.
-        unsafe { bytes::copy(body, self.push(request, answer, None), body_len) };
+        unsafe { bytes::copy(body, self.push(request), body_len) };
         if filled == 0 {
             self.list(link, &mut io.res);
             if was_flushed && link.is_ring() {
