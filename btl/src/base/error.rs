@@ -113,12 +113,14 @@ pub(crate) fn naming_the_limit(cause: String) -> String {
 }
 
 /// Runs the embedder's code. The engine must not unwind while transfers borrow a caller's buffer.
-#[inline]
+#[inline(always)]
 pub(crate) fn contain<T>(callback: impl FnOnce() -> T) -> Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(callback)).map_err(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        let message = text.unwrap_or("no message").to_owned();
-        Error::Panicked { message }
-    })
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(callback)).map_err(panicked)
+}
+
+#[cold]
+fn panicked(payload: Box<dyn std::any::Any + Send>) -> Error {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
+    Error::Panicked { message: text.unwrap_or("no message").to_owned() }
 }

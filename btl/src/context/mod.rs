@@ -89,7 +89,7 @@ impl Context {
     }
 
     /// The rest of [`Self::progress`]. It handles only the messages that have come already.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn progress_after_turn(&mut self, events: usize) -> Result<usize> {
         let events = self.finish_round(events, ROUND, Caller::Embedder);
         self.take_fault()?;

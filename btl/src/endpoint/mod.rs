@@ -143,7 +143,7 @@ impl Endpoint {
     /// Sends what can leave now, and returns the number of things that happened.
     #[inline(always)]
     fn advance(&mut self, io: &mut Io) -> usize {
-        let mut events = self.link.drain(io);
+        let mut events = self.link.drain(io) + self.server.send_replies(&mut self.link, io);
         if self.server.is_parked() {
             events += self.server.resume(&mut self.link, io);
         }
@@ -204,6 +204,7 @@ impl Endpoint {
     #[inline]
     pub(crate) fn has_unsent(&self) -> bool {
         self.link.queue.len() > 0
+            || self.server.has_replies()
             || self.receipts.has_offers()
             || !self.puts.is_empty()
             || self.nic.as_ref().is_some_and(|nic| nic.has_unstarted())

@@ -4,13 +4,14 @@ mod request;
 
 pub(crate) use request::Request;
 
-use crate::control::{Control, Held, Locker, Mask, PLACE_BITS};
+use crate::control::{Control, Held, Locker, Mask, PLACE_BITS, covering};
 use crate::datatype::Stride;
 use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
 use crate::members::Members;
 use crate::memory::{Exposed, LocalMemory, View};
+use crate::op::Action;
 use crate::op::wire::{LockReply, Notification, code};
-use ferry_btl::{Call, Outcome, Service, Stall};
+use ferry_btl::{Call, Outcome, Service, Stall, racing};
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
@@ -58,8 +59,40 @@ impl WindowService {
         Self { members, control, exposed, is_lock_free, created, waiters: Mutex::default() }
     }
 
+    /// Most calls are for adjacent bytes in one piece of memory, which need no walk over strides.
     #[inline(always)]
     fn operate(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+        if call.code & code::STRIDED == 0
+            && let Some(action) = Action::decode(call.code)
+        {
+            let (source, result) = (call.body.as_ptr(), call.reply.as_mut_ptr());
+            let len = if action.fetches() { call.reply.len() } else { call.body.len() };
+            let (start, view) = (call.argument as isize, self.exposed.view());
+            let run = Stride::new(start, len, 0, 1);
+            if let Some(end) = start.checked_add_unsigned(len).filter(|_| len > 0)
+                && let Some(base) = view.base_of(start..end)
+                && action.source_len(len) == call.body.len()
+                && action.fits(&run)
+            {
+                // SAFETY: the bytes are exposed while the view lives, and the lengths agree.
+                unsafe {
+                    match action {
+                        Action::Put => racing::copy(source, base.wrapping_offset(start), len),
+                        Action::Get => racing::copy(base.wrapping_offset(start), result, len),
+                        Action::Update(_) => {
+                            let _held = self.stripes(covering(start..end))?;
+                            action.apply(&run, base, source, result, self.is_lock_free);
+                        }
+                    }
+                }
+                return Ok(());
+            }
+        }
+        self.operate_on_blocks(call)
+    }
+
+    #[inline(never)]
+    fn operate_on_blocks(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
         let request = Request::decode(call.code, call.argument, call.body, call.reply.len());
         let (request, view) = (request.ok_or(IS_MALFORMED)?, self.exposed.view());
         let _held = self.stripes(request.check(&view).ok_or(IS_NOT_ATTACHED)?)?;

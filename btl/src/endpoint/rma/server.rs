@@ -25,6 +25,9 @@ const PATIENCE: Duration = Duration::from_micros(200);
 pub(crate) struct Server {
     /// The frames that it has carried out.
     done: u64,
+    /// The frame of replies that is being filled, with room for `done` at its start.
+    replies: Buffer,
+    owes_acknowledgement: bool,
     /// Frames that wait, each with whether it wants an acknowledgement. The origin's window bounds
     /// them.
     backlog: VecDeque<(Buffer, bool)>,
@@ -46,6 +49,28 @@ impl Server {
         !self.backlog.is_empty() || !self.asides.is_empty()
     }
 
+    #[inline]
+    pub(crate) fn has_replies(&self) -> bool {
+        self.owes_acknowledgement || self.replies.len() > size_of::<u64>()
+    }
+
+    /// A lane takes nothing while it delivers, so this follows its progress.
+    #[inline]
+    pub(crate) fn send_replies(&mut self, link: &mut Link, io: &mut Io) -> usize {
+        let has_replies = self.has_replies();
+        if has_replies {
+            link.send(io, Word::new(Kind::Replies), self.take_replies());
+        }
+        has_replies.into()
+    }
+
+    #[inline(always)]
+    fn take_replies(&mut self) -> Buffer {
+        self.owes_acknowledgement = false;
+        self.replies.bytes_mut()[..size_of::<u64>()].copy_from_slice(self.done.as_bytes());
+        std::mem::take(&mut self.replies)
+    }
+
     #[inline(never)]
     pub(crate) fn handle_requests(
         &mut self,
@@ -58,32 +83,30 @@ impl Server {
             return Err(Malformed);
         }
         let acknowledge = word.has(Word::ACKNOWLEDGE);
+        link.mark_pending(&mut res.pending);
         if self.backlog.is_empty() {
             let regions = res.process.regions.read();
             let (buffers, pending) = (&mut res.buffers, &mut res.pending);
-            bytes =
-                Visit { server: self, link, regions: &regions, buffers, pending, replies: None }
-                    .frame(bytes, acknowledge);
+            bytes = Visit { server: self, link, regions: &regions, buffers, pending }
+                .frame(bytes, acknowledge);
             if bytes.is_empty() {
                 return Ok(());
             }
         }
         self.backlog.push_back((res.buffers.copy_of(bytes), acknowledge));
-        link.mark_pending(&mut res.pending);
         Ok(())
     }
 
-    /// Tries what has had to wait again, and returns the number of things that happened.
+    /// Tries what has had to wait again, and returns the number of things that happened. Earlier
+    /// replies are sent, since a part of a get acknowledges the frames before it.
     #[inline(never)]
     pub(crate) fn resume(&mut self, link: &mut Link, io: &mut Io) -> usize {
         let parts = std::iter::from_fn(|| self.send_part(link, io)).count();
         let Resources { process, buffers, pending, .. } = &mut io.res;
         let regions = process.regions.read();
-        let finished =
-            Visit { server: self, link, regions: &regions, buffers, pending, replies: None }
-                .retry();
+        let finished = Visit { server: self, link, regions: &regions, buffers, pending }.retry();
         drop(regions);
-        parts + finished + link.drain(io)
+        parts + finished + link.drain(io) + self.send_replies(link, io)
     }
 
     /// The last part of a get is its reply, which is not sent here.
@@ -122,14 +145,13 @@ impl Server {
     }
 }
 
-/// The server at work, with the frame of replies that is being filled.
+/// The server at work, while the table of regions is locked.
 struct Visit<'a> {
     server: &'a mut Server,
     link: &'a mut Link,
     regions: &'a Regions<'a>,
     buffers: &'a mut BufferPool,
     pending: &'a mut Vec<EndpointId>,
-    replies: Option<Buffer>,
 }
 
 impl Visit<'_> {
@@ -145,7 +167,6 @@ impl Visit<'_> {
             }
             !is_over
         });
-        self.send_replies();
         let answered = before - asides.len();
         self.server.asides = asides;
         while let Some((frame, acknowledge)) = self.server.backlog.pop_front() {
@@ -167,10 +188,7 @@ impl Visit<'_> {
         while !bytes.is_empty() {
             match self.next_request(bytes) {
                 Ok(Some(rest)) => bytes = rest,
-                Ok(None) => {
-                    self.send_replies();
-                    return bytes;
-                }
+                Ok(None) => return bytes,
                 Err(frame) => {
                     frame.report();
                     self.refuse(0, status::INVALID);
@@ -181,8 +199,8 @@ impl Visit<'_> {
         self.server.done += 1;
         if acknowledge {
             self.room_for(0);
+            self.server.owes_acknowledgement = true;
         }
-        self.send_replies();
         &[]
     }
 
@@ -198,7 +216,6 @@ impl Visit<'_> {
             }
         } else if request.verb == verb::CALL_ASIDE && self.server.asides.len() < MOST_ASIDES {
             self.server.asides.push_back((request, self.buffers.copy_of(body), memo));
-            self.link.mark_pending(self.pending);
         } else {
             self.server.memo = memo;
             return Ok(None);
@@ -305,12 +322,6 @@ impl Visit<'_> {
             let outcome = serve(replies.push_zeros(request.reply_len as usize));
             if !matches!(outcome, Ok(Outcome::Done)) {
                 replies.truncate(start - size_of::<Reply>());
-                // An empty frame for each retry would flood the origin.
-                if let Some(empty) =
-                    self.replies.take_if(|replies| replies.len() == size_of::<u64>())
-                {
-                    self.buffers.give(empty);
-                }
             }
             outcome
         };
@@ -352,17 +363,19 @@ impl Visit<'_> {
 
     #[inline(always)]
     fn room_for(&mut self, len: usize) -> &mut Buffer {
-        if self.replies.as_ref().is_some_and(|replies| replies.len() + len > self.link.limits.frame)
-        {
-            self.send_replies();
+        if self.server.replies.len() + len > self.link.limits.frame {
+            self.queue_replies();
         }
-        self.replies.get_or_insert_with(|| self.buffers.copy_of(0u64.as_bytes()))
+        if self.server.replies.len() == 0 {
+            self.server.replies = self.buffers.copy_of(0u64.as_bytes());
+        }
+        &mut self.server.replies
     }
 
-    #[inline(always)]
-    fn send_replies(&mut self) {
-        if let Some(mut replies) = self.replies.take() {
-            replies.bytes_mut()[..size_of::<u64>()].copy_from_slice(self.server.done.as_bytes());
+    #[inline(never)]
+    fn queue_replies(&mut self) {
+        if self.server.has_replies() {
+            let replies = self.server.take_replies();
             self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
         }
     }
