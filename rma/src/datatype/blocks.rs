@@ -66,12 +66,15 @@ unsafe fn copy_plain(
     macro_rules! each_block {
         ($($length:expr, at $skip:expr);+) => {{
             let (mut to, mut from) = (to, from);
-            for _ in 0..count {
+            let mut next = || {
                 // SAFETY: `skip + length` is at most `block`, and the caller vouches for the blocks.
                 unsafe { $(racing::copy_block(from.add($skip), to.add($skip), $length);)+ }
                 to = to.wrapping_offset(to_stride);
                 from = from.wrapping_offset(from_stride);
-            }
+            };
+            // The compiler unrolls no loop around assembly.
+            (0..count / 4).for_each(|_| (0..4).for_each(|_| next()));
+            (0..count % 4).for_each(|_| next());
         }};
     }
     match block {

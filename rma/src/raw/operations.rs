@@ -182,11 +182,11 @@ impl RawWindow {
         let Some(target) = self.epoch.accessible(bytes.rank) else { return false };
         // SAFETY: the caller's promise.
         unsafe {
-            match target.is_mapped() {
-                true => target.mapped(bytes).is_some_and(|it| it.try_apply(via, action, buffers)),
-                false if done.is_some() && action.fetches() => false,
-                false => target.try_call(via, action, buffers, bytes),
+            if target.is_mapped() {
+                let Some(mapped) = target.mapped(bytes) else { return false };
+                return mapped.try_apply(via, action, buffers);
             }
+            !(done.is_some() && action.fetches()) && target.try_call(via, action, buffers, bytes)
         }
     }
 
@@ -212,6 +212,14 @@ impl RawWindow {
                 // A CPU applies what travels with a lock request.
                 let for_cpu = Some(&operation).filter(|it| target.update_for_nic(it).is_none());
                 if self.passive.open_access(&self.epoch, &mut via, target, for_cpu)? {
+                    return Ok(());
+                }
+                // Now that the target is open, the first operation of an epoch is like the others.
+                let is_alike = (action.source_len(1) == 0 || source.is_like(&place))
+                    && (!action.fetches() || result.is_like(&place));
+                if let Some(bytes) = place.bytes().filter(|_| is_alike)
+                    && self.try_short(via.again(), action, (source.base, result.base), bytes, done)
+                {
                     return Ok(());
                 }
             }

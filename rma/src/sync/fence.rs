@@ -61,7 +61,10 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()>
     let next = epoch.targets.get((epoch.origin().members.rank + 1) % epoch.targets.len())?;
     next.prepare(via)?;
     let delivery = notify(via, next, arrival(0), Order::Between)?;
-    settle(via, next, delivery).and(disseminate(epoch, via, count))
+    // The operations no longer use their buffers, which is all that a bound context must wait for.
+    let is_settled = via.is_bound() && delivery != Delivery::Queued;
+    let settled = if is_settled { Ok(()) } else { settle(via, next, delivery) };
+    settled.and(disseminate(epoch, via, count))
 }
 
 /// Waits for the previous rank, and then until all ranks but the next have done so too.

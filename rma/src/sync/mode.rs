@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Mode(usize);
@@ -111,9 +111,16 @@ impl SharedMode {
         Mode(self.0.load(Acquire))
     }
 
-    /// Returns the new mode, or fails in the name of `call`. It is a full memory fence.
+    /// Returns the new mode, or fails in the name of `call`. It is a full memory fence, unless it
+    /// leaves a fence: no other thread can change the mode then, so a store will do.
     #[inline(always)]
     pub(super) fn apply(&self, call: &'static str, event: Event) -> Result<Mode> {
+        if let Event::LeaveFence(next) = event
+            && self.get() == Mode::FENCING
+        {
+            self.0.store(next.0, Release);
+            return Ok(next);
+        }
         let mut new = Mode::IDLE;
         let step = |old| Mode(old).after(event).inspect(|&it| new = it).map(|it| it.0);
         self.0.fetch_update(SeqCst, Acquire, step).map_err(|old| Mode(old).refuses(call))?;

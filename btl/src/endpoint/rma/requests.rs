@@ -188,8 +188,7 @@ impl Requests {
         body: *const u8,
         reply: *mut u8,
     ) -> bool {
-        let (body_len, reply_len, filled) =
-            (request.body_len as usize, request.reply_len as usize, self.batch.len());
+        let (body_len, reply_len) = (request.body_len as usize, request.reply_len as usize);
         if body_len >= WORTH_A_FRAME {
             let fits = reply_len == 0 && body_len <= RING_PIECE && self.ledger.room() > 0;
             // SAFETY: the caller's promise.
@@ -198,9 +197,13 @@ impl Requests {
                     self.try_send(link, io, request, Span { ptr: body, len: body_len }, true)
                 };
         }
+        let len = size_of::<Request>() + body_len;
+        if self.batch.len() + len > self.batch_limit && !self.make_room(link, io, len) {
+            return false;
+        }
         // A batch that has begun has passed these checks, and its endpoint is on both lists.
-        if filled + size_of::<Request>() + body_len > self.batch_limit
-            || reply_len > 0 && (reply_len > SHORT_REPLY || self.reply_bytes >= REPLY_CREDIT)
+        let filled = self.batch.len();
+        if reply_len > 0 && (reply_len > SHORT_REPLY || self.reply_bytes >= REPLY_CREDIT)
             || filled == 0 && (!link.is_clear() || self.ledger.room() == 0)
         {
             return false;
@@ -222,6 +225,12 @@ impl Requests {
             }
         }
         true
+    }
+
+    /// Sends a batch that is full. Returns whether the next takes `len` bytes.
+    #[inline(never)]
+    fn make_room(&mut self, link: &mut Link, io: &mut Io, len: usize) -> bool {
+        self.send_batch(link, io, false) && len <= self.batch_limit
     }
 
     #[inline]
