@@ -110,13 +110,11 @@ static transfer_t *take_first(opal_list_t *list)
     return it;
 }
 
-static ferry_status_t start_piece(transfer_t *it, size_t room)
+static ferry_status_t start_piece(const transfer_t *it, size_t size)
 {
     const operation_t *operation = &it->operation;
-    size_t from = it->started, left = operation->size - from, at = operation->offset + from;
-    size_t size = operation->kind > GET || left < room ? left : room;
+    size_t from = it->started, at = operation->offset + from;
 
-    it->started += size;
     switch (operation->kind) {
     case PUT: return ferry_put(context, it->remote, at, operation->local + from, size, NULL);
     case GET: return ferry_get(context, it->remote, at, operation->local + from, size, it->done);
@@ -140,8 +138,13 @@ static bool start(transfer_t *it)
         return false;
     is_starting = true;
     while (status == FERRY_OK && it->started < operation->size
-           && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0)
-        status = start_piece(it, room);
+           && (status = ferry_room(context, it->remote, &room)) == FERRY_OK && room > 0) {
+        size_t left = operation->size - it->started;
+        size_t size = operation->kind > GET || left < room ? left : room;
+
+        if ((status = start_piece(it, size)) == FERRY_OK)
+            it->started += size;
+    }
     is_starting = false;
     if (status == FERRY_ERROR_IN_USE || (status == FERRY_OK && it->started < operation->size))
         return false;

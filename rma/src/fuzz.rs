@@ -23,10 +23,14 @@ fn carry_out(input: &[u8]) -> Option<()> {
     let ([code, reply_len], rest) = <[u16; 2]>::read_from_prefix(input).ok()?;
     let (argument, body) = u64::read_from_prefix(rest).ok()?;
     let reply_len = usize::from(reply_len) % (EXPOSED + 1);
-    let request = Request::decode(code, argument, body, reply_len)?;
     let (mut window, mut reply) = ([0xa5u8; 2 * MARGIN + EXPOSED], [0x5au8; 2 * MARGIN + EXPOSED]);
     let view = View::Fixed(window.as_mut_ptr().wrapping_add(MARGIN), EXPOSED);
-    request.check(&view)?;
+    let request = Request::decode(code, argument, body, reply_len);
+    let request = request.filter(|request| request.check(&view).is_some());
+    if let Some((_, _, span)) = Request::adjacent(code, argument, body, reply_len, &view) {
+        assert!(request.is_some() && span.start >= 0 && span.end <= EXPOSED as isize);
+    }
+    let request = request?;
     for is_lock_free in [false, true] {
         // SAFETY: the check has passed, and the reply has room.
         unsafe { request.carry_out(&view, reply.as_mut_ptr().add(MARGIN), is_lock_free) };

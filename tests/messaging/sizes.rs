@@ -197,7 +197,8 @@ fn a_sender_that_waits_copies_a_part_unless_it_is_kept_busy() {
                 let is_last = round > 4 && traffic.total(Counter::Helped) > 0;
                 ctx.send(0, 0, &[is_last.into()], &[]).unwrap();
                 if is_last {
-                    return traffic.assert_on(&["cma"], Counter::Helped);
+                    traffic.assert_on(&["cma"], Counter::Helped);
+                    return;
                 }
             }
         }

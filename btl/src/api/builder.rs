@@ -277,10 +277,7 @@ impl<'a> MessageBuilder<'a> {
 impl Drop for MessageBuilder<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(stage) = self.local.take() {
-            cancel(self.context, stage);
-        }
-        if let Some(stage) = self.remote.take() {
+        for stage in self.local.take().into_iter().chain(self.remote.take()) {
             cancel(self.context, stage);
         }
     }

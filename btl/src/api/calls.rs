@@ -93,7 +93,8 @@ impl Context {
     #[inline]
     pub(super) fn endpoint_for(&mut self, remote: &Remote) -> Result<EndpointId> {
         remote.check_opener(self.core.process())?;
-        self.core.endpoints.to(Port::service(remote.rank()))
+        let id = self.core.endpoints.to(Port::service(remote.rank()))?;
+        self.core.endpoints[id].link.check().map(|()| id)
     }
 
     /// Waits until one more request may start.

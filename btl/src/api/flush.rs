@@ -9,7 +9,7 @@ use crate::proto::ledger::Flush;
 use crate::{Completion, Context, Engine, Error, Port, Rank, Result};
 use std::time::Duration;
 
-/// A rank that spins on flushes of mapped memory still serves its peers this often.
+/// A rank that spins on flushes which need not wait still serves its peers this often.
 const POLL_EVERY: u32 = 256;
 
 impl Context {
@@ -37,7 +37,7 @@ impl Context {
     #[inline]
     pub fn drain(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
         self.core.process().burst.handle_flush();
-        self.flush_some(rank, Flush { local, reports: false })
+        self.flush_some(rank, Flush { local, reports: None })
     }
 
     /// Starts a [flush](Self::flush) toward `rank`, or toward all, that ends through `done`.
@@ -105,12 +105,11 @@ impl Context {
     fn flush_some(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         if !self.core.res().unflushed.is_empty() {
             self.flush_requests(rank, flush)?;
-        } else {
-            let flushes = &mut self.core.pace.idle_flushes;
-            *flushes = flushes.wrapping_add(1);
-            if flushes.is_multiple_of(POLL_EVERY) {
-                self.poll(Caller::Leaving);
-            }
+        }
+        let flushes = &mut self.core.pace.flushes;
+        *flushes = flushes.wrapping_add(1);
+        if flushes.is_multiple_of(POLL_EVERY) {
+            self.poll(Caller::Leaving);
         }
         os::full_fence();
         self.core.process().peers.check_for_loss(rank)
@@ -128,15 +127,7 @@ impl Context {
                 self.wait_for_operations(|context| {
                     context.core.endpoints[id].requests.ledger.done() >= frame
                 })?;
-                self.core
-                    .endpoints
-                    .get(id)
-                    .0
-                    .requests
-                    .ledger
-                    .error
-                    .take_if(|_| flush.reports)
-                    .map_or(Ok(()), Err)
+                self.core.endpoints.get(id).0.requests.ledger.take_error(flush)
             }
             _ => self.blocking(|context, done| {
                 flush::begin(&mut context.core.endpoints, rank, flush, done);
@@ -166,7 +157,7 @@ impl Engine {
     #[inline]
     pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
         self.process().burst.handle_flush();
-        self.flush_contexts(rank, Flush { local, reports: false })
+        self.flush_contexts(rank, Flush { local, reports: None })
     }
 
     #[inline(always)]

@@ -197,7 +197,7 @@ impl Context {
         }
         let mut found = None;
         self.wait_on(Needs::Anyone, |context| {
-            if found.is_none() && context.core.dispatcher.may_have_messages() {
+            if context.core.dispatcher.may_have_messages() {
                 found = context.take_message(tag);
             }
             found.is_some()

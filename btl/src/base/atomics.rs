@@ -152,7 +152,6 @@ mod tests {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 // SAFETY: the word is an atomic that outlives the threads.
-
                 (0..50_000).for_each(|_| _ = unsafe { update(word.as_ptr(), |it| it + 1) })
             });
             // SAFETY: as above.

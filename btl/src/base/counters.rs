@@ -27,8 +27,6 @@ macro_rules! counters {
 counters! {
     /// Messages sent, those of collectives included.
     Messages = "messages",
-    /// Frames sent.
-    Frames = "frames",
     /// Puts.
     Puts = "puts",
     /// Gets.
@@ -61,6 +59,8 @@ counters! {
     Retries = "retries",
     /// Halves of long kernel copies that their target made.
     Helped = "helped",
+    /// Frames of the embedder's own.
+    Frames = "frames",
 }
 
 const COUNTERS: usize = Counter::ALL.len();

@@ -99,7 +99,8 @@ pub(crate) fn prepare_to_sleep(context: &mut Context) -> Result<Duration> {
 
 fn arm_lanes(core: &mut Core, descriptors: &mut Vec<RawFd>) -> Option<Duration> {
     let is_idle = core.drive() + core.housekeep() == 0 && !core.has_work_for_handlers();
-    if !is_idle || core.res().fault.is_some() || !core.endpoints.io.lanes.arm(descriptors) {
+    let has_news = core.res().fault.is_some() || !core.res().frames.whole.is_empty();
+    if !is_idle || has_news || !core.endpoints.io.lanes.arm(descriptors) {
         return None;
     }
     let endpoints = &core.endpoints;

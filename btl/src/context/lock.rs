@@ -2,7 +2,6 @@
 //! unlocking, so that a thread which comes again and again counts no references.
 
 use super::{Core, Slot};
-
 use parking_lot::lock_api::{RawMutex, RawMutexFair, RawMutexTimed};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;

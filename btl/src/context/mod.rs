@@ -203,9 +203,7 @@ impl Context {
     ) -> Result<()> {
         let mut outcome = Ok(false);
         self.wait_for_operations(|context| {
-            if let Ok(false) = outcome {
-                outcome = attempt(&mut context.core.endpoints);
-            }
+            outcome = attempt(&mut context.core.endpoints);
             !matches!(outcome, Ok(false))
         })?;
         outcome.map(drop)

@@ -28,8 +28,7 @@ pub(crate) struct Pace {
     eager_rounds: u32,
     /// Rounds left in which a request would continue a conversation.
     conversation_rounds: u32,
-    /// Flushes that found nothing to wait for.
-    pub(crate) idle_flushes: u32,
+    pub(crate) flushes: u32,
     /// The last time that this context gave up its core, another thread took it.
     pub(super) is_crowded: bool,
 }

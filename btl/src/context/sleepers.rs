@@ -42,6 +42,11 @@ impl Sleepers {
         }
     }
 
+    #[cfg(test)]
+    pub(crate) fn any(&self) -> bool {
+        !self.asleep.lock().is_empty()
+    }
+
     #[cold]
     fn wake_those_on(&self, context: usize) {
         let mut asleep = self.asleep.lock();

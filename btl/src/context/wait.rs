@@ -31,7 +31,7 @@ pub(crate) enum Needs<'a> {
     Ranks { all: &'a [Rank], next: &'a [Rank], subject: Option<&'a dyn Subject> },
 }
 
-/// `done` has just said no.
+/// `done` has just said no. It is not asked again after a yes.
 #[inline]
 pub(super) fn until(
     context: &mut Context,
@@ -55,8 +55,10 @@ pub(super) fn until(
                 return Ok(());
             }
         }
-        if let Some(time) = wait.pause(context, needs, events)? {
-            sleep(context, time, &mut done);
+        if let Some(time) = wait.pause(context, needs, events)?
+            && sleep(context, time, &mut done)
+        {
+            return Ok(());
         }
     }
 }
@@ -181,7 +183,12 @@ fn call_hook(context: &mut Context) -> bool {
     })
 }
 
-fn sleep(context: &mut Context, time: Duration, done: &mut dyn FnMut(&mut Context) -> bool) {
+/// Returns whether `done` has said yes, in which case it has not slept.
+fn sleep(
+    context: &mut Context,
+    time: Duration,
+    done: &mut dyn FnMut(&mut Context) -> bool,
+) -> bool {
     let core = &mut *context.core;
     let (common, mut descriptors) = (core.common.clone(), std::mem::take(&mut core.descriptors));
     descriptors.clear();
@@ -201,9 +208,12 @@ fn sleep(context: &mut Context, time: Duration, done: &mut dyn FnMut(&mut Contex
     if !is_calm || sleeper.is_none() {
         time = time.map(|time| time.min(LONGEST_BLIND_SLEEP / 10));
     }
-    match time.filter(|_| !done(context) && !context.core.has_work_for_handlers()) {
+    let is_done = done(context);
+    match time.filter(|_| !context.core.has_work_for_handlers()) {
+        _ if is_done => {}
         Some(time) => context.stepping_aside(|| os::sleep_on(&descriptors, Some(time))),
         None => context.stepping_aside(std::thread::yield_now),
     }
     context.core.descriptors = descriptors;
+    is_done
 }

@@ -265,43 +265,48 @@ fn handle_control(
         return Ok(());
     }
     let link = &endpoints.table.all.get(via).ok_or(Malformed)?.link;
-    let (peer, rail, stamp) = (link.peer.clone(), link.rail, link.stamp);
-    let (id, found) = match control {
-        Control::Found { for_endpoint, device, interface } => {
-            (for_endpoint, Ok(Address::new(device, interface)))
-        }
-        Control::NotFound { for_endpoint, cause } => (for_endpoint, Err(cause.to_owned())),
+    let (peer, rail) = (link.peer.clone(), link.rail);
+    match control {
         Control::Welcome { my_endpoint, your_rank, .. } => {
-            return finish_greeting(endpoints, via, my_endpoint, your_rank);
+            finish_greeting(endpoints, via, my_endpoint, your_rank)?
         }
-        other => {
-            match other {
-                Control::Refused { .. } => greet_elsewhere(endpoints, via),
-                Control::Find { context, for_endpoint } => {
-                    let found = contexts.address_for_peer(context, rail.lane);
-                    let found = found
-                        .map_err(|error| String::from_iter(error.to_string().chars().take(200)));
-                    send_control(
-                        endpoints,
-                        via,
-                        &match &found {
-                            Ok(Address { device, interface }) => {
-                                Control::Found { for_endpoint, device, interface }
-                            }
-                            Err(cause) => Control::NotFound { for_endpoint, cause },
-                        },
-                    );
+        Control::Refused { .. } => greet_elsewhere(endpoints, via),
+        Control::Find { context, for_endpoint } => {
+            let found = contexts.address_for_peer(context, rail.lane);
+            let found = found.map_err(|it| String::from_iter(it.to_string().chars().take(200)));
+            let answer = match &found {
+                Ok(Address { device, interface }) => {
+                    Control::Found { for_endpoint, device, interface }
                 }
-                Control::Nudge { context } => contexts.drive_for_peer(context),
-                Control::Goodbye => peer.said_goodbye.store(true, Release),
-                _ => process.peers.mark_lost(
-                    &peer,
-                    "it cannot send its answers to this rank; its standard error says why",
-                ),
-            }
-            return Ok(());
+                Err(cause) => Control::NotFound { for_endpoint, cause },
+            };
+            send_control(endpoints, via, &answer);
         }
-    };
+        Control::Found { for_endpoint, device, interface } => {
+            handle_found(endpoints, via, for_endpoint, Ok(Address::new(device, interface)))?
+        }
+        Control::NotFound { for_endpoint, cause } => {
+            handle_found(endpoints, via, for_endpoint, Err(cause.to_owned()))?
+        }
+        Control::Nudge { context } => contexts.drive_for_peer(context),
+        Control::Goodbye => peer.said_goodbye.store(true, Release),
+        Control::Abandoned => {
+            let cause = "it cannot send its answers to this rank; its standard error says why";
+            process.peers.mark_lost(&peer, cause)
+        }
+    }
+    Ok(())
+}
+
+/// The peer has answered, over `via`, where the endpoint `id` has to connect to.
+fn handle_found(
+    endpoints: &mut Endpoints,
+    via: EndpointId,
+    id: EndpointId,
+    found: Result<Address, String>,
+) -> Result<(), Malformed> {
+    let (link, process) = (&endpoints[via].link, endpoints.io.res.process.clone());
+    let (peer, rail, stamp) = (link.peer.clone(), link.rail, link.stamp);
     let link = &mut endpoints
         .table
         .all

@@ -320,7 +320,7 @@ impl Link {
         if !word.is(Kind::Ping) && !word.is(Kind::Pong) {
             io.res.counters.note(self.rail.lane, path);
         }
-        self.is_stuck = false;
+        (self.is_stuck, self.failure) = (false, None);
         if let Some(Item { head, hold, .. }) = self.queue.handle_sent(class, tail.len) {
             io.res.buffers.give(head);
             hold.into_iter().for_each(|hold| io.res.completions.finish(hold, Ok(())));

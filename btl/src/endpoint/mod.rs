@@ -33,6 +33,7 @@ pub use way::Way;
 
 use crate::base::{Error, PRIORITIES, Result};
 use crate::proto::liveness::Liveness;
+use crate::proto::queue::Item;
 use crate::proto::receipts::Receipts;
 use crate::wire::{self, Delivery, Kind, Malformed, Receipt, Report, Word};
 use link::Link;
@@ -118,7 +119,9 @@ impl Endpoint {
     fn handle_report(&mut self, res: &mut Resources, bytes: &[u8]) -> Result<(), Malformed> {
         let (report, mut rest) = wire::read::<Report>(bytes)?;
         self.link.queue.credit.handle_returned(report.credit);
-        (self.is_paused, self.frames.has_way_back) = (report.pause != 0, true);
+        // Nothing would end the pause of an endpoint that has failed.
+        self.is_paused = report.pause != 0 && self.link.is_alive();
+        self.frames.has_way_back = true;
         while !rest.is_empty() {
             let Receipt { token, delivery };
             (Receipt { token, delivery }, rest) = wire::read(rest)?;
@@ -158,15 +161,14 @@ impl Endpoint {
             while let Some((put, token)) =
                 self.link.queue.take_ended_put(class, |put| io.res.completions.is_last(put))
             {
-                if let Some(error) = io.res.completions.error(&put).cloned() {
-                    self.link
-                        .queue
-                        .remove_first(class)
-                        .into_iter()
-                        .for_each(|item| io.res.discard(item, &error));
+                if let Some(error) = io.res.completions.error(&put).cloned()
+                    && let Some(item) = self.link.queue.remove_first(class)
+                {
+                    io.res.discard(Item { after: Some((put, token)), ..item }, &error);
                     self.end_message(&mut io.res, token, true, Err(error));
+                } else {
+                    io.res.completions.finish(put, Ok(()));
                 }
-                io.res.completions.finish(put, Ok(()));
                 events += 1 + self.link.drain(io);
             }
         }
@@ -237,7 +239,8 @@ impl Endpoint {
             res.completions.finish(hold, Err(error.clone()));
         }
         self.requests.fail(&self.link, res, error);
-        (self.server, self.is_paused) = Default::default();
+        self.server.handle_failure();
+        self.is_paused = false;
     }
 }
 

@@ -175,7 +175,9 @@ impl Resources {
             }
             let is_heard = !listeners.counters.is_empty() || !listeners.callbacks.is_empty();
             for ticket in listeners.counters.drain(..) {
-                outcome.clone().unwrap_or_else(|error| ticket.fail(error));
+                // The last ticket drops the buffer of a future that was abandoned.
+                let finish = || outcome.clone().unwrap_or_else(|error| ticket.fail(error));
+                contain(finish).unwrap_or_else(report::error);
             }
             self.counters.sent.add(listeners.callbacks.len());
             self.callbacks.extend(listeners.callbacks.drain(..).map(|it| (it, outcome.clone())));

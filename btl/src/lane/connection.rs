@@ -100,7 +100,6 @@ impl Connection {
             #[cfg(test)]
             Self::Test(wire) => {
                 // SAFETY: the caller's promise.
-
                 unsafe { wire.send(word, [head, tail], None) }.map(|()| Counter::Bcopy)
             }
         }

@@ -5,7 +5,7 @@ use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::base::{Error, Result, os};
 use crate::memory::{Holders, Page};
-use crate::uct::{EndpointId, FrameLimits, Hole, InterfaceId, Path, Worker};
+use crate::uct::{EndpointId, FrameLimits, Hole, InterfaceId, Worker};
 use std::sync::Arc;
 
 /// From here on a copy costs more than a completion.
@@ -78,10 +78,7 @@ impl Endpoint {
     ) -> Result<Counter, Status> {
         let _pin = self.receiver.as_deref().map(Page::pin_queues);
         // SAFETY: the caller's promise.
-        unsafe { worker.send(self.id, word, head, tail) }.map(|path| match path {
-            Path::Short => Counter::Short,
-            Path::Bcopy => Counter::Bcopy,
-        })
+        unsafe { worker.send(self.id, word, head, tail) }
     }
 
     pub(super) fn signal(&self, worker: &mut Worker, word: u64, bytes: &[u8]) -> bool {

@@ -17,20 +17,28 @@ const ACKNOWLEDGE_EVERY: u64 = WINDOW / 4;
 pub(crate) struct Flush {
     /// It ends once the caller's buffers are free.
     pub(crate) local: bool,
-    /// It takes the errors of the operations that have neither a completion nor an owner.
-    pub(crate) reports: bool,
+    pub(crate) reports: Option<Issuer>,
+}
+
+/// Of operations that have neither a completion nor an owner. Each has its own flushes, which take
+/// only its errors.
+#[derive(Clone, Copy)]
+pub(crate) enum Issuer {
+    Embedder,
+    /// A message that puts its payload.
+    Message,
 }
 
 impl Flush {
-    pub(crate) const REMOTE: Self = Self { local: false, reports: true };
-    pub(crate) const LOCAL: Self = Self { local: true, reports: true };
+    pub(crate) const REMOTE: Self = Self { local: false, reports: Some(Issuer::Embedder) };
+    pub(crate) const LOCAL: Self = Self { local: true, reports: Some(Issuer::Embedder) };
 }
 
 /// A flush that has begun.
 struct Mark {
     frame: u64,
     hold: Hold,
-    reports: bool,
+    reports: Option<Issuer>,
 }
 
 #[derive(Default)]
@@ -46,8 +54,8 @@ pub(crate) struct Ledger {
     fenced: u64,
     /// Frames that the target has carried out; all there could be, once it has failed.
     done: u64,
-    /// For the next flush, from an operation that has no owner.
-    pub(crate) error: Option<Error>,
+    /// For the next flush of each issuer.
+    errors: [Option<Error>; 2],
     /// In the order of their frames.
     marks: VecDeque<Mark>,
     /// The owner of the latest operation's error.
@@ -99,16 +107,34 @@ impl Ledger {
     #[inline(always)]
     pub(crate) fn handle_done(&mut self, done: u64, mut end: impl FnMut(Hold, Result<()>)) {
         self.done = self.done.max(done);
-        let mut is_reported = false;
+        let mut reported = [false; 2];
         while self.marks.front().is_some_and(|mark| mark.frame <= self.done)
             && let Some(Mark { hold, reports, .. }) = self.marks.pop_front()
         {
-            is_reported |= reports;
-            end(hold, self.error.clone().filter(|_| reports).map_or(Ok(()), Err));
+            let error = reports.and_then(|issuer| self.errors[issuer as usize].clone());
+            reports.inspect(|&issuer| reported[issuer as usize] = true);
+            end(hold, error.map_or(Ok(()), Err));
         }
-        if is_reported {
-            self.error = None;
+        for issuer in (0..2).filter(|&issuer| reported[issuer]) {
+            self.errors[issuer] = None;
         }
+    }
+
+    pub(crate) fn handle_error(&mut self, issuer: Issuer, error: Error) {
+        self.errors[issuer as usize].get_or_insert(error);
+    }
+
+    /// For a flush that has nothing left to wait for.
+    #[inline]
+    pub(crate) fn take_error(&mut self, flush: Flush) -> Result<()> {
+        flush.reports.and_then(|issuer| self.errors[issuer as usize].take()).map_or(Ok(()), Err)
+    }
+
+    /// Whether a flush is still to take one. A message needs none once the target has failed.
+    #[inline]
+    pub(crate) fn has_error(&self) -> bool {
+        self.errors[Issuer::Embedder as usize].is_some()
+            || self.errors[Issuer::Message as usize].is_some() && self.done != u64::MAX
     }
 
     /// The owners of the operations that are not known to be done, for a target that has failed.
@@ -130,7 +156,7 @@ impl Ledger {
     }
 
     /// `hold` goes to [`Self::handle_done`]'s caller once `frame`, which is not done yet, is.
-    pub(crate) fn mark(&mut self, frame: u64, hold: Hold, reports: bool) {
+    pub(crate) fn mark(&mut self, frame: u64, hold: Hold, reports: Option<Issuer>) {
         let place = self.marks.partition_point(|mark| mark.frame <= frame);
         self.marks.insert(place, Mark { frame, hold, reports });
     }
@@ -200,7 +226,7 @@ mod tests {
                     if asks {
                         let hold = table.open();
                         *table.listeners(&hold) = frame;
-                        ledger.mark(frame, hold, true);
+                        ledger.mark(frame, hold, Some(Issuer::Embedder));
                         flushes += 1;
                     }
                 }
@@ -215,7 +241,7 @@ mod tests {
             let mut unfinished = owners.split_off(ledger.done() as usize);
             unfinished.dedup();
             prop_assert_eq!(ledger.take_unfinished_owners(), unfinished);
-            ledger.error = Some(Error::Closed);
+            ledger.handle_error(Issuer::Embedder, Error::Closed);
             ledger.handle_done(u64::MAX, |_, outcome| flushes -= i32::from(outcome.is_err()));
             prop_assert_eq!(flushes, 0);
         }

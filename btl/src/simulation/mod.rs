@@ -3,6 +3,7 @@
 //! A seed decides what each rank starts, which frames arrive when, and when a rank is lost. So these
 //! tests reach the orders that real lanes seldom give, and a failure comes again on each run.
 
+mod errors;
 mod messages;
 mod transfers;
 

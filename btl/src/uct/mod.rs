@@ -20,7 +20,7 @@ pub(crate) use library::{VERSION, prepare};
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};
 pub(crate) use status::{Failure, Status};
 pub(crate) use worker::{
-    Address, EndpointId, Fetch, Finished, FrameLimits, Hole, InterfaceId, Path, Place, Token, Work,
+    Address, EndpointId, Fetch, Finished, FrameLimits, Hole, InterfaceId, Place, Token, Work,
     Worker,
 };
 

@@ -152,10 +152,8 @@ impl Regions {
             return Ok(Descriptor { data: mine.segment, data_offset: control, ..mine });
         }
         // SAFETY: promised for the part.
-        Ok(Descriptor {
-            data: self.data.insert(unsafe { engine.register(base, size) }?).key(),
-            ..mine
-        })
+        let data = unsafe { engine.register(base, size) }?;
+        Ok(Descriptor { data: self.data.insert(data).key(), ..mine })
     }
 
     /// Lays the control pages and the parts out in one segment, which every rank maps.

@@ -62,42 +62,36 @@ impl WindowService {
     /// Most calls are for adjacent bytes in one piece of memory, which need no walk over strides.
     #[inline(always)]
     fn operate(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
-        if call.code & code::STRIDED == 0
-            && let Some(action) = Action::decode(call.code)
-        {
-            let (source, result) = (call.body.as_ptr(), call.reply.as_mut_ptr());
-            let len = if action.fetches() { call.reply.len() } else { call.body.len() };
-            let (start, view) = (call.argument as isize, self.exposed.view());
-            let run = Stride::new(start, len, 0, 1);
-            if let Some(end) = start.checked_add_unsigned(len).filter(|_| len > 0)
-                && let Some(base) = view.base_of(start..end)
-                && action.source_len(len) == call.body.len()
-                && action.fits(&run)
-            {
-                // SAFETY: the bytes are exposed while the view lives, and the lengths agree.
-                unsafe {
-                    match action {
-                        Action::Put => racing::copy(source, base.wrapping_offset(start), len),
-                        Action::Get => racing::copy(base.wrapping_offset(start), result, len),
-                        Action::Update(_) => {
-                            let _held = self.stripes(covering(start..end))?;
-                            action.apply(&run, base, source, result, self.is_lock_free);
-                        }
-                    }
+        let (source, result, view) =
+            (call.body.as_ptr(), call.reply.as_mut_ptr(), self.exposed.view());
+        let Some((action, base, span)) =
+            Request::adjacent(call.code, call.argument, call.body, call.reply.len(), &view)
+        else {
+            return self.operate_on_blocks(call, &view);
+        };
+        let (at, len) = (base.wrapping_offset(span.start), span.len());
+        // SAFETY: the bytes are exposed while the view lives, and the lengths agree.
+        unsafe {
+            match action {
+                Action::Put => racing::copy(source, at, len),
+                Action::Get => racing::copy(at, result, len),
+                Action::Update(_) => {
+                    let (run, _held) =
+                        (Stride::new(span.start, len, 0, 1), self.stripes(covering(span))?);
+                    action.apply(&run, base, source, result, self.is_lock_free);
                 }
-                return Ok(());
             }
         }
-        self.operate_on_blocks(call)
+        Ok(())
     }
 
     #[inline(never)]
-    fn operate_on_blocks(&self, call: &mut Call<'_>) -> Result<(), Outcome> {
+    fn operate_on_blocks(&self, call: &mut Call<'_>, view: &View<'_>) -> Result<(), Outcome> {
         let request = Request::decode(call.code, call.argument, call.body, call.reply.len());
-        let (request, view) = (request.ok_or(IS_MALFORMED)?, self.exposed.view());
-        let _held = self.stripes(request.check(&view).ok_or(IS_NOT_ATTACHED)?)?;
+        let request = request.ok_or(IS_MALFORMED)?;
+        let _held = self.stripes(request.check(view).ok_or(IS_NOT_ATTACHED)?)?;
         // SAFETY: it was checked against this view and this reply, and its stripes are held.
-        unsafe { request.carry_out(&view, call.reply.as_mut_ptr(), self.is_lock_free) };
+        unsafe { request.carry_out(view, call.reply.as_mut_ptr(), self.is_lock_free) };
         Ok(())
     }
 

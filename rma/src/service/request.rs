@@ -5,6 +5,7 @@ use crate::datatype::Stride;
 use crate::memory::View;
 use crate::op::Action;
 use crate::op::wire::{Embedded, code};
+use std::ops::Range;
 use zerocopy::FromBytes;
 
 pub(crate) struct Request<'a> {
@@ -40,6 +41,27 @@ impl<'a> Request<'a> {
         let is_sound = run.map_or(left == 0, |run| run.span().is_some() && action.fits(&run));
         let request = Self { action, run, wire, source, len };
         (is_sound && action.source_len(len) == source.len()).then_some(request)
+    }
+
+    /// For a sound request on adjacent bytes in one piece: its action, what its offsets count from,
+    /// and those offsets.
+    #[inline(always)]
+    pub(crate) fn adjacent(
+        code: u16,
+        argument: u64,
+        body: &[u8],
+        reply_len: usize,
+        view: &View<'_>,
+    ) -> Option<(Action, *mut u8, Range<isize>)> {
+        let (action, start) = (Action::decode(code)?, argument as isize);
+        let len = if action.fetches() { reply_len } else { body.len() };
+        let is_sound =
+            action.source_len(len) == body.len() && action.fits(&Stride::new(start, len, 0, 1));
+        let end = start.checked_add_unsigned(len)?;
+        if code & code::STRIDED != 0 || len == 0 || !is_sound {
+            return None;
+        }
+        Some((action, view.base_of(start..end)?, start..end))
     }
 
     /// The operations in the body of a lock request, each with the offset of its result in a reply

@@ -41,15 +41,13 @@ impl Fence {
     }
 
     fn synchronise(&self, epoch: &Epoch, via: &mut Via<'_>) -> Result<()> {
-        let (origin, count) = (epoch.origin(), self.count.load(Relaxed) + 1);
-        self.count.store(count, Relaxed);
         // Gets are waited for in any case: a result may lie in this rank's part, which is the
         // others' to use after the fence. An operation's error does not keep the others waiting.
-        let drained = match origin.senders.take_outstanding(via) {
+        let drained = match epoch.origin().senders.take_outstanding(via) {
             Outstanding::Nowhere => epoch.check_for_loss(),
             outstanding => epoch.drain(via, None, outstanding == Outstanding::TowardNext),
         };
-        drained.and(exchange_arrivals(epoch, via, count))
+        drained.and(exchange_arrivals(epoch, via, &self.count))
     }
 }
 
@@ -57,10 +55,13 @@ fn arrival(round: usize) -> Notification {
     Notification::Add(Counter::round(round), 1)
 }
 
-fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()> {
+fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, fences: &AtomicU64) -> Result<()> {
     let next = epoch.targets.get((epoch.origin().members.rank + 1) % epoch.targets.len())?;
     next.prepare(via)?;
     let delivery = notify(via, next, arrival(0), Order::Between)?;
+    // A fence that has failed before this point may be repeated.
+    let count = fences.load(Relaxed) + 1;
+    fences.store(count, Relaxed);
     // The operations no longer use their buffers, which is all that a bound context must wait for.
     let is_settled = via.is_bound() && delivery != Delivery::Queued;
     let settled = if is_settled { Ok(()) } else { settle(via, next, delivery) };

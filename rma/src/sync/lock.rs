@@ -149,6 +149,9 @@ pub(super) fn release(via: &mut Via<'_>, target: &Target) -> Result<()> {
     if stage.holds_lock() {
         let unlock = Notification::Unlock { exclusive: stage == Stage::HoldsExclusive };
         notify(via, target, unlock, if via.is_bound() { Order::Any } else { Order::After })?;
+    } else if stage.wanted().is_some() {
+        // After a failure, the next epoch must not carry out what waited for this lock.
+        *target.deferred.lock() = LockRequest::default();
     }
     Ok(())
 }

@@ -77,12 +77,11 @@ impl Base {
 
     #[inline(never)]
     fn block(&self, is_ready: &mut dyn FnMut() -> bool) -> Result<()> {
-        // The engine may ask again after a yes, when the memory has changed once more.
         let mut was_ready = false;
         self.with_waiting_context(|context| {
             context.wait_until(|| {
                 self.engine.drive_shared();
-                was_ready = was_ready || is_ready();
+                was_ready = is_ready();
                 was_ready || self.loss.get().is_some()
             })
         })?;

@@ -7,13 +7,13 @@ use crate::base::{
     Direction, Error, MAX_HEADER, MAX_TAG, Port, Priority, Result, Tag, check_tag, fork,
 };
 use crate::endpoint::link::Link;
-use crate::endpoint::rma::{direct, flush};
+use crate::endpoint::rma::{direct, flush, owner};
 use crate::endpoint::way::{self, Route};
 use crate::endpoint::{Endpoint, EndpointId, Endpoints, Io, Payload, Remote, Resources, Transfer};
 use crate::memory::{DeviceRegion, Region};
 use crate::proto::completions::Hold;
 use crate::proto::credits;
-use crate::proto::ledger::Flush;
+use crate::proto::ledger::{Flush, Issuer};
 use crate::proto::queue::Item;
 use crate::wire::{Kind, Preamble, RemoteAddress, RemoteKey, Word};
 use zerocopy::IntoBytes;
@@ -414,13 +414,11 @@ impl<'a> Outgoing<'a> {
         let (endpoint, Io { res, .. }) = endpoints.get(main);
         let (local, put) = (self.borrow_payload(res)?, res.completions.open());
         res.completions.listeners(&put).next = Some(local);
+        let mut region = region.clone();
+        region.owner = owner::MESSAGE;
         // SAFETY: the local stage follows the put.
         let transfer = unsafe { Transfer::new(Direction::Put, offset, self.payload) };
-        endpoint.puts.push_back(Put {
-            transfer,
-            region: region.clone(),
-            hold: res.completions.share(&put),
-        });
+        endpoint.puts.push_back(Put { transfer, region, hold: res.completions.share(&put) });
         endpoint.link.mark_pending(&mut res.pending);
         advance_puts(endpoints, main);
         Ok(Some(put))
@@ -443,7 +441,8 @@ pub(crate) fn advance_puts(endpoints: &mut Endpoints, id: EndpointId) -> usize {
             endpoints.table.all[id].puts.push_front(put);
             break;
         }
-        flush::begin(endpoints, Some(put.region.rank()), Flush::REMOTE, &put.hold);
+        let flush = Flush { local: false, reports: Some(Issuer::Message) };
+        flush::begin(endpoints, Some(put.region.rank()), flush, &put.hold);
         endpoints.io.res.completions.finish(put.hold, issued.map(drop));
         count += 1;
     }

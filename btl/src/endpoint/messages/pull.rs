@@ -147,9 +147,11 @@ impl Reading {
         if self.transfer.is_issued() {
             return false;
         }
-        let pinned = self.region.as_ref().map(Remote::pin).transpose();
-        pinned
-            .and_then(|_pin| self.transfer.step(endpoints, &self.payload, Some(&self.done)))
+        // A sender in this process may give up on its message, and then waits only for a pin.
+        let mapped = Some(&self.payload).filter(|payload| payload.as_ptr().is_some());
+        let [from, to] = [mapped, self.region.as_ref()].map(|it| it.map(Remote::pin).transpose());
+        from.and_then(|from| Ok((from, to?)))
+            .and_then(|_pins| self.transfer.step(endpoints, &self.payload, Some(&self.done)))
             .unwrap_or_else(|error| {
                 endpoints.io.res.completions.fail(&self.done, error);
                 self.transfer.abandon();

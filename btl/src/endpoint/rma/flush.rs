@@ -27,7 +27,7 @@ pub(crate) fn begin(endpoints: &mut Endpoints, rank: Option<Rank>, flush: Flush,
             (endpoint.ask_for_acknowledgement(io, flush.local), &mut endpoint.requests.ledger);
         if ledger.done() < frame {
             ledger.mark(frame, io.res.completions.share(done), flush.reports);
-        } else if let Some(error) = ledger.error.take_if(|_| flush.reports) {
+        } else if let Err(error) = ledger.take_error(flush) {
             io.res.completions.fail(done, error);
         }
     }

@@ -1,5 +1,6 @@
 //! Errors that belong to a layer above, such as a window, and not to a context's next flush.
 
+use crate::base::error::contain;
 use crate::base::{Error, Rank};
 use crate::endpoint::Remote;
 use crate::wire::OWNED;
@@ -11,6 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The owner of the operations that nobody has claimed: the flush of their context.
 pub(super) const NOBODY: u32 = 0;
+/// The owner of the put of a message's payload: the flush that precedes that message.
+pub(crate) const MESSAGE: u32 = OWNED;
 
 type Callback = dyn Fn(usize, Rank, Error) + Send + Sync;
 
@@ -29,7 +32,9 @@ impl ErrorOwner {
         let mut owners = OWNERS.lock();
         loop {
             let token = NEXT.fetch_add(1, Relaxed) | OWNED;
-            if let std::collections::btree_map::Entry::Vacant(free) = owners.entry(token) {
+            if token != MESSAGE
+                && let std::collections::btree_map::Entry::Vacant(free) = owners.entry(token)
+            {
                 free.insert(Arc::new(report));
                 return Self(token);
             }
@@ -56,7 +61,8 @@ impl Drop for ErrorOwner {
 pub(super) fn report(owner: u32, context: usize, rank: Rank, error: Error) {
     let callback = OWNERS.lock().get(&owner).cloned();
     match callback {
-        Some(callback) => callback(context, rank, error),
+        Some(callback) => contain(move || callback(context, rank, error))
+            .unwrap_or_else(crate::base::report::error),
         None => log::warn!("an operation failed after its window was dropped: {error}"),
     }
 }

@@ -25,7 +25,7 @@ pub struct Remote {
     /// The NIC that applies its 64-bit atomics, in place of a CPU.
     pub(crate) atomics_on: Option<Rail>,
     /// The token of the [`ErrorOwner`](crate::endpoint::ErrorOwner) that has claimed it, or 0.
-    pub(super) owner: u32,
+    pub(crate) owner: u32,
 }
 
 impl Remote {

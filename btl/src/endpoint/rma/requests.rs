@@ -1,14 +1,14 @@
 //! The origin's side of requests. They travel together and in order, and their replies go straight
 //! to where the caller wants them.
 
-use super::owner::{self, NOBODY};
+use super::owner::{self, MESSAGE, NOBODY};
 use crate::base::bytes::{self, Buffer, Span};
 use crate::base::error::contain;
 use crate::base::{Error, Rank, Result, fork, racing};
 use crate::endpoint::link::Link;
 use crate::endpoint::{Io, Resources};
 use crate::proto::completions::Hold;
-use crate::proto::ledger::Ledger;
+use crate::proto::ledger::{Issuer, Ledger};
 use crate::proto::queue::{CONTROL, Item};
 use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status};
 use slab::Slab;
@@ -71,7 +71,8 @@ pub(super) fn report_failure(
 ) {
     match hold {
         Some(hold) => res.completions.finish(hold, Err(error)),
-        None if owner == NOBODY => drop(ledger.error.get_or_insert(error)),
+        None if owner == NOBODY => ledger.handle_error(Issuer::Embedder, error),
+        None if owner == MESSAGE => ledger.handle_error(Issuer::Message, error),
         None => owner::report(owner, res.context, rank, error),
     }
 }
@@ -122,7 +123,7 @@ impl Requests {
 
     #[inline]
     pub(super) fn unlist_if_flushed(&mut self) -> bool {
-        self.is_listed = self.is_owed_answers() || self.ledger.error.is_some();
+        self.is_listed = self.is_owed_answers() || self.ledger.has_error();
         !self.is_listed
     }
 
@@ -363,6 +364,10 @@ impl Requests {
         let (done, rest) = wire::read::<u64>(bytes)?;
         if !rest.is_empty() {
             self.handle_each_reply(link.peer.rank, res, rest)?;
+            if self.ledger.has_error() {
+                // A call that was aside may be refused after every flush has passed it.
+                self.list(link, res);
+            }
         }
         self.ledger.handle_done(done.min(self.ledger.sent()), |hold, outcome| {
             res.completions.finish(hold, outcome)

@@ -31,6 +31,8 @@ pub(crate) struct Server {
     /// Frames that wait, each with whether it wants an acknowledgement. The origin's window bounds
     /// them.
     backlog: VecDeque<(Buffer, bool)>,
+    /// Frames were dropped from the backlog, so no later one may take effect.
+    has_gap: bool,
     /// How much of the first is done.
     position: usize,
     /// What the service has noted on the waiting request; for a get, the bytes that have gone.
@@ -81,6 +83,8 @@ impl Server {
     ) -> Result<(), Malformed> {
         if link.is_idle() {
             return Err(Malformed);
+        } else if self.has_gap {
+            return Ok(());
         }
         let acknowledge = word.has(Word::ACKNOWLEDGE);
         link.mark_pending(&mut res.pending);
@@ -107,6 +111,11 @@ impl Server {
         let finished = Visit { server: self, link, regions: &regions, buffers, pending }.retry();
         drop(regions);
         parts + finished + link.drain(io) + self.send_replies(link, io)
+    }
+
+    /// Its endpoint has failed. What the origin sent before it went may still arrive, and counts.
+    pub(crate) fn handle_failure(&mut self) {
+        *self = Self { has_gap: !self.backlog.is_empty(), ..Self::default() };
     }
 
     /// The last part of a get is its reply, which is not sent here.
@@ -185,6 +194,11 @@ impl Visit<'_> {
     /// Returns the requests that have to wait.
     #[inline(always)]
     fn frame<'b>(&mut self, mut bytes: &'b [u8], acknowledge: bool) -> &'b [u8] {
+        // A refusal must not reach the origin together with the acknowledgement of another frame,
+        // whose flush would take it.
+        if self.server.has_replies() {
+            self.queue_replies();
+        }
         while !bytes.is_empty() {
             match self.next_request(bytes) {
                 Ok(Some(rest)) => bytes = rest,
@@ -363,7 +377,7 @@ impl Visit<'_> {
 
     #[inline(always)]
     fn room_for(&mut self, len: usize) -> &mut Buffer {
-        if self.server.replies.len() + len > self.link.limits.frame {
+        if self.server.replies.len() + len > self.link.limits.frame && self.server.has_replies() {
             self.queue_replies();
         }
         if self.server.replies.len() == 0 {
@@ -374,9 +388,7 @@ impl Visit<'_> {
 
     #[inline(never)]
     fn queue_replies(&mut self) {
-        if self.server.has_replies() {
-            let replies = self.server.take_replies();
-            self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
-        }
+        let replies = self.server.take_replies();
+        self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
     }
 }

@@ -171,9 +171,7 @@ impl Steps<'_> {
         self.context.wait_on(
             Needs::Ranks { all: members, next: &members[place..=place], subject: Some(&roll_call) },
             |_| {
-                if found.is_none() {
-                    found = engine.0.mailbox.take(&self.envelope, members[place], &mut seen);
-                }
+                found = engine.0.mailbox.take(&self.envelope, members[place], &mut seen);
                 found.is_some()
             },
         )?;

@@ -5,7 +5,6 @@ use crate::uct::library::take_logged_error;
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
 use std::ptr::null_mut;
-
 use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);

@@ -13,7 +13,6 @@ mod wire_up;
 pub(crate) use endpoint::FrameLimits;
 pub(crate) use rdma::{Fetch, Finished, Place, Token, Work};
 pub(crate) use shared_queue::Hole;
-pub(crate) use transfer::Path;
 
 use super::domain::c_string;
 use super::status::{Failure, attempt};

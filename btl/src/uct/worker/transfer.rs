@@ -4,19 +4,13 @@ use super::callbacks::{self, Pieces};
 use super::{EndpointId, FRAME_ID, FrameLimits, SIGNAL_ID, Status, Worker};
 use crate::base::Direction;
 use crate::base::bytes::Span;
+use crate::base::counters::Counter;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 /// Two pieces up to this size are joined on the stack to go by the short path.
 const JOINED: usize = 128;
-
-/// How UCT has taken a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Path {
-    Short,
-    Bcopy,
-}
 
 impl Worker {
     pub(crate) fn limits(&self, id: EndpointId) -> FrameLimits {
@@ -45,7 +39,7 @@ impl Worker {
         word: u64,
         head: Span,
         tail: Span,
-    ) -> Result<Path, Status> {
+    ) -> Result<Counter, Status> {
         let endpoint = &mut self.endpoints[id.0];
         let (handle, len) = (endpoint.usable()?, head.len + tail.len);
         endpoint.has_sent = true;
@@ -66,10 +60,10 @@ impl Worker {
                 };
                 sys::uct_ep_am_short(handle, FRAME_ID, word, from.cast(), len as u32)
             };
-            return Status::check(status).map(|()| Path::Short);
+            return Status::check(status).map(|()| Counter::Short);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.send_buffered(id, FRAME_ID, word, head, tail) }.map(|()| Path::Bcopy)
+        unsafe { self.send_buffered(id, FRAME_ID, word, head, tail) }.map(|()| Counter::Bcopy)
     }
 
     /// # Safety

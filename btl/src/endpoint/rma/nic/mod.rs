@@ -131,7 +131,9 @@ impl Share {
             io.res.counters.note(self.lane, Counter::Zcopy);
         }
         let place = Place { address: remote.key.address + offset as u64, key: self.key };
-        let hold = done.filter(|_| action.borrows()).map(|done| io.res.completions.share(done));
+        // A NIC fails all of a region's operations at once, which one flush could not sort out.
+        let is_awaited = action.borrows() || remote.owner == super::owner::MESSAGE;
+        let hold = done.filter(|_| is_awaited).map(|done| io.res.completions.share(done));
         // SAFETY: the caller's promise.
         unsafe { queue.push(&mut requests.ledger, remote, place, action, hold) };
         let prove = requests.ledger.is_acknowledgement_due();

@@ -191,7 +191,7 @@ impl Queue {
             outcome = self.operations[self.started].start(connection, &mut io.lanes, token);
             self.started += usize::from(outcome.is_ok());
         }
-        link.failure = link.failure.or(outcome.err().filter(|&status| status != Status::BUSY));
+        link.failure = outcome.err().filter(|&status| status != Status::BUSY);
         if self.has_unstarted() {
             link.mark_pending(&mut io.res.pending);
         }
