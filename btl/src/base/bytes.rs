@@ -40,51 +40,6 @@ impl Span {
         // SAFETY: the caller's promise.
         unsafe { crate::base::racing::copy(self.ptr, to, self.len) }
     }
-
-    /// As [`Self::copy_to`], but whole lines go past the caches. Later stores follow these.
-    ///
-    /// # Safety
-    /// As for that, and the two do not overlap.
-    #[inline(never)]
-    pub(crate) unsafe fn stream_to(mut self, to: *mut u8) {
-        let before = self.take(to.addr().wrapping_neg() % LINE);
-        let lines = self.take(self.len / LINE * LINE);
-        // SAFETY: the caller's promise, and the lines start at a line.
-        unsafe {
-            before.copy_to(to);
-            self.copy_to(to.add(before.len + lines.len));
-            if lines.len > 0 {
-                lines.stream_lines_to(to.add(before.len));
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn stream_lines_to(self, to: *mut u8) {
-        // SAFETY: the caller's promise, and every x86-64 has the instructions.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-            let (from, to) = (self.ptr.cast::<__m128i>(), to.cast::<__m128i>());
-            for index in 0..self.len / size_of::<__m128i>() {
-                // The source may race, so it is read as in `racing`.
-                let bytes: __m128i;
-                std::arch::asm!(
-                    "movups {}, [{}]",
-                    out(xmm_reg) bytes,
-                    in(reg) from.add(index),
-                    options(readonly, nostack, preserves_flags),
-                );
-                _mm_stream_si128(to.add(index), bytes);
-            }
-            _mm_sfence();
-        }
-        // SAFETY: the caller's promise.
-        #[cfg(not(target_arch = "x86_64"))]
-        unsafe {
-            self.copy_to(to);
-        }
-    }
 }
 
 /// `ptr::copy`, without the call for a word or two. Exposed memory needs [`super::racing::copy`].
@@ -361,22 +316,5 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, Release);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn streaming_writes_just_its_bytes_however_they_are_aligned() {
-        let source: Vec<u8> = (1..=255).collect();
-        for (start, len) in (0..=LINE).flat_map(|start| (0..200).map(move |len| (start, len))) {
-            let (from, mut into, mut expected) = (&source[len % 17..][..len], [0; 300], [0; 300]);
-            // SAFETY: the array has room, and is not the source.
-            unsafe { Span::of(from).stream_to(into[start..].as_mut_ptr()) };
-            expected[start..start + len].copy_from_slice(from);
-            assert_eq!(into, expected);
-        }
     }
 }

@@ -176,17 +176,6 @@ impl Core {
         if is_slow { ROUND } else { 1 }
     }
 
-    /// In a conversation over a network, most rounds of a wait poll only the service context.
-    #[inline(always)]
-    pub(super) fn may_skip_turn(&self) -> bool {
-        let res = &self.endpoints.io.res;
-        self.pace.is_in_conversation()
-            && self.endpoints.io.lanes.polls_network()
-            && !self.pace.has_passed(4 * ROUND, ROUND)
-            && res.pending.is_empty()
-            && res.unflushed.is_empty()
-    }
-
     /// Notices shutdown and lost peers.
     #[cold]
     pub(crate) fn housekeep(&mut self) -> usize {

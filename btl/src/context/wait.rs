@@ -49,7 +49,7 @@ pub(super) fn until(
         let (mut events, weight) = (0, context.core.weight());
         let caller = if wait.is_sleepy { Caller::Leaving } else { Caller::Wait };
         for _ in 0..BURST / weight {
-            let turned = if context.core.may_skip_turn() { 0 } else { context.core.turn() };
+            let turned = context.core.turn();
             events += context.finish_round(turned, weight, caller);
             if done(context) {
                 return Ok(());

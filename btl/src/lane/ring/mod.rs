@@ -5,7 +5,6 @@
 //! that it switches, behind all its earlier frames, and from then on UCT only wakes a sleeper.
 
 mod delay;
-mod distance;
 mod queue;
 mod reader;
 mod writer;

@@ -4,7 +4,6 @@
 //! lies in its slot, so that it crosses between cores as one cache line. A long one lies in `data`,
 //! at a place that both sides work out from the lengths alone.
 
-use super::distance::Gauge;
 use crate::base::bytes::Span;
 use crate::base::os::{full_fence, prefetch, prefetch_for_store};
 use std::cell::UnsafeCell;
@@ -20,8 +19,6 @@ const LINE: usize = 64;
 const FETCHED_AHEAD: usize = 8448;
 /// The writer takes the line of this later slot early, so that a burst waits for none.
 const SLOTS_AHEAD: u32 = 4;
-/// Below this a frame reaches even a distant reader sooner through the caches.
-const WORTH_STREAMING: usize = 1500;
 /// Far longer than a store takes to reach another core.
 const STORE_DELAY: Duration = Duration::from_micros(10);
 
@@ -88,7 +85,6 @@ pub(super) struct End {
     position: Position,
     /// For the writer: where it last saw the reader.
     taken: Position,
-    distance: Gauge,
     /// For the reader: a frame is still being read, so no room goes back to the writer.
     is_lending: bool,
 }
@@ -97,8 +93,8 @@ impl End {
     /// # Safety
     /// `memory` has [`BYTES`] bytes that start out as zero, is page-aligned, and outlives the end.
     pub(super) unsafe fn new(memory: *mut u8) -> Self {
-        let (position, taken, distance) = Default::default();
-        Self { layout: memory.cast(), position, taken, distance, is_lending: false }
+        let (position, taken) = Default::default();
+        Self { layout: memory.cast(), position, taken, is_lending: false }
     }
 
     #[inline]
@@ -136,25 +132,16 @@ impl End {
             && next.bytes.wrapping_sub(self.taken.bytes) as usize <= DATA
     }
 
-    /// Whether it has moved.
+    /// Reads how far the reader has come, which may cost a cache line's trip.
     #[inline]
-    fn look_at_reader(&mut self) -> bool {
-        let (before, taken) = (self.taken.frames, self.layout().taken.0.load(Acquire));
+    fn refresh(&mut self) -> &Self {
+        let taken = self.layout().taken.0.load(Acquire);
         self.taken = Position { frames: taken as u32, bytes: (taken >> 32) as u32 };
-        self.taken.frames != before
+        self
     }
 
     pub(super) fn has_unread_frames(&mut self) -> bool {
-        self.look_at_reader();
-        self.taken.frames != self.position.frames
-    }
-
-    #[inline(never)]
-    fn is_reader_far(&mut self) -> bool {
-        let mut distance = self.distance;
-        let is_far = distance.is_far(|| self.look_at_reader());
-        self.distance = distance;
-        is_far
+        self.refresh().taken.frames != self.position.frames
     }
 
     /// False if there is no room.
@@ -164,19 +151,13 @@ impl End {
     #[inline]
     pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
         let len = size_of::<u64>() + head.len + tail.len;
-        let streams = self.should_stream(len);
         let Some((to, next)) = self.reserve(len) else { return false };
         // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
         unsafe {
             to.cast::<u64>().write(word);
             let to = to.add(size_of::<u64>());
-            if streams {
-                head.stream_to(to);
-                tail.stream_to(to.add(head.len));
-            } else {
-                head.copy_to(to);
-                tail.copy_to(to.add(head.len));
-            }
+            head.copy_to(to);
+            tail.copy_to(to.add(head.len));
         }
         self.commit(len, next);
         true
@@ -188,7 +169,6 @@ impl End {
         &mut self,
         word: u64,
         len: usize,
-        scratch: &mut Vec<u8>,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
         if len > LONGEST_FRAME - size_of::<u64>() {
@@ -197,14 +177,7 @@ impl End {
         let Some((to, next)) = self.reserve(size_of::<u64>() + len) else { return false };
         // SAFETY: the reader is done with this place, which is aligned and initialised.
         unsafe {
-            let body = to.add(size_of::<u64>());
-            if self.should_stream(len) {
-                scratch.resize(scratch.len().max(len), 0);
-                write(&mut scratch[..len]);
-                Span::of(&scratch[..len]).stream_to(body);
-            } else {
-                write(std::slice::from_raw_parts_mut(body, len));
-            }
+            write(std::slice::from_raw_parts_mut(to.add(size_of::<u64>()), len));
             to.cast::<u64>().write(word);
         }
         self.commit(size_of::<u64>() + len, next);
@@ -212,17 +185,11 @@ impl End {
         true
     }
 
-    #[inline(always)]
-    fn should_stream(&mut self, len: usize) -> bool {
-        cfg!(target_arch = "x86_64") && len >= WORTH_STREAMING && self.is_reader_far()
-    }
-
     /// Where the next frame goes, if there is room, and the position after it.
     #[inline(always)]
     fn reserve(&mut self, len: usize) -> Option<(*mut u8, Position)> {
         let (offset, next) = self.position.advance(len);
-        let has_room =
-            self.has_room_up_to(next) || self.look_at_reader() && self.has_room_up_to(next);
+        let has_room = self.has_room_up_to(next) || self.refresh().has_room_up_to(next);
         has_room.then(|| (self.place(offset), next))
     }
 
@@ -380,9 +347,8 @@ mod tests {
             for (word, len) in (0u64..).zip(lens) {
                 let body = vec![word as u8; len / shrink];
                 let (head, tail) = body.split_at(body.len() / 3);
-                writer.distance = if word % 2 == 0 { Gauge::FAR } else { Gauge::default() };
                 let mut push = || match word % 3 {
-                    0 => writer.push_with(word, body.len(), &mut Vec::new(), |room| room.copy_from_slice(&body)),
+                    0 => writer.push_with(word, body.len(), |room| room.copy_from_slice(&body)),
                     // SAFETY: slices are readable.
                     _ => unsafe { writer.push(word, Span::of(head), Span::of(tail)) },
                 };
@@ -401,16 +367,16 @@ mod tests {
     fn a_lent_frame_keeps_its_room_while_later_ones_are_read() {
         let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
         let [mut writer, mut reader] = ends(&mut memory);
-        assert!(writer.push_with(7, 1000, &mut Vec::new(), |room| room.fill(7)));
+        assert!(writer.push_with(7, 1000, |room| room.fill(7)));
         assert!(reader.lend(|word| word != 7).is_none());
         let (_, lent) = reader.lend(|word| word == 7).unwrap();
-        while writer.push_with(8, 1000, &mut Vec::new(), |room| room.fill(8)) {
+        while writer.push_with(8, 1000, |room| room.fill(8)) {
             assert_eq!(reader.pop(1, |word, _| word == 8), 1);
         }
         // SAFETY: it has not been taken back.
         assert_eq!(unsafe { std::slice::from_raw_parts(lent.ptr, lent.len) }, [7; 1000]);
         reader.take_back();
-        assert!(writer.push_with(9, 1000, &mut Vec::new(), |_| ()));
+        assert!(writer.push_with(9, 1000, |_| ()));
     }
 
     #[test]

@@ -67,8 +67,6 @@ pub(crate) struct Writer {
     end: End,
     /// UCT had no room for a wake-up, and may go on saying so when the receiver sleeps again.
     is_blocked: bool,
-    /// Where a frame for a distant reader is written, before it goes past the caches.
-    scratch: Vec<u8>,
     pub(in crate::lane) endpoint: Endpoint,
     _memory: SharedMemory,
 }
@@ -89,8 +87,7 @@ impl Writer {
         let offer = [name.as_bytes(), memory.key().as_bytes()].concat();
         endpoint.signal(&mut lanes.worker, OFFER, &offer).then_some(())?;
         lanes.rings.left -= 1;
-        let (scratch, endpoint) = (Vec::new(), endpoint.clone());
-        Some(Box::new(Self { end, is_blocked: false, scratch, endpoint, _memory: memory }))
+        Some(Box::new(Self { end, is_blocked: false, endpoint: endpoint.clone(), _memory: memory }))
     }
 
     /// # Safety
@@ -127,9 +124,7 @@ impl Writer {
         len: usize,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if self.is_blocked && !self.wake(lanes)
-            || !self.end.push_with(word, len, &mut self.scratch, write)
-        {
+        if self.is_blocked && !self.wake(lanes) || !self.end.push_with(word, len, write) {
             return false;
         }
         if self.end.take_wish_without_fence() {
