@@ -42,9 +42,14 @@ fn ten_thousand_windows_and_contexts_leave_nothing() {
             )
         };
         let (before, after) = (churn(scaled(400)), churn(scaled(10_000)));
-        // A thread's first sleep opens one descriptor.
+        // A thread's first sleep opens one descriptor. Of the engine's segments, the first stays
+        // for its control page, and the last is in use.
+        let is_segment = |it: &&std::path::PathBuf| it.to_string_lossy().contains("memfd:ferry");
+        let [segments_before, segments] =
+            [&before, &after].map(|it| it.0.iter().filter(is_segment).count());
         assert!(
-            after.0.len() <= before.0.len() + 1
+            segments <= 2
+                && after.0.len() - segments <= before.0.len() - segments_before + 1
                 && after.1 < before.1 + (512 << 10)
                 && after.2 < before.2 + 1000,
             "{before:?} {after:?}"
