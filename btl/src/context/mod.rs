@@ -146,10 +146,18 @@ impl Context {
         self.core.monitor.losses_reported < self.core.process().peers.losses()
     }
 
-    /// The error of the next loss that this context has not reported.
+    /// The error of the next loss that this context has not reported, once the handlers have had
+    /// that peer's last messages.
     #[cold]
     fn report_loss(&mut self) -> Result<()> {
         let peer = self.core.process().peers.loss(self.core.monitor.losses_reported);
+        self.core.forget_the_lost();
+        let inbox = &self.core.endpoints.io.res.inbox;
+        if !self.core.dispatcher.is_handling
+            && peer.as_ref().is_some_and(|it| inbox.has_any_from(it.rank))
+        {
+            return Ok(());
+        }
         self.core.monitor.losses_reported += 1;
         self.face_losses();
         peer.map_or(Ok(()), |peer| peer.check())

@@ -2,9 +2,9 @@
 
 use super::Cluster;
 use crate::{Answer, Call, Completion, Error, ErrorOwner, Outcome, Question, Region, Remote};
-use crate::{Posted, Service, Stage};
+use crate::{Posted, Priority, Service, Stage};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 const OK: &str = "Ok(())";
 const STALE: &str = "Err(Stale { rank: 1 })";
@@ -158,4 +158,39 @@ fn a_wait_ends_with_the_first_yes_at_any_stage() {
         has_said_yes
     });
     waited.unwrap();
+}
+
+#[test]
+fn a_peers_last_messages_come_before_its_loss() {
+    let (mut run, handled) = (Run::new(), Arc::new(AtomicUsize::new(0)));
+    let count = handled.clone();
+    run.cluster.engines[1].on(2, move |_, _| _ = count.fetch_add(1, SeqCst)).unwrap();
+    run.cluster.network.set_capacity(1000);
+    for _ in 0..500 {
+        assert_eq!(run.cluster.contexts[0].post(1, 2, &[], &[]).unwrap(), Posted::Done);
+    }
+    while run.cluster.network.transmit(0, usize::MAX) {}
+    let process = run.cluster.engines[1].process();
+    process.peers.mark_lost(&process.peer(0).unwrap(), "the test says so");
+    assert!((0..1000).any(|_| run.cluster.contexts[1].progress().is_err()));
+    assert_eq!(handled.load(SeqCst), 500);
+}
+
+#[test]
+fn no_message_follows_one_that_has_gone_with_its_sender() {
+    let (mut cluster, handled) =
+        (Cluster::new(2, 64, "rendezvous_threshold=9000"), Arc::new(AtomicUsize::new(0)));
+    let count = handled.clone();
+    cluster.engines[1].on(1, move |_, _| _ = count.fetch_add(1, SeqCst)).unwrap();
+    let send = |cluster: &mut Cluster, len| {
+        drop(cluster.contexts[0].message(1, 1).priority(Priority::Normal).send_async(vec![0; len]))
+    };
+    send(&mut cluster, 8);
+    cluster.settle();
+    [10_000, 8].into_iter().for_each(|len| send(&mut cluster, len));
+    while cluster.network.transmit(0, usize::MAX) {}
+    cluster.contexts[1].progress().unwrap();
+    cluster.network.cut_off(0, true);
+    cluster.settle();
+    assert_eq!(handled.load(SeqCst), 1);
 }

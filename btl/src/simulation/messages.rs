@@ -140,17 +140,10 @@ impl Run {
         let channel = |&number: &usize| {
             (log.sent[number].from, log.sent[number].to, log.sent[number].priority)
         };
-        for (place, number) in log.handled.iter().enumerate().filter(|it| {
-            ![channel(it.1).0, channel(it.1).1].map(Some).contains(&lost) || lost.is_none()
-        }) {
+        for (place, number) in log.handled.iter().enumerate() {
             let before =
                 log.handled[..place].iter().copied().filter(|it| channel(it) == channel(number));
             assert!(before.eq((0..*number).filter(|it| channel(it) == channel(number))));
-        }
-        for (place, number) in log.handled.iter().enumerate() {
-            assert!(
-                log.handled[..place].iter().all(|it| channel(it) != channel(number) || it < number)
-            );
         }
         drop(log);
         for rank in (0..self.regions.len()).filter(|&rank| Some(rank) != lost) {

@@ -104,12 +104,16 @@ impl Active {
         epoch.mode.apply("start", Event::Start)?;
         let mut posts = std::mem::take(&mut *self.posts.lock());
         posts.resize(epoch.targets.len(), Posts::default());
+        // A target may stop posting because another is lost, so each wait depends on them all.
+        let peers = Few::from_iter(ranks.iter().map(|&rank| epoch.peer(rank)));
         let failure = ranks.iter().find_map(|&rank| {
             let posted = epoch.targets.get(rank).and_then(|target| match is_checked {
-                true => posts[rank].wait(epoch, &mut via, target),
+                true => posts[rank].wait(epoch, &mut via, target, &peers),
                 false => Ok(()),
             });
-            Some((rank as u32, posted.err()?))
+            let error = posted.err()?;
+            let is_named = |&&it: &&usize| matches!(error, Error::Engine(PeerLost { rank, .. }) if rank == epoch.peer(it));
+            Some((*ranks.iter().find(is_named).unwrap_or(&rank) as u32, error))
         });
         for &rank in &ranks {
             let Posts { taken, failed_starts, .. } = posts[rank];
@@ -189,15 +193,16 @@ impl Active {
 
 impl Posts {
     /// Waits for the post that a start is to answer, and leaves it untaken.
-    fn wait(&mut self, epoch: &Epoch, via: &mut Via<'_>, target: &Target) -> Result<()> {
+    fn wait(
+        &mut self,
+        epoch: &Epoch,
+        via: &mut Via<'_>,
+        target: &Target,
+        peers: &[Rank],
+    ) -> Result<()> {
         loop {
             let has_posted = || epoch.control.posts(target.rank) != self.taken;
-            epoch.wait_for(
-                via,
-                &[target.peer],
-                || "the post that start needs".into(),
-                has_posted,
-            )?;
+            epoch.wait_for(via, peers, || "the post that start needs".into(), has_posted)?;
             if self.failed_starts == 0 || !skip_failed_post(via, target, self.missed)? {
                 return Ok(());
             }

@@ -106,6 +106,18 @@ fn the_survivors_repeat_an_epoch_of_post_and_start() {
 }
 
 #[test]
+fn a_start_that_lists_a_lost_rank_fails_although_a_living_one_has_not_posted() {
+    survive(launch(), &[0, 1], |job, ctx, _| {
+        let window = window_on(job.world(), ctx);
+        lose_the_victim(job, ctx);
+        if job.rank() == 1 {
+            assert_misses_the_victim(window.start(ctx.into(), &[0, 2], NONE));
+        }
+        Group::new(job.engine(), &[0, 1], 1).unwrap().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
 fn a_flush_of_all_ranks_reports_just_the_losses_that_its_epoch_covers() {
     survive(launch(), &[0, 1], |job, ctx, set| {
         let all = window_on(job.world(), ctx);

@@ -1,6 +1,7 @@
 //! The messages that have arrived whole at a context, and wait for its holder.
 
 use crate::base::PRIORITIES;
+use crate::base::Rank;
 use crate::base::bytes::BufferPool;
 use crate::endpoint::Message;
 use std::collections::VecDeque;
@@ -31,6 +32,10 @@ impl Inbox {
     #[inline]
     pub(crate) fn has_ready(&self) -> bool {
         self.ready.iter().any(|queue| !queue.is_empty())
+    }
+
+    pub(crate) fn has_any_from(&self, rank: Rank) -> bool {
+        self.ready.iter().flatten().any(|message| message.source().rank == rank)
     }
 
     #[inline]

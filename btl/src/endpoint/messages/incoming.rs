@@ -19,6 +19,8 @@ use std::collections::VecDeque;
 pub(crate) struct Incoming {
     /// By priority: a message that is not whole yet, and those behind it.
     pub(super) unfinished: [VecDeque<Assembly>; PRIORITIES.len()],
+    /// By priority: a message has gone with its sender, so no later one may be handled.
+    has_gap: [bool; PRIORITIES.len()],
     pub(crate) account: Account,
 }
 
@@ -48,7 +50,8 @@ impl Incoming {
         part: Part,
         bytes: &[u8],
     ) -> Result<(), Malformed> {
-        if bytes.len() >= LARGE || !self.unfinished[part.priority as usize].is_empty() {
+        let class = part.priority as usize;
+        if bytes.len() >= LARGE || !self.unfinished[class].is_empty() || self.has_gap[class] {
             let len = bytes.len().checked_sub(part.word.header_len()).ok_or(Malformed)?;
             return self.begin(
                 link,
@@ -60,7 +63,7 @@ impl Incoming {
         }
         let mut message = res.inbox.take_box();
         part.fill(&mut message, link, res, bytes, bytes.len())?;
-        res.inbox.ready[part.priority as usize].push_back(message);
+        res.inbox.ready[class].push_back(message);
         Ok(())
     }
 
@@ -152,6 +155,8 @@ impl Incoming {
         {
             assembly.verify(&res.process);
             let Assembly { mut message, preamble, failure, .. } = assembly;
+            let failure =
+                self.has_gap[priority as usize].then_some(Delivery::UNREADABLE).or(failure);
             if preamble.has(Preamble::TRACKED) || failure.is_some() {
                 message.acknowledgement.token = preamble.token;
             }
@@ -185,6 +190,7 @@ impl Incoming {
             res.process.peers.check_after_failure(&link.peer);
             link.peer.check().is_err()
         };
+        self.has_gap[acknowledgement.priority as usize] |= is_explained;
         // A stale address is the sender's mistake alone.
         if failure != Delivery::STALE && !is_explained {
             res.raise(failure.error(link.peer.rank, res.process.rank));
