@@ -5,7 +5,7 @@
 //! flush orders against that one.
 
 use super::{EndpointId, Endpoints, Io, Peer};
-use crate::base::{Port, Rank, Result};
+use crate::base::{Port, Rank, Result, os};
 use crate::lane::{Address, Role};
 use ferry_modex::{LaneAddress, Record};
 use std::fmt::Write;
@@ -50,12 +50,22 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
                 "the peer is on another host, or in another IPC or PID namespace"
             }
             Role::Messages => {
-                offered.retain(|(_, theirs)| io.lanes.reaches(ours, &address_of(theirs)));
+                let mut try_each =
+                    || offered.retain(|(_, theirs)| io.lanes.reaches(ours, &address_of(theirs)));
+                // Newer versions of UCX open the peer's file to tell whether they reach it.
+                if lane.uses_files {
+                    process.descriptors.lend(try_each)
+                } else {
+                    try_each()
+                }
                 let reachable = offered.len();
                 offered.retain(|(_, theirs)| !is_apart || !process.own_addresses.has(theirs));
                 routes
                     .extend(offered.iter().map(|&(peers_lane, _)| Rail { lane: ours, peers_lane }));
                 match reachable {
+                    0 if lane.uses_files && os::check_spare_descriptors(1).is_err() => {
+                        "this process has no descriptor left; raise `ulimit -n`"
+                    }
                     0 => "the peer is on another host, network or namespace",
                     _ => "the peer's address is also one of this host's",
                 }

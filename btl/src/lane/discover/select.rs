@@ -105,7 +105,12 @@ impl Selection {
         for name in config.transports.names() {
             let absent = found.devices.iter().all(|device| device.transport != name);
             if absent && admits(config.transports.judge(&[name])) {
-                selection.pass_over(name, "no usable memory domain on this host offers it");
+                let cure =
+                    if quirks::uses_files(name) { "; it needs room in /dev/shm" } else { "" };
+                selection.pass_over(
+                    name,
+                    &format!("no usable memory domain on this host offers it{cure}"),
+                );
             }
         }
         Ok(selection)
