@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 /// The most frames that one call handles, so that a fast sender lets it end.
 const BATCH: usize = 32;
+const MOST_QUICK_POLLS: u32 = 8;
 /// A source that takes longer to connect to may be stopped, and its frames are handled regardless.
 const LONGEST_HOLD_UP: Duration = Duration::from_secs(2);
 
@@ -44,8 +45,8 @@ impl<'a> Frame<'a> {
 pub(super) struct Polling {
     /// Whether a handler is running. No other starts meanwhile, which keeps the order.
     is_handling: bool,
-    /// Whether the last poll found frames at once, and made no other progress.
-    has_skipped_progress: bool,
+    /// How many polls in a row have found frames at once, and made no other progress.
+    quick_polls: u32,
     /// Whether the last poll found frames.
     is_stream: bool,
     /// Since when the backlog waits for a connection.
@@ -61,14 +62,15 @@ pub(crate) fn poll(
     if context.core.frames.is_handling {
         return context.progress();
     }
-    // A frame is mostly awaited, so the caller hears of it at once, and the next call does the rest.
-    if !std::mem::take(&mut context.core.frames.has_skipped_progress) {
+    // A frame is mostly awaited, so the caller hears of it at once, and a later call does the rest.
+    if context.core.frames.quick_polls < MOST_QUICK_POLLS {
         let handled = handle_frames(context, &mut handler);
         if handled > 0 {
-            context.core.frames.has_skipped_progress = true;
+            context.core.frames.quick_polls += 1;
             return Ok(handled);
         }
     }
+    context.core.frames.quick_polls = 0;
     // Only progress fills the backlog, so this starves nothing.
     let has_work = has_backlog(context) && context.core.frames.held_up_since.is_none();
     let events = if has_work { 0 } else { progress_around_frames(context)? };
