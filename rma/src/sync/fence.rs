@@ -63,7 +63,7 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, fences: &AtomicU64) -> Re
     let count = fences.load(Relaxed) + 1;
     fences.store(count, Relaxed);
     // The operations no longer use their buffers, which is all that a bound context must wait for.
-    let is_settled = via.is_bound() && delivery != Delivery::Queued;
+    let is_settled = delivery.needs_only_its_buffers(via);
     let settled = if is_settled { Ok(()) } else { settle(via, next, delivery) };
     settled.and(disseminate(epoch, via, count))
 }

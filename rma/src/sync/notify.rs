@@ -25,6 +25,13 @@ pub(crate) enum Delivery {
     Queued,
 }
 
+impl Delivery {
+    /// A bound context needs no acknowledgement of its epoch, since the engine looks after it.
+    pub(super) fn needs_only_its_buffers(self, via: &Via<'_>) -> bool {
+        via.is_bound() && self != Self::Queued
+    }
+}
+
 #[inline(always)]
 pub(crate) fn notify(
     via: &mut Via<'_>,
@@ -75,12 +82,12 @@ fn notify_by_context(
 }
 
 /// Follows the notification that ends an epoch, and waits for as much of the epoch's operations as
-/// the origin has to. A bound context needs no acknowledgement, since the engine looks after it.
+/// the origin has to.
 #[inline]
 pub(super) fn settle(via: &mut Via<'_>, target: &Target, delivery: Delivery) -> Result<()> {
     if target.is_mapped() {
         return Ok(());
     }
-    let local = via.is_bound() && delivery != Delivery::Queued;
+    let local = delivery.needs_only_its_buffers(via);
     target.origin.drain(via, Some(target.peer), local)
 }
