@@ -1,8 +1,12 @@
 //! What the targets in `fuzz/` do with an input. Test builds have it too, so that it cannot rot.
 
 use crate::base::SERVICE;
+use crate::base::bytes::Span;
+use crate::context::Core;
 use crate::endpoint::Arrivals;
 use crate::lane::Receiver;
+use crate::lane::socket::Reader;
+use crate::lane::socket::handshake::{Handshake, Pair, Step};
 use crate::wire::{Request, verb};
 use crate::{Answer, Config, Engine, EngineOptions, OwnedEngine, Port, Region};
 use std::sync::LazyLock;
@@ -29,11 +33,67 @@ pub fn config(input: &[u8]) {
 }
 
 const MARGIN: usize = 4096;
-const EXPOSED: usize = 256;
+const EXPOSED: usize = 8192;
 
-/// The input is frames, each after a byte with its length, for a context that is connected to itself
-/// and awaits two replies. They may change nothing outside a region and the room for the replies.
+/// The input is frames, each after a byte with its length.
 pub fn wire(input: &[u8]) {
+    with_context(input, |core, rest| {
+        let Some((&len, after)) = rest.split_first() else { return false };
+        let frame;
+        (frame, *rest) = after.split_at(after.len().min(len.into()));
+        Arrivals(&mut core.endpoints.table, &mut core.endpoints.io.res).handle_frame(frame);
+        true
+    });
+}
+
+/// The input is what each read of a socket gets, after a byte with its length. The highest lengths
+/// stand for thousands of zeros, so that short inputs make long frames.
+pub fn stream(input: &[u8]) {
+    let (mut reader, mut spare, mut unread) = (Reader::default(), Vec::new(), Vec::new());
+    with_context(input, |core, rest| {
+        let read = |ranges: [Span; 2]| {
+            if let Some((&len, after)) = rest.split_first().filter(|_| unread.is_empty()) {
+                let bytes;
+                (bytes, *rest) =
+                    after.split_at(if len < 248 { after.len().min(len.into()) } else { 0 });
+                unread = [bytes, &vec![0; 1000 * usize::from(len.saturating_sub(247))]].concat();
+            }
+            let fill = |range: Span| {
+                let len = range.len.min(unread.len());
+                // SAFETY: the reader lends writable ranges.
+                unsafe { range.ptr.cast_mut().copy_from(unread.as_ptr(), len) };
+                unread.drain(..len).len()
+            };
+            Ok(ranges.map(fill).iter().sum())
+        };
+        let mut arrivals = Arrivals(&mut core.endpoints.table, &mut core.endpoints.io.res);
+        reader.poll(&mut spare, &mut arrivals, &mut Vec::new(), read).is_ok()
+    });
+}
+
+/// The input is what either end of a handshake gets, in pieces. It may follow a true greeting, as
+/// in a replay. Without the secret it must convince neither.
+pub fn handshake(input: &[u8]) {
+    let Some((&choice, rest)) = input.split_first() else { return };
+    let (dialer, greeting) = Handshake::dial(Pair::default(), [1; 32], [2; 16]);
+    let mut end = if choice % 3 == 0 { dialer } else { Handshake::listen(0, [1; 32], [3; 16]) };
+    let bytes = [if choice % 3 == 1 { &greeting[..] } else { &[] }, rest].concat();
+    let mut rest = &bytes[..];
+    while !rest.is_empty() {
+        let piece;
+        (piece, rest) =
+            rest.split_at(rest.len().min(end.missing()).min(1 + usize::from(choice / 3)));
+        match end.handle_bytes(piece) {
+            Step::Continue(answer) => assert!(answer.is_empty() || choice % 3 == 1),
+            Step::Refuse(_) => return,
+            step => panic!("a stranger has come to {step:?}"),
+        }
+    }
+}
+
+/// Calls `deliver` with the input until that says no, for a context that is connected to itself and
+/// awaits three replies. That may change nothing outside a region and the room for the replies.
+fn with_context(input: &[u8], mut deliver: impl FnMut(&mut Core, &mut &[u8]) -> bool) {
     thread_local!(static ENGINE: (Region, Region, OwnedEngine) = open());
     let Some((&choice, mut rest)) = input.split_first() else { return };
     ENGINE.with(|(_, arena, engine)| {
@@ -41,17 +101,14 @@ pub fn wire(input: &[u8]) {
         let slot = engine.open_context(id).unwrap();
         let core = &mut *slot.lock();
         let to_itself = core.endpoints.to(Port { rank: 0, context: id }).unwrap();
-        for len in [8, 40] {
+        for len in [8, 40, 6000] {
             let room = Answer::Into(arena.as_ptr().wrapping_add(MARGIN + EXPOSED - len));
             let request = Request { verb: verb::GET, reply_len: len as u32, ..Request::default() };
             let (endpoint, io) = core.endpoints.get(to_itself);
             // SAFETY: there is no body, and the arena outlives the context.
             unsafe { endpoint.requests.append(&mut endpoint.link, io, request, room, None) };
         }
-        while let Some((&len, after)) = rest.split_first() {
-            let frame;
-            (frame, rest) = after.split_at(after.len().min(len.into()));
-            Arrivals(&mut core.endpoints.table, &mut core.endpoints.io.res).handle_frame(frame);
+        while deliver(core, &mut rest) {
             core.drive();
             while let Some(message) = core.res().inbox.pop() {
                 assert!(message.header().len() <= crate::MAX_HEADER);
@@ -104,6 +161,8 @@ mod tests {
         fn the_targets_run(input in vec(prop_oneof![4 => Just(0), 1 => any::<u8>()], 0..400)) {
             super::config(&input);
             super::wire(&input);
+            super::stream(&input);
+            super::handshake(&input);
         }
     }
 }

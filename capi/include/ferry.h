@@ -926,6 +926,11 @@ enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
                                           size_t *rank);
 
 /**
+ * Whether the engine has a lane of this transport, such as "tcp". It is false if either is NULL.
+ */
+bool ferry_engine_has_transport(const struct ferry_engine_t *engine, const char *transport);
+
+/**
  * Sums one counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
  * transport, or with NULL for all.
  */

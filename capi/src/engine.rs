@@ -113,6 +113,20 @@ pub unsafe extern "C" fn ferry_engine_add_peer(
     })
 }
 
+/// Whether the engine has a lane of this transport, such as "tcp". It is false if either is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_engine_has_transport(
+    engine: Option<&ferry_engine_t>,
+    transport: *const c_char,
+) -> bool {
+    // SAFETY: the caller's promise.
+    let (Ok(engine), Ok(name)) = (engine_of(engine), unsafe { text(transport, "transport") })
+    else {
+        return false;
+    };
+    engine.stats().iter().any(|lane| lane.transport() == name)
+}
+
 /// Sums one counter, such as "messages", "puts" or "bytes", over all contexts: for the lanes of one
 /// transport, or with NULL for all.
 #[unsafe(no_mangle)]

@@ -17,7 +17,7 @@ const MAGIC: [u8; 4] = *b"FERY";
 const FORMAT: u8 = 2;
 
 /// How to reach an engine over one transport and device.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct LaneAddress {
     /// The transport's name, such as `posix` or `rc_mlx5`.
     pub transport: String,
@@ -27,8 +27,16 @@ pub struct LaneAddress {
     pub settings: String,
     /// The transport's address of the device.
     pub device_address: Vec<u8>,
-    /// The transport's address of the interface.
+    /// The transport's address of the interface. It may hold a secret.
     pub iface_address: Vec<u8>,
+}
+
+impl std::fmt::Debug for LaneAddress {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut shown = f.debug_struct("LaneAddress");
+        shown.field("transport", &self.transport).field("device", &self.device);
+        shown.field("settings", &self.settings).finish_non_exhaustive()
+    }
 }
 
 /// What an engine tells its peers about itself.

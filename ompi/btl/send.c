@@ -249,10 +249,26 @@ static void limit_to_a_frame(size_t *parameter)
         *parameter = LONGEST_FRAGMENT;
 }
 
+static void raise_default(const char *name, size_t *parameter)
+{
+    int index = mca_base_var_find(NULL, "btl", "ferry", name);
+    mca_base_var_source_t source;
+
+    if (mca_base_var_get_value(index, NULL, &source, NULL) == OPAL_SUCCESS
+        && source == MCA_BASE_VAR_SOURCE_DEFAULT)
+        *parameter = LONGEST_FRAGMENT;
+}
+
 bool send_open(void)
 {
     bool has_lists = true;
 
+    /* On a socket, a further frame or a round trip costs more than any copy. */
+    if (ferry_engine_has_transport(engine, "tcp")) {
+        raise_default("eager_limit", &module.btl_eager_limit);
+        raise_default("rndv_eager_limit", &module.btl_rndv_eager_limit);
+        raise_default("max_send_size", &module.btl_max_send_size);
+    }
     limit_to_a_frame(&module.btl_eager_limit);
     limit_to_a_frame(&module.btl_rndv_eager_limit);
     limit_to_a_frame(&module.btl_max_send_size);

@@ -23,6 +23,8 @@ fn the_default_selects_shared_memory_and_keeps_tcp_for_other_hosts() {
     assert_eq!(tcp["selected"], false);
     assert_eq!(tcp["reason"], "a job on one host needs no network");
     assert_eq!(tcp["across_hosts"]["selected"], true);
+    let of_uct = entry(&info["transports"], &[("transport", "uct_tcp"), ("device", "lo")]);
+    assert!(of_uct["selected"] == false && of_uct["across_hosts"]["selected"] == false);
     assert_eq!(entry(&info["domains"], &[("name", "posix")])["maps"], true);
 }
 

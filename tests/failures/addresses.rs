@@ -7,7 +7,10 @@ use ferry_modex::Record;
 /// The address of `right`, in which each of `lanes` leads to `wrong`. The tcp lane is the second.
 fn misleading(right: &Engine, wrong: &Engine, lanes: &[usize]) -> Vec<u8> {
     let [mut record, other] = [right, wrong].map(|it| Record::decode(it.address()).unwrap());
-    lanes.iter().for_each(|&lane| record.lanes[lane] = other.lanes[1].clone());
+    for &lane in lanes {
+        record.lanes[lane] = record.lanes[1].clone();
+        record.lanes[lane].device_address = other.lanes[1].device_address.clone();
+    }
     record.encode().unwrap()
 }
 

@@ -1,9 +1,7 @@
 //! Which ports a rank opens.
 
-use crate::surroundings::{by_default, descriptors, inside, may_unshare, work_on};
+use crate::surroundings::{by_default, inside, listening, may_unshare, work_on};
 use ferry::{Config, Engine, EngineOptions, Job};
-use std::collections::BTreeSet;
-use std::net::Ipv4Addr;
 
 /// Two devices that lead only to each other, beside loopback.
 const DEVICES: &str = "mount -t sysfs sysfs /sys && ip link set lo up \
@@ -12,23 +10,11 @@ const DEVICES: &str = "mount -t sysfs sysfs /sys && ip link set lo up \
     && ip link set one up && ip link set two up \
     && until ip -o link show one | grep -q 'state UP'; do sleep 0.05; done";
 
-/// The addresses that this process listens on.
-fn listening() -> BTreeSet<String> {
-    let ours = BTreeSet::from_iter(descriptors().into_iter().map(|it| it.1));
-    let tables = ["tcp", "tcp6"].map(|it| std::fs::read_to_string(format!("/proc/self/net/{it}")));
-    let address = |line: &str| {
-        let fields = Vec::from_iter(line.split_whitespace());
-        let hex = fields[1].split(':').next()?;
-        let v4 = u32::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 8);
-        (fields[3] == "0A" && ours.contains(&format!("socket:[{}]", fields[9])))
-            .then(|| v4.map_or(hex.into(), |it| Ipv4Addr::from(it.to_ne_bytes()).to_string()))
-    };
-    tables.iter().flatten().flat_map(|table| table.lines().skip(1)).filter_map(address).collect()
-}
-
 #[track_caller]
 fn assert_listens_on(addresses: &[&str]) {
-    assert_eq!(Vec::from_iter(listening()), addresses);
+    let all = listening();
+    assert_eq!(Vec::from_iter(all.iter().map(|it| it.ip().to_string())), addresses);
+    assert!(all.iter().all(|it| it.port() == all[0].port()), "{all:?}");
 }
 
 #[test]
@@ -56,9 +42,10 @@ fn a_job_on_one_host_listens_nowhere_and_tcp_only_on_the_selected_device() {
             ("devices=one", &["192.0.2.1"][..]),
             ("devices=^one", &["127.0.0.1", "198.51.100.1"]),
             ("transports=^tcp", &[]),
+            ("memory_domains=^tcp", &[]),
         ] {
             let engine = Engine::open(EngineOptions::new(Config::parse(config).unwrap())).unwrap();
-            let _context = engine.context().unwrap();
+            let _contexts = [(); 3].map(|()| engine.context().unwrap());
             assert_listens_on(addresses);
         }
     });

@@ -1,7 +1,7 @@
 //! Children of a rank.
 
 use crate::common::{Launch, Memory, patience};
-use crate::surroundings::work_on;
+use crate::surroundings::{descriptors, listening, work_on};
 use ferry::window::{self, Lock, Window};
 use ferry::{AtomicOp, Config, Engine, EngineOptions, Error, Job};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -134,5 +134,22 @@ fn a_child_of_a_process_whose_engine_has_closed_may_open_one() {
         };
         use_ferry(());
         in_child((), use_ferry);
+    });
+}
+
+#[test]
+fn a_child_holds_no_socket_of_the_tcp_lane() {
+    Launch::new(2).on(&["self,tcp"]).run_bare(|set| {
+        let sockets =
+            || Vec::from_iter(descriptors().into_iter().filter(|it| it.1.starts_with("socket:")));
+        let launchers = sockets();
+        set.in_job(|job, ctx, _| {
+            work_on(job, ctx, "tcp", "tcp");
+            assert!(sockets().len() > launchers.len() + 2 && listening().len() == 1);
+            in_child((), |()| {
+                assert!(sockets().iter().all(|it| launchers.iter().any(|old| old.1 == it.1)))
+            });
+            work_on(job, ctx, "tcp", "tcp");
+        });
     });
 }

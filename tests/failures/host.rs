@@ -60,7 +60,7 @@ fn a_stack_overflow_is_still_reported_by_rust() {
 
 #[test]
 fn no_thread_of_the_engine_takes_a_signal_that_is_meant_for_the_host() {
-    Launch::new(1).on(&["self,posix,tcp"]).run_bare(|set| {
+    Launch::new(1).on(&["self,posix,tcp,uct_tcp"]).run_bare(|set| {
         let threads = || {
             let tasks = std::fs::read_dir("/proc/self/task").unwrap();
             BTreeSet::from_iter(tasks.map(|task| task.unwrap().path()))
@@ -112,8 +112,8 @@ fn what_ucx_logs_goes_to_the_log() {
 }
 
 #[test]
-fn no_descriptor_outlives_an_exec_but_those_inside_ucxs_tcp() {
-    Launch::new(2).on(&["self,posix,cma", "self,sysv"]).run_bare(|set| {
+fn no_descriptor_outlives_an_exec() {
+    Launch::new(2).on(&["self,posix,cma", "self,sysv", "self,tcp"]).run_bare(|set| {
         let hosts = descriptors();
         set.in_job(|job, ctx, set| {
             let _pollers = job.engine().spawn_pollers(1, &[1]).unwrap();

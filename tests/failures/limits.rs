@@ -125,7 +125,7 @@ fn exhausted_shared_memory_is_named() {
 
 #[test]
 fn exhausted_threads_are_named() {
-    Launch::new(1).on(&["self,sysv", "self,tcp"]).run_bare(|set| {
+    Launch::new(1).on(&["self,sysv", "self,uct_tcp"]).run_bare(|set| {
         let quiet = format!("{}; progress_thread=off", set.config);
         // It loads UCX's modules, which another user may not be able to read.
         drop(open(&quiet).unwrap());
@@ -137,9 +137,9 @@ fn exhausted_threads_are_named() {
         with_limit(Resource::RLIMIT_NPROC, 1, || {
             assert_names(open(&set.config).err().unwrap(), "ulimit -u");
             assert_names(engine.spawn_pollers(1, &[0]).unwrap_err(), "ulimit -u");
-            // UCX has a thread of its own for tcp.
+            // UCX has a thread of its own for its tcp.
             if !set.maps() {
-                let alone = "transports=tcp; devices=lo; progress_thread=off";
+                let alone = "transports=uct_tcp; devices=lo; progress_thread=off";
                 assert_names(open(alone).err().unwrap(), "ulimit -u");
             }
         });

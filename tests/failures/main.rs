@@ -13,5 +13,6 @@ mod keys;
 mod limits;
 mod loss;
 mod shared_memory;
+mod sockets;
 mod stalls;
 mod surroundings;

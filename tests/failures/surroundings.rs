@@ -2,6 +2,7 @@
 
 use crate::common::{Launch, Memory, Traffic, bytes_of, pattern, run, skip};
 use ferry::{Context, Counter, Job};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::Command;
 
 /// On the default config. The body sets what it needs, since a set would name transports.
@@ -52,6 +53,28 @@ pub fn descriptors() -> Vec<(i32, String)> {
         Some((entry.file_name().to_str()?.parse().ok()?, target))
     };
     entries.iter().filter_map(describe).filter(|it| !it.1.starts_with("/proc/")).collect()
+}
+
+/// Where this process listens, in order.
+pub fn listening() -> Vec<SocketAddr> {
+    let ours = Vec::from_iter(descriptors().into_iter().map(|it| it.1));
+    let tables = ["tcp", "tcp6"].map(|it| std::fs::read_to_string(format!("/proc/self/net/{it}")));
+    let address = |line: &str| {
+        let fields = Vec::from_iter(line.split_whitespace());
+        let (hex, port) = fields[1].split_once(':')?;
+        let word = |at: usize| u32::from_str_radix(&hex[at..at + 8], 16).unwrap().to_ne_bytes();
+        let ip = match hex.len() {
+            8 => Ipv4Addr::from(word(0)).into(),
+            _ => Ipv6Addr::from(std::array::from_fn::<u8, 16, _>(|at| word(at / 4 * 8)[at % 4]))
+                .into(),
+        };
+        (fields[3] == "0A" && ours.contains(&format!("socket:[{}]", fields[9])))
+            .then(|| SocketAddr::new(ip, u16::from_str_radix(port, 16).unwrap()))
+    };
+    let lines = tables.iter().flatten().flat_map(|table| table.lines().skip(1));
+    let mut all = Vec::from_iter(lines.filter_map(address));
+    all.sort_unstable();
+    all
 }
 
 /// Passes a message and a large put round the ring, and checks the lane of each.

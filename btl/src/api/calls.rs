@@ -1,12 +1,13 @@
 //! Calls: one-sided operations of the embedder's own design, which a region's
 //! [`Service`](crate::Service) carries out.
 
+use crate::base::bytes::Span;
 use crate::base::error::contain;
 use crate::base::{bytes, fork};
 use crate::endpoint::rma::flush;
 use crate::endpoint::rma::requests::{WORTH_A_FRAME, body_limit};
 use crate::endpoint::way::{self, ShortCall};
-use crate::endpoint::{Endpoint, EndpointId};
+use crate::endpoint::{Endpoint, EndpointId, LONGEST_BATCHED};
 use crate::proto::completions::Hold;
 use crate::wire::{Request, verb};
 use crate::{Answer, Completion, Context, Counter, Error, Port, Remote, Result};
@@ -146,6 +147,35 @@ impl Context {
         self.counted(done, |context, done| unsafe {
             context.issue_call(to, question, fill, answer, done)
         })
+    }
+
+    /// Starts a call that has no answer, and whose body lies ready. A long one leaves from there if
+    /// the lane can take it so.
+    ///
+    /// # Safety
+    /// `body` is readable for the question's length. It is free on return.
+    pub unsafe fn send_call(
+        &mut self,
+        to: &Remote,
+        question: Question,
+        body: *const u8,
+    ) -> Result<()> {
+        let body = Span { ptr: body, len: question.body_len };
+        if body.len <= LONGEST_BATCHED || question.precedes_later {
+            // SAFETY: the caller's promise, and the whole body is written.
+            return unsafe {
+                self.issue_call(to, question, |room| body.copy_to(room), Answer::None, None)
+            };
+        }
+        let (id, request) = (self.prepare_call(to, question)?, question.request(to));
+        let (Endpoint { requests, link, .. }, io) = self.core.endpoints.get(id);
+        // SAFETY: as above.
+        unsafe {
+            if !requests.try_send_long(link, io, request, body) {
+                body.copy_to(requests.append(link, io, request, Answer::None, None));
+            }
+        }
+        Ok(())
     }
 
     /// # Safety

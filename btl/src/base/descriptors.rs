@@ -6,6 +6,8 @@ use super::{Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 
 const RESERVED: usize = 8;
+/// A network's interface opens only while this many are left for the connections of those that are open.
+pub(crate) const SPARE_FOR_CONNECTIONS: usize = 32;
 
 pub(crate) struct DescriptorReserve(Mutex<Reserve>);
 

@@ -2,9 +2,10 @@
 //! So it touches none of them: its calls fail, and its destructors leak.
 
 use super::{Error, Result};
+use std::os::fd::RawFd;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 static OPEN_ENGINES: AtomicUsize = AtomicUsize::new(0);
 
@@ -25,6 +26,43 @@ pub(crate) fn check() -> Result<()> {
     if is_child() { Err(Error::Forked) } else { Ok(()) }
 }
 
+/// A bit for each descriptor that is [`NotInherited`], up to the kernel's usual limit.
+static SOCKETS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+
+/// While this lives, a child does not keep that socket open. It would hide its parent's death.
+pub(crate) struct NotInherited(usize);
+
+impl NotInherited {
+    /// The socket is closed only after this is dropped.
+    pub(crate) fn new(socket: RawFd) -> Self {
+        let number = socket as usize;
+        SOCKETS.get(number / 64).map(|bits| bits.fetch_or(1 << (number % 64), SeqCst));
+        Self(number)
+    }
+}
+
+impl Drop for NotInherited {
+    fn drop(&mut self) {
+        SOCKETS.get(self.0 / 64).map(|bits| bits.fetch_and(!(1 << (self.0 % 64)), SeqCst));
+    }
+}
+
+/// Their numbers stay taken, since their owners may yet close them.
+fn let_go_of_sockets() {
+    // SAFETY: a forked child may make these calls, and uses none of the sockets.
+    unsafe {
+        let stand_in = libc::eventfd(0, libc::EFD_CLOEXEC);
+        for (bits, first) in
+            SOCKETS.iter().map(|it| it.load(Relaxed)).zip((0..).step_by(64)).filter(|it| it.0 != 0)
+        {
+            for bit in (0..64).filter(|bit| bits >> bit & 1 != 0) {
+                libc::dup3(stand_in, first + bit, libc::O_CLOEXEC);
+            }
+        }
+        libc::close(stand_in);
+    }
+}
+
 /// While one lives, a child may not use UCX, not even for an engine of its own: it would share
 /// the event set of UCX's thread.
 pub(crate) struct Guard(());
@@ -33,10 +71,13 @@ impl Guard {
     pub(crate) fn new() -> Result<Self> {
         extern "C" fn in_child() {
             IS_CHILD.0.fetch_or(OPEN_ENGINES.load(SeqCst) > 0, SeqCst);
+            if is_child() {
+                let_go_of_sockets();
+            }
         }
         static WATCH: Once = Once::new();
         check()?;
-        // SAFETY: the handler touches only atomics, and the C library forgets it on unloading.
+        // SAFETY: the handler makes only calls that a child may, and the C library forgets it on unloading.
         WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
         OPEN_ENGINES.fetch_add(1, SeqCst);
         Ok(Self(()))

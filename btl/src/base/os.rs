@@ -1,10 +1,10 @@
 //! The few system calls that the standard library lacks.
 
-use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
+use super::bytes::Span;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
@@ -105,28 +105,29 @@ pub(crate) fn sleep_on(descriptors: &[RawFd], time: Option<Duration>) {
     unsafe { libc::ppoll(set.as_mut_ptr(), count as _, time, null()) };
 }
 
+#[inline]
+pub(crate) fn poll_now(set: &mut [libc::pollfd]) -> io::Result<()> {
+    // SAFETY: the set has that many entries.
+    let status = unsafe { libc::poll(set.as_mut_ptr(), set.len() as _, 0) };
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 /// A descriptor that one thread makes readable to wake another.
-pub(crate) struct Event(File);
+pub(crate) struct Event(EventFd);
 
 impl Event {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: a descriptor that was just made has no other owner.
-        unsafe {
-            match libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) {
-                -1 => Err(io::Error::last_os_error()),
-                fd => Ok(Self(File::from_raw_fd(fd))),
-            }
-        }
+        Ok(Self(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?))
     }
 
     pub(crate) fn set(&self) {
         // Fails only when it is set already.
-        let _ = (&self.0).write(&1u64.to_ne_bytes());
+        let _ = self.0.write(1);
     }
 
     pub(crate) fn clear(&self) {
         // Fails only when it is clear already.
-        let _ = (&self.0).read(&mut [0; 8]);
+        let _ = self.0.read();
     }
 
     pub(crate) fn descriptor(&self) -> RawFd {
@@ -135,35 +136,120 @@ impl Event {
 }
 
 /// A descriptor that is readable while one of those in it is.
-pub(crate) struct EventSet(File);
+pub(crate) struct EventSet(Epoll);
 
 impl EventSet {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: a descriptor that was just made has no other owner.
-        unsafe {
-            match libc::epoll_create1(libc::EPOLL_CLOEXEC) {
-                -1 => Err(io::Error::last_os_error()),
-                fd => Ok(Self(File::from_raw_fd(fd))),
-            }
-        }
+        Ok(Self(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?))
     }
 
     pub(crate) fn duplicate(&self) -> io::Result<OwnedFd> {
-        self.0.try_clone().map(OwnedFd::from)
+        self.0.0.try_clone()
     }
 
     pub(crate) fn add(&self, descriptor: RawFd) -> io::Result<()> {
-        let mut event = libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 };
-        // SAFETY: the kernel only reads the event.
-        let status = unsafe {
-            libc::epoll_ctl(self.descriptor(), libc::EPOLL_CTL_ADD, descriptor, &mut event)
-        };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        // SAFETY: it is borrowed only for the call, in which the kernel checks it.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        Ok(self.0.add(descriptor, EpollEvent::new(EpollFlags::EPOLLIN, 0))?)
     }
 
     pub(crate) fn descriptor(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.0.0.as_raw_fd()
     }
+}
+
+/// A message header over `pieces`, for a call that gathers or scatters.
+fn message_of(pieces: &mut [libc::iovec]) -> libc::msghdr {
+    // SAFETY: it is plain data, and zeros stand for no name and no control data.
+    let mut message: libc::msghdr = unsafe { std::mem::zeroed() };
+    (message.msg_iov, message.msg_iovlen) = (pieces.as_mut_ptr(), pieces.len() as _);
+    message
+}
+
+fn iovec(piece: Span) -> libc::iovec {
+    libc::iovec { iov_base: piece.ptr.cast_mut().cast(), iov_len: piece.len }
+}
+
+/// Writes up to three pieces, and raises no SIGPIPE. They are no slices, since peers may write them.
+/// The C library's calls would each take two locked instructions, to be points of cancellation.
+///
+/// # Safety
+/// The pieces are readable.
+#[inline]
+pub(crate) unsafe fn send(socket: &impl AsFd, pieces: &[Span]) -> io::Result<usize> {
+    let (socket, flags) = (socket.as_fd().as_raw_fd(), libc::MSG_NOSIGNAL);
+    // SAFETY: the caller's promise.
+    let sent = unsafe {
+        if let [only] | [only, Span { len: 0, .. }] = pieces {
+            libc::syscall(libc::SYS_sendto, socket, only.ptr, only.len, flags, 0usize, 0usize)
+        } else {
+            let mut all =
+                [0, 1, 2].map(|nth| iovec(pieces.get(nth).copied().unwrap_or(Span::EMPTY)));
+            libc::syscall(libc::SYS_sendmsg, socket, &message_of(&mut all), flags)
+        }
+    };
+    usize::try_from(sent).map_err(|_| io::Error::last_os_error())
+}
+
+/// # Safety
+/// Both ranges are writable.
+#[inline]
+pub(crate) unsafe fn receive(socket: &impl AsFd, ranges: [Span; 2]) -> io::Result<usize> {
+    // SAFETY: the caller's promise.
+    let got = unsafe {
+        match ranges {
+            [only, Span { len: 0, .. }] => libc::syscall(
+                libc::SYS_recvfrom,
+                socket.as_fd().as_raw_fd(),
+                only.ptr,
+                only.len,
+                0,
+                0usize,
+                0usize,
+            ),
+            _ => libc::syscall(
+                libc::SYS_recvmsg,
+                socket.as_fd().as_raw_fd(),
+                &mut message_of(&mut ranges.map(iovec)),
+                0,
+            ),
+        }
+    };
+    usize::try_from(got).map_err(|_| io::Error::last_os_error())
+}
+
+pub(crate) fn set_tcp_option(socket: &impl AsFd, option: i32, value: i32) -> io::Result<()> {
+    let (value, len) = ((&raw const value).cast(), size_of_val(&value) as _);
+    // SAFETY: the kernel only reads the value.
+    let status = unsafe {
+        libc::setsockopt(socket.as_fd().as_raw_fd(), libc::IPPROTO_TCP, option, value, len)
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// About how many bytes the socket would take now.
+pub(crate) fn room_in(socket: &impl AsFd) -> Option<usize> {
+    let mut facts = [0u32; libc::SK_MEMINFO_WMEM_QUEUED as usize + 1];
+    let (to, mut len) = (facts.as_mut_ptr().cast(), size_of_val(&facts) as libc::socklen_t);
+    // SAFETY: the kernel writes no more than `len` bytes.
+    let status = unsafe {
+        libc::getsockopt(
+            socket.as_fd().as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_MEMINFO,
+            to,
+            &mut len,
+        )
+    };
+    let [size, used] =
+        [libc::SK_MEMINFO_SNDBUF, libc::SK_MEMINFO_WMEM_QUEUED].map(|it| facts[it as usize]);
+    (status == 0).then(|| size.saturating_sub(used) as usize)
+}
+
+pub(crate) fn has_unacknowledged_bytes(socket: &impl AsFd) -> bool {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the kernel only fills in the number.
+    unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut bytes) == 0 && bytes > 0 }
 }
 
 /// Touching fresh memory page by page takes longer than filling it.
@@ -207,8 +293,7 @@ pub(crate) fn check_spare_descriptors(count: usize) -> io::Result<()> {
         if some.is_empty() {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
-        // SAFETY: the set has that many entries.
-        if unsafe { libc::poll(some.as_mut_ptr(), some.len() as _, 0) } < 0 {
+        if poll_now(&mut some).is_err() {
             return Ok(());
         }
         spare += some.iter().filter(|it| it.revents & libc::POLLNVAL != 0).count();
@@ -227,13 +312,8 @@ pub(crate) fn close_on_exec(descriptor: RawFd) {
 }
 
 pub(crate) fn file_system_size(path: &Path) -> Option<u64> {
-    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    // SAFETY: the path is terminated, and `statvfs` is plain data.
-    unsafe {
-        let mut facts: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut facts) == 0)
-            .then(|| (facts.f_blocks as u64).saturating_mul(facts.f_frsize as u64))
-    }
+    let facts = nix::sys::statvfs::statvfs(path).ok()?;
+    Some(facts.blocks().saturating_mul(facts.fragment_size()))
 }
 
 /// Whether other processes of its user may look into this one.

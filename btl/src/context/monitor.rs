@@ -6,6 +6,7 @@
 use super::Common;
 use crate::base::{Port, Rank, Result, clock, os, procfs};
 use crate::endpoint::{Endpoint, Endpoints, Peer, Process, connect, routes};
+use crate::lane::TIME_TO_CONNECT;
 use crate::proto::liveness::Action;
 use crate::wire::{Control, Kind, Word};
 use std::cell::LazyCell;
@@ -58,7 +59,7 @@ impl Monitor {
             if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
                 process.peers.check_for_deaths(common.loss_listeners.exist());
             }
-            // A connection to a silent host blocks, and pings must be answered between two of those.
+            // On uct_tcp a connection to a silent host blocks, and pings must be answered between two of those.
             let is_early = || clock::now() - now < CHECK_EVERY;
             while is_early()
                 && let Some(peer) = process.peers.next_to_watch()
@@ -68,7 +69,6 @@ impl Monitor {
             while is_early() && connect::answer_a_kept_greeting(endpoints) {}
             self.last_check = Some(clock::now());
         }
-        connect::send_refusals(endpoints);
         if let Some(timeout) = process.config.silence_limit() {
             count_silence(endpoints, &process, gap.min(LONGEST_GAP), timeout);
         }
@@ -106,7 +106,14 @@ fn count_silence(
         if !can_answer || !link.is_alive() || link.peer.rank == process.rank {
             continue;
         }
-        match liveness.handle_time(passed, timeout, link.is_open(), || {
+        let lane = &process.lanes[link.rail.lane];
+        // After an outage, a greeting may first have to try each other address of the peer.
+        let addresses =
+            || link.peer.record.lanes.iter().filter(|it| it.transport == lane.transport).count();
+        let others = if link.is_connecting() { addresses().saturating_sub(1) as u32 } else { 0 };
+        let manager = process.manager.as_ref().filter(|_| lane.outlasts_outages());
+        let resend_gap = manager.map(|it| it.resend_gap + others * TIME_TO_CONNECT);
+        match liveness.handle_time(passed, timeout, resend_gap, link.is_open(), || {
             link.peer.is_neighbour && *is_one_stopped
         }) {
             None => {}
@@ -116,10 +123,13 @@ fn count_silence(
             }
             Some(Action::GiveUp) => {
                 let (what, suspect) = match link.is_connecting() {
-                    true => ("a greeting ", "see its log for a limit such as `ulimit -n`"),
+                    true => (
+                        "a greeting ",
+                        "check the link, and its log for a limit such as `ulimit -n`",
+                    ),
                     false => ("", "check the link and its host"),
                 };
-                let lane = process.lanes[link.rail.lane].label();
+                let lane = lane.label();
                 let cause = format!(
                     "it has not answered {what}over {lane} for {timeout:?}; {suspect}, or raise peer_timeout"
                 );
@@ -174,7 +184,7 @@ pub(super) fn watch(endpoints: &mut Endpoints, rank: Rank) -> Result<()> {
 
 /// A network reports the death of those only to whom there is a connection.
 fn connect_to_watch(endpoints: &mut Endpoints, peer: &Peer) {
-    if let Err(cause) = endpoints.to(Port::service(peer.rank))
+    if let Err(cause) = endpoints.to(Port::service(peer.rank)).and_then(|id| endpoints[id].link.check())
         // A peer that no lane leads to is not lost, nor is one that we lack a descriptor for.
         && routes::find(&endpoints.io, peer.rank, &peer.record).is_ok()
         && os::check_spare_descriptors(4).is_ok()

@@ -1,28 +1,23 @@
 //! Wire-up. A peer's address names only its service context. So a context first greets that, learns
 //! how the peer numbers it, and asks there for the address of any other context.
 //!
-//! An address can lead to the wrong engine, as when two hosts have the same one. So a greeting names
-//! the engine that it is for. Any other refuses it, and the origin tries the peer's next address.
+//! An address can lead nowhere, or to the wrong engine, as when two hosts have the same one. The
+//! context then tries the peer's next address.
 
 use super::rma::nic;
 use super::routes::{self, Rail, address_of};
 use super::{EndpointId, Endpoints, Io, Peer};
-use crate::base::bytes::Span;
 use crate::base::error::naming_the_limit;
-use crate::base::{Error, Port, Result, SERVICE, clock, os, report};
-use crate::lane::{Address, Connection, Place, Role, Status};
-use crate::proto::queue::Item;
+use crate::base::{Error, Port, Result, SERVICE, os, report};
+use crate::lane::{Address, Connection, Place, Role};
+use crate::proto::queue::{CONTROL, Item};
 use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
 use ferry_modex::Record;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-use std::time::{Duration, Instant};
 
 const MOST_UNANSWERED: usize = 256;
-const MOST_REFUSALS: usize = 64;
-/// How long the connection of a refusal is kept, for that to arrive.
-const REFUSAL_LIFETIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Greetings {
@@ -30,7 +25,6 @@ pub(super) struct Greetings {
     attempts: HashMap<EndpointId, Attempts>,
     /// Those of peers that could not be answered, such as for lack of descriptors.
     unanswered: Vec<Vec<u8>>,
-    refusals: Vec<Refusal>,
 }
 
 struct Attempts {
@@ -38,14 +32,6 @@ struct Attempts {
     untried: Vec<Rail>,
     /// A line for each that has failed.
     report: String,
-}
-
-/// The answer to a greeting for another engine. Its origin does not become a peer.
-struct Refusal {
-    connection: Connection,
-    /// `None` once it has left.
-    frame: Option<(u64, Vec<u8>)>,
-    since: Instant,
 }
 
 /// What a peer asks of the engine as a whole.
@@ -80,9 +66,14 @@ pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId>
         endpoint.link.open(io, Word::stamp(port.rank, port.context), id);
     } else if port.is_service() {
         peer.directory(&process);
-        let mut untried = routes::find(&endpoints.io, peer.rank, &peer.record)?;
+        let mut untried = routes::ranked(&endpoints.io, &peer)?;
         let preferred = routes::equals(&endpoints.io, &untried).first().copied();
         untried.sort_by_key(|&rail| Some(rail) != preferred);
+        // The kernel routes by the peer's address alone, so one try of each will do.
+        let mut tried = HashSet::new();
+        untried.retain(|rail| {
+            !process.lanes[rail.lane].outlasts_outages() || tried.insert(rail.peers_lane)
+        });
         untried.reverse();
         greet(endpoints, id, Attempts { untried, report: String::new() })?;
     } else {
@@ -211,22 +202,46 @@ fn greet(endpoints: &mut Endpoints, id: EndpointId, mut attempts: Attempts) -> R
     Ok(())
 }
 
-/// The endpoint's greeting has reached another engine.
-fn greet_elsewhere(endpoints: &mut Endpoints, id: EndpointId) {
-    let attempts = endpoints.greetings.attempts.remove(&id);
-    let Some(mut attempts) = attempts.filter(|_| endpoints[id].link.is_connecting()) else {
-        return;
+/// The endpoint's lane has found no way to the peer. Nothing has left on it.
+pub(super) fn handle_unreached(
+    endpoints: &mut Endpoints,
+    id: EndpointId,
+    cause: &str,
+    may_pass: bool,
+) {
+    let is_side = endpoints.table.find(endpoints[id].link.port()) != Some(id);
+    let Some(mut attempts) = endpoints.greetings.attempts.remove(&id) else {
+        // Only a greeting has another address to try.
+        return if may_pass {
+        } else {
+            endpoints.lose(id, cause)
+        };
     };
     let (endpoint, io) = endpoints.get(id);
-    let (link, lanes) = (&mut endpoint.link, &io.res.process.lanes);
-    let (lane, device) =
-        (&lanes[link.rail.lane], &link.peer.record.lanes[link.rail.peers_lane].device);
-    attempts.report +=
-        &format!("\n  {}: another engine has the address of its {device}", lane.label());
+    let (link, process) = (&mut endpoint.link, io.res.process.clone());
+    let (lane, peer) = (&process.lanes[link.rail.lane], link.peer.clone());
     // The frames that wait are cut to fit this transport.
-    attempts.untried.retain(|rail| lanes[rail.lane].transport == lane.transport);
-    link.connection.take().into_iter().for_each(|wrong| wrong.close(&mut io.lanes, false));
-    greet(endpoints, id, attempts).unwrap_or_else(|error| endpoints.fail(id, &error));
+    attempts.untried.retain(|rail| process.lanes[rail.lane].transport == lane.transport);
+    // The other rails can do a stripe's part. Anything else tries again until `peer_timeout`.
+    if may_pass && !is_side {
+        attempts.untried.insert(0, link.rail);
+    } else {
+        attempts.report += &format!("\n  {}: {cause}", lane.label());
+    }
+    if attempts.untried == [link.rail] {
+        attempts.untried.clear();
+        endpoints.greetings.attempts.insert(id, attempts);
+        return;
+    }
+    link.connection.take().into_iter().for_each(|it| it.close(&mut io.lanes, false));
+    link.queue.remove_first(CONTROL).into_iter().for_each(|hello| io.res.buffers.give(hello.head));
+    if let Err(error) = greet(endpoints, id, attempts) {
+        // A service context connects only to notice a loss.
+        if endpoints.io.res.is_service() && os::check_spare_descriptors(4).is_ok() {
+            process.peers.mark_lost(&peer, &error);
+        }
+        endpoints.fail(id, &error);
+    }
 }
 
 pub(crate) fn send_control(endpoints: &mut Endpoints, id: EndpointId, control: &Control<'_>) {
@@ -258,7 +273,7 @@ fn handle_control(
     contexts: &dyn Contexts,
 ) -> Result<(), Malformed> {
     let (control, process) = (wire::decode(bytes)?, endpoints.io.res.process.clone());
-    if let Control::Welcome { for_engine, .. } | Control::Refused { for_engine } = control
+    if let Control::Welcome { for_engine, .. } = control
         && for_engine != process.id
     {
         // An answer can go astray as a greeting can.
@@ -270,7 +285,6 @@ fn handle_control(
         Control::Welcome { my_endpoint, your_rank, .. } => {
             finish_greeting(endpoints, via, my_endpoint, your_rank)?
         }
-        Control::Refused { .. } => greet_elsewhere(endpoints, via),
         Control::Find { context, for_endpoint } => {
             let found = contexts.address_for_peer(context, rail.lane);
             let found = found.map_err(|it| String::from_iter(it.to_string().chars().take(200)));
@@ -353,7 +367,8 @@ fn handle_hello(endpoints: &mut Endpoints, bytes: &[u8], may_retry: bool) -> Res
     let (hello, process) = (wire::decode::<Hello<'_>>(bytes)?, endpoints.io.res.process.clone());
     let record = Record::decode(hello.record).map_err(|_| Malformed)?;
     if hello.for_engine != process.id {
-        return refuse(endpoints, &hello, &record);
+        report::error("a greeting for another engine is dropped; name the device in `devices`");
+        return Ok(());
     }
     let (rail, io) = (Rail { lane: hello.your_lane, peers_lane: hello.my_lane }, &mut endpoints.io);
     let has_lanes =
@@ -410,42 +425,4 @@ pub(crate) fn answer_a_kept_greeting(endpoints: &mut Endpoints) -> bool {
     hello
         .map(|hello| handle_hello(endpoints, &hello, false).unwrap_or_else(Malformed::report))
         .is_some()
-}
-
-/// If the refusal cannot be sent, the origin's `peer_timeout` ends its wait.
-fn refuse(endpoints: &mut Endpoints, hello: &Hello<'_>, origin: &Record) -> Result<(), Malformed> {
-    let Endpoints { greetings, io: Io { lanes, res }, .. } = endpoints;
-    let transport = &origin.lanes.get(hello.my_lane).ok_or(Malformed)?.transport;
-    let address = Address::new(hello.device, hello.interface);
-    let way_back = res.process.lanes.iter().enumerate().find(|(index, lane)| {
-        lane.is_network && lane.transport == *transport && lanes.reaches(*index, &address)
-    });
-    let way_back = way_back.filter(|_| greetings.refusals.len() < MOST_REFUSALS);
-    match way_back.ok_or_else(|| "there is no way back".into()).and_then(|(index, lane)| {
-        lane.check_room_to_connect()?;
-        lanes.connect(index, &address, None, true)
-    }) {
-        Ok(connection) => {
-            let word = Word::new(Kind::Control).0 | Word::stamp(hello.my_endpoint, 0);
-            let frame =
-                Some((word, wire::encode(&Control::Refused { for_engine: origin.engine_id })));
-            greetings.refusals.push(Refusal { connection, frame, since: clock::now() });
-            send_refusals(endpoints);
-        }
-        Err(cause) => {
-            report::error(format_args!("a greeting for another engine goes unanswered: {cause}"))
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn send_refusals(endpoints: &mut Endpoints) {
-    let (refusals, lanes) = (&mut endpoints.greetings.refusals, &mut endpoints.io.lanes);
-    for Refusal { connection, frame, .. } in refusals.iter_mut() {
-        // SAFETY: a slice is readable.
-        frame.take_if(|(word, bytes)| unsafe { connection.send(lanes, *word, Span::of(bytes), Span::EMPTY) } != Err(Status::BUSY));
-    }
-    for over in refusals.extract_if(.., |refusal| clock::now() - refusal.since > REFUSAL_LIFETIME) {
-        over.connection.close(lanes, false);
-    }
 }

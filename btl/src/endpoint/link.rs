@@ -8,7 +8,7 @@ use super::{EndpointId, Io, Peer, Resources};
 use crate::base::bytes::{Buffer, Span};
 use crate::base::counters::Counter;
 use crate::base::{Error, PRIORITIES, Port, Result, fork};
-use crate::lane::{Connection, Limits, Status, Token, Work};
+use crate::lane::{Connection, ConnectionId, Limits, Status, Token, Work};
 use crate::proto::completions::Hold;
 use crate::proto::queue::{CONTROL, Fragment, Item, SendQueue};
 use crate::wire::{Kind, Word};
@@ -38,7 +38,7 @@ pub(crate) struct Link {
     pub(super) connection: Option<Connection>,
     /// They are known from the start of connecting.
     pub(crate) limits: Limits,
-    /// The most bytes that follow the word in a frame of a message.
+    /// The most bytes that follow the word in a batch, or in a message that needs no preamble.
     pub(super) fragment_size: usize,
     /// Who we are to the receiver, as a port.
     pub(super) stamp: u64,
@@ -132,6 +132,10 @@ impl Link {
         self.connection.as_ref().is_some_and(Connection::is_ring)
     }
 
+    pub(super) fn uses(&self, connection: ConnectionId) -> bool {
+        self.connection.as_ref().map(Connection::id) == Some(connection)
+    }
+
     /// Whether more messages wait than senders that respect congestion would have queued.
     pub(super) fn is_crowded(&self, res: &Resources) -> bool {
         let waiting: usize = (0..PRIORITIES.len()).map(|class| self.queue.waiting(class)).sum();
@@ -172,6 +176,25 @@ impl Link {
         }
         // SAFETY: the caller's promise.
         let path = unsafe { connection.send(&mut io.lanes, word, head, tail)? };
+        io.res.counters.note(self.rail.lane, path);
+        Ok(())
+    }
+
+    /// As [`Self::try_send`], for [a long piece](Connection::send_piece).
+    ///
+    /// # Safety
+    /// Both pieces are readable.
+    pub(super) unsafe fn try_send_piece(
+        &mut self,
+        io: &mut Io,
+        word: Word,
+        head: Span,
+        tail: Span,
+    ) -> Result<(), Status> {
+        let (word, may_send) = (self.stamped(word), self.is_clear() && !fork::is_child());
+        let connection = self.connection.as_mut().filter(|_| may_send).ok_or(Status::BUSY)?;
+        // SAFETY: the caller's promise.
+        let path = unsafe { connection.send_piece(&mut io.lanes, word, head, tail)? };
         io.res.counters.note(self.rail.lane, path);
         Ok(())
     }
@@ -297,7 +320,10 @@ impl Link {
 
     #[inline(always)]
     fn send_fragment(&mut self, io: &mut Io, class: usize) -> Result<(), Status> {
-        let limit = if class == CONTROL { self.limits.frame } else { self.fragment_size };
+        let limit = match class {
+            CONTROL => self.limits.frame,
+            _ => self.limits.long.min(io.res.process.config.fragment_size),
+        };
         let Fragment { word, item, tail } =
             self.queue.poll_fragment(class, limit).ok_or(Status::BUSY)?;
         let connection = self.connection.as_mut().ok_or(Status::BUSY)?;

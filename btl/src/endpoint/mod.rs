@@ -8,6 +8,7 @@ pub(crate) mod connect;
 mod frames;
 mod link;
 pub(crate) mod messages;
+mod partial;
 mod peers;
 mod process;
 mod resources;
@@ -38,6 +39,7 @@ use crate::proto::receipts::Receipts;
 use crate::wire::{self, Delivery, Kind, Malformed, Receipt, Report, Word};
 use link::Link;
 use messages::{incoming, outgoing};
+use partial::Partial;
 use rma::{nic, requests, server};
 use std::collections::VecDeque;
 
@@ -113,6 +115,23 @@ impl Endpoint {
             Kind::Hello | Kind::Control | Kind::Help => return Err(Malformed),
         }
         Ok(())
+    }
+
+    /// See [`Receiver::place_payload`](crate::lane::Receiver::place_payload).
+    fn place_payload(
+        &mut self,
+        res: &mut Resources,
+        word: Word,
+        frame: Partial<'_>,
+    ) -> Option<usize> {
+        match word.kind().ok()? {
+            Kind::First | Kind::More => {
+                self.incoming.place_payload(&mut self.link, res, word, frame)
+            }
+            Kind::Requests => self.server.place_put(&self.link, res, frame),
+            Kind::Replies => self.requests.place_reply(frame),
+            _ => None,
+        }
     }
 
     #[inline(never)]

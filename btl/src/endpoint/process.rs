@@ -7,8 +7,7 @@ use crate::base::counters::{Counters, LaneStats, OWN_MEMORY};
 use crate::base::descriptors::DescriptorReserve;
 use crate::base::{Error, Rank, Result, fork};
 use crate::config::Config;
-use crate::lane::discover::OwnAddresses;
-use crate::lane::{self, Address, Lane, Role};
+use crate::lane::{self, Address, Lane, Manager, Role};
 use crate::memory::{Arena, Nics, RegionTable};
 use crate::wire;
 use ferry_modex::{Host, LaneAddress, Record};
@@ -28,12 +27,13 @@ pub(crate) struct Process {
     /// A line for each transport that was found and is not used.
     passed_over: String,
     pub(super) host: Host,
-    pub(super) own_addresses: OwnAddresses,
+    /// `None` without a lane of sockets.
+    pub(crate) manager: Option<Arc<Manager>>,
     /// With its encoding. It is known once the service context is open.
     record: OnceLock<(Record, Vec<u8>)>,
     pub(crate) regions: Arc<RegionTable>,
     pub(crate) peers: Peers,
-    pub(crate) descriptors: DescriptorReserve,
+    pub(crate) descriptors: Arc<DescriptorReserve>,
     pub(crate) placers: Placers,
     pub(crate) burst: Burst,
     is_closed: AtomicBool,
@@ -51,19 +51,20 @@ impl Process {
         let id = std::hash::RandomState::new().hash_one(std::process::id());
         let nics = Nics::open(&Vec::from_iter(lanes.iter().map(Lane::rdma_domain)), &config)?;
         let arena = Arena::new(lane::sharing(&lanes));
+        let descriptors = Arc::new(DescriptorReserve::new()?);
         Ok(Self {
             id,
             rank,
             job: job.map(|(id, _)| id),
             regions: Arc::new(RegionTable::new(id, rank, config.stall_warning, arena, nics)?),
-            own_addresses: OwnAddresses::of(&lanes),
+            manager: Manager::open(&lanes, id, config.silence_limit(), descriptors.clone())?,
             config,
             lanes,
             passed_over,
             host: Host::current(),
             record: OnceLock::new(),
             peers: Peers::reserving(job.map_or(0, |(_, size)| size)),
-            descriptors: DescriptorReserve::new()?,
+            descriptors,
             placers: Placers::default(),
             burst: Burst::default(),
             is_closed: AtomicBool::new(false),

@@ -30,6 +30,16 @@ pub(super) fn address_of(lane: &LaneAddress) -> Address {
 }
 
 /// The rails that could carry frames, best first.
+pub(super) fn ranked(io: &Io, peer: &Peer) -> Result<Vec<Rail>> {
+    let (mut rails, lanes) = (find(io, peer.rank, &peer.record)?, &io.res.process.lanes);
+    rails.sort_by_cached_key(|rail| {
+        let transport = lanes.iter().position(|it| it.transport == lanes[rail.lane].transport);
+        (transport, io.lanes.distance(rail.lane, &address_of(&peer.record.lanes[rail.peers_lane])))
+    });
+    Ok(rails)
+}
+
+/// The rails that could carry frames, in the order of the lanes.
 pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
     let (process, mut routes, mut report) = (&io.res.process, Vec::new(), String::new());
     let is_apart = !process.host.shares_loopback_with(&peer.host);
@@ -59,7 +69,8 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
                     try_each()
                 }
                 let reachable = offered.len();
-                offered.retain(|(_, theirs)| !is_apart || !process.own_addresses.has(theirs));
+                offered
+                    .retain(|(_, theirs)| !is_apart || !io.lanes.is_own(ours, &address_of(theirs)));
                 routes
                     .extend(offered.iter().map(|&(peers_lane, _)| Rail { lane: ours, peers_lane }));
                 match reachable {
@@ -73,14 +84,6 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
         };
         let _ = write!(report, "\n  {}: {why_not}", lane.label());
     }
-    // The peer could not tell our end of such a route from its own.
-    let is_ambiguous = |rail: &Rail| {
-        let own = io.lanes.addresses.get(rail.lane).map(|address| &address.device);
-        is_apart
-            && process.lanes[rail.lane].is_network
-            && peer.lanes.iter().any(|theirs| Some(&theirs.device_address) == own)
-    };
-    routes.sort_by_key(is_ambiguous);
     if routes.is_empty() { Err(process.unreachable(rank, peer, report)) } else { Ok(routes) }
 }
 
@@ -112,7 +115,7 @@ pub(super) fn rails(endpoints: &mut Endpoints, rank: Rank) -> Result<&mut Rails>
     let id = endpoints.table.at(&endpoints.io.res.process, Port::service(rank))?;
     let (endpoint, io) = endpoints.get(id);
     Ok(endpoint.rails.get_or_insert_with(|| {
-        let routes = find(io, rank, &endpoint.link.peer.record).unwrap_or_default();
+        let routes = ranked(io, &endpoint.link.peer).unwrap_or_default();
         Box::new(Rails { equals: equals(io, &routes), sides: Vec::new() })
     }))
 }

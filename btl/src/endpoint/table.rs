@@ -4,11 +4,12 @@ use super::link::{Link, State};
 use super::messages::message::Acknowledgement;
 use super::messages::outgoing;
 use super::rma::direct;
-use super::{Endpoint, EndpointId, Io, Peer, Process, Resources, connect};
+use super::{Endpoint, EndpointId, Io, Partial, Peer, Process, Resources, connect};
 use crate::base::bytes::BufferPool;
 use crate::base::{Error, Port, Result, SERVICE, fork, os};
-use crate::lane::{Connection, ConnectionId, Event, Interfaces, Receiver, Status};
+use crate::lane::{ConnectionId, Event, Interfaces, Read, Receiver, Status};
 use crate::wire::{self, Control, Delivery, Kind, Malformed, Word};
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -98,6 +99,12 @@ impl Receiver for Arrivals<'_> {
     fn leaves_in_ring(&self, word: u64) -> bool {
         self.1.frames.is_polled && Word(word).is_whole_frame()
     }
+
+    fn place_payload(&mut self, start: &mut [u8], missing: usize, read: Read<'_>) -> Option<usize> {
+        let (Self(table, res), word) = (self, Word(wire::read(start).ok()?.0));
+        let id = if word.names_a_port() { table.find(word.source())? } else { word.sender() };
+        table.all.get_mut(id)?.place_payload(res, word, Partial { start, missing, read })
+    }
 }
 
 pub(crate) struct Endpoints {
@@ -118,7 +125,7 @@ impl std::ops::Index<EndpointId> for Endpoints {
 impl Endpoints {
     pub(crate) fn open(process: &Arc<Process>, context: usize) -> Result<Self> {
         let rings = process.config.rings.then(|| (process.id, process.regions.arena.clone()));
-        let lanes = Interfaces::open(&process.lanes, context, rings)?;
+        let lanes = Interfaces::open(&process.lanes, context, rings, process.manager.as_ref())?;
         let io = Io { lanes, res: Resources::new(process.clone(), context) };
         Ok(Self { table: Table::default(), greetings: Default::default(), io })
     }
@@ -221,13 +228,10 @@ impl Endpoints {
         let mut events = 0;
         while let Some(event) = self.io.lanes.poll_event() {
             events += 1;
-            let has = |it: &Endpoint, id: ConnectionId| {
-                it.link.connection.as_ref().map(Connection::id) == Some(id)
-            };
             match event {
                 Event::Ended(connection, token, outcome) => {
                     let (endpoint, io) = self.get(token.owner);
-                    let is_current = has(endpoint, connection);
+                    let is_current = endpoint.link.uses(connection);
                     match (&mut endpoint.nic, outcome) {
                         (None, _) => endpoint.link.handle_sent(&mut io.res, token, outcome),
                         // Those of a connection that has broken were dealt with then.
@@ -238,14 +242,26 @@ impl Endpoints {
                         (Some(_), Err(status)) => self.recover_or_lose(token.owner, status),
                     }
                 }
-                Event::Broken(connection, status) => {
-                    if let Some(id) = self.table.all.iter().position(|it| has(it, connection)) {
-                        self.recover_or_lose(id, status);
+                Event::Broken(connection, status) => self
+                    .users_of(connection)
+                    .into_iter()
+                    .for_each(|id| self.recover_or_lose(id, status)),
+                Event::Closed(connection, cause) => {
+                    self.users_of(connection).into_iter().for_each(|id| self.lose(id, &cause))
+                }
+                Event::Unreached { connection, cause, may_pass } => {
+                    for id in self.users_of(connection) {
+                        connect::handle_unreached(self, id, &cause, may_pass);
                     }
                 }
             }
         }
         events
+    }
+
+    #[cold]
+    fn users_of(&self, connection: ConnectionId) -> Vec<EndpointId> {
+        self.table.all.iter().filter(|it| it.link.uses(connection)).map(|it| it.link.id).collect()
     }
 
     #[cold]
@@ -312,7 +328,7 @@ impl Endpoints {
 
     /// The lane has given up on the endpoint, so its peer is lost to every context.
     #[cold]
-    fn lose(&mut self, id: EndpointId, status: Status) {
+    pub(super) fn lose(&mut self, id: EndpointId, cause: impl Display) {
         let (link, process) = (&self[id].link, &self.io.res.process);
         let (peer, lane) = (&link.peer, &process.lanes[link.rail.lane]);
         process.peers.check_alive(peer);
@@ -327,7 +343,7 @@ impl Endpoints {
             }
             return self.fail(id, &error);
         }
-        let cause = format!("{} reports: {status}", lane.label());
+        let cause = format!("{} reports: {cause}", lane.label());
         process.peers.mark_lost(peer, &cause);
         self.fail(id, &peer.check().err().unwrap_or(Error::lost(peer.rank, cause)));
     }

@@ -1,6 +1,6 @@
 //! The sending half of the lane contract.
 
-use super::{Interfaces, Place, Status, Token, Work, ring, uct};
+use super::{Interfaces, Place, Status, Token, Work, ring, socket, uct};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::uct::EndpointId;
@@ -12,12 +12,16 @@ pub(crate) struct Limits {
     /// A longer frame is [started](Connection::start), unless the connection [is a
     /// ring](Connection::is_ring).
     pub(crate) copy: usize,
+    /// For a frame that is one piece of a long put, get or message. Where this is more than `frame`,
+    /// the receiver is asked to [place](super::Receiver::place_payload) the piece.
+    pub(crate) long: usize,
 }
 
-/// Names a connection in an [`Event`](super::Event). No two of one context are alike.
+/// Names a connection in an [`Event`](super::Event). Those that share a stream are alike.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ConnectionId {
     Uct(EndpointId),
+    Socket(socket::StreamId),
     #[cfg(test)]
     Test(usize),
 }
@@ -27,6 +31,7 @@ pub(crate) enum Connection {
     /// It may turn into a ring once it is busy.
     Uct(uct::Endpoint, ring::Offer),
     Ring(ring::Writer),
+    Socket(socket::StreamId),
     #[cfg(test)]
     Test(super::test::Wire),
 }
@@ -37,6 +42,7 @@ impl Connection {
             Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => {
                 ConnectionId::Uct(endpoint.id)
             }
+            Self::Socket(stream) => ConnectionId::Socket(*stream),
             #[cfg(test)]
             Self::Test(wire) => ConnectionId::Test(wire.id),
         }
@@ -46,6 +52,7 @@ impl Connection {
     pub(crate) fn limits(&self) -> Limits {
         match self {
             Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => endpoint.limits(),
+            Self::Socket(_) => socket::LIMITS,
             #[cfg(test)]
             Self::Test(_) => super::test::LIMITS,
         }
@@ -97,12 +104,47 @@ impl Connection {
                 Ok(path)
             }
             Self::Ring(_) => Err(Status::BUSY),
+            Self::Socket(stream) => {
+                // SAFETY: the caller's promise.
+                unsafe { lanes.sockets()?.send(*stream, word, [head, tail], None) }
+                    .map(|()| Counter::Short)
+            }
             #[cfg(test)]
             Self::Test(wire) => {
                 // SAFETY: the caller's promise.
                 unsafe { wire.send(word, [head, tail], None) }.map(|()| Counter::Bcopy)
             }
         }
+    }
+
+    /// As [`Self::send`], for a long piece. It fails with
+    /// [`Status::TOO_LONG`] where the connection could take the piece only through a copy in between.
+    ///
+    /// # Safety
+    /// Both pieces are readable.
+    pub(crate) unsafe fn send_piece(
+        &mut self,
+        lanes: &mut Interfaces,
+        word: u64,
+        head: Span,
+        tail: Span,
+    ) -> Result<Counter, Status> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Ring(_) => self.send(lanes, word, head, tail),
+                Self::Socket(stream) => lanes
+                    .sockets()?
+                    .send(*stream, word, [head, tail], None)
+                    .map(|()| Counter::Zcopy),
+                _ => Err(Status::TOO_LONG),
+            }
+        }
+    }
+
+    /// The longest piece that it would take now without keeping a copy, if it can tell.
+    pub(crate) fn room(&self, lanes: &Interfaces) -> Option<usize> {
+        if let Self::Socket(stream) = self { lanes.sockets.as_ref()?.room(*stream) } else { None }
     }
 
     /// Has `write` fill in a frame where its receiver will read it. False, without calling that, if
@@ -144,6 +186,9 @@ impl Connection {
         unsafe {
             match (self, work) {
                 (Self::Uct(endpoint, _), _) => lanes.worker.start(endpoint.id, work, token),
+                (Self::Socket(stream), Work::Send(word, pieces)) => {
+                    lanes.sockets()?.send(*stream, word, pieces, Some(token))
+                }
                 #[cfg(test)]
                 (Self::Test(wire), Work::Send(word, pieces)) => {
                     wire.send(word, pieces, Some(token))
@@ -179,6 +224,7 @@ impl Connection {
             Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => {
                 lanes.worker.disconnect(endpoint.id)
             }
+            Self::Socket(stream) => lanes.sockets.iter_mut().for_each(|it| it.close(stream)),
             #[cfg(test)]
             Self::Test(wire) => wire.close(),
         }

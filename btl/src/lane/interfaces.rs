@@ -1,7 +1,9 @@
 //! One context's end of every lane: the receiving half of the lane contract.
 
+use super::relay::Relay;
 use super::ring::{Offer, Rings};
-use super::{Address, Connection, ConnectionId, Lane, Status, Token, uct};
+use super::socket::{self, Sockets};
+use super::{Address, Connection, ConnectionId, Driver, Lane, Manager, Status, Token, uct};
 use crate::base::bytes::Span;
 use crate::base::{Error, Result, SERVICE};
 use crate::memory::{Arena, Page};
@@ -17,12 +19,30 @@ pub(crate) trait Receiver {
     fn handle_frame(&mut self, bytes: &[u8]);
     /// Whether the frame with this word stays in its ring for now, with all behind it.
     fn leaves_in_ring(&self, word: u64) -> bool;
+    /// Offers to read the `missing` bytes of a frame straight to where they belong. `start` has
+    /// those that have come. `None` declines.
+    ///
+    /// To accept, it puts what `start` has of the payload in its place, and may call `read` with where
+    /// the rest goes. That returns how many bytes came. It then makes the beginning of `start` the
+    /// head of a frame for what is still missing, and returns that head's length.
+    fn place_payload(&mut self, start: &mut [u8], missing: usize, read: Read<'_>) -> Option<usize>;
 }
+
+pub(crate) type Read<'a> = &'a mut dyn FnMut(*mut u8) -> usize;
 
 pub(crate) enum Event {
     /// With the old value of an atomic.
     Ended(ConnectionId, Token, Result<u64, Status>),
     Broken(ConnectionId, Status),
+    /// A stream has ended for this cause, after its last frame.
+    Closed(ConnectionId, String),
+    /// Connecting has failed, and nothing was sent. If the cause may pass, the lane tries again
+    /// unless the connection is closed.
+    Unreached {
+        connection: ConnectionId,
+        cause: String,
+        may_pass: bool,
+    },
 }
 
 /// Where peers reach one context. Other threads read this.
@@ -50,6 +70,7 @@ enum Interface {
     /// The lane carries no frames, or is closed.
     None,
     Uct(InterfaceId),
+    Socket(socket::Device),
     #[cfg(test)]
     Test(super::test::Interface),
 }
@@ -57,6 +78,8 @@ enum Interface {
 pub(crate) struct Interfaces {
     pub(super) worker: Worker,
     pub(super) rings: Rings,
+    pub(super) sockets: Option<Sockets>,
+    relay: Relay,
     by_lane: Vec<Interface>,
     pub(crate) addresses: Arc<Addresses>,
     /// A bit for each lane, as in `addresses`.
@@ -71,6 +94,7 @@ impl Interfaces {
         lanes: &[Lane],
         context: usize,
         rings: Option<(u64, Arc<Arena>)>,
+        manager: Option<&Arc<Manager>>,
     ) -> Result<Self> {
         let name = if context == SERVICE {
             "the service context".into()
@@ -80,18 +104,32 @@ impl Interfaces {
         let mut worker =
             Worker::new().map_err(|cause| Error::system(format!("open {name}"), cause))?;
         let of_uct = uct::open(&mut worker, lanes, &name)?;
+        let sockets = manager.map(|manager| Sockets::open(manager, context)).transpose();
+        let sockets =
+            sockets.map_err(|cause| Error::system(format!("open tcp for {name}"), cause))?;
         let open = |(lane, of_uct): (&Lane, Option<InterfaceId>)| match &lane.driver {
-            super::Driver::Uct(_) => of_uct.map_or(Interface::None, Interface::Uct),
+            Driver::Uct(_) => of_uct.map_or(Interface::None, Interface::Uct),
+            Driver::Socket(device) => Interface::Socket(device.clone()),
             #[cfg(test)]
-            super::Driver::Test(host) => Interface::Test(host.open()),
+            Driver::Test(host) => Interface::Test(host.open()),
         };
-        let by_lane = Vec::from_iter(lanes.iter().zip(of_uct).map(open));
-        let addresses = by_lane.iter().map(|interface| match interface {
+        let by_lane = Vec::from_iter(lanes.iter().zip(of_uct.clone()).map(open));
+        let address = |worker: &Worker, lane: usize| match &by_lane[lane] {
             Interface::None => None,
             Interface::Uct(id) => Some(worker.address(*id).clone()),
+            Interface::Socket(device) => sockets.as_ref().map(|it| it.address(lane, device)),
             #[cfg(test)]
             Interface::Test(interface) => Some(interface.address()),
-        });
+        };
+        let mut relay = Relay::default();
+        for (id, helper) in lanes.iter().zip(&of_uct).filter_map(|(lane, id)| id.zip(lane.helper)) {
+            let address = address(&worker, helper).unwrap_or_default();
+            worker.wire_up_over(id, of_uct[helper], &lanes[helper].transport, address);
+            relay
+                .helpers
+                .extend(lanes[helper].socket_device().map(|it| (id, (helper, it.clone()))));
+        }
+        let addresses = (0..lanes.len()).map(|lane| address(&worker, lane));
         let wanted = AtomicU32::new(if context == SERVICE { u32::MAX } else { 0 });
         let mut interfaces = Self {
             addresses: Arc::new(Addresses { by_lane: addresses.collect(), wanted }),
@@ -101,6 +139,8 @@ impl Interfaces {
                 .fold(0, |bits, lane| bits << 1 | u32::from(lane.is_network)),
             worker,
             rings: Rings::new(rings),
+            sockets,
+            relay,
             by_lane,
             polled: 0,
             repair: uct::QueueRepair::default(),
@@ -109,12 +149,35 @@ impl Interfaces {
         Ok(interfaces)
     }
 
+    #[inline]
+    pub(super) fn sockets(&mut self) -> Result<&mut Sockets, Status> {
+        self.sockets.as_mut().ok_or(Status::DISCONNECTED)
+    }
+
     pub(crate) fn reaches(&self, lane: usize, address: &Address) -> bool {
         match &self.by_lane[lane] {
             Interface::None => false,
-            Interface::Uct(id) => self.worker.reaches(*id, address),
+            Interface::Uct(id) => {
+                self.worker.reaches(*id, address) && self.relay.reaches(*id, address)
+            }
+            Interface::Socket(device) => device.reaches(address),
             #[cfg(test)]
             Interface::Test(_) => true,
+        }
+    }
+
+    /// Whether a connection to that address would stay on this host, wherever its owner is.
+    pub(crate) fn is_own(&self, lane: usize, address: &Address) -> bool {
+        matches!(self.by_lane[lane], Interface::Socket(_))
+            && self.sockets.as_ref().is_some_and(|it| it.is_own(address))
+    }
+
+    /// Orders the ways of one transport by the kernel's routes. Less is better.
+    pub(crate) fn distance(&self, lane: usize, address: &Address) -> u8 {
+        if let Interface::Socket(device) = &self.by_lane[lane] {
+            device.distance(address)
+        } else {
+            0
         }
     }
 
@@ -132,6 +195,10 @@ impl Interfaces {
         self.poll_wanted_lanes();
         match &self.by_lane[lane] {
             Interface::None => Err("it is closed".into()),
+            Interface::Socket(device) => {
+                let sockets = self.sockets.as_mut().ok_or("it is closed")?;
+                sockets.connect(lane, device, address).map(Connection::Socket)
+            }
             &Interface::Uct(id) => {
                 let connect = if apart { Worker::connect_apart } else { Worker::connect };
                 let id =
@@ -157,7 +224,16 @@ impl Interfaces {
         });
         #[cfg(test)]
         let events = events + self.tests().map(|it| it.progress(receiver)).sum::<usize>();
-        events + self.rings.poll(receiver)
+        let events = events + self.rings.poll(receiver);
+        if self.sockets.is_some() { events + self.progress_sockets(receiver) } else { events }
+    }
+
+    #[inline(never)]
+    fn progress_sockets(&mut self, receiver: &mut impl Receiver) -> usize {
+        let Self { sockets: Some(sockets), worker, relay, .. } = self else { return 0 };
+        let events = sockets.progress(receiver);
+        let is_idle = relay.helpers.is_empty() && sockets.notices.is_empty();
+        if is_idle { events } else { events + relay.progress(worker, sockets) }
     }
 
     #[cold]
@@ -190,7 +266,7 @@ impl Interfaces {
         if self.tests().any(|it| it.has_events()) {
             return true;
         }
-        self.worker.has_news()
+        self.worker.has_news() || self.sockets.as_ref().is_some_and(Sockets::has_events)
     }
 
     /// Whether one of the events is a broken connection.
@@ -201,6 +277,16 @@ impl Interfaces {
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
         #[cfg(test)]
         if let Some(event) = self.tests().find_map(|it| it.poll_event()) {
+            return Some(event);
+        }
+        if let Some(sockets) = &mut self.sockets
+            && let Some(event) = sockets.poll_event()
+        {
+            if let Event::Closed(connection, _)
+            | Event::Unreached { connection, may_pass: false, .. } = event
+            {
+                self.relay.handle_end(&mut self.worker, sockets, connection);
+            }
             return Some(event);
         }
         match self.worker.take_finished() {
@@ -234,40 +320,46 @@ impl Interfaces {
 
     /// Adds the descriptors that the next arrival makes readable. False: make progress first.
     pub(crate) fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> bool {
-        self.worker.arm(descriptors) && self.rings.ask_to_be_woken()
+        self.sockets.as_mut().is_none_or(|it| it.arm(descriptors))
+            && self.worker.arm(descriptors)
+            && self.rings.ask_to_be_woken()
     }
 
     /// Whether it needs progress that no descriptor announces.
     pub(crate) fn is_stalled(&self) -> bool {
-        self.worker.is_stalled()
+        self.worker.is_stalled() || self.sockets.as_ref().is_some_and(Sockets::is_dialing)
     }
 
     /// Whether a lane still holds bytes that need progress to leave.
     pub(crate) fn is_sending(&mut self) -> bool {
-        self.worker.is_sending()
+        self.worker.is_sending() || self.sockets.as_ref().is_some_and(Sockets::is_sending)
     }
 
     /// Whether closing now could lose a frame that has left.
     pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
         self.worker.awaits_acknowledgement()
+            || self.sockets.as_ref().is_some_and(Sockets::awaits_acknowledgement)
     }
 
     /// Looks, a few times a second, for peers that have died in ways that no lane reports by itself.
     /// Returns the number of things that happened.
     pub(crate) fn check_peers(&mut self, own_control_page: &Page) -> usize {
         self.worker.check_on_peers();
+        self.sockets.iter_mut().for_each(Sockets::tick);
         self.repair.run(&mut self.worker, own_control_page)
     }
 
     /// Drops what is still to come from an engine that is lost.
     pub(crate) fn forget(&mut self, engine: u64) {
         self.rings.forget(|writer| writer == engine);
+        self.sockets.iter_mut().for_each(|it| it.forget(|peer| peer == engine));
     }
 
     /// Its connections are closed already.
     pub(crate) fn close(&mut self) {
         self.rings.forget(|_| true);
         self.worker.close();
+        self.sockets.iter_mut().for_each(Sockets::shut_down);
         self.by_lane.fill_with(|| Interface::None);
     }
 }

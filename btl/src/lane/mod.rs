@@ -14,7 +14,9 @@ mod connection;
 pub mod discover;
 mod interfaces;
 mod kernel_copy;
+mod relay;
 mod ring;
+pub(crate) mod socket;
 #[cfg(test)]
 pub(crate) mod test;
 mod uct;
@@ -23,8 +25,9 @@ pub(crate) use crate::uct::{
     Address, Fetch, NicKey, PackedKey, Pinned, Place, Status, Token, VERSION as UCX_VERSION, Work,
 };
 pub(crate) use connection::{Connection, ConnectionId, Limits};
-pub(crate) use interfaces::{Addresses, Event, Interfaces, Receiver};
+pub(crate) use interfaces::{Addresses, Event, Interfaces, Read, Receiver};
 pub(crate) use kernel_copy::{KernelCopy, Neighbour};
+pub(crate) use socket::{Manager, TIME_TO_CONNECT};
 
 use crate::base::error::naming_the_limit;
 use crate::base::os;
@@ -54,8 +57,10 @@ pub(crate) enum Role {
     Copies,
 }
 
+#[derive(Clone)]
 enum Driver {
     Uct(Device),
+    Socket(socket::Device),
     #[cfg(test)]
     Test(test::Host),
 }
@@ -97,11 +102,16 @@ impl Lane {
     }
 
     fn uct_device(&self) -> Option<&Device> {
-        match &self.driver {
-            Driver::Uct(device) => Some(device),
-            #[cfg(test)]
-            Driver::Test(_) => None,
-        }
+        if let Driver::Uct(device) = &self.driver { Some(device) } else { None }
+    }
+
+    fn socket_device(&self) -> Option<&socket::Device> {
+        if let Driver::Socket(device) = &self.driver { Some(device) } else { None }
+    }
+
+    /// Whether the kernel resends for it, so that its connections outlast a link that is down.
+    pub(crate) fn outlasts_outages(&self) -> bool {
+        self.socket_device().is_some()
     }
 
     /// The memory domain that registers memory for it, if it does RDMA.
@@ -116,7 +126,7 @@ impl Lane {
 
     /// UCX aborts when it has no descriptor to connect with.
     pub(crate) fn check_room_to_connect(&self) -> Result<(), String> {
-        let takes_socket = self.is_network && !self.is_nic;
+        let takes_socket = self.uct_device().is_some() && self.is_network && !self.is_nic;
         let room = if takes_socket { os::check_spare_descriptors(2) } else { Ok(()) };
         room.map_err(|cause| naming_the_limit(cause.to_string()))
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) const LIMITS: Limits = Limits { frame: 2048, copy: 1000 };
+pub(crate) const LIMITS: Limits = Limits { frame: 2048, copy: 1000, long: 2048 };
 
 #[derive(Clone, Default)]
 pub(crate) struct Network(Arc<Mutex<State>>);
@@ -122,6 +122,7 @@ impl State {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Host(Network, usize);
 
 impl Host {

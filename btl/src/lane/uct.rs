@@ -27,9 +27,6 @@ pub(super) fn open(
     };
     let interfaces = lanes.iter().map(open).collect::<Result<Vec<_>>>()?;
     for (lane, id) in lanes.iter().zip(&interfaces).filter_map(|(lane, id)| Some((lane, (*id)?))) {
-        if let Some(helper) = lane.helper.and_then(|lane| interfaces[lane]) {
-            worker.wire_up_over(id, helper);
-        }
         match lane.shared_queue.map(|(slots, size)| worker.find_shared_queue(id, slots, size)) {
             None | Some(Ok(true)) => {}
             Some(Ok(false)) => {
@@ -64,7 +61,11 @@ impl Endpoint {
             limit if (LONGEST_PACKET..=64 << 10).contains(&limit) => LONGEST_PACKET,
             limit => limit,
         };
-        Limits { frame, copy: if zcopy > 0 { bcopy.min(IN_PLACE_FROM) } else { bcopy } }
+        Limits {
+            frame,
+            copy: if zcopy > 0 { bcopy.min(IN_PLACE_FROM) } else { bcopy },
+            long: frame,
+        }
     }
 
     /// # Safety

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 /// An endpoint is pinged when this part of the time-out has passed since the last answer.
 const PING_AFTER: u32 = 8;
+/// For what is sent again after an outage to be answered.
+const ROUND_TRIP: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -28,10 +30,14 @@ impl Liveness {
 
     /// Until the endpoint `is_open`, its greeting stands for the ping. Time in which the peer
     /// `is_excused`, as a stopped process is, does not count against it.
+    ///
+    /// A lane with a `resend_gap` must outlast any outage that is shorter than the time-out. One may
+    /// begin just before the ping, and the lane may send again only that long after its end.
     pub(crate) fn handle_time(
         &mut self,
         passed: Duration,
         timeout: Duration,
+        resend_gap: Option<Duration>,
         is_open: bool,
         is_excused: impl FnOnce() -> bool,
     ) -> Option<Action> {
@@ -45,7 +51,9 @@ impl Liveness {
             self.silent_for = timeout / PING_AFTER;
             return must_ping.then_some(Action::Ping);
         }
-        (self.silent_for >= timeout).then_some(Action::GiveUp)
+        let grace =
+            resend_gap.map_or(Duration::ZERO, |gap| timeout / PING_AFTER + gap + ROUND_TRIP);
+        (self.silent_for >= timeout.saturating_add(grace)).then_some(Action::GiveUp)
     }
 }
 
@@ -67,7 +75,7 @@ mod tests {
                 liveness.handle_answer();
             }
             let [passed, timeout] = [tick, TIMEOUT].map(Duration::from_millis);
-            match liveness.handle_time(passed, timeout, true, || is_excused(now))? {
+            match liveness.handle_time(passed, timeout, None, true, || is_excused(now))? {
                 Action::GiveUp => return Some(now),
                 Action::Ping => {
                     assert_eq!(answer.replace(if now < cut { now + delay } else { u64::MAX }), None)
@@ -99,9 +107,19 @@ mod tests {
     }
 
     #[test]
+    fn a_lane_that_resends_has_the_whole_time_out_and_its_gap_after_the_ping() {
+        let (mut liveness, second) = (Liveness::default(), Duration::from_secs(1));
+        let mut tick =
+            || liveness.handle_time(second, 8 * second, Some(2 * second), true, || false);
+        assert_eq!(tick(), Some(Action::Ping));
+        assert_eq!((1..).find(|_| tick() == Some(Action::GiveUp)), Some(8 + 2 + 1));
+    }
+
+    #[test]
     fn a_greeting_that_is_not_answered_ends_without_a_ping() {
         let (mut liveness, second) = (Liveness::default(), Duration::from_secs(1));
-        let actions = [(); 3].map(|()| liveness.handle_time(second, 3 * second, false, || false));
+        let actions =
+            [(); 3].map(|()| liveness.handle_time(second, 3 * second, None, false, || false));
         assert_eq!(actions, [None, None, Some(Action::GiveUp)]);
     }
 }

@@ -36,9 +36,9 @@ pub struct Capabilities {
     pub needs_wire_up: bool,
     /// Whether a thread can sleep until a message arrives.
     pub wakes: bool,
-    /// UCT's estimate, in seconds.
+    /// UCT's estimate, in seconds; 0 for `tcp`, which has none.
     pub latency: f64,
-    /// UCT's estimate, in bytes a second.
+    /// UCT's estimate, in bytes a second; for `tcp`, the device's speed, or 0 if that is not known.
     pub bandwidth: f64,
 }
 

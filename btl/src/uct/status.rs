@@ -14,7 +14,7 @@ impl Status {
     /// What UCT makes of a NIC's refusal of a key.
     pub(crate) const ACCESS_DENIED: Self = Self(sys::UCS_ERR_CONNECTION_RESET);
     pub(crate) const IO_ERROR: Self = Self(sys::UCS_ERR_IO_ERROR);
-    pub(super) const UNREACHABLE: Self = Self(sys::UCS_ERR_UNREACHABLE);
+    pub(crate) const UNREACHABLE: Self = Self(sys::UCS_ERR_UNREACHABLE);
     pub(super) const REJECTED: Self = Self(sys::UCS_ERR_REJECTED);
     pub(crate) const TOO_LONG: Self = Self(sys::UCS_ERR_EXCEEDS_LIMIT);
     pub(crate) const DISCONNECTED: Self = Self(sys::UCS_ERR_NOT_CONNECTED);

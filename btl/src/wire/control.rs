@@ -25,10 +25,6 @@ pub(crate) enum Control<'a> {
         my_endpoint: usize,
         your_rank: usize,
     },
-    /// Answers a [`Hello`] that was for another engine.
-    Refused {
-        for_engine: u64,
-    },
     /// Asks a service context for the address of one of its engine's contexts.
     Find {
         context: usize,

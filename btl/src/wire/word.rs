@@ -89,6 +89,12 @@ impl Word {
         }
     }
 
+    /// The word for the rest of a message's frame that has arrived in part.
+    pub(crate) fn for_rest(self) -> Self {
+        let source = self.source();
+        self.for_fragment(false, false).with(Self::stamp(source.rank, source.context))
+    }
+
     #[inline]
     pub(crate) fn kind(self) -> Result<Kind, Malformed> {
         use Kind::*;

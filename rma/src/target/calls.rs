@@ -43,8 +43,14 @@ impl Target {
                     ferry_btl::racing::copy(wire.as_ptr(), body, wire.len());
                     operation.pack(start..end, body.add(wire.len()));
                 };
-                let answer = answer(operation, start..end);
-                context.start_call(&self.segment, question, fill, answer, operation.done)?;
+                match (operation.source.run(), answer(operation, start..end)) {
+                    (Some(source), Answer::None) if wire.is_empty() => {
+                        context.send_call(&self.segment, question, source.wrapping_add(start))?
+                    }
+                    (_, answer) => {
+                        context.start_call(&self.segment, question, fill, answer, operation.done)?
+                    }
+                }
             }
             start = end;
         }

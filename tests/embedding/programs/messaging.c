@@ -74,7 +74,7 @@ static void payloads(void)
 
     OK(ferry_is_congested(context, &plain, &congested));
     OK(ferry_recommended_payload(context, &plain, false, true, &frame));
-    CHECK(!congested && frame > 8000 && frame < 65536);
+    CHECK(!congested && frame > 8000 && frame < 65 << 10);
     FAILS(ferry_send_lines(context, &plain, data, 2, SIZE_MAX, 3), FERRY_ERROR_INVALID, "past the end");
     plain.priority = 4;
     FAILS(ferry_send_message(context, &plain, NULL, 0), FERRY_ERROR_INVALID, "priority");

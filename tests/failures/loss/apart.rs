@@ -80,6 +80,12 @@ fn a_death_reaches_those_that_wait_for_it_and_those_that_never_spoke_to_it() {
     });
 }
 
+/// Before Linux 6.15 the pause between resends has no limit, so ferry waits up to twice as long.
+fn extra_on_older_kernels(timeout: Duration) -> Duration {
+    let has_limit = std::fs::exists("/proc/sys/net/ipv4/tcp_rto_max_ms").unwrap();
+    if has_limit { Duration::ZERO } else { timeout }
+}
+
 #[test]
 fn a_cut_link_parts_the_hosts_and_each_goes_on() {
     const TIMEOUT: Duration = Duration::from_secs(2);
@@ -131,7 +137,7 @@ fn a_cut_link_parts_the_hosts_and_each_goes_on() {
                 answered = Instant::now();
             }
             println!("rank {rank} gave up after {:.2?}", answered.elapsed());
-            assert!(answered.elapsed() < TIMEOUT + promised());
+            assert!(answered.elapsed() < TIMEOUT + promised() + extra_on_older_kernels(TIMEOUT));
         }
         let error = add(&mut ctx, rank ^ 2).unwrap_err();
         assert!(error.to_string().contains("not answered over tcp on link0 for 2s"), "{error}");

@@ -31,13 +31,9 @@ fn ask(job: &Job, ctx: &mut Context, time: Duration) -> Option<ferry::Result<u64
 fn the_greeter_gives_up_and_names_the_rank() {
     Launch::new(2).on(&["self,posix", "self,tcp"]).config("peer_timeout=1").run_bare(|set| {
         let job = Job::init(&set.config).unwrap();
-        if let Some(outcome) = ask(&job, &mut job.context().unwrap(), Duration::from_secs(3)) {
+        if let Some(outcome) = ask(&job, &mut job.context().unwrap(), Duration::from_secs(4)) {
             let text = format!("{outcome:?}");
-            // On tcp, a rank that cannot accept stops listening.
-            if set.has("tcp") && matches!(outcome, Err(ferry::Error::Unreachable { rank: 1, .. })) {
-                return;
-            }
-            assert!(set.has("tcp") || text.contains("a greeting over posix for 1s"), "{text}");
+            assert!(text.contains(&format!("a greeting over {}", set.lane())), "{text}");
             assert_lost(outcome, 1);
         }
     });
@@ -45,7 +41,7 @@ fn the_greeter_gives_up_and_names_the_rank() {
 
 #[test]
 fn it_is_answered_once_there_are_descriptors_again() {
-    Launch::new(2).on(&["self,posix"]).run(|job, ctx, _| {
+    Launch::new(2).on(&["self,posix", "self,tcp"]).run(|job, ctx, _| {
         ask(job, ctx, Duration::from_millis(500))
             .inspect(|old| assert_eq!(old.clone().unwrap(), 0));
     });

@@ -5,6 +5,7 @@ use super::message::Elsewhere;
 use crate::base::bytes::{BufferPool, Span};
 use crate::base::error::contain;
 use crate::endpoint::{Message, Process};
+use crate::lane::Read;
 use crate::memory::DeviceRegion;
 use crate::wire::{Delivery, Malformed, Preamble, RemoteAddress, RemoteKey};
 
@@ -31,7 +32,6 @@ impl Assembly {
             message,
             preamble,
             offer: None,
-
             failure: None,
         }
     }
@@ -134,6 +134,28 @@ impl Assembly {
             Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, write),
         }
         Ok(())
+    }
+
+    /// Has up to `most` of the payload's next bytes read to where they belong. It reads none if
+    /// they must be looked at, or dropped.
+    pub(super) fn read_in_place(&mut self, most: usize, process: &Process, read: Read<'_>) {
+        if self.failure.is_some() || self.preamble.has(Preamble::CHECKED) || most > self.missing {
+            return;
+        }
+        let (offset, mut len) = (self.len() - self.missing, 0);
+        match self.message.elsewhere.as_deref() {
+            None => {
+                let before = self.message.bytes.len();
+                // SAFETY: what is not written is cut off again.
+                len = read(unsafe { self.message.bytes.extend(most) });
+                self.message.bytes.truncate(before + len);
+            }
+            Some(Elsewhere::Landing(landing)) => len = read(landing.start.wrapping_add(offset)),
+            Some(&Elsewhere::Region(address, _)) => {
+                self.in_region(address, process, |start| len = read(start.wrapping_add(offset)))
+            }
+        }
+        self.missing -= len;
     }
 
     fn check(&mut self, bytes: &[u8]) {

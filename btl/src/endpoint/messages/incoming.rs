@@ -8,11 +8,14 @@ use super::pull::Pull;
 use crate::base::error::contain;
 use crate::base::{MAX_HEADER, PRIORITIES, Priority, Tag};
 use crate::endpoint::link::Link;
+use crate::endpoint::partial::{Partial, WORD};
 use crate::endpoint::{Io, Message, Resources};
 use crate::proto::credits;
 use crate::proto::queue::CONTROL;
 use crate::proto::receipts::Account;
-use crate::wire::{self, Delivery, Kind, Malformed, Preamble, Receipt, Word};
+use crate::wire::{
+    self, Delivery, Kind, Malformed, Preamble, Receipt, RemoteAddress, RemoteKey, Word,
+};
 use std::collections::VecDeque;
 
 #[derive(Default)]
@@ -40,6 +43,24 @@ impl Incoming {
             Kind::First => self.first(link, res, Part { word, source, priority }, bytes),
             _ => self.more(link, res, priority, bytes),
         }
+    }
+
+    /// What has come of a fragment is taken as a fragment of its own, and the rest as a further one.
+    pub(crate) fn place_payload(
+        &mut self,
+        link: &mut Link,
+        res: &mut Resources,
+        word: Word,
+        mut frame: Partial<'_>,
+    ) -> Option<usize> {
+        const LONGEST_HEAD: usize = size_of::<(Preamble, RemoteAddress, RemoteKey)>() + MAX_HEADER;
+        let (priority, here) = (word.priority().ok()?, &frame.start[WORD..]);
+        (word.is(Kind::More) || here.len() >= LONGEST_HEAD).then_some(())?;
+        self.handle_frame(link, res, word, here).map_err(Malformed::report).ok()?;
+        if let Some(assembly) = self.unfinished[priority as usize].back_mut() {
+            assembly.read_in_place(frame.missing, &res.process, frame.read);
+        }
+        Some(frame.set_head(0, word.for_rest().0))
     }
 
     #[inline(always)]

@@ -6,16 +6,20 @@ use crate::base::bytes::{self, Buffer, Span};
 use crate::base::error::contain;
 use crate::base::{Error, Rank, Result, fork, racing};
 use crate::endpoint::link::Link;
+use crate::endpoint::partial::{Partial, WORD};
 use crate::endpoint::{Io, Resources};
 use crate::proto::completions::Hold;
 use crate::proto::ledger::{Issuer, Ledger};
 use crate::proto::queue::{CONTROL, Item};
 use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status};
 use slab::Slab;
+use std::collections::VecDeque;
 use zerocopy::IntoBytes;
 
 /// The most bytes of replies that are asked for and have not come.
-const REPLY_CREDIT: usize = 2 << 20;
+const REPLY_CREDIT: usize = 3 << 20;
+/// The most bytes of long pieces that the target may have to keep.
+const PIECE_CREDIT: usize = 8 << 20;
 /// A ring costs no system call, so the target may as well start on a batch of this size.
 const RING_BATCH: usize = 1024;
 /// From here on a frame of its own in a ring is cheaper than a copy into the batch.
@@ -51,13 +55,18 @@ struct Expected {
 /// The longest body, and the longest reply, of one request.
 #[inline]
 pub(crate) fn body_limit(link: &Link) -> usize {
-    link.limits.frame.saturating_sub(size_of::<Request>().max(wire::REPLY_OVERHEAD)) & !63
+    body_in(link.limits.frame)
+}
+
+#[inline]
+fn body_in(frame: usize) -> usize {
+    frame.saturating_sub(size_of::<Request>().max(wire::REPLY_OVERHEAD)) & !63
 }
 
 /// The longest piece of a long put or get.
 #[inline]
 pub(super) fn piece_limit(link: &Link) -> usize {
-    if link.is_ring() { RING_PIECE } else { body_limit(link) }
+    if link.is_ring() { RING_PIECE } else { body_in(link.limits.long) }
 }
 
 /// Gives the error of an operation to whoever waits for it, or else to its owner or the next flush.
@@ -88,6 +97,8 @@ pub(crate) struct Requests {
     /// By token, less one.
     expected: Slab<Expected>,
     reply_bytes: usize,
+    /// The frame and the length of each piece that is longer than an ordinary frame.
+    long_pieces: VecDeque<(u64, usize)>,
     /// Whether the endpoint is among the context's unflushed ones.
     is_listed: bool,
 }
@@ -102,7 +113,14 @@ impl Requests {
     /// How many bytes could be put or got now without waiting.
     pub(crate) fn room(&self, link: &Link) -> usize {
         let frames = self.ledger.room().saturating_sub(1 + u64::from(self.has_batch()));
-        (frames as usize * body_limit(link)).min(REPLY_CREDIT.saturating_sub(self.reply_bytes))
+        let credit = REPLY_CREDIT.saturating_sub(self.reply_bytes).min(self.piece_credit());
+        // Credit comes back in crumbs, and a transfer that took each would go in as many pieces.
+        (frames as usize * body_limit(link)).min(credit / wire::LONGEST_GET * wire::LONGEST_GET)
+    }
+
+    pub(super) fn piece_credit(&self) -> usize {
+        let undone = self.long_pieces.iter().rev().take_while(|piece| piece.0 > self.ledger.done());
+        PIECE_CREDIT.saturating_sub(undone.map(|piece| piece.1).sum())
     }
 
     #[inline]
@@ -278,6 +296,25 @@ impl Requests {
         sent.map(|()| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_ok()
     }
 
+    /// As [`Self::try_send`], for a long call. Any lane that needs no copy in between takes it.
+    ///
+    /// # Safety
+    /// The body is readable.
+    pub(crate) unsafe fn try_send_long(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        request: Request,
+        body: Span,
+    ) -> bool {
+        self.send_batch(link, io, false);
+        // On a network, a later flush would take a packet of its own to ask.
+        let word = self.next_word(!link.is_ring());
+        // SAFETY: the caller's promise.
+        let sent = unsafe { link.try_send_piece(io, word, Span::of(request.as_bytes()), body) };
+        sent.map(|()| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_ok()
+    }
+
     /// As [`Self::try_send`], with a body that `fill` writes. It is not called if this fails.
     pub(crate) fn try_write(
         &mut self,
@@ -313,8 +350,13 @@ impl Requests {
         done: Option<&Hold>,
     ) {
         self.send_batch(link, io, false);
-        let word = self.next_word(acknowledge);
+        let is_long = body.len > link.limits.frame;
+        let word = self.next_word(acknowledge || is_long);
         self.handle_sent_alone(link, &mut io.res, word, &request, true);
+        if is_long {
+            self.long_pieces.retain(|piece| piece.0 > self.ledger.done());
+            self.long_pieces.push_back((self.ledger.sent(), body.len));
+        }
         let (head, hold) = (
             io.res.buffers.copy_of(request.as_bytes()),
             done.map(|done| io.res.completions.share(done)),
@@ -387,7 +429,12 @@ impl Requests {
             let body;
             (body, rest) = wire::split(after, body_len as usize)?;
             if status == status::PART {
-                self.handle_part(token, body).ok_or(Malformed)?;
+                let write = |to| {
+                    // SAFETY: there is room for this many bytes.
+                    unsafe { racing::copy(body.as_ptr(), to, body.len()) };
+                    body.len()
+                };
+                self.handle_part(token, body.len(), write).ok_or(Malformed)?;
                 continue;
             }
             let Expected { len, answer, hold, owner } = match wire::names_a_reply(token) {
@@ -413,19 +460,34 @@ impl Requests {
         Ok(())
     }
 
-    /// The next bytes of a long get.
-    fn handle_part(&mut self, token: u32, body: &[u8]) -> Option<()> {
-        let expected = self.expected.get_mut((token as usize).checked_sub(1)?)?;
-        let (Answer::Into(to), Some(left)) =
-            (&mut expected.answer, expected.len.checked_sub(body.len()))
-        else {
-            return None;
-        };
-        // SAFETY: whoever started the operation vouched for at least this many more bytes.
-        unsafe { racing::copy(body.as_ptr(), *to, body.len()) };
-        (*to, expected.len) = (to.wrapping_add(body.len()), left);
-        self.reply_bytes -= body.len();
-        Some(())
+    /// Has `write` put up to `most` further bytes of a reply where they belong, and returns how many
+    /// that says it has.
+    fn handle_part(
+        &mut self,
+        token: u32,
+        most: usize,
+        write: impl FnOnce(*mut u8) -> usize,
+    ) -> Option<usize> {
+        let expected =
+            self.expected.get_mut((token as usize).checked_sub(1)?).filter(|it| it.len >= most)?;
+        let Answer::Into(to) = &mut expected.answer else { return None };
+        let len = write(*to);
+        (*to, expected.len) = (to.wrapping_add(len), expected.len - len);
+        self.reply_bytes -= len;
+        Some(len)
+    }
+
+    /// For a frame that is one reply, or a part of one.
+    pub(crate) fn place_reply(&mut self, mut frame: Partial<'_>) -> Option<usize> {
+        const AT: usize = WORD + size_of::<u64>();
+        let (reply, len) = frame.head::<Reply>(AT)?;
+        (matches!(reply.status, status::DONE | status::PART) && reply.body_len as usize == len)
+            .then_some(())?;
+        // SAFETY: there is room for this many bytes.
+        let moved = self.handle_part(reply.token, len, |to| unsafe {
+            frame.move_payload(AT + size_of::<Reply>(), to)
+        })?;
+        Some(frame.set_head(AT, Reply { body_len: (len - moved) as u32, ..reply }))
     }
 
     /// Whoever has a request that is not done gets the error.

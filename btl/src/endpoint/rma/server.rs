@@ -9,7 +9,9 @@ use crate::base::bytes::{Buffer, BufferPool, Span};
 use crate::base::error::contain;
 use crate::base::{Result, clock, racing};
 use crate::endpoint::link::Link;
+use crate::endpoint::partial::{Partial, WORD};
 use crate::endpoint::{EndpointId, Io, Resources};
+use crate::lane::Status;
 use crate::memory::{Call, Exposed, Outcome, Regions, Service};
 use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status, verb};
 use std::collections::VecDeque;
@@ -19,7 +21,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// The most calls of one origin that wait aside. A further one holds up the requests behind it.
 const MOST_ASIDES: usize = 1024;
 /// An origin that takes no part for this long gets the rest queued, so that its requests go on.
-const PATIENCE: Duration = Duration::from_micros(200);
+const PATIENCE: Duration = Duration::from_millis(20);
+const RING_PATIENCE: Duration = Duration::from_micros(200);
 
 #[derive(Default)]
 pub(crate) struct Server {
@@ -101,6 +104,24 @@ impl Server {
         Ok(())
     }
 
+    /// For a frame that is one put, which need not wait. Its rest is carried out as any other.
+    pub(crate) fn place_put(
+        &self,
+        link: &Link,
+        res: &Resources,
+        mut frame: Partial<'_>,
+    ) -> Option<usize> {
+        let (put, len) = frame.head::<Request>(WORD)?;
+        let may_go_on = !link.is_idle() && !self.has_gap && self.backlog.is_empty();
+        (may_go_on && put.verb == verb::PUT && put.body_len as usize == len).then_some(())?;
+        let regions = res.process.regions.read();
+        let to = regions.get(put.slot, put.generation)?.locate(put.offset as usize, len)?;
+        // SAFETY: the range was just checked, and the region stays while the table is locked.
+        let moved = unsafe { frame.move_payload(WORD + size_of::<Request>(), to) };
+        let (offset, body_len) = (put.offset + moved as u64, (len - moved) as u32);
+        Some(frame.set_head(WORD, Request { offset, body_len, ..put }))
+    }
+
     /// Tries what has had to wait again, and returns the number of things that happened. Earlier
     /// replies are sent, since a part of a get acknowledges the frames before it.
     #[inline(never)]
@@ -118,30 +139,36 @@ impl Server {
         *self = Self { has_gap: !self.backlog.is_empty(), ..Self::default() };
     }
 
-    /// The last part of a get is its reply, which is not sent here.
+    /// A short rest of a get is not sent here, but as any other reply.
     fn send_part(&mut self, link: &mut Link, io: &mut Io) -> Option<()> {
         let (request, process) = (self.long_get?, io.res.process.clone());
         let left = request.reply_len as usize - self.memo as usize;
         if left + wire::REPLY_OVERHEAD <= link.limits.frame {
             return None;
         }
-        let (len, word) = ((left - 1).min(piece_limit(link)), Word::new(Kind::Replies));
+        let room = link.connection.as_ref().and_then(|it| it.room(&io.lanes));
+        let most = piece_limit(link).min(room.unwrap_or(usize::MAX).max(link.limits.frame));
+        // If the get ends its frame, the last part acknowledges that too, which saves a packet.
+        let is_last =
+            left <= most && self.position + size_of::<Request>() == self.backlog.front()?.0.len();
+        let (len, status) =
+            if is_last { (left, status::DONE) } else { (most.min(left - 1), status::PART) };
+        let done = self.done + u64::from(is_last);
+        let word = Word::new(Kind::Replies);
         let regions = process.regions.read();
         let ptr = regions
             .get(request.slot, request.generation)?
             .locate((request.offset + self.memo) as usize, len)?;
-        let mut head = io.res.buffers.copy_of(self.done.as_bytes());
-        head.push(
-            Reply { token: request.token, body_len: len as u32, status: status::PART }.as_bytes(),
-        );
+        let mut head = io.res.buffers.copy_of(done.as_bytes());
+        head.push(Reply { token: request.token, body_len: len as u32, status }.as_bytes());
         // SAFETY: the range was just checked, and the region stays while the table is locked.
-        let is_sent = link.is_ring()
-            && unsafe { link.try_send(io, word, Span::of(head.bytes()), Span { ptr, len }) }
-                .is_ok();
-        let has_room = is_sent || link.is_clear() && !link.is_ring();
+        let sent =
+            unsafe { link.try_send_piece(io, word, Span::of(head.bytes()), Span { ptr, len }) };
+        let (is_sent, has_room) = (sent.is_ok(), sent != Err(Status::BUSY));
         self.stuck_since = (!has_room).then(|| self.stuck_since.unwrap_or_else(clock::now));
+        let patience = if link.is_ring() { RING_PATIENCE } else { PATIENCE };
         let is_queued =
-            !is_sent && self.stuck_since.is_none_or(|since| clock::now() - since > PATIENCE);
+            !is_sent && self.stuck_since.is_none_or(|since| clock::now() - since > patience);
         if is_queued {
             // SAFETY: as above.
             unsafe { head.push_span(Span { ptr, len }) };
@@ -150,7 +177,14 @@ impl Server {
         } else {
             io.res.buffers.give(head);
         }
-        (is_sent || is_queued).then(|| self.memo += len as u64)
+        (is_sent || is_queued).then_some(())?;
+        self.memo += len as u64;
+        if is_last {
+            self.backlog.pop_front().into_iter().for_each(|frame| io.res.buffers.give(frame.0));
+            (self.done, self.position, self.memo, self.long_get, self.stuck_since) =
+                (done, 0, 0, None, None);
+        }
+        Some(())
     }
 }
 

@@ -115,7 +115,7 @@ impl Transfer {
             _ if self.is_issued() => None,
             &Plan::Direct { helper } => self.copy_piece(endpoints, remote, helper)?.or(Some(0)),
             Plan::Requests(stripes) => {
-                self.request_piece(endpoints, remote, *stripes.current(), stripes.len() > 1, done)?
+                self.request_piece(endpoints, remote, *stripes.current(), stripes.len(), done)?
             }
             Plan::Nic(shares) => {
                 let (piece, is_small) = ((self.offset, self.local), self.total <= LONGEST_BATCHED);
@@ -202,19 +202,21 @@ impl Transfer {
         endpoints: &mut Endpoints,
         remote: &Remote,
         id: EndpointId,
-        is_striped: bool,
+        stripes: usize,
         done: Option<&Hold>,
     ) -> Result<Option<usize>> {
         let (endpoint, io) = endpoints.get(id);
         let (requests, link) = (&mut endpoint.requests, &mut endpoint.link);
-        if !requests.has_room(link)? {
+        if !requests.has_room(link)?
+            || self.total > link.limits.frame && requests.piece_credit() == 0
+        {
             return Ok(None);
         }
         let is_batched = self.total <= LONGEST_BATCHED;
         let piece = { self.local }.take(match self.direction {
-            Direction::Get if !is_striped => LONGEST_GET,
-            Direction::Put if !is_batched => super::requests::piece_limit(link),
-            _ => super::requests::body_limit(link),
+            Direction::Get if stripes == 1 => LONGEST_GET,
+            _ if is_batched => super::requests::body_limit(link),
+            _ => super::requests::piece_limit(link).min(self.total.div_ceil(stripes)),
         });
         let (len, is_last) = (piece.len as u32, piece.len == self.local.len);
         io.res.counters.add_bytes(link.rail.lane, piece.len);

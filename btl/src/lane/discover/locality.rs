@@ -6,27 +6,43 @@ use std::path::Path;
 /// Less is better. A slow port next door is worse than a fast one on the other socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Placement {
-    /// 0 unless it is an RDMA port.
-    gigabits: Reverse<u32>,
+    megabits: Reverse<u32>,
     /// How many of our CPUs are not local to it; more than all if it is on no bus.
     distant_cpus: usize,
 }
 
+/// `device` is a network interface, or an RDMA port such as `mlx5_0:1`.
+fn read(device: &str, sysfs: &Path, file: &str) -> Option<String> {
+    let folder = match device.split_once(':') {
+        Some((nic, _)) => sysfs.join("class/infiniband").join(nic),
+        None => sysfs.join("class/net").join(device),
+    };
+    std::fs::read_to_string(folder.join(file)).ok()
+}
+
+/// The device's speed, or 0 if that is not known.
+pub(super) fn megabits(device: &str, sysfs: &Path) -> u32 {
+    let (file, unit) = match device.split_once(':') {
+        Some((_, port)) => (format!("ports/{port}/rate"), 1000.0),
+        None => ("speed".into(), 1.0),
+    };
+    let number = |text: String| text.split_whitespace().next()?.parse::<f64>().ok();
+    // A bridge claims the speed of its virtual ports.
+    let is_bridge = read(device, sysfs, "bridge/bridge_id").is_some();
+    read(device, sysfs, &file)
+        .filter(|_| !is_bridge)
+        .and_then(number)
+        .map_or(0, |number| (number * unit) as u32)
+}
+
 impl Placement {
-    /// `device` is a network interface, or an RDMA port such as `mlx5_0:1`.
     pub(super) fn of(device: &str, sysfs: &Path, cpus: &[u32]) -> Self {
-        let (folder, port) = match device.split_once(':') {
-            Some((info, port)) => (sysfs.join("class/infiniband").join(info), port),
-            None => (sysfs.join("class/net").join(device), ""),
-        };
-        let read = |file: &str| std::fs::read_to_string(folder.join(file)).ok();
-        let rate = read(&format!("ports/{port}/rate"));
-        let gigabits = rate.and_then(|rate| rate.split([' ', '.']).next()?.parse().ok());
+        let read = |file| read(device, sysfs, file);
         // A virtio device lies one level below its PCI function.
         let local = read("device/local_cpulist").or_else(|| read("device/../local_cpulist"));
         let distant = |list: String| cpus.iter().filter(|&&cpu| !lists(&list, cpu)).count();
         Self {
-            gigabits: Reverse(gigabits.unwrap_or(0)),
+            megabits: Reverse(megabits(device, sysfs)),
             distant_cpus: local.map_or(usize::MAX, distant),
         }
     }
@@ -56,6 +72,11 @@ mod tests {
             ("infiniband/mlx5_2/ports/1/rate", "2.5 Gb/sec (1X SDR)\n"),
             ("net/eth0/device/local_cpulist", "0-3\n"),
             ("net/eth1/device/local_cpulist", "4-7\n"),
+            ("net/eth2/speed", "25000\n"),
+            ("net/eth3/speed", "1000\n"),
+            ("net/eth4/speed", "-1\n"),
+            ("net/docker0/speed", "10000\n"),
+            ("net/docker0/bridge/bridge_id", "8000.0\n"),
         ] {
             let path = sysfs.join("class").join(file);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -69,6 +90,7 @@ mod tests {
         assert_eq!(order([slow, second, first], &[9]), [first, second, slow]);
         assert_eq!(order([slow, first, second], &[3, 4, 12]), [second, first, slow]);
         assert_eq!(order(["docker0", "eth0", "eth1"], &[5]), ["eth1", "eth0", "docker0"]);
+        assert_eq!(order(["eth4", "eth3", "eth2"], &[5]), ["eth2", "eth3", "eth4"]);
         std::fs::remove_dir_all(sysfs).unwrap();
     }
 }

@@ -1,25 +1,23 @@
 //! What UCX offers on this host, and what a config selects of it.
 
-mod addresses;
+mod candidate;
 mod container;
 mod locality;
 mod quirks;
 mod select;
 mod tracing;
-mod uct;
 
 pub use crate::uct::{Capabilities, Limits};
-pub(crate) use addresses::OwnAddresses;
-
 pub(crate) use select::{Selection, Unusable};
 
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::Verdict;
-use crate::lane::Spread;
-use crate::uct::{Device, DeviceKind, DomainName, Failure, VERSION_TEXT, Worker, prepare};
+use crate::lane::{Spread, socket};
+use crate::uct::{Device, DomainName, VERSION_TEXT, prepare};
+use candidate::Candidate;
 
-/// Everything that UCT offers here.
+/// Everything that UCT and the kernel offer here.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Survey {
@@ -69,7 +67,7 @@ pub struct TransportInfo {
     pub selected: bool,
     /// What it is used for, or why it is passed over.
     pub reason: String,
-    /// `None` if it does not open, or if `devices` rules it out.
+    /// `None` if it does not open, if `devices` rules it out, and for `uct_tcp` unless that is selected.
     pub capabilities: Option<Capabilities>,
 }
 
@@ -81,14 +79,15 @@ pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
     for choice in &selection.choices {
         let device = &choice.device;
         let allowed =
-            !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed);
+            !matches!(select::judge_device(config, device), Verdict::Excluded | Verdict::NotListed)
+                && (choice.selected || !quirks::lets_strangers_in(&device.transport));
         transports.push(TransportInfo {
             transport: device.transport.clone(),
             device: device.name.clone(),
-            domain: device.domain.id.name.clone(),
+            domain: device.domain[0].clone(),
             selected: choice.selected,
             reason: choice.reason.clone(),
-            capabilities: allowed.then(|| probe(device).ok()).flatten(),
+            capabilities: allowed.then(|| device.capabilities().ok()).flatten(),
         });
     }
     transports.sort_by_key(|transport| !transport.selected);
@@ -103,7 +102,7 @@ pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
 struct Found {
     components: Vec<String>,
     domains: Vec<DomainInfo>,
-    devices: Vec<Device>,
+    devices: Vec<Candidate>,
 }
 
 impl Found {
@@ -128,6 +127,10 @@ impl Found {
                 }),
             }
             found.components.push(component);
+        }
+        match socket::Device::all() {
+            Ok(devices) => found.devices.extend(devices.into_iter().map(Candidate::from)),
+            Err(cause) => log::warn!("tcp is not offered, since no device can be listed: {cause}"),
         }
         tracing::admit_only_the_launchers_processes();
         Ok(found)
@@ -154,20 +157,9 @@ impl Found {
                     opens_to_group: quirks::uses_system_v(&device.transport),
                     ..device
                 };
-                self.devices.extend(devices.into_iter().map(tuned));
+                self.devices.extend(devices.into_iter().map(tuned).map(Candidate::from));
             }
         }
         self.domains.push(info);
     }
-}
-
-/// Only an open interface tells its capabilities.
-fn probe(device: &Device) -> Result<Capabilities, Failure> {
-    if device.kind == DeviceKind::Network {
-        // UCX aborts when it cannot start its own.
-        crate::base::os::check_spare_thread()?;
-    }
-    let mut worker = Worker::new()?;
-    let interface = worker.open(device)?;
-    Ok(worker.capabilities(interface).clone())
 }

@@ -23,6 +23,7 @@ const PREFERENCE: &[&str] = &[
     "ugni_smsg",
     "ugni_udt",
     "tcp",
+    "uct_tcp",
     "cuda_copy",
     "cuda_ipc",
     "gdr_copy",
@@ -52,7 +53,7 @@ pub(super) fn preference(transport: &str) -> usize {
 pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
     match transport {
         "posix" | "sysv" | "xpmem" => &[c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE", c"MM_SEG_SIZE"],
-        "tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
+        "uct_tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
         "self" | "cma" => &[],
         _ => &[c"RC_RC_IB_SEG_SIZE", c"UD_IB_SEG_SIZE", c"DC_RC_IB_SEG_SIZE"],
     }
@@ -72,9 +73,6 @@ pub(super) fn tuning(transport: &str, config: &Config) -> Tuning {
         }
         // It mostly serves the wire-up, and resends what finds no buffer.
         "ud_verbs" | "ud_mlx5" => &[(c"IB_RX_QUEUE_LEN", c"512")],
-        // Connecting blocks. This gives up on a silent host after half a minute, and not two.
-        // The low half is 4. UCX 1.13 stores the high half in TX_MAX_BUFS, whose default it is.
-        "tcp" if cfg!(target_endian = "little") => &[(c"SYN_CNT", c"18446744069414584324")],
         _ => &[],
     }
 }
@@ -100,9 +98,14 @@ pub(super) fn uses_system_v(transport: &str) -> bool {
     transport == "sysv"
 }
 
-/// Whether the address of one of the transport's devices ends with its IP address.
-pub(super) fn is_addressed_by_ip(transport: &str) -> bool {
-    transport == "tcp"
+/// In a config, `tcp` is ferry's own lane.
+pub(super) fn name_in_configs(transport_of_uct: &str) -> &str {
+    if transport_of_uct == "tcp" { "uct_tcp" } else { transport_of_uct }
+}
+
+/// Whether the transport carries out the puts of whoever reaches its port.
+pub(super) fn lets_strangers_in(transport: &str) -> bool {
+    transport == "uct_tcp"
 }
 
 /// The longest message that the transport carries whole, whatever it claims.

@@ -1,7 +1,7 @@
 //! Turns a config into lanes, and keeps the reason for every choice.
 
+use super::candidate::{Candidate, describe};
 use super::locality::Placement;
-use super::uct::{describe, label};
 use super::{Found, container, quirks};
 use crate::base::MAX_LANES;
 use crate::base::{Error, Result};
@@ -9,11 +9,11 @@ use crate::config::Config;
 use crate::config::{ConfigError, Selector, Verdict};
 use crate::lane::Spread;
 use crate::lane::{Lane, Role};
-use crate::uct::{Device, DeviceKind, DomainName};
+use crate::uct::DeviceKind;
 use std::fmt::Write;
 
 pub(super) struct Choice {
-    pub(super) device: Device,
+    pub(super) device: Candidate,
     pub(super) selected: bool,
     pub(super) reason: String,
 }
@@ -38,7 +38,9 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn new(config: &Config, spread: Spread, unusable: &[Unusable]) -> Result<Self> {
-        let found = Found::open(config, |name| admits(judge_domain(config, name)))?;
+        let found = Found::open(config, |name| {
+            admits(config.memory_domains.judge(&[&name.name, &name.component]))
+        })?;
         let mut selection = Self::among(&found, config, spread, unusable)?;
         // Dropping these closes the domains that no lane uses.
         selection.choices.clear();
@@ -79,7 +81,7 @@ impl Selection {
             let reason = match &lane {
                 Ok(lane) => lane.purpose().to_owned(),
                 Err(reason) => {
-                    selection.pass_over(&label(&device), reason);
+                    selection.pass_over(&device.label(), reason);
                     reason.clone()
                 }
             };
@@ -121,21 +123,21 @@ impl Selection {
     }
 
     /// Returns the cause.
-    fn avoid(&mut self, device: &Device, cause: String) -> String {
+    fn avoid(&mut self, device: &Candidate, cause: String) -> String {
         self.avoided.push(Unusable { transport: device.transport.clone(), cause: cause.clone() });
         cause
     }
 
     fn lane_for(
         &mut self,
-        device: &Device,
+        device: &Candidate,
         config: &Config,
         spread: Spread,
     ) -> Result<Lane, String> {
         self.wanted(device, config, spread)?;
         let is_named = matches!(judge_device(config, device), Verdict::Named(_));
         let unasked = config.transports.judge(&[&device.transport]) == Verdict::Any;
-        if unasked && device.domain.maps() {
+        if unasked && device.maps {
             let is_doubted = container::doubt(&device.transport).is_some();
             let serving = self.lanes.iter().find(|lane| {
                 lane.maps && (is_doubted || !container::needs_stand_in(&lane.transport))
@@ -150,7 +152,7 @@ impl Selection {
             });
         }
         // Every lane on a NIC costs each context megabytes of pinned buffers.
-        let is_nic = device.kind == DeviceKind::Network && device.domain.needs_registration();
+        let is_nic = device.is_nic;
         let mut nics = self.lanes.iter().filter(|lane| lane.is_nic);
         let first = nics.clone().next().filter(|_| device.kind == DeviceKind::Network);
         if let Some(first) =
@@ -182,7 +184,7 @@ impl Selection {
                 Vec::from_iter(self.lanes.extract_if(.., |lane| lane.capabilities.needs_wire_up))
             {
                 self.pass_over(&lane.label(), reason);
-                for choice in self.choices.iter_mut().filter(|it| label(&it.device) == lane.label())
+                for choice in self.choices.iter_mut().filter(|it| it.device.label() == lane.label())
                 {
                     (choice.selected, choice.reason) = (false, reason.into());
                 }
@@ -197,11 +199,11 @@ impl Selection {
         }
     }
 
-    /// Everything that can be decided without opening the device, which for tcp opens a port.
-    fn wanted(&self, device: &Device, config: &Config, spread: Spread) -> Result<(), String> {
+    /// Everything that can be decided without opening the device.
+    fn wanted(&self, device: &Candidate, config: &Config, spread: Spread) -> Result<(), String> {
         let transport = config.transports.judge(&[&device.transport]);
         let by_device = judge_device(config, device);
-        let domain = judge_domain(config, &device.domain.id);
+        let domain = config.memory_domains.judge(&[&device.domain[0], &device.domain[1]]);
         for (key, verdict) in
             [("memory_domains", domain), ("transports", transport), ("devices", by_device)]
         {
@@ -219,12 +221,15 @@ impl Selection {
         let loopback = device.name == quirks::LOOPBACK_DEVICE;
         match (device.kind, shared_memory) {
             (DeviceKind::Accelerator, _) => Err("it serves device memory only".into()),
+            _ if unasked && quirks::lets_strangers_in(&device.transport) => {
+                Err("it lets strangers in, so it is used only if `transports` names it".into())
+            }
+            _ if !device.is_running && by_device == Verdict::Any => Err("it has no carrier".into()),
             (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
                 Err("a job on one host needs no network".into())
             }
             (DeviceKind::Network, _) if spread != Spread::Network && by_device == Verdict::Any => {
-                let listens = !device.domain.needs_registration();
-                if loopback || (!listens && !unasked) {
+                if loopback || (device.is_nic && !unasked) {
                     Ok(())
                 } else {
                     Err("a job on one host uses loopback only, unless `devices` names another"
@@ -247,11 +252,7 @@ fn position(verdict: Verdict) -> usize {
     }
 }
 
-fn judge_domain(config: &Config, domain: &DomainName) -> Verdict {
-    config.memory_domains.judge(&[&domain.name, &domain.component])
-}
-
-pub(super) fn judge_device(config: &Config, device: &Device) -> Verdict {
+pub(super) fn judge_device(config: &Config, device: &Candidate) -> Verdict {
     match device.kind {
         DeviceKind::Network => config.devices.judge(&device_names(device)),
         _ => Verdict::Any,
@@ -259,7 +260,7 @@ pub(super) fn judge_device(config: &Config, device: &Device) -> Verdict {
 }
 
 /// `mlx5_0:1` also goes by `mlx5_0`.
-fn device_names(device: &Device) -> [&str; 2] {
+fn device_names(device: &Candidate) -> [&str; 2] {
     let without_port = device.name.split_once(':').map(|(info, _)| info);
     [&device.name, without_port.unwrap_or(&device.name)]
 }

@@ -61,9 +61,9 @@ impl Endpoint {
 
 impl Worker {
     pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
-        match self.interfaces[id.0].helper {
-            Some(helper) => self.reaches_over(id, helper, peer),
-            None => self.reaches_directly(id, peer),
+        match self.capabilities(id).needs_wire_up {
+            true => self.reaches_over_helper(id, peer),
+            false => self.reaches_directly(id, peer),
         }
     }
 
@@ -99,9 +99,9 @@ impl Worker {
         peer: &Address,
         is_shared: bool,
     ) -> Result<EndpointId, Failure> {
-        match self.interfaces[id.0].helper {
-            Some(_) => self.call(id, peer, is_shared),
-            None => self.create_endpoint(id, Some(peer)),
+        match self.capabilities(id).needs_wire_up {
+            true => self.call(id, peer, is_shared),
+            false => self.create_endpoint(id, Some(peer)),
         }
     }
 

@@ -17,6 +17,7 @@ pub(crate) use shared_queue::Hole;
 use super::domain::c_string;
 use super::status::{Failure, attempt};
 use super::{Capabilities, Device, DeviceKind, Domain, Status};
+use crate::base::descriptors::SPARE_FOR_CONNECTIONS;
 use crate::base::os::{self, Event};
 use crate::base::sysv;
 use crate::wire::Malformed;
@@ -32,9 +33,6 @@ use std::sync::Arc;
 const FRAME_ID: u8 = 0;
 /// UCT's message id for what the lanes at the two ends of an endpoint tell each other.
 const SIGNAL_ID: u8 = 1;
-/// Left for the connections of the interfaces that are open: tcp stops listening for good when it
-/// cannot accept one.
-const SPARE_DESCRIPTORS: usize = 32;
 const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +41,8 @@ pub(crate) struct InterfaceId(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct EndpointId(usize);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// It has no `Debug`, since it may hold a secret.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Address {
     pub(crate) device: Vec<u8>,
     pub(crate) interface: Vec<u8>,
@@ -57,10 +56,10 @@ impl Address {
 
 struct Interface {
     handle: sys::uct_iface_h,
-    transport: String,
     capabilities: Capabilities,
-    /// What its wire-up goes over, if it needs one.
+    /// What its wire-up goes over, if it needs one and that is UCT's.
     helper: Option<InterfaceId>,
+    helper_transport: String,
     endpoint_address_len: usize,
     can_check: bool,
     address: Address,
@@ -158,7 +157,7 @@ impl Worker {
 
     fn open_interface(&mut self, device: &Device) -> Result<InterfaceId, Failure> {
         if device.kind == DeviceKind::Network {
-            os::check_spare_descriptors(SPARE_DESCRIPTORS)?;
+            os::check_spare_descriptors(SPARE_FOR_CONNECTIONS)?;
         }
         let settings = device.settings()?;
         let (transport, name) = (c_string(&device.transport), c_string(&device.name));
@@ -239,9 +238,9 @@ impl Worker {
             }
             Ok(Interface {
                 handle,
-                transport: device.transport.clone(),
                 address,
                 helper: None,
+                helper_transport: String::new(),
                 endpoint_address_len: attr.ep_addr_len,
                 can_check: attr.cap.flags & sys::UCT_CAN_EP_CHECK != 0,
                 gathers: !device.domain.needs_registration() && attr.cap.am.max_iov >= 2,
@@ -301,7 +300,7 @@ impl Worker {
             }
             events += 1;
         }
-        events += self.send_notices();
+        events += self.relay_notices(|_, _, _| Err(Status::BUSY));
         let has_unsent = self.wire_up.has_unsent();
         let shared = self.shared();
         shared.has_deferred_work = has_unsent || !shared.deferred.is_empty();

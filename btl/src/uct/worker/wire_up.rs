@@ -1,7 +1,8 @@
 //! Connecting where both ends need an endpoint, as on rc.
 //!
-//! Such an interface has a *helper* that needs no wire-up, whose address is part of its own. The
-//! caller makes its endpoint and asks over the helper; the callee makes one to match, and accepts.
+//! Such an interface has a *helper* that needs no wire-up, whose address is part of its own. It is
+//! another interface of the worker, or a lane outside UCT that relays the notices. The caller
+//! makes its endpoint and asks over the helper; the callee makes one to match, and accepts.
 //! Until then the caller's is busy. Two that call each other at once just get a pair each, so there
 //! is no tie to break. Otherwise the callee sends over the caller's pair, once that says it is ready.
 
@@ -61,6 +62,8 @@ struct Call {
 #[derive(Default)]
 pub(super) struct WireUp {
     helpers: HashMap<(InterfaceId, Address), EndpointId>,
+    /// The helpers that only stand for a peer on another lane, each with the interface that it helps.
+    relayed: HashMap<EndpointId, (InterfaceId, Address)>,
     /// Notices that their helper has had no room for yet.
     unsent: VecDeque<(EndpointId, Vec<u8>)>,
     calls: HashMap<EndpointId, Call>,
@@ -85,24 +88,39 @@ fn dial(address: &Address) -> Result<Dial, Failure> {
 
 impl Worker {
     /// Completes the address of an interface that needs wire-up.
-    pub(crate) fn wire_up_over(&mut self, id: InterfaceId, helper: InterfaceId) {
-        let (transport, address) =
-            (self.interfaces[helper.0].transport.clone(), self.address(helper).clone());
+    pub(crate) fn wire_up_over(
+        &mut self,
+        id: InterfaceId,
+        helper: Option<InterfaceId>,
+        transport: &str,
+        address: Address,
+    ) {
         let own = &mut self.interfaces[id.0];
         let interface = std::mem::take(&mut own.address.interface);
-        let dial = Dial { id: id.0, interface, helper_transport: transport, helper: address };
-        (own.address.interface, own.helper) = (wire::encode(&dial), Some(helper));
+        let dial =
+            Dial { id: id.0, interface, helper_transport: transport.into(), helper: address };
+        (own.address.interface, own.helper, own.helper_transport) =
+            (wire::encode(&dial), helper, dial.helper_transport);
     }
 
-    pub(super) fn reaches_over(
-        &self,
-        id: InterfaceId,
-        helper: InterfaceId,
-        peer: &Address,
-    ) -> bool {
+    /// The helper's part of the address of an interface that needs wire-up.
+    pub(crate) fn helper_in(address: &Address) -> Option<Address> {
+        dial(address).ok().map(|dial| dial.helper)
+    }
+
+    /// The lane that relays notices has lost its way to this address.
+    pub(crate) fn forget_relay(&mut self, peer: &Address) {
+        let helpers = self.wire_up.relayed.iter().filter(|it| it.1.1 == *peer).map(|it| *it.0);
+        for helper in Vec::from_iter(helpers) {
+            self.forget_if_wiring(helper, Status::UNREACHABLE);
+        }
+    }
+
+    pub(super) fn reaches_over_helper(&self, id: InterfaceId, peer: &Address) -> bool {
+        let own = &self.interfaces[id.0];
         dial(peer).is_ok_and(|dial| {
-            dial.helper_transport == self.interfaces[helper.0].transport
-                && self.reaches_directly(helper, &dial.helper)
+            dial.helper_transport == own.helper_transport
+                && own.helper.is_none_or(|helper| self.reaches_directly(helper, &dial.helper))
                 && self.reaches_directly(id, &Address::new(&peer.device, &dial.interface))
         })
     }
@@ -128,14 +146,21 @@ impl Worker {
     }
 
     fn helper_to(&mut self, id: InterfaceId, peer: Address) -> Result<EndpointId, Failure> {
-        let helper = self.interfaces.get(id.0).and_then(|interface| interface.helper);
-        let key = (helper.ok_or_else(|| Failure("it takes no wire-up".into()))?, peer);
+        let own = self.interfaces.get(id.0).filter(|it| it.capabilities.needs_wire_up);
+        let helper = own.ok_or_else(|| Failure("it takes no wire-up".into()))?.helper;
+        let key = (helper.unwrap_or(id), peer);
         if let Some(&endpoint) = self.wire_up.helpers.get(&key) {
             return Ok(endpoint);
         }
-        let endpoint = self.create_endpoint(key.0, Some(&key.1))?;
-        // Nothing else would notice a peer that dies before it has answered.
-        self.watched.endpoints.extend(self.interfaces[key.0.0].is_nic().then_some(endpoint));
+        let endpoint = EndpointId(self.endpoints.len());
+        if let Some(helper) = helper {
+            self.create_endpoint(helper, Some(&key.1))?;
+            // Nothing else would notice a peer that dies before it has answered.
+            self.watched.endpoints.extend(self.interfaces[helper.0].is_nic().then_some(endpoint));
+        } else {
+            self.endpoints.push(Default::default());
+            self.wire_up.relayed.insert(endpoint, key.clone());
+        }
         self.wire_up.helpers.insert(key, endpoint);
         Ok(endpoint)
     }
@@ -171,11 +196,19 @@ impl Worker {
         unsafe { self.send_buffered(id, NOTICE_ID, 0, Span::of(bytes), Span::EMPTY) }
     }
 
-    /// Returns how many have left.
-    pub(super) fn send_notices(&mut self) -> usize {
+    /// Returns how many have left. `relay` gets those for another lane, with the interface that they
+    /// are about and the peer's address there.
+    pub(crate) fn relay_notices(
+        &mut self,
+        mut relay: impl FnMut(InterfaceId, &Address, &[u8]) -> Result<(), Status>,
+    ) -> usize {
         let mut events = 0;
         for (helper, bytes) in std::mem::take(&mut self.wire_up.unsent) {
-            match self.send_notice(helper, &bytes) {
+            let sent = match self.wire_up.relayed.get(&helper) {
+                Some((id, peer)) => relay(*id, peer, &bytes),
+                None => self.send_notice(helper, &bytes),
+            };
+            match sent {
                 Ok(()) => events += 1,
                 Err(Status::BUSY) => self.wire_up.unsent.push_back((helper, bytes)),
                 Err(status) => _ = self.forget_if_wiring(helper, status),
@@ -184,7 +217,7 @@ impl Worker {
         events
     }
 
-    pub(super) fn handle_notice(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+    pub(crate) fn handle_notice(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
         let (_, notice) = wire::read::<u64>(bytes)?;
         self.hear(wire::decode(notice)?);
         Ok(())
@@ -276,7 +309,8 @@ impl Worker {
     /// If the endpoint, which has failed, is one that only the wire-up knows of, it is dropped
     /// along with the calls that depend on it.
     pub(super) fn forget_if_wiring(&mut self, id: EndpointId, status: Status) -> bool {
-        let WireUp { helpers, unsent, calls, accepted, ready, .. } = &mut self.wire_up;
+        let WireUp { helpers, relayed, unsent, calls, accepted, ready, .. } = &mut self.wire_up;
+        relayed.remove(&id);
         let known = helpers.extract_if(|_, helper| *helper == id).count()
             + ready.extract_if(|_, pair| *pair == id).count()
             + usize::from(accepted.remove(&id).is_some());
