@@ -14,8 +14,10 @@ use nix::unistd::Pid;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::bare::Bare;
+use crate::sockets::Socket;
 
 const TURNS: usize = 15;
+const TCP: &str = "transports=self,tcp; devices=lo";
 
 pub struct Comparison {
     pub name: &'static str,
@@ -33,10 +35,28 @@ pub const COMPARISONS: &[Comparison] = &[
         measure: |rank| latency(rank, c"posix", c"memory", 10_000),
     },
     Comparison {
-        name: "am_latency on tcp: engine, bare",
+        name: "am_latency on tcp: engine, UCT's tcp",
         target: 0.0..=1.15,
-        config: "transports=self,tcp; devices=lo",
+        config: TCP,
         measure: |rank| latency(rank, c"tcp", c"lo", 500),
+    },
+    Comparison {
+        name: "8 B put, flush on tcp: engine, sockets",
+        target: 0.0..=1.1,
+        config: TCP,
+        measure: |rank| over_sockets(rank, true, 8, 2000),
+    },
+    Comparison {
+        name: "1 MiB put on tcp: engine, sockets",
+        target: 0.0..=1.1,
+        config: TCP,
+        measure: |rank| over_sockets(rank, true, 1 << 20, 100),
+    },
+    Comparison {
+        name: "1 MiB get on tcp: engine, sockets",
+        target: 0.0..=1.1,
+        config: TCP,
+        measure: |rank| over_sockets(rank, false, 1 << 20, 100),
     },
     Comparison {
         name: "frame latency: engine, bare",
@@ -182,6 +202,38 @@ fn frame_latency(rank: &mut Rank<'_>) -> [f64; 3] {
         }
     };
     alternate(2 * TRIPS, with_frames, || bare_trips(&mut bare, other, TRIPS))
+}
+
+/// Rank 0 puts or gets, and waits for each to be done at both ends. Rank 1 polls.
+fn over_sockets(rank: &mut Rank<'_>, is_put: bool, len: usize, count: u64) -> [f64; 3] {
+    let is_origin = rank.job.rank() == 0;
+    let mut socket = Socket::connect(rank.job.rank(), len, &mut |bytes| rank.swap(bytes));
+    let data = Vec::from_iter((0..len).map(|at| (at % 251) as u8 + 1));
+    let mut local = if is_origin == is_put { data.clone() } else { vec![0; len] };
+    socket.data().copy_from_slice(&local);
+    let region = rank.job.engine().expose(local.clone()).unwrap();
+    let key = RemoteKey::read_from_bytes(&rank.swap(region.key().as_bytes())).unwrap();
+    let (remote, context) = (rank.job.engine().remote(key).unwrap(), &mut rank.context);
+    let with_engine = || {
+        if !is_origin {
+            return drop(context.recv(0).unwrap());
+        }
+        for _ in 0..count {
+            match is_put {
+                true => context.put(&remote, 0, &local).and_then(|()| context.flush(1)).unwrap(),
+                false => context.get(&remote, 0, &mut local).unwrap(),
+            }
+        }
+        context.send(1, 0, &[], &[]).unwrap();
+    };
+    let figures = alternate(count, with_engine, || {
+        (0..count).for_each(|_| socket.transfer(is_origin, is_put))
+    });
+    if !is_origin {
+        region.read(0, &mut local).unwrap();
+    }
+    assert!(local == data && socket.data() == data);
+    figures
 }
 
 const PUTS: u64 = 2_000_000;

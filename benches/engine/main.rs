@@ -1,10 +1,11 @@
-//! What the engine costs over UCT: `cargo bench --bench engine [-- WORD]`.
+//! What the engine costs over UCT and over sockets: `cargo bench --bench engine [-- WORD]`.
 //!
 //! Each comparison is a job of two ranks, in which its two sides take turns. Where memory happens
 //! to lie changes a latency for the life of a process, so each job is run several times.
 
 mod bare;
 mod comparisons;
+mod sockets;
 
 use std::process::{Command, ExitCode, Stdio};
 
