@@ -263,7 +263,8 @@ bool send_open(void)
 {
     bool has_lists = true;
 
-    /* On a socket, a further frame or a round trip costs more than any copy. */
+    /* On a socket, a further frame or a round trip costs more than any copy. The host has one set
+     * of limits for all peers, so neighbours on shared memory get these too. */
     if (ferry_engine_has_transport(engine, "tcp")) {
         raise_default("eager_limit", &module.btl_eager_limit);
         raise_default("rndv_eager_limit", &module.btl_rndv_eager_limit);

@@ -153,7 +153,7 @@ impl Context {
     /// the lane can take it so.
     ///
     /// # Safety
-    /// `body` is readable for the question's length. It is free on return.
+    /// `body` is readable for the question's length, and may be reused on return.
     pub unsafe fn send_call(
         &mut self,
         to: &Remote,

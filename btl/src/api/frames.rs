@@ -41,7 +41,8 @@ impl Context {
     }
 
     /// Makes [progress](Self::progress), and gives `handler` the frames that have come, in their
-    /// order. Returns how many things happened; it never blocks.
+    /// order. Returns how many things happened; it never blocks. While frames are there at once, only
+    /// every ninth call makes other progress.
     ///
     /// The handler may send and make progress, but no other frame of this context is handled until
     /// it returns. It should not wait for the frame's sender, who may need the frame's room. A panic

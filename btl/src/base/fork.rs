@@ -33,7 +33,7 @@ static SOCKETS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
 pub(crate) struct NotInherited(usize);
 
 impl NotInherited {
-    /// The socket is closed only after this is dropped.
+    /// Drop this before closing the socket.
     pub(crate) fn new(socket: RawFd) -> Self {
         let number = socket as usize;
         SOCKETS.get(number / 64).map(|bits| bits.fetch_or(1 << (number % 64), SeqCst));
@@ -49,17 +49,20 @@ impl Drop for NotInherited {
 
 /// Their numbers stay taken, since their owners may yet close them.
 fn let_go_of_sockets() {
-    // SAFETY: a forked child may make these calls, and uses none of the sockets.
-    unsafe {
-        let stand_in = libc::eventfd(0, libc::EFD_CLOEXEC);
-        for (bits, first) in
-            SOCKETS.iter().map(|it| it.load(Relaxed)).zip((0..).step_by(64)).filter(|it| it.0 != 0)
-        {
-            for bit in (0..64).filter(|bit| bits >> bit & 1 != 0) {
-                libc::dup3(stand_in, first + bit, libc::O_CLOEXEC);
+    let mut stand_in = None;
+    for (bits, first) in SOCKETS.iter().zip((0..).step_by(64)).filter(|it| it.0.load(Relaxed) != 0)
+    {
+        // The child may reuse a number, and then fork again.
+        let bits = bits.swap(0, Relaxed);
+        for socket in (0..64).filter(|bit| bits >> bit & 1 != 0).map(|bit| first + bit) {
+            // SAFETY: a forked child may make these calls, and uses none of the sockets.
+            unsafe {
+                // Closing comes first, so that there is a descriptor for the stand-in.
+                libc::close(socket);
+                let stand_in = *stand_in.get_or_insert_with(|| libc::eventfd(0, libc::EFD_CLOEXEC));
+                libc::dup3(stand_in, socket, libc::O_CLOEXEC);
             }
         }
-        libc::close(stand_in);
     }
 }
 

@@ -198,15 +198,7 @@ pub(crate) unsafe fn receive(socket: &impl AsFd, ranges: [Span; 2]) -> io::Resul
     // SAFETY: the caller's promise.
     let got = unsafe {
         match ranges {
-            [only, Span { len: 0, .. }] => libc::syscall(
-                libc::SYS_recvfrom,
-                socket.as_fd().as_raw_fd(),
-                only.ptr,
-                only.len,
-                0,
-                0usize,
-                0usize,
-            ),
+            [only, Span { len: 0, .. }] => return receive_with(socket, only, 0),
             _ => libc::syscall(
                 libc::SYS_recvmsg,
                 socket.as_fd().as_raw_fd(),
@@ -215,6 +207,34 @@ pub(crate) unsafe fn receive(socket: &impl AsFd, ranges: [Span; 2]) -> io::Resul
             ),
         }
     };
+    usize::try_from(got).map_err(|_| io::Error::last_os_error())
+}
+
+/// Reads bytes that stay in the socket.
+///
+/// # Safety
+/// The range is writable.
+#[inline]
+pub(crate) unsafe fn peek(socket: &impl AsFd, range: Span) -> io::Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { receive_with(socket, range, libc::MSG_PEEK) }
+}
+
+/// Drops as many bytes of a TCP socket as fit the range, without copying them.
+///
+/// # Safety
+/// The range is writable.
+pub(crate) unsafe fn discard(socket: &impl AsFd, range: Span) -> io::Result<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { receive_with(socket, range, libc::MSG_TRUNC) }
+}
+
+#[inline]
+unsafe fn receive_with(socket: &impl AsFd, to: Span, flags: i32) -> io::Result<usize> {
+    let socket = socket.as_fd().as_raw_fd();
+    // SAFETY: the caller's promise.
+    let got =
+        unsafe { libc::syscall(libc::SYS_recvfrom, socket, to.ptr, to.len, flags, 0usize, 0usize) };
     usize::try_from(got).map_err(|_| io::Error::last_os_error())
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 /// The most frames that one call handles, so that a fast sender lets it end.
 const BATCH: usize = 32;
+/// After this many polls that have only handed over frames, one makes progress.
 const MOST_QUICK_POLLS: u32 = 8;
 /// A source that takes longer to connect to may be stopped, and its frames are handled regardless.
 const LONGEST_HOLD_UP: Duration = Duration::from_secs(2);

@@ -282,10 +282,10 @@ impl Interfaces {
         if let Some(sockets) = &mut self.sockets
             && let Some(event) = sockets.poll_event()
         {
-            if let Event::Closed(connection, _)
-            | Event::Unreached { connection, may_pass: false, .. } = event
+            if let Event::Closed(connection, cause)
+            | Event::Unreached { connection, cause, may_pass: false } = &event
             {
-                self.relay.handle_end(&mut self.worker, sockets, connection);
+                self.relay.handle_end(&mut self.worker, sockets, *connection, cause);
             }
             return Some(event);
         }

@@ -1,4 +1,5 @@
-//! The wire-up of a NIC over sockets, for a config that has tcp and no ud.
+//! The wire-up of a NIC over sockets, for a config that has tcp and no ud transport.
+//! `uct/worker/wire_up.rs` explains its helpers and notices.
 
 use super::socket::{Device, Sockets, StreamId};
 use super::{Address, ConnectionId, Status};
@@ -45,11 +46,14 @@ impl Relay {
         worker: &mut Worker,
         sockets: &mut Sockets,
         connection: ConnectionId,
+        cause: &str,
     ) {
         for (peer, stream) in
             self.streams.extract_if(|_, it| ConnectionId::Socket(*it) == connection)
         {
-            worker.forget_relay(&peer);
+            if worker.forget_relay(&peer) {
+                report::error(format_args!("a NIC's wire-up over tcp fails: {cause}"));
+            }
             sockets.close(stream);
         }
     }

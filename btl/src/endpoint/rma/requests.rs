@@ -114,7 +114,7 @@ impl Requests {
     pub(crate) fn room(&self, link: &Link) -> usize {
         let frames = self.ledger.room().saturating_sub(1 + u64::from(self.has_batch()));
         let credit = REPLY_CREDIT.saturating_sub(self.reply_bytes).min(self.piece_credit());
-        // Credit comes back in crumbs, and a transfer that took each would go in as many pieces.
+        // Without rounding down to whole pieces, callers would send many tiny ones.
         (frames as usize * body_limit(link)).min(credit / wire::LONGEST_GET * wire::LONGEST_GET)
     }
 

@@ -233,17 +233,12 @@ impl Sockets {
             return 0;
         };
         self.poller.handle_event(&stream.socket, interest(key, stream), activity);
-        let Stream { socket, reader, error, .. } = stream;
-        // SAFETY: the reader lends ranges that are writable.
-        let read = |ranges| unsafe { os::receive(&**socket, ranges) };
-        match reader.poll(&mut self.spare_buffer, receiver, &mut self.notices, read) {
-            Ok(reads) => reads,
-            Err(end) => {
-                let error = error.take().unwrap_or(end);
+        stream.receive(&mut self.spare_buffer, receiver, &mut self.notices).unwrap_or_else(
+            |error| {
                 self.handle_broken(key, &error);
                 1
-            }
-        }
+            },
+        )
     }
 
     fn write_unsent(&mut self, key: usize) -> usize {
@@ -406,7 +401,9 @@ impl Sockets {
             .cancel(|pair| pair.local.context == self.context && is_gone(pair.remote.engine));
         self.take_news();
         let gone = self.entries.iter().filter(|(_, entry)| is_gone(entry.pair.remote.engine));
-        Vec::from_iter(gone.map(|(key, _)| key)).into_iter().for_each(|key| self.end_stream(key));
+        Vec::from_iter(gone.map(|(key, _)| key))
+            .into_iter()
+            .for_each(|key| self.handle_broken(key, &io::Error::other("it is lost")));
     }
 
     /// Its events can still be polled.

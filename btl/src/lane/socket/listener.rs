@@ -23,6 +23,7 @@ const LONGEST_RESEND_GAP: Duration = Duration::from_secs(120);
 
 /// It never blocks, and no child inherits it.
 pub(super) struct Socket {
+    /// Before the socket, so that it is dropped first.
     _guard: NotInherited,
     socket: socket2::Socket,
 }

@@ -35,7 +35,7 @@ const TIME_TO_GREET: Duration = Duration::from_secs(3);
 /// How long an address may stay silent before the next is tried. The kernel tries twice in it.
 pub(crate) const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
 const LONGEST_TIME_TO_ANSWER: Duration = Duration::from_secs(600);
-/// How many greetings are known again. A replay of an older one fails only at its proof.
+/// How many greetings are remembered. A replay of an older one fails only at its proof.
 const MOST_GREETINGS: usize = 1 << 16;
 
 /// Why no address of a peer's device has led to a stream.
@@ -239,7 +239,7 @@ impl Manager {
         )
     }
 
-    /// Whether a tick may have work even if the service context is polled only seldom.
+    /// Whether a handshake, a postponed failure or a paused listener waits for a tick.
     #[inline]
     pub(super) fn has_deadlines(&self) -> bool {
         self.has_deadlines.load(Acquire)
@@ -247,14 +247,14 @@ impl Manager {
 
     /// Called a few times a second.
     pub(super) fn tick(&self) {
-        // Its own context finds the error of one that fails.
+        // A remainder whose write fails is left to its context, which meets the same error.
         let is_unsent =
             |it: &Weak<Remainder>| it.upgrade().is_some_and(|it| matches!(it.write(), Ok(false)));
         self.remainders.lock().retain(is_unsent);
         self.at_work(|work| work.tick());
     }
 
-    /// Writes it, should its context not come back to it.
+    /// Writes the remainder at each tick, in case its context makes no more progress.
     pub(super) fn watch(&self, remainder: &Arc<Remainder>) {
         self.remainders.lock().push(Arc::downgrade(remainder));
     }
@@ -354,7 +354,10 @@ impl Work<'_> {
         let listener = self.state.listeners.get(listener).ok_or(ErrorKind::WouldBlock)?;
         let accept = || listener.accept();
         let socket = accept().or_else(|error| match error.raw_os_error() {
-            Some(libc::EMFILE) => self.manager.descriptors.lend(accept),
+            // Strangers must not use the reserve up, so the caller drops any first.
+            Some(libc::EMFILE) if self.state.strangers.is_empty() => {
+                self.manager.descriptors.lend(accept)
+            }
             _ => Err(error),
         })?;
         let handshake = Handshake::listen(self.manager.engine, self.manager.secret, random()?);
@@ -554,7 +557,7 @@ impl Work<'_> {
         for key in
             Vec::from_iter(self.state.attempts.iter().filter(|it| is_late(it.1)).map(|it| it.0))
         {
-            // The delay may have been this process's own.
+            // The delay may have been this process's own, so it reads once more before giving up.
             if self.advance(key) == 0 && self.state.attempts.get(key).is_some_and(is_late) {
                 self.fail(key, &ErrorKind::TimedOut.into());
             }

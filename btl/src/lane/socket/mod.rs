@@ -24,4 +24,4 @@ use super::Limits;
 pub(super) const TRANSPORT: &str = "tcp";
 
 /// A call on 64 KiB fits one frame. A full socket keeps up to `copy` bytes without a completion.
-pub(super) const LIMITS: Limits = Limits { frame: 65 << 10, copy: 4 << 10, long: (1 << 20) + 64 };
+pub(super) const LIMITS: Limits = Limits { frame: 65 << 10, copy: 8 << 10, long: (1 << 20) + 64 };

@@ -6,7 +6,7 @@ use super::handshake::Mask;
 use super::listener::Socket;
 use crate::base::bytes::Span;
 use crate::base::os;
-use crate::lane::Token;
+use crate::lane::{Receiver, Token};
 use parking_lot::Mutex;
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
@@ -53,12 +53,16 @@ pub(super) enum Sent {
 
 pub(super) struct Stream {
     pub(super) socket: Arc<Socket>,
-    pub(super) reader: Reader,
+    reader: Reader,
+    /// Whether it has sent since it last received.
+    has_sent: bool,
+    /// The bytes at the front of the socket that have been read already.
+    peeked: usize,
     mask: Mask,
     /// Set from when the socket is found full until it has room again.
     pub(super) unsent: Option<Unsent>,
     /// Why a write has failed. It is reported once all that came before has been read.
-    pub(super) error: Option<io::Error>,
+    error: Option<io::Error>,
 }
 
 /// Returns 0 if the socket is full.
@@ -91,7 +95,45 @@ impl Stream {
     pub(super) fn new(socket: Socket, [outgoing, incoming]: [Mask; 2]) -> Self {
         let mut reader = Reader::default();
         reader.mask = incoming;
-        Self { socket: Arc::new(socket), reader, mask: outgoing, unsent: None, error: None }
+        Self {
+            socket: Arc::new(socket),
+            reader,
+            has_sent: false,
+            peeked: 0,
+            mask: outgoing,
+            unsent: None,
+            error: None,
+        }
+    }
+
+    /// As [`Reader::poll`].
+    ///
+    /// Where no answer carries TCP's acknowledgement, the kernel sends that during the read which
+    /// empties the socket, and so delays the frame by a packet. So such a stream only peeks, and
+    /// removes those bytes at the next poll.
+    pub(super) fn receive(
+        &mut self,
+        spare: &mut Vec<u8>,
+        receiver: &mut impl Receiver,
+        notices: &mut Vec<Vec<u8>>,
+    ) -> io::Result<usize> {
+        let Self { socket, reader, has_sent, peeked, error, .. } = self;
+        // SAFETY: the reader lends ranges that are writable.
+        let read = |ranges @ [first, second]: [Span; 2]| unsafe {
+            while *peeked > 0 {
+                match os::discard(&**socket, Span { len: first.len.min(*peeked), ..first })? {
+                    0 => return Ok(0),
+                    len => *peeked -= len,
+                }
+            }
+            let got = match *has_sent || second.len > 0 {
+                true => os::receive(&**socket, ranges)?,
+                false => os::peek(&**socket, first).inspect(|&got| *peeked = got)?,
+            };
+            *has_sent = false;
+            Ok(got)
+        };
+        reader.poll(spare, receiver, notices, read).map_err(|end| error.take().unwrap_or(end))
     }
 
     /// Nothing is [unsent](Self::unsent) before. Something is afterwards, unless the frame went whole.
@@ -102,6 +144,7 @@ impl Stream {
     pub(super) unsafe fn send(&mut self, frame: Outgoing) -> Sent {
         let Outgoing { flags, word, pieces: [head, tail], token } = frame;
         let len = HEADER + head.len + tail.len;
+        self.has_sent = true;
         let mut joined = MaybeUninit::<[u8; JOINED]>::uninit();
         let start = joined.as_mut_ptr().cast::<u8>();
         // SAFETY: the caller's promise, and only what fits is joined.

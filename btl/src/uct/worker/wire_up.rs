@@ -108,12 +108,14 @@ impl Worker {
         dial(address).ok().map(|dial| dial.helper)
     }
 
-    /// The lane that relays notices has lost its way to this address.
-    pub(crate) fn forget_relay(&mut self, peer: &Address) {
+    /// The lane that relays notices has lost its way to this address. Returns whether a call fails.
+    pub(crate) fn forget_relay(&mut self, peer: &Address) -> bool {
         let helpers = self.wire_up.relayed.iter().filter(|it| it.1.1 == *peer).map(|it| *it.0);
+        let calls = self.wire_up.calls.len();
         for helper in Vec::from_iter(helpers) {
             self.forget_if_wiring(helper, Status::UNREACHABLE);
         }
+        self.wire_up.calls.len() < calls
     }
 
     pub(super) fn reaches_over_helper(&self, id: InterfaceId, peer: &Address) -> bool {
