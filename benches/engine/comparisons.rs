@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use ferry::{Context, Job, Posted, Region, Remote, RemoteKey};
+use ferry::{Context, Job, Port, Posted, Region, Remote, RemoteKey};
 use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use nix::unistd::Pid;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -57,6 +58,12 @@ pub const COMPARISONS: &[Comparison] = &[
         target: 0.0..=1.1,
         config: TCP,
         measure: |rank| over_sockets(rank, false, 1 << 20, 100),
+    },
+    Comparison {
+        name: "8 B put on tcp: 1,000 idle streams, none",
+        target: 0.0..=1.1,
+        config: TCP,
+        measure: beside_idle_streams,
     },
     Comparison {
         name: "frame latency: engine, bare",
@@ -233,6 +240,35 @@ fn over_sockets(rank: &mut Rank<'_>, is_put: bool, len: usize, count: u64) -> [f
         region.read(0, &mut local).unwrap();
     }
     assert!(local == data && socket.data() == data);
+    figures
+}
+
+/// Rank 0 puts and flushes through a context with a stream to each of many of rank 1, and through
+/// one with no other stream. Rank 1 polls.
+fn beside_idle_streams(rank: &mut Rank<'_>) -> [f64; 3] {
+    const STREAMS: usize = 1000;
+    const COUNT: u64 = 2000;
+    let most = getrlimit(RLIMIT_NOFILE).unwrap().1;
+    setrlimit(RLIMIT_NOFILE, most, most).unwrap();
+    let ((region, remote), engine) = (rank.swap_regions(), rank.job.engine());
+    if rank.job.rank() == 1 {
+        let mut idle = Vec::from_iter((1..=STREAMS).map(|id| engine.context_at(id).unwrap()));
+        rank.swap(&[]);
+        idle.iter_mut().for_each(|context| drop(context.recv(0).unwrap()));
+        rank.context.recv(0).unwrap();
+        assert_eq!(word_at(&region, 0), COUNT);
+        return [0.0; 3];
+    }
+    rank.swap(&[]);
+    let mut crowded = engine.context().unwrap();
+    (1..=STREAMS).for_each(|id| crowded.send(Port::new(1, id), 0, &[], &[]).unwrap());
+    let put_each = |context: &mut Context| {
+        for value in 1..=COUNT {
+            context.put(&remote, 0, value.as_bytes()).and_then(|()| context.flush(1)).unwrap();
+        }
+    };
+    let figures = alternate(COUNT, || put_each(&mut crowded), || put_each(&mut rank.context));
+    rank.context.send(1, 0, &[], &[]).unwrap();
     figures
 }
 

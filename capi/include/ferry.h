@@ -21,7 +21,7 @@
 /**
  * The longest frame, in bytes, on every lane.
  */
-#define FERRY_MAX_FRAME 65000
+#define FERRY_MAX_FRAME 66000
 
 /**
  * In place of a rank, this means all of them.

@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 /// The longest frame, in bytes, on every lane.
-pub const FERRY_MAX_FRAME: usize = 65000;
+pub const FERRY_MAX_FRAME: usize = 66000;
 const _: () = assert!(FERRY_MAX_FRAME == ferry_btl::MAX_FRAME);
 
 /// What became of a frame.

@@ -5,7 +5,7 @@
 
 /* Each free list has fragments four times as long as the one before. Under threads, Open MPI's free
  * lists are lock-free stacks. */
-enum { SIZE_CLASSES = 5, SHORTEST_CLASS = 256 };
+enum { SIZE_CLASSES = 5, SHORTEST_CLASS = 260 };
 _Static_assert(SHORTEST_CLASS << 2 * (SIZE_CLASSES - 1) >= FERRY_MAX_FRAME, "a frame fits a class");
 
 static void construct(fragment_t *fragment)
@@ -263,10 +263,9 @@ bool send_open(void)
 {
     bool has_lists = true;
 
-    /* On a socket, a further frame or a round trip costs more than any copy. The host has one set
-     * of limits for all peers, so neighbours on shared memory get these too. */
+    /* On a socket, a further frame costs more than any copy. The host has one set of limits for all
+     * peers, so neighbours on shared memory get these too. */
     if (ferry_engine_has_transport(engine, "tcp")) {
-        raise_default("eager_limit", &module.btl_eager_limit);
         raise_default("rndv_eager_limit", &module.btl_rndv_eager_limit);
         raise_default("max_send_size", &module.btl_max_send_size);
     }
@@ -294,9 +293,9 @@ void send_close(void)
 void send_install(void)
 {
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
-    /* Beyond this a single copy wins. Data with gaps goes in shorter pieces, so that the receiver
-     * unpacks one while the sender packs the next. */
-    module.btl_eager_limit = 32 << 10;
+    /* A single copy wins only beyond a frame. Longer data with gaps goes in shorter pieces, so that
+     * the receiver unpacks one while the sender packs the next. */
+    module.btl_eager_limit = LONGEST_FRAGMENT;
     module.btl_rndv_eager_limit = 8 << 10;
     module.btl_max_send_size = 16 << 10;
     module.btl_alloc = allocate;

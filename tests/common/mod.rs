@@ -12,6 +12,7 @@ mod lanes;
 mod process;
 mod random;
 mod regions;
+mod relay;
 mod waiting;
 
 pub use allocator::Counting;
@@ -19,6 +20,7 @@ pub use lanes::{ALWAYS_CMA, Set, Traffic, VERBS, has_verbs};
 pub use process::{FERRY, Output, TWO_HOSTS, can_make_hosts, patience, run, skip};
 pub use random::Random;
 pub use regions::{Memory, bytes_of, open_all, word_of};
+pub use relay::record_relay;
 pub use waiting::{
     announce_wait, eventually, let_time_pass, progress_until_blocked, wait_for_waiter,
     wait_to_be_killed, wait_until_blocked,

@@ -1,7 +1,7 @@
 //! Who gets into a rendezvous. Each test has a network of its own, and its ranks are threads.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -138,19 +138,11 @@ fn the_secret_does_not_cross_the_wire() {
         let relay = TcpListener::bind(RELAY).unwrap();
         let ranks = [start(0, 2), start_with(1, 2, |options| options.address = Some(RELAY.into()))];
         let (near, far) = (relay.accept().unwrap().0, call());
-        let record = |mut from: &TcpStream, mut to: &TcpStream| {
-            let (mut seen, mut buffer) = (Vec::new(), [0; 256]);
-            while let Ok(len @ 1..) = from.read(&mut buffer) {
-                seen.extend(&buffer[..len]);
-                let _ = to.write_all(&buffer[..len]);
-            }
-            let _ = to.shutdown(Shutdown::Write);
-            String::from_utf8_lossy(&seen).into_owned()
-        };
         thread::scope(|scope| {
-            let taps = [scope.spawn(|| record(&near, &far)), scope.spawn(|| record(&far, &near))];
+            let tap = scope.spawn(|| crate::common::record_relay(&near, &far));
             assert_works(&mut joined(ranks));
-            for seen in taps.map(|tap| tap.join().unwrap()) {
+            for seen in tap.join().unwrap().map(|seen| String::from_utf8_lossy(&seen).into_owned())
+            {
                 assert!(seen.len() > 32 && !seen.contains("sesame"), "{seen:?}");
             }
         });

@@ -169,9 +169,11 @@ impl Context {
         }
         let (id, request) = (self.prepare_call(to, question)?, question.request(to));
         let (Endpoint { requests, link, .. }, io) = self.core.endpoints.get(id);
+        // On a network, a later flush would take a packet of its own to ask.
+        let acknowledge = !link.is_ring();
         // SAFETY: as above.
         unsafe {
-            if !requests.try_send_long(link, io, request, body) {
+            if !requests.try_send(link, io, request, body, acknowledge) {
                 body.copy_to(requests.append(link, io, request, Answer::None, None));
             }
         }

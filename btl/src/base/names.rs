@@ -16,7 +16,7 @@ pub const MAX_TAG: Tag = 4095;
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 256;
 /// The longest frame, in bytes, on every lane.
-pub const MAX_FRAME: usize = 65_000;
+pub const MAX_FRAME: usize = 66_000;
 
 /// The id of the service context.
 pub(crate) const SERVICE: usize = MAX_CONTEXTS;

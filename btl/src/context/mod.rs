@@ -159,14 +159,13 @@ impl Context {
             return Ok(());
         }
         self.core.monitor.losses_reported += 1;
-        self.face_losses();
+        self.tell_of_losses();
         peer.map_or(Ok(()), |peer| peer.check())
     }
 
-    /// Ends what is under way toward lost peers, and tells the embedder's listeners.
+    /// Tells the embedder's listeners of the losses that the context has acted on.
     #[cold]
-    fn face_losses(&mut self) {
-        self.core.forget_the_lost();
+    fn tell_of_losses(&mut self) {
         self.core.queue_loss_callbacks();
         if !self.core.dispatcher.is_handling {
             dispatch::run_callbacks(self);

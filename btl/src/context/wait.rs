@@ -140,7 +140,8 @@ impl Wait {
                 if let Some(error) =
                     context.core.process().peers.first_loss_among(all).filter(|_| is_grace_over())
                 {
-                    context.face_losses();
+                    context.core.forget_the_lost();
+                    context.tell_of_losses();
                     return Err(error);
                 }
             }

@@ -212,10 +212,10 @@ pub(super) fn handle_unreached(
     let is_side = endpoints.table.find(endpoints[id].link.port()) != Some(id);
     let Some(mut attempts) = endpoints.greetings.attempts.remove(&id) else {
         // Only a greeting has another address to try.
-        return if may_pass {
-        } else {
-            endpoints.lose(id, cause)
-        };
+        if !may_pass {
+            endpoints.lose(id, cause);
+        }
+        return;
     };
     let (endpoint, io) = endpoints.get(id);
     let (link, process) = (&mut endpoint.link, io.res.process.clone());

@@ -171,30 +171,8 @@ impl Link {
         let Some(connection) = self.connection.as_mut().filter(|_| may_send) else {
             return Err(Status::BUSY);
         };
-        if !connection.is_ring() && head.len + tail.len > self.limits.copy {
-            return Err(Status::TOO_LONG);
-        }
         // SAFETY: the caller's promise.
         let path = unsafe { connection.send(&mut io.lanes, word, head, tail)? };
-        io.res.counters.note(self.rail.lane, path);
-        Ok(())
-    }
-
-    /// As [`Self::try_send`], for [a long piece](Connection::send_piece).
-    ///
-    /// # Safety
-    /// Both pieces are readable.
-    pub(super) unsafe fn try_send_piece(
-        &mut self,
-        io: &mut Io,
-        word: Word,
-        head: Span,
-        tail: Span,
-    ) -> Result<(), Status> {
-        let (word, may_send) = (self.stamped(word), self.is_clear() && !fork::is_child());
-        let connection = self.connection.as_mut().filter(|_| may_send).ok_or(Status::BUSY)?;
-        // SAFETY: the caller's promise.
-        let path = unsafe { connection.send_piece(&mut io.lanes, word, head, tail)? };
         io.res.counters.note(self.rail.lane, path);
         Ok(())
     }
@@ -322,7 +300,7 @@ impl Link {
     fn send_fragment(&mut self, io: &mut Io, class: usize) -> Result<(), Status> {
         let limit = match class {
             CONTROL => self.limits.frame,
-            _ => self.limits.long.min(io.res.process.config.fragment_size),
+            _ => self.limits.long.min(io.res.process.config.fragment_size).min(LONGEST_FRAGMENT),
         };
         let Fragment { word, item, tail } =
             self.queue.poll_fragment(class, limit).ok_or(Status::BUSY)?;

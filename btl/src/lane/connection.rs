@@ -9,7 +9,7 @@ use crate::uct::EndpointId;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Limits {
     pub(crate) frame: usize,
-    /// A longer frame is [started](Connection::start), unless the connection [is a
+    /// A longer frame is better [started](Connection::start), unless the connection [is a
     /// ring](Connection::is_ring).
     pub(crate) copy: usize,
     /// For a frame that is one piece of a long put, get or message. Where this is more than `frame`,
@@ -65,7 +65,8 @@ impl Connection {
         matches!(self, Self::Ring(_))
     }
 
-    /// Sends a copy of the word and both pieces as one frame. Returns the counter of its path.
+    /// Sends the word and both pieces as one frame, and is done with them on return. Returns the
+    /// counter of its path. It fails with [`Status::TOO_LONG`] where the frame has to be started.
     ///
     /// # Safety
     /// Both pieces are readable.
@@ -94,7 +95,14 @@ impl Connection {
         head: Span,
         tail: Span,
     ) -> Result<Counter, Status> {
+        let is_long = head.len + tail.len > self.limits().copy;
         match self {
+            Self::Socket(stream) => {
+                // SAFETY: the caller's promise.
+                unsafe { lanes.sockets()?.send(*stream, word, [head, tail], None)? };
+                Ok(if is_long { Counter::Zcopy } else { Counter::Short })
+            }
+            _ if is_long => Err(Status::TOO_LONG),
             Self::Uct(endpoint, offer) => {
                 // SAFETY: the caller's promise.
                 let path = unsafe { endpoint.send(&mut lanes.worker, word, head, tail)? };
@@ -104,40 +112,10 @@ impl Connection {
                 Ok(path)
             }
             Self::Ring(_) => Err(Status::BUSY),
-            Self::Socket(stream) => {
-                // SAFETY: the caller's promise.
-                unsafe { lanes.sockets()?.send(*stream, word, [head, tail], None) }
-                    .map(|()| Counter::Short)
-            }
             #[cfg(test)]
             Self::Test(wire) => {
                 // SAFETY: the caller's promise.
                 unsafe { wire.send(word, [head, tail], None) }.map(|()| Counter::Bcopy)
-            }
-        }
-    }
-
-    /// As [`Self::send`], for a long piece. It fails with
-    /// [`Status::TOO_LONG`] where the connection could take the piece only through a copy in between.
-    ///
-    /// # Safety
-    /// Both pieces are readable.
-    pub(crate) unsafe fn send_piece(
-        &mut self,
-        lanes: &mut Interfaces,
-        word: u64,
-        head: Span,
-        tail: Span,
-    ) -> Result<Counter, Status> {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::Ring(_) => self.send(lanes, word, head, tail),
-                Self::Socket(stream) => lanes
-                    .sockets()?
-                    .send(*stream, word, [head, tail], None)
-                    .map(|()| Counter::Zcopy),
-                _ => Err(Status::TOO_LONG),
             }
         }
     }

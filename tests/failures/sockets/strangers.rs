@@ -1,13 +1,16 @@
 //! Whoever does not know an engine's secret changes nothing, and holds nothing for long.
 
 use super::{isolated, open, sockets};
-use crate::common::{Memory, Random, Traffic, bytes_of, eventually, patience, pattern, word_of};
+use crate::common::{
+    FERRY, Memory, Random, Traffic, bytes_of, eventually, patience, pattern, record_relay, run,
+    word_of,
+};
 use crate::surroundings::listening;
 use ferry::{AtomicOp, Counter, Engine, Error};
 use ferry_modex::Record;
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use std::io::{ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Mutex;
 
 /// The first message of a handshake, and the second from the same end.
@@ -28,24 +31,6 @@ fn redirected(engine: &Engine, port: u16) -> Vec<u8> {
     record.encode().unwrap()
 }
 
-/// Passes one connection on, and returns all that went each way.
-fn record_connection(relay: &TcpListener, to: SocketAddr) -> [Vec<u8>; 2] {
-    let (dialer, listener) = (relay.accept().unwrap().0, TcpStream::connect(to).unwrap());
-    let pass_on = |mut from: &TcpStream, mut to: &TcpStream| {
-        let (mut all, mut piece) = (Vec::new(), [0; 4096]);
-        while let Ok(len @ 1..) = from.read(&mut piece) {
-            all.extend(&piece[..len]);
-            let _ = to.write_all(&piece[..len]);
-        }
-        let _ = to.shutdown(Shutdown::Write);
-        all
-    };
-    std::thread::scope(|scope| {
-        let back = scope.spawn(|| pass_on(&listener, &dialer));
-        [pass_on(&dialer, &listener), back.join().unwrap()]
-    })
-}
-
 /// Sends the bytes, and waits until the engine has closed the connection.
 fn be_turned_away(port: SocketAddr, bytes: &[u8]) {
     let mut stream = TcpStream::connect(port).unwrap();
@@ -63,7 +48,9 @@ fn a_recording_holds_no_secret_and_neither_it_nor_garbage_changes_memory() {
         let (relay, data) = (TcpListener::bind("127.0.0.1:0").unwrap(), pattern(1, 4096));
         let mut secrets = vec![secret_of(&target)];
         let [there, back] = std::thread::scope(|scope| {
-            let recording = scope.spawn(|| record_connection(&relay, port));
+            let recording = scope.spawn(|| {
+                record_relay(&relay.accept().unwrap().0, &TcpStream::connect(port).unwrap())
+            });
             let origin = open(&set.config).unwrap();
             let rank =
                 origin.add_peer(&redirected(&target, relay.local_addr().unwrap().port())).unwrap();
@@ -145,14 +132,41 @@ fn a_rank_of_another_job_is_refused_and_no_text_gives_a_secret_away() {
         assert!(logged.contains("is dropped"), "{logged}");
         let text =
             format!("{error} {error:?} {record:?} {:?} {ctx:?} {remote:?} {logged}", *target);
-        for secret in [&target, &stranger].map(|it| secret_of(it)[..4].to_vec()) {
-            let hex = String::from_iter(secret.iter().map(|byte| format!("{byte:02x}")));
-            let list = format!("{secret:?}");
-            assert!(
-                !text.contains(&hex) && !text.contains(list.trim_matches(['[', ']'])),
-                "{text}"
-            );
+        [&target, &stranger].iter().for_each(|it| assert_hides(text.as_bytes(), &secret_of(it)));
+    });
+}
+
+/// As bytes, in hexadecimal, or as a list of numbers.
+#[track_caller]
+fn assert_hides(text: &[u8], secret: &[u8]) {
+    let start = &secret[..6];
+    let hex = String::from_iter(start.iter().map(|byte| format!("{byte:02x}")));
+    let list = format!("{start:?}");
+    for form in [start, hex.as_bytes(), list.trim_matches(['[', ']']).as_bytes()] {
+        let shows = text.windows(form.len()).any(|it| it == form);
+        assert!(!shows, "{}", String::from_utf8_lossy(text));
+    }
+}
+
+#[test]
+fn no_secret_is_in_a_command_line_an_environment_or_ferry_info() {
+    let Some(launch) = isolated(2) else { return };
+    launch.run(|job, ctx, _| {
+        let secrets = job.world().allgather(ctx, &secret_of(job.engine())).unwrap();
+        let mut text = Vec::new();
+        for process in [std::process::id(), std::os::unix::process::parent_id()] {
+            for file in ["cmdline", "environ"] {
+                text.extend(std::fs::read(format!("/proc/{process}/{file}")).unwrap());
+            }
         }
+        for arguments in [&["info"][..], &["info", "--json"]] {
+            let mut info = std::process::Command::new(FERRY);
+            let output = run(info.args(arguments).env("FERRY_SECRET", "sesame"));
+            output.assert_says("tcp");
+            text.extend(output.text.bytes());
+        }
+        secrets.iter().for_each(|secret| assert_hides(&text, secret));
+        assert_hides(&text, b"sesame");
     });
 }
 

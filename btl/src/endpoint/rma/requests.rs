@@ -212,6 +212,7 @@ impl Requests {
             let fits = reply_len == 0 && body_len <= RING_PIECE && self.ledger.room() > 0;
             // SAFETY: the caller's promise.
             return fits
+                && link.is_ring()
                 && unsafe {
                     self.try_send(link, io, request, Span { ptr: body, len: body_len }, true)
                 };
@@ -274,11 +275,11 @@ impl Requests {
         self.list(link, res);
     }
 
-    /// Copies a request that wants no answer straight into a ring, if there is one with room.
+    /// Sends a request that wants no answer in a frame of its own, if the lane takes that at once.
     ///
     /// # Safety
     /// The body is readable.
-    pub(super) unsafe fn try_send(
+    pub(crate) unsafe fn try_send(
         &mut self,
         link: &mut Link,
         io: &mut Io,
@@ -286,9 +287,6 @@ impl Requests {
         body: Span,
         acknowledge: bool,
     ) -> bool {
-        if !link.is_ring() {
-            return false;
-        }
         self.send_batch(link, io, false);
         let word = self.next_word(acknowledge);
         // SAFETY: the caller's promise.
@@ -296,26 +294,7 @@ impl Requests {
         sent.map(|()| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_ok()
     }
 
-    /// As [`Self::try_send`], for a long call. Any lane that needs no copy in between takes it.
-    ///
-    /// # Safety
-    /// The body is readable.
-    pub(crate) unsafe fn try_send_long(
-        &mut self,
-        link: &mut Link,
-        io: &mut Io,
-        request: Request,
-        body: Span,
-    ) -> bool {
-        self.send_batch(link, io, false);
-        // On a network, a later flush would take a packet of its own to ask.
-        let word = self.next_word(!link.is_ring());
-        // SAFETY: the caller's promise.
-        let sent = unsafe { link.try_send_piece(io, word, Span::of(request.as_bytes()), body) };
-        sent.map(|()| self.handle_sent_alone(link, &mut io.res, word, &request, false)).is_ok()
-    }
-
-    /// As [`Self::try_send`], with a body that `fill` writes. It is not called if this fails.
+    /// As [`Self::try_send`], into a ring, with a body that `fill` writes unless this fails.
     pub(crate) fn try_write(
         &mut self,
         link: &mut Link,

@@ -162,8 +162,7 @@ impl Server {
         let mut head = io.res.buffers.copy_of(done.as_bytes());
         head.push(Reply { token: request.token, body_len: len as u32, status }.as_bytes());
         // SAFETY: the range was just checked, and the region stays while the table is locked.
-        let sent =
-            unsafe { link.try_send_piece(io, word, Span::of(head.bytes()), Span { ptr, len }) };
+        let sent = unsafe { link.try_send(io, word, Span::of(head.bytes()), Span { ptr, len }) };
         let (is_sent, has_room) = (sent.is_ok(), sent != Err(Status::BUSY));
         self.stuck_since = (!has_room).then(|| self.stuck_since.unwrap_or_else(clock::now));
         let patience = if link.is_ring() { RING_PATIENCE } else { PATIENCE };

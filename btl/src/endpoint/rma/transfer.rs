@@ -232,7 +232,10 @@ impl Transfer {
                 return Ok(Some(piece.len));
             }
             let request = Request { body_len: len, ..remote.request(verb::PUT, self.offset) };
-            if piece.len >= WORTH_A_FRAME && requests.try_send(link, io, request, piece, is_last) {
+            if piece.len >= WORTH_A_FRAME
+                && link.is_ring()
+                && requests.try_send(link, io, request, piece, is_last)
+            {
                 // The buffer is free already.
             } else if is_batched {
                 piece.copy_to(requests.append(link, io, request, Answer::None, None));

@@ -22,7 +22,8 @@ const SLOTS_AHEAD: u32 = 4;
 /// Far longer than a store takes to reach another core.
 const STORE_DELAY: Duration = Duration::from_micros(10);
 
-pub(super) const LONGEST_FRAME: usize = DATA / 4;
+pub(super) const LONGEST_FRAME: usize = 65 << 10;
+const _: () = assert!(LONGEST_FRAME >= size_of::<u64>() + crate::base::MAX_FRAME);
 pub(super) const BYTES: usize = size_of::<Layout>();
 
 #[repr(C, align(128))]

@@ -3,7 +3,8 @@
 use super::address::{Destination, Device, Location};
 use super::framing::{MASKED, NOTICE};
 use super::handshake::{End, Pair, Secret};
-use super::manager::{Failure, HANDED_OVER, Inbox, MANAGER, Manager};
+use super::inbox::{Failure, HANDED_OVER, Inbox, MANAGER};
+use super::manager::Manager;
 use super::poller::{Activity, EVENTS_AT_ONCE, Poller};
 use super::stream::{Outgoing, Sent, Stream};
 use crate::base::bytes::Span;
@@ -14,7 +15,7 @@ use crate::lane::{Address, ConnectionId, Event, Receiver, Status, Token};
 use crate::wire::{Kind, Word};
 use nix::sys::epoll::{EpollEvent, EpollFlags};
 use slab::Slab;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::os::fd::RawFd;
@@ -45,6 +46,10 @@ impl Entry {
     fn new(pair: Pair, state: State) -> Self {
         Self { pair, users: 0, state, activity: Activity::default() }
     }
+
+    fn stream(&self) -> Option<&Stream> {
+        if let State::Open(stream) = &self.state { Some(stream) } else { None }
+    }
 }
 
 /// What a stream is watched for.
@@ -61,6 +66,8 @@ pub(crate) struct Sockets {
     /// Those that are not broken.
     by_pair: HashMap<Pair, usize>,
     dialing: usize,
+    /// Those whose socket is full.
+    full: BTreeSet<usize>,
     /// Those whose failure may pass. They dial again unless their event makes the user close them.
     to_dial_again: Vec<Pair>,
     events: VecDeque<Event>,
@@ -83,6 +90,7 @@ impl Sockets {
             entries: Slab::new(),
             by_pair: HashMap::new(),
             dialing: 0,
+            full: BTreeSet::new(),
             to_dial_again: Vec::new(),
             events: VecDeque::new(),
             notices: Vec::new(),
@@ -177,6 +185,7 @@ impl Sockets {
         }
         let remainder = stream.unsent.as_ref().and_then(|it| it.copied.as_ref());
         remainder.filter(|_| token.is_none()).inspect(|it| self.manager.watch(it));
+        self.full.insert(id.0);
         self.watch(id.0);
         if sent == Sent::Partly { Ok(()) } else { Err(Status::BUSY) }
     }
@@ -246,6 +255,7 @@ impl Sockets {
             && stream.write_unsent()
         {
             let token = stream.take_unsent();
+            self.full.remove(&key);
             self.handle_sent(key, token, Ok(0));
             self.watch(key);
         }
@@ -319,6 +329,7 @@ impl Sockets {
         match before {
             State::Dialing(..) => self.dialing -= 1,
             State::Open(mut stream) => {
+                self.full.remove(&key);
                 self.poller.close(&stream.socket);
                 self.manager.handle_closed(pair);
                 self.handle_sent(key, stream.take_unsent(), Err(Status::DISCONNECTED));
@@ -371,19 +382,14 @@ impl Sockets {
         self.dialing > 0
     }
 
-    fn streams(&self) -> impl Iterator<Item = &Stream> {
-        self.entries
-            .iter()
-            .filter_map(|(_, it)| if let State::Open(it) = &it.state { Some(it) } else { None })
-    }
-
     pub(crate) fn is_sending(&self) -> bool {
-        self.streams().any(Stream::is_sending)
+        self.full.iter().filter_map(|&key| self.entries.get(key)?.stream()).any(Stream::is_sending)
     }
 
     /// Closing a socket that has unread bytes resets it, which drops those that it has not delivered.
     pub(crate) fn awaits_acknowledgement(&self) -> bool {
-        self.streams().any(|stream| os::has_unacknowledged_bytes(&*stream.socket))
+        let mut streams = self.entries.iter().filter_map(|(_, entry)| entry.stream());
+        streams.any(|stream| os::has_unacknowledged_bytes(&*stream.socket))
     }
 
     /// Called a few times a second.

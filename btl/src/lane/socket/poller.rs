@@ -3,8 +3,8 @@
 //! Most wait in an epoll set, which costs nothing while they are idle, but slows each packet by a
 //! tenth. So the few that are busy leave the set and are polled by name, until the context sleeps.
 
+use super::inbox::Inbox;
 use super::listener::Socket;
-use super::manager::Inbox;
 use crate::base::os::{self, Event};
 use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 use std::io;
