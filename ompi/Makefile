@@ -12,7 +12,7 @@ ATOMICS = $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
 
 # Open MPI's own headers do not pass these warnings.
 COMPILE = $(CC) -std=gnu11 -Wall -Wextra -Werror $(CFLAGS) -fPIC -fvisibility=hidden -fno-plt \
-	$(ATOMICS) -Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS))
+	$(ATOMICS) -Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS)) -idirafter not-installed
 
 .PHONY: all check has-headers
 all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so

@@ -13,12 +13,13 @@ const BTL: Arrows = &[
     ("wire", "base"),
     ("proto", "base wire"),
     ("uct", "base wire"),
-    ("memory", "config base wire uct"),
-    ("lane", "config base wire uct memory"),
-    ("endpoint", "config base wire proto memory lane"),
+    ("device", "config base wire uct"),
+    ("memory", "config base wire uct device"),
+    ("lane", "config base wire uct device memory"),
+    ("endpoint", "config base wire proto device memory lane"),
     ("context", "base wire proto lane endpoint"),
     ("engine", "config base wire lane endpoint context"),
-    ("api", "config base wire proto memory lane endpoint context engine"),
+    ("api", "config base wire proto device memory lane endpoint context engine"),
     ("job", "config base wire proto lane endpoint context engine api"),
 ];
 

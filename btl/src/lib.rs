@@ -14,6 +14,8 @@ mod wire;
 mod proto;
 mod uct;
 
+pub mod device;
+
 mod memory;
 
 mod lane;

@@ -802,7 +802,8 @@ typedef struct ferry_piece_t {
 
 /**
  * Returns where the `length` bytes of a payload land, or NULL for a buffer of the engine. The
- * memory is in use until the message ends, or until the engine closes if the message fails. It
+ * memory may be a GPU's. It is in use until the message ends, or until the engine closes if the
+ * message fails. It
  * runs inside UCT's progress, on any thread: it must not block or call ferry.
  */
 typedef void *(*ferry_placer_t)(void *data,
@@ -1256,7 +1257,7 @@ enum ferry_status_t ferry_region_allocate(const struct ferry_engine_t *engine,
                                           struct ferry_region_t **region);
 
 /**
- * Exposes the caller's memory, which stays valid until the region is freed.
+ * Exposes the caller's memory, which may be a GPU's, and stays valid until the region is freed.
  */
 enum ferry_status_t ferry_region_register(const struct ferry_engine_t *engine,
                                           void *address,
@@ -1308,6 +1309,53 @@ bool ferry_engine_caches_registrations(const struct ferry_engine_t *engine);
  * like. It does not allocate, and any thread may call it, inside malloc too.
  */
 void ferry_report_freed(const void *address, size_t length);
+
+/**
+ * Returns how many GPUs this process can use. It has none until an engine is open. With one, a
+ * GPU's memory may be any region, landing or window, and the buffer of any put, get or payload.
+ */
+size_t ferry_gpu_count(void);
+
+/**
+ * Tells whether the memory that a program allocates on a GPU is recognized as such.
+ */
+bool ferry_detects_memory(void);
+
+/**
+ * Returns the ferry_memory_t of the byte at `address`.
+ */
+uint32_t ferry_memory_kind(const void *address);
+
+/**
+ * Copies between memory of any kinds, and waits until the bytes are there. The two do not overlap.
+ */
+enum ferry_status_t ferry_copy(void *to, const void *from, size_t length);
+
+/**
+ * Allocates and exposes `length` zeroed bytes on the GPU with this number, aligned to 256.
+ */
+enum ferry_status_t ferry_region_allocate_on_gpu(const struct ferry_engine_t *engine,
+                                                 size_t gpu,
+                                                 size_t length,
+                                                 struct ferry_region_t **region);
+
+/**
+ * Works like ferry_region_register, for memory whose ferry_memory_t the caller states. A GPU's is
+ * registered piece by piece, as peers reach it. So the range may have memory mapped into it later,
+ * but what is mapped stays until the region is freed.
+ */
+enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engine,
+                                               void *address,
+                                               size_t length,
+                                               uint32_t kind,
+                                               struct ferry_region_t **region);
+
+/**
+ * Makes the context belong to the GPU with this number, so that the connections which it makes from
+ * now on go through that GPU's network device, and the windows that it allocates on a GPU lie there.
+ */
+enum ferry_status_t ferry_context_set_gpu(const struct ferry_context_t *context,
+                                          size_t gpu);
 
 /**
  * Starts to write `length` bytes at `offset`. They are in use until `done`, which may be NULL, or
@@ -1395,18 +1443,6 @@ enum ferry_status_t ferry_fence(const struct ferry_context_t *context);
 enum ferry_status_t ferry_region_address(const struct ferry_region_t *region,
                                          size_t offset,
                                          struct ferry_address_t *address);
-
-/**
- * Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the
- * NICs that take its kind, and refused if none does. Only they touch it: as the target or the local
- * buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails, and
- * names the kind.
- */
-enum ferry_status_t ferry_region_register_kind(const struct ferry_engine_t *engine,
-                                               void *address,
-                                               size_t length,
-                                               uint32_t kind,
-                                               struct ferry_region_t **region);
 
 /**
  * Works like ferry_send. Like each call below that sends, it first waits while the receiver is
@@ -1714,6 +1750,12 @@ void ferry_window_abandon(struct ferry_window_t *window);
 enum ferry_status_t ferry_window_extent(const struct ferry_window_t *window,
                                         size_t rank,
                                         struct ferry_extent_t *extent);
+
+/**
+ * Returns the first byte of this rank's part, even if that is a GPU's. A dynamic window has none, and
+ * NULL gives NULL.
+ */
+void *ferry_window_base(const struct ferry_window_t *window);
 
 /**
  * The part of `rank`, or with FERRY_ALL_RANKS the first that is not empty. A part that this process

@@ -36,7 +36,7 @@ pub(crate) unsafe fn slice<'a, T>(
     count: usize,
     name: &'static str,
 ) -> Outcome<&'a [T]> {
-    check_buffer(items.cast(), count.saturating_mul(size_of::<T>()), name)?;
+    check_host_buffer(items.cast(), count.saturating_mul(size_of::<T>()), name)?;
     // SAFETY: the caller's promise.
     Ok(if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(items, count) } })
 }
@@ -48,7 +48,7 @@ pub(crate) unsafe fn bytes_mut<'a>(
     len: usize,
     name: &'static str,
 ) -> Outcome<&'a mut [u8]> {
-    check_buffer(bytes, len, name)?;
+    check_host_buffer(bytes, len, name)?;
     Ok(if len == 0 {
         &mut []
     } else {
@@ -63,6 +63,19 @@ pub(crate) fn check_buffer(bytes: *const c_void, len: usize, name: &'static str)
         return Err(invalid(format_args!("`{name}` cannot have {len} bytes")));
     }
     given((len == 0 || !bytes.is_null()).then_some(()), name)
+}
+
+#[inline(always)]
+pub(crate) fn is_on_device(bytes: *const c_void, len: usize) -> bool {
+    len > 0 && ferry_btl::device::kind_of(bytes.cast()) != ferry_btl::MemoryKind::Host
+}
+
+#[inline]
+fn check_host_buffer(bytes: *const c_void, len: usize, name: &'static str) -> Outcome {
+    if is_on_device(bytes, len) {
+        return Err(invalid(format_args!("`{name}` is a GPU's memory; copy it to the host first")));
+    }
+    check_buffer(bytes, len, name)
 }
 
 /// Null is the empty string.

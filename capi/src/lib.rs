@@ -25,6 +25,8 @@ pub mod loss;
 
 pub mod memory;
 
+pub mod device;
+
 pub mod rdma;
 
 pub mod messaging;

@@ -45,7 +45,7 @@ pub extern "C" fn ferry_region_allocate(
     guard(|| give(region, "region", || boxed(ferry_region_t(engine_of(engine)?.allocate(length)?))))
 }
 
-/// Exposes the caller's memory, which stays valid until the region is freed.
+/// Exposes the caller's memory, which may be a GPU's, and stays valid until the region is freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_region_register(
     engine: Option<&ferry_engine_t>,

@@ -1,10 +1,10 @@
 //! Active messages.
 
-use crate::arguments::{Data, boxed, give, given, slice};
+use crate::arguments::{Data, boxed, check_buffer, give, given, is_on_device, slice};
 use crate::context::{ferry_context_t, on};
 use crate::engine::{engine_of, ferry_engine_t};
-use crate::status::{Outcome, ferry_status_t, guard};
-use ferry_btl::{Message, Port, Posted};
+use crate::status::{ferry_status_t, guard};
+use ferry_btl::{Message, Port, Posted, device};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -61,24 +61,6 @@ pub unsafe extern "C" fn ferry_set_handler(
     })
 }
 
-/// # Safety
-/// Each is valid for its length.
-#[inline]
-unsafe fn pieces<'a>(
-    header: *const c_void,
-    header_length: usize,
-    payload: *const c_void,
-    payload_length: usize,
-) -> Outcome<(&'a [u8], &'a [u8])> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        Ok((
-            slice(header.cast(), header_length, "header")?,
-            slice(payload.cast(), payload_length, "payload")?,
-        ))
-    }
-}
-
 /// Sends a message with a header of at most 256 bytes, and waits until the transport has all of it.
 /// Inside a handler it does not wait, but queues a copy. Messages between two contexts keep their
 /// order.
@@ -94,8 +76,19 @@ pub unsafe extern "C" fn ferry_send(
 ) -> ferry_status_t {
     on(context, |context| {
         // SAFETY: the caller's promise.
-        let (header, payload) = unsafe { pieces(header, header_length, payload, payload_length)? };
-        Ok(context.send(to, tag, header, payload)?)
+        unsafe {
+            let header = slice(header.cast(), header_length, "header")?;
+            check_buffer(payload, payload_length, "payload")?;
+            Ok(match is_on_device(payload, payload_length) {
+                true => context
+                    .message(to, tag)
+                    .header(header)
+                    .send_from(payload.cast(), payload_length),
+                false => {
+                    context.send(to, tag, header, slice(payload.cast(), payload_length, "payload")?)
+                }
+            }?)
+        }
     })
 }
 
@@ -115,9 +108,24 @@ pub unsafe extern "C" fn ferry_post(
     on(context, |context| {
         give(taken, "taken", || {
             // SAFETY: the caller's promise.
-            let (header, payload) =
-                unsafe { pieces(header, header_length, payload, payload_length)? };
-            Ok(context.post(to, tag, header, payload)? != Posted::Busy)
+            unsafe {
+                let (header, mut payload) =
+                    (slice(header.cast(), header_length, "header")?, payload);
+                check_buffer(payload, payload_length, "payload")?;
+                let mut copy = is_on_device(payload, payload_length)
+                    .then(|| context.buffer(payload_length))
+                    .transpose()?;
+                if let Some(copy) = &mut copy {
+                    device::copy(payload.cast(), copy.as_mut_ptr(), payload_length)?;
+                    payload = copy.as_ptr().cast();
+                }
+                Ok(context.post(
+                    to,
+                    tag,
+                    header,
+                    slice(payload.cast(), payload_length, "payload")?,
+                )? != Posted::Busy)
+            }
         })
     })
 }
@@ -203,5 +211,9 @@ pub extern "C" fn ferry_message_payload(
     message: Option<&ferry_message_t>,
     length: Option<&mut MaybeUninit<usize>>,
 ) -> *const c_void {
-    lend(message.map(|message| message.0.payload()), length)
+    let Some((start, len)) = message.and_then(|message| message.0.landing()) else {
+        return lend(message.map(|message| message.0.payload()), length);
+    };
+    length.map(|length| length.write(len));
+    start.cast()
 }

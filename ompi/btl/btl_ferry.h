@@ -7,6 +7,7 @@
 #ifndef FERRY_BTL_H
 #define FERRY_BTL_H
 
+#include "device.h"
 #include "host.h"
 
 #include <stddef.h>

@@ -116,14 +116,14 @@ static inline void copy_segments(const mca_btl_base_segment_t segments[2], char 
         memcpy(to + head, segments[1].seg_addr.pval, rest);
 }
 
-/* Sets the address of a payload whose length is set, or returns false if it has gaps or is so long
- * that its frame might only be queued. It leaves the convertor as it is, since the host packs from
- * it after a refusal. */
+/* Sets the address of a payload whose length is set, or returns false if it has gaps, is a GPU's, or
+ * is so long that its frame might only be queued. It leaves the convertor as it is, since the host
+ * packs from it after a refusal. */
 static inline bool find_payload(opal_convertor_t *convertor, mca_btl_base_segment_t *payload)
 {
     if (payload->seg_len == 0)
         return true;
-    if (payload->seg_len > LONGEST_INLINE || opal_convertor_need_buffers(convertor))
+    if (payload->seg_len > LONGEST_INLINE || !is_in_place(convertor))
         return false;
     opal_convertor_get_current_pointer(convertor, &payload->seg_addr.pval);
     return true;

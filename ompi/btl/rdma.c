@@ -30,6 +30,8 @@ typedef struct {
     operation_t operation;
     pending_item_t pending;
     size_t started;
+    /* It stands in for local memory of which ferry does not know that it is a GPU's. */
+    char *on_host;
     int code;
     ferry_remote_t *remote;
     ferry_completion_t *done;
@@ -70,9 +72,12 @@ static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoin
                                  size_t size, uint32_t flags)
 {
     handle_t *handle = malloc(sizeof *handle);
+    bool is_unknown = is_unknown_to_ferry(base);
 
-    (void)btl, (void)endpoint, (void)flags;
-    if (!handle || ferry_region_register(engine, base, size, &handle->region) != FERRY_OK) {
+    (void)btl, (void)endpoint;
+    /* The host registers even the destination of a get, though no peer uses that handle. */
+    if (!handle || (is_unknown && flags & MCA_BTL_REG_FLAG_REMOTE_READ)
+        || ferry_region_register(engine, base, is_unknown ? 0 : size, &handle->region) != FERRY_OK) {
         free(handle);
         return NULL;
     }
@@ -114,16 +119,17 @@ static ferry_status_t start_piece(const transfer_t *it, size_t size)
 {
     const operation_t *operation = &it->operation;
     size_t from = it->started, at = operation->offset + from;
+    char *local = it->on_host ? it->on_host : operation->local;
 
     switch (operation->kind) {
-    case PUT: return ferry_put(context, it->remote, at, operation->local + from, size, NULL);
-    case GET: return ferry_get(context, it->remote, at, operation->local + from, size, it->done);
+    case PUT: return ferry_put(context, it->remote, at, local + from, size, NULL);
+    case GET: return ferry_get(context, it->remote, at, local + from, size, it->done);
     case ATOMIC:
-        return ferry_atomic(context, it->remote, at, size, operation->op, operation->operand,
-                            operation->local, it->done);
+        return ferry_atomic(context, it->remote, at, size, operation->op, operation->operand, local,
+                            it->done);
     default:
         return ferry_compare_swap(context, it->remote, at, size, operation->expected,
-                                  operation->operand, operation->local, it->done);
+                                  operation->operand, local, it->done);
     }
 }
 
@@ -176,6 +182,31 @@ static void finish_pending(pending_item_t *item)
     finish_starting(CONTAINER_OF(item, transfer_t));
 }
 
+static bool stage(transfer_t *it, const operation_t *operation)
+{
+    it->on_host = NULL;
+    if (!operation->local || operation->size == 0 || !is_unknown_to_ferry(operation->local))
+        return true;
+    if ((it->on_host = malloc(operation->size))
+        && (operation->kind != PUT || host_copies(it->on_host, operation->local, operation->size)))
+        return true;
+    opal_output(0, COMPONENT " cannot copy %zu bytes of a GPU to the host", operation->size);
+    free(it->on_host);
+    return false;
+}
+
+static void unstage(transfer_t *it)
+{
+    const operation_t *operation = &it->operation;
+
+    if (it->code == OPAL_SUCCESS && operation->kind != PUT
+        && !host_copies(operation->local, it->on_host, operation->size)) {
+        opal_output(0, COMPONENT " cannot copy %zu bytes to a GPU", operation->size);
+        it->code = raise_error();
+    }
+    free(it->on_host);
+}
+
 static int begin(const handle_t *handle, operation_t operation)
 {
     transfer_t *it = (transfer_t *)opal_free_list_get(&transfers);
@@ -188,6 +219,11 @@ static int begin(const handle_t *handle, operation_t operation)
         ferry_remote_free(it->remote);
         opal_free_list_return(&transfers, &it->super);
         return fail("cannot reach a peer's memory");
+    }
+    if (!stage(it, &operation)) {
+        ferry_remote_free(it->remote);
+        opal_free_list_return(&transfers, &it->super);
+        return raise_error();
     }
     it->operation = operation;
     it->started = 0;
@@ -283,6 +319,8 @@ static int complete_transfers(size_t most)
             append(&in_flight, it);
             continue;
         }
+        if (HOST_KNOWS_GPUS && it->on_host)
+            unstage(it);
         if (operation->callback)
             operation->callback(&module, operation->endpoint, operation->local, operation->local_handle,
                                 operation->callback_context, operation->data, it->code);
@@ -326,6 +364,9 @@ static int flush(mca_btl_base_module_t *btl, endpoint_t *endpoint)
 
 bool rdma_open(void)
 {
+    /* Without this flag the host copies a GPU's data into fragments. */
+    if (ferry_detects_memory())
+        module.btl_flags |= GETS_FROM_GPUS;
     OBJ_CONSTRUCT(&in_flight, opal_list_t);
     OBJ_CONSTRUCT(&transfers, opal_free_list_t);
     return opal_free_list_init(&transfers, sizeof(transfer_t), 64, OBJ_CLASS(transfer_t), 0, 0, 0, -1,

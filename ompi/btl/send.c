@@ -69,7 +69,7 @@ static mca_btl_base_descriptor_t *prepare(mca_btl_base_module_t *btl, endpoint_t
                                           opal_convertor_t *convertor, uint8_t order,
                                           size_t reserve, size_t *size, uint32_t flags)
 {
-    bool in_place = !opal_convertor_need_buffers(convertor);
+    bool in_place = is_in_place(convertor);
     mca_btl_base_descriptor_t *descriptor;
     struct iovec data;
     uint32_t count = 1;

@@ -5,6 +5,7 @@
 #include "opal/runtime/opal_progress.h"
 
 ferry_engine_t *engine;
+bool checks_buffers;
 OMPI_DECLSPEC extern ompi_osc_base_component_t mca_osc_ferry_component;
 
 static int priority;
@@ -30,6 +31,16 @@ int error_class(ompi_win_t *win, ferry_status_t status)
     case FERRY_ERROR_SYSTEM: return MPI_ERR_NO_MEM;
     default: return MPI_ERR_OTHER;
     }
+}
+
+bool refuses_address(const void *address)
+{
+    if (!is_unknown_to_ferry(address))
+        return false;
+    opal_output(0, COMPONENT " cannot use the GPU's memory at %p, because %s", address,
+                ferry_gpu_count() > 0 ? "detect_memory is off"
+                                      : "ferry has found no GPU; `ferry info` says why");
+    return true;
 }
 
 static int progress(void)
@@ -79,6 +90,7 @@ static void start(void)
         engine = NULL;
         return;
     }
+    checks_buffers = host_has_gpus() && !ferry_detects_memory();
     host_progress_start();
 }
 

@@ -64,6 +64,8 @@ NOINLINE int put_items(const void *source, int count, ompi_datatype_t *type, TAR
 
 static int put(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
+    if (refuses(source, count, type))
+        return MPI_ERR_BUFFER;
     if (!is_plain(count, type, target_count, target_type))
         return put_items(source, count, type, rank, displacement, target_count, target_type, win);
     return outcome(win, ferry_window_put_bytes(window_of(win), NULL, source,
@@ -78,6 +80,8 @@ NOINLINE int get_items(void *result, int count, ompi_datatype_t *type, TARGET, o
 
 static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
+    if (refuses(result, count, type))
+        return MPI_ERR_BUFFER;
     if (!is_plain(count, type, target_count, target_type))
         return get_items(result, count, type, rank, displacement, target_count, target_type, win);
     return outcome(win, ferry_window_get_bytes(window_of(win), NULL, result,
@@ -103,6 +107,8 @@ static int accumulate(const void *source, int count, ompi_datatype_t *type, TARG
 {
     const ferry_datatype_t *known = known_datatype(type, AS_NUMBERS);
 
+    if (refuses(source, count, type))
+        return MPI_ERR_BUFFER;
     if (!known || op != MPI_SUM || type != target_type || count != 1 || target_count != 1)
         return accumulate_items(source, count, type, rank, displacement, target_count, target_type,
                                 op, win);
@@ -131,6 +137,8 @@ NOINLINE int get_accumulate(const void *source, int count, ompi_datatype_t *type
 
     if (code == NO_SUCH_OP)
         return MPI_ERR_OP;
+    if (refuses(source, op == MPI_NO_OP ? 0 : count, type) || refuses(result, result_count, result_type))
+        return MPI_ERR_BUFFER;
     status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
                    target_count, target_type, code, win, NULL);
     return lacks_arithmetic(status, code, target_type, win) ? MPI_ERR_OP : outcome(win, status);
@@ -141,7 +149,7 @@ static int fetch_and_op(const void *source, void *result, ompi_datatype_t *type,
 {
     const ferry_datatype_t *known = known_datatype(type, AS_NUMBERS);
 
-    if (!known || op != MPI_SUM || !result)
+    if (!known || op != MPI_SUM || !result || (HOST_KNOWS_GPUS && checks_buffers))
         return get_accumulate(source, 1, type, result, 1, type, rank, displacement, 1, type, op, win);
     return outcome(win, ferry_window_accumulate_one(window_of(win), NULL, source, result, known, rank,
                                                     displacement, FERRY_OP_SUM, NULL));
@@ -151,6 +159,8 @@ static int compare_and_swap(const void *value, const void *expected, void *resul
                             ompi_datatype_t *type, int rank, ptrdiff_t displacement,
                             ompi_win_t *win)
 {
+    if (refuses(value, 1, type) || refuses(expected, 1, type) || refuses(result, 1, type))
+        return MPI_ERR_BUFFER;
     return outcome(win, ferry_window_compare_swap(window_of(win), NULL, expected, value, result,
                                                   datatype_for(type, AS_NUMBERS), rank,
                                                   displacement, NULL));
@@ -160,9 +170,11 @@ static int rput(const void *source, int count, ompi_datatype_t *type, TARGET, om
                 ompi_request_t **request)
 {
     ferry_completion_t *done = NULL;
-    ferry_status_t status = ferry_completion_new(&done);
+    ferry_status_t status;
 
-    if (status == FERRY_OK)
+    if (refuses(source, count, type))
+        return MPI_ERR_BUFFER;
+    if ((status = ferry_completion_new(&done)) == FERRY_OK)
         status = ferry_window_put(window_of(win), NULL, source, count, datatype_for(type, AS_BYTES),
                                   ARGUMENTS(AS_BYTES), done);
     return request_finish(win, status, done, request);
@@ -172,9 +184,11 @@ static int rget(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win
                 ompi_request_t **request)
 {
     ferry_completion_t *done = NULL;
-    ferry_status_t status = ferry_completion_new(&done);
+    ferry_status_t status;
 
-    if (status == FERRY_OK)
+    if (refuses(result, count, type))
+        return MPI_ERR_BUFFER;
+    if ((status = ferry_completion_new(&done)) == FERRY_OK)
         status = ferry_window_get(window_of(win), NULL, result, count, datatype_for(type, AS_BYTES),
                                   ARGUMENTS(AS_BYTES), done);
     return request_finish(win, status, done, request);
@@ -199,6 +213,8 @@ static int rget_accumulate(const void *source, int count, ompi_datatype_t *type,
 
     if (code == NO_SUCH_OP)
         return MPI_ERR_OP;
+    if (refuses(source, op == MPI_NO_OP ? 0 : count, type) || refuses(result, result_count, result_type))
+        return MPI_ERR_BUFFER;
     if ((status = ferry_completion_new(&done)) == FERRY_OK)
         status = fetch(source, count, type, result, result_count, result_type, rank, displacement,
                        target_count, target_type, code, win, done);

@@ -2,6 +2,7 @@
 #ifndef FERRY_OSC_H
 #define FERRY_OSC_H
 
+#include "device.h"
 #include "host.h"
 
 #include "ompi/datatype/ompi_datatype.h"
@@ -35,6 +36,17 @@ __attribute__((cold)) int error_class(ompi_win_t *win, ferry_status_t status);
 static inline int outcome(ompi_win_t *win, ferry_status_t status)
 {
     return OPAL_LIKELY(status == FERRY_OK) ? OMPI_SUCCESS : error_class(win, status);
+}
+
+/* This is set if the host may know of a GPU's memory that ferry does not. */
+extern bool checks_buffers;
+/* If ferry would touch a GPU's memory there, it prints that and returns true. */
+__attribute__((cold)) bool refuses_address(const void *address);
+
+static inline bool refuses(const void *buffer, int count, const ompi_datatype_t *type)
+{
+    return HOST_KNOWS_GPUS && OPAL_UNLIKELY(checks_buffers) && count > 0
+           && refuses_address((const char *)buffer + type->super.true_lb);
 }
 
 /* window.c */

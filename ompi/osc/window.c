@@ -15,7 +15,7 @@ enum { LONGEST_VALUE = 64 };
 
 static char *const hint_keys[] = {
     "no_locks",       "acc_single_intrinsic",   "same_size",           "same_disp_unit",
-    "accumulate_ops", "alloc_shared_noncontig", "accumulate_ordering",
+    "accumulate_ops", "alloc_shared_noncontig", "accumulate_ordering", "window_memory",
 };
 enum { HINTS = sizeof hint_keys / sizeof *hint_keys };
 
@@ -149,6 +149,8 @@ static int shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void
 
 static int attach(ompi_win_t *win, void *base, size_t size)
 {
+    if (size > 0 && refuses_address(base))
+        return MPI_ERR_BUFFER;
     return outcome(win, ferry_window_attach(window_of(win), base, size));
 }
 
@@ -157,20 +159,30 @@ static int detach(ompi_win_t *win, const void *base)
     return outcome(win, ferry_window_detach(window_of(win), base));
 }
 
+/* All ranks fail together, or else the others would wait for that one. */
+static int check_base(ompi_communicator_t *comm, const void *base, size_t size)
+{
+    int is_refused = size > 0 && refuses_address(base);
+    int code = comm->c_coll->coll_allreduce(MPI_IN_PLACE, &is_refused, 1, MPI_INT, MPI_LOR, comm,
+                                            comm->c_coll->coll_allreduce_module);
+
+    return code == OMPI_SUCCESS && is_refused ? MPI_ERR_BUFFER : code;
+}
+
 int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
                   opal_info_t *info, int flavor, int *model)
 {
-    module_t *module = calloc(1, sizeof *module);
     void *own = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
     bool is_allocated = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
-    ferry_extent_t part = {0};
+    int code = HOST_KNOWS_GPUS && flavor == MPI_WIN_FLAVOR_CREATE ? check_base(comm, own, size) : 0;
     ferry_status_t status;
+    module_t *module;
 
-    if (!module)
+    if (code != OMPI_SUCCESS)
+        return code;
+    if (!(module = calloc(1, sizeof *module)))
         return OMPI_ERR_OUT_OF_RESOURCE;
     status = open_window(comm, info, flavor, own, size, unit, module);
-    if (status == FERRY_OK && is_allocated)
-        status = ferry_window_extent(module->window, ompi_comm_rank(comm), &part);
     if (status != FERRY_OK) {
         ferry_window_abandon(module->window);
         free(module->unfenced);
@@ -178,7 +190,7 @@ int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
         return error_class(win, status);
     }
     if (is_allocated)
-        *base = part.base;
+        *base = ferry_window_base(module->window);
     open_windows_add(module);
     module->super.osc_win_shared_query = shared_query;
     module->super.osc_win_attach = attach;

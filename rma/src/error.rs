@@ -56,6 +56,7 @@ pub(crate) mod refusal {
     pub(crate) const MALFORMED: u8 = 0;
     pub(crate) const NOT_ATTACHED: u8 = 1;
     pub(crate) const STRIPE_HOLDER_LOST: u8 = 2;
+    pub(crate) const DEVICE_FAILED: u8 = 3;
 }
 
 impl From<ferry_btl::Error> for Error {
@@ -66,6 +67,13 @@ impl From<ferry_btl::Error> for Error {
             ferry_btl::Error::Refused { code: refusal::STRIPE_HOLDER_LOST, rank } => {
                 let cause = "a rank on its host died in the middle of an accumulate there".into();
                 Self::Engine(ferry_btl::Error::PeerLost { rank, cause })
+            }
+            ferry_btl::Error::Refused { code: refusal::DEVICE_FAILED, rank } => {
+                let action = format!("reach the device memory of rank {rank}");
+                Self::Engine(ferry_btl::Error::System {
+                    action,
+                    cause: "it could not copy that; its log says why".into(),
+                })
             }
             error => Self::Engine(error),
         }

@@ -33,7 +33,9 @@ fn carry_out(input: &[u8]) -> Option<()> {
     let request = request?;
     for is_lock_free in [false, true] {
         // SAFETY: the check has passed, and the reply has room.
-        unsafe { request.carry_out(&view, reply.as_mut_ptr().add(MARGIN), is_lock_free) };
+        let done =
+            unsafe { request.carry_out(&view, reply.as_mut_ptr().add(MARGIN), is_lock_free) };
+        assert!(done.is_ok());
     }
     for (memory, len, filler) in [(window, EXPOSED, 0xa5), (reply, reply_len, 0x5a)] {
         assert!(memory[..MARGIN] == [filler; MARGIN]);

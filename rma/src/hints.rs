@@ -3,7 +3,7 @@
 use crate::Result;
 use ferry_btl::{Config, Engine};
 
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "no_locks",
     "acc_single_intrinsic",
     "same_size",
@@ -11,6 +11,7 @@ const KEYS: [&str; 8] = [
     "alloc_shared_noncontig",
     "accumulate_ordering",
     "accumulate_ops",
+    "window_memory",
     "window_dir",
 ];
 

@@ -1,6 +1,6 @@
 //! The build that the tests belong to, installed once.
 
-use super::{FERRY, Output, run};
+use super::{FERRY, Output, run, skip};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -47,4 +47,26 @@ pub fn installed(path: &str) -> PathBuf {
 
 pub fn in_tree(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// mpirun listens on every interface that it sees.
+pub fn isolated() -> Command {
+    let mut command = Command::new("unshare");
+    let script = r#"PATH=$PATH:/usr/sbin ip link set lo up && exec "$@""#;
+    command.args(["--map-root-user", "--net", "sh", "-c", script, "sh", "env"]);
+    command.args(["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]);
+    command
+}
+
+/// Whether mpirun can run with the components. If not, it says that the test is skipped.
+pub fn has_open_mpi() -> bool {
+    let lack = if !installed("lib/openmpi/mca_osc_ferry.so").exists() {
+        "Open MPI's internal headers are not installed"
+    } else if run(isolated().arg("true")).code != Some(0) {
+        "this user may not make a network namespace"
+    } else {
+        return true;
+    };
+    skip(lack);
+    false
 }

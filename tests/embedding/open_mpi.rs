@@ -1,41 +1,24 @@
 //! Unmodified MPI programs on an unmodified Open MPI, with the components forced.
 
-use crate::common::installed::{STRICT, in_tree, installed, scratch, succeeds};
+use crate::common::installed::{
+    STRICT, has_open_mpi, in_tree, installed, isolated, scratch, succeeds,
+};
 use crate::common::{ALWAYS_CMA, Output, run, skip};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const LANES: [(&str, &str); 2] = [("posix", "self,posix,cma"), ("tcp", "self,tcp")];
 
-/// mpirun listens on every interface that it sees.
-fn isolated() -> Command {
-    let mut command = Command::new("unshare");
-    let script = r#"PATH=$PATH:/usr/sbin ip link set lo up && exec "$@""#;
-    command.args(["--map-root-user", "--net", "sh", "-c", script, "sh", "env"]);
-    command.args(["OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"]);
-    command
-}
-
 /// `None`, and says why, where the test cannot run.
 fn build(name: &str) -> Option<PathBuf> {
-    let lack = if !installed("lib/openmpi/mca_osc_ferry.so").exists() {
-        "Open MPI's internal headers are not installed"
-    } else if run(isolated().arg("true")).code != Some(0) {
-        "this user may not make a network namespace"
-    } else {
+    has_open_mpi().then(|| {
         let test = std::thread::current().name().unwrap().replace(':', "-");
         let (mut shell, program) = (Command::new("sh"), scratch(&test));
         shell.args(["-c", r#"cc "$@" $(pkg-config --cflags --libs ompi-c)"#, "sh"]).args(STRICT);
-        succeeds(
-            shell
-                .arg(in_tree(&format!("tests/embedding/programs/{name}.c")))
-                .arg("-o")
-                .arg(&program),
-        );
-        return Some(program);
-    };
-    skip(lack);
-    None
+        shell.arg(in_tree(&format!("tests/embedding/programs/{name}.c")));
+        succeeds(shell.arg("-o").arg(&program));
+        program
+    })
 }
 
 fn mpirun(transports: &str, options: &[&str]) -> Command {

@@ -4,11 +4,11 @@
 
 use crate::base::atomics::{self, Word};
 use crate::base::bytes::Span;
-use crate::endpoint::rma::nic;
+use crate::device;
+use crate::endpoint::rma::{keys, nic};
 use crate::endpoint::routes::{self, Rail};
 use crate::endpoint::{Endpoint, Peer};
 use crate::lane::Fetch;
-use crate::memory::DeviceRegion;
 use crate::proto::completions::Hold;
 use crate::wire::{self, Request, verb};
 use crate::{Answer, AtomicOp, Completion, Context, Counter, Error, Rank, Remote, Result};
@@ -43,13 +43,6 @@ impl<W: AtomicWord> Atomic<W> {
     #[inline(always)]
     fn new(offset: usize, op: Option<AtomicOp>, operands: [W; 2]) -> Self {
         Self { offset, op, operands, old: None }
-    }
-
-    #[inline(always)]
-    fn fetching(self, old: *mut W) -> Result<Self> {
-        let bytes = Span { ptr: old.cast(), len: size_of::<W>() };
-        DeviceRegion::allow_cpu(bytes, "take an atomic's result; use host memory")
-            .map(|()| Self { old: Some(old), ..self })
     }
 }
 
@@ -94,7 +87,8 @@ impl Context {
     /// Starts a [`Self::fetch_atomic`].
     ///
     /// # Safety
-    /// `old`, which need not be aligned, is as the buffer of [`Self::start_get`].
+    /// `old`, which need not be aligned, is as the buffer of [`Self::start_get`]. If it is a GPU's,
+    /// the call waits for the result.
     #[inline]
     pub unsafe fn start_fetch_atomic<W: AtomicWord>(
         &mut self,
@@ -106,9 +100,7 @@ impl Context {
         done: Option<&Completion>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.start_atomic(to, Atomic::new(offset, Some(op), [operand; 2]).fetching(old)?, done)
-        }
+        unsafe { self.start_fetching(to, Atomic::new(offset, Some(op), [operand; 2]), old, done) }
     }
 
     /// Starts a [`Self::compare_swap`].
@@ -126,9 +118,7 @@ impl Context {
         done: Option<&Completion>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe {
-            self.start_atomic(to, Atomic::new(offset, None, [new, expected]).fetching(old)?, done)
-        }
+        unsafe { self.start_fetching(to, Atomic::new(offset, None, [new, expected]), old, done) }
     }
 
     /// A handle to the same region whose 64-bit atomics are all applied by one NIC of its owner,
@@ -140,8 +130,9 @@ impl Context {
     /// must agree: all use such a handle, or, if one of them got `None`, none does.
     pub fn with_nic_atomics(&mut self, remote: &Remote) -> Result<Option<Remote>> {
         remote.check_opener(self.core.process())?;
-        self.retry(|endpoints| nic::ask_for_keys(endpoints, remote))?;
-        let chosen = (0..remote.peer.record.lanes.len()).find(|&lane| nic::has_key(remote, lane));
+        self.retry(|endpoints| Ok(keys::ask_for_nics(endpoints, remote, 0)?.is_some()))?;
+        let chosen = (0..remote.peer.record.lanes.len())
+            .find(|&lane| keys::for_nic(remote, 0, lane).is_some());
         let rail = self.atomic_rails(&remote.peer).find(|rail| Some(rail.peers_lane) == chosen);
         Ok(rail.map(|rail| remote.with_atomics_on(rail)))
     }
@@ -181,6 +172,37 @@ impl Context {
 
     /// # Safety
     /// As for [`Self::start_fetch_atomic`], as in those that follow.
+    #[inline]
+    unsafe fn start_fetching<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        atomic: Atomic<W>,
+        old: *mut W,
+        done: Option<&Completion>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match device::holds(Span { ptr: old.cast(), len: size_of::<W>() }) {
+                true => self.fetch_to_device(to, atomic, old),
+                false => self.start_atomic(to, Atomic { old: Some(old), ..atomic }, done),
+            }
+        }
+    }
+
+    #[cold]
+    unsafe fn fetch_to_device<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        atomic: Atomic<W>,
+        old: *mut W,
+    ) -> Result<()> {
+        // Otherwise the atomic would take effect, and its result be lost.
+        device::find(old.cast()).map(|it| it.copier()).transpose()?;
+        let value = self.complete_atomic(to, atomic)?;
+        // SAFETY: the caller's promise.
+        unsafe { device::copy(value.as_bytes().as_ptr(), old.cast(), size_of::<W>()) }
+    }
+
     #[inline]
     unsafe fn start_atomic<W: AtomicWord>(
         &mut self,
@@ -245,7 +267,6 @@ impl Context {
                 )
             };
         }
-        to.key.kind().allow_cpu("take a CPU's atomics; use 64 bits and `with_nic_atomics`")?;
         let id = self.endpoint_for(to)?;
         self.make_room(id)?;
         let (Endpoint { requests, link, .. }, io) = self.core.endpoints.get(id);

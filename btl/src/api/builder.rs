@@ -2,6 +2,7 @@
 
 use crate::base::bytes::{Buffer, Loan, Span};
 use crate::context::dispatch;
+use crate::device;
 use crate::endpoint::messages::outgoing::{self, Envelope, Lease, Outgoing};
 use crate::endpoint::{Listeners, Payload, way};
 use crate::proto::completions::Hold;
@@ -184,6 +185,17 @@ impl<'a> MessageBuilder<'a> {
         unsafe { self.finish(Span::of(payload), Lease::Blocking) }
     }
 
+    /// As [`Self::send`], for a payload that may be a GPU's.
+    ///
+    /// # Safety
+    /// `len` bytes from `payload` are readable, and are not changed meanwhile.
+    #[inline]
+    pub unsafe fn send_from(mut self, payload: *const u8, len: usize) -> Result<()> {
+        let span = if len == 0 { Span::EMPTY } else { Span { ptr: payload, len } };
+        // SAFETY: the caller's promise.
+        unsafe { self.finish(span, Lease::Blocking) }
+    }
+
     /// Sends the payload from where it lies, and drops it at the local stage, on any thread.
     pub fn send_owned(mut self, payload: impl AsRef<[u8]> + Send + 'static) -> Result<()> {
         // Moving a box would invalidate the span.
@@ -200,7 +212,7 @@ impl<'a> MessageBuilder<'a> {
         Pending::start((), |(), done| self.count(Stage::Remote, done).send_owned(payload))
     }
 
-    /// Sends the payload from where it lies, without waiting for the transport.
+    /// Sends the payload from where it lies, without waiting for the transport. It may be a GPU's.
     ///
     /// # Safety
     /// `len` bytes from `payload` stay readable and unchanged until the local stage.
@@ -228,22 +240,51 @@ impl<'a> MessageBuilder<'a> {
         self,
         pieces: impl IntoIterator<Item = &'p [u8], IntoIter: Clone>,
     ) -> Result<()> {
-        let pieces = pieces.into_iter();
-        let len = pieces.clone().fold(0usize, |len, piece| len.saturating_add(piece.len()));
-        pieces.clone().try_for_each(|piece| outgoing::check_payload(Span::of(piece)))?;
+        let pieces = pieces
+            .into_iter()
+            .map(|it| (it.as_ptr(), Lines { len: it.len(), stride: 0, count: 1 }));
+        // SAFETY: slices are readable.
+        unsafe { self.gather_from(pieces) }
+    }
+
+    /// Sends a copy of the lines of each piece, joined. Each is given with its first byte, and may be
+    /// a GPU's.
+    ///
+    /// # Safety
+    /// The lines are readable.
+    pub unsafe fn gather_from(
+        self,
+        pieces: impl IntoIterator<Item = (*const u8, Lines), IntoIter: Clone>,
+    ) -> Result<()> {
+        let (pieces, size) =
+            (pieces.into_iter(), |lines: Lines| lines.len.saturating_mul(lines.count));
+        let len = pieces.clone().fold(0usize, |len, piece| len.saturating_add(size(piece.1)));
         let mut joined = self.context.core.res().buffers.for_payload(len)?;
-        pieces.for_each(|piece| joined.push(piece));
+        for (first, lines @ Lines { len, stride, count }) in pieces {
+            // SAFETY: the caller's promise, and the buffer is dropped unless it is filled.
+            unsafe {
+                match (joined.extend(size(lines)), count) {
+                    (to, 1) => device::copy(first, to, len)?,
+                    (to, _) => device::copy_lines(
+                        (first, stride as isize),
+                        (to, len as isize),
+                        len,
+                        count,
+                    )?,
+                }
+            }
+        }
         self.send_buffer(joined)
     }
 
     /// Sends a copy of the lines, joined. The first starts `memory`.
     pub fn lines(self, memory: &[u8], lines: Lines) -> Result<()> {
-        let Some(extent) = lines.extent().filter(|&extent| extent <= memory.len()) else {
+        if lines.extent().is_none_or(|extent| extent > memory.len()) {
             let size = memory.len();
             return Err(Error::Invalid(format!("{lines:?} do not fit in {size} bytes")));
-        };
-        let count = if extent == 0 { 0 } else { lines.count };
-        self.gather((0..count).map(|line| &memory[line * lines.stride..][..lines.len]))
+        }
+        // SAFETY: the lines lie in the slice.
+        unsafe { self.gather_from([(memory.as_ptr(), lines)]) }
     }
 
     fn send_buffer(mut self, buffer: Buffer) -> Result<()> {
@@ -262,6 +303,7 @@ impl<'a> MessageBuilder<'a> {
             if let (Receivers::One(to), None, None, None) =
                 (&self.to, &local, &remote, &envelope.address)
                 && matches!(lease, Lease::Blocking | Lease::Local(Payload::Borrowed))
+                && !device::holds(payload)
                 && let bytes = std::slice::from_raw_parts(payload.ptr, payload.len)
                 && outgoing::try_send(&mut self.context.core.endpoints, *to, &envelope, bytes)
             {

@@ -221,7 +221,6 @@ impl Context {
             return Err(too_long(longer, limit));
         }
         to.locate(0, 0)?;
-        to.key.kind().allow_cpu("have a service; call a region in host memory")?;
         // Requests keep their order, so only the side endpoints could be overtaken.
         if question.follows_earlier
             && !flush::toward(&self.core.endpoints, to.rank())
@@ -262,7 +261,7 @@ impl Context {
         let (endpoints, Question { body_len, reply_len, .. }) =
             (&mut self.core.endpoints, question);
         let process = &endpoints.io.res.process;
-        let is_plain = !question.aside && !question.follows_earlier && !to.key.is_device();
+        let is_plain = !question.aside && !question.follows_earlier;
         if !is_plain || to.opened_by != process.id || to.is_stale() || fork::is_child() {
             return false;
         }

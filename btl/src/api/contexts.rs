@@ -113,6 +113,19 @@ impl Context {
         self.core.endpoints.io.res.context
     }
 
+    /// Makes it belong to the [GPU](crate::device::gpus) with this number, so that the connections
+    /// which it makes from now on go through that GPU's network device, and the windows that it
+    /// allocates on a GPU lie on that one.
+    pub fn set_gpu(&mut self, gpu: usize) -> Result<()> {
+        crate::device::gpu(gpu).map(|gpu| self.core.res().gpu = gpu.bit())
+    }
+
+    /// The number of the GPU that it [belongs to](Self::set_gpu).
+    pub fn gpu(&self) -> Option<usize> {
+        let bit = self.core.endpoints.io.res.gpu;
+        (bit != 0).then(|| bit.trailing_zeros() as usize)
+    }
+
     /// Where others send to reach it.
     #[inline]
     pub fn port(&self) -> Port {

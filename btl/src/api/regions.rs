@@ -1,6 +1,7 @@
 //! Exposing memory, and opening that of a peer.
 
 use crate::base::bytes::Span;
+use crate::device;
 use crate::memory::{Backing, RegionTable};
 use crate::{
     Counter, Engine, MemoryKind, Region, RegistrationStats, Remote, RemoteKey, Result, SharedKey,
@@ -41,6 +42,12 @@ impl Engine {
         Ok((Region::new(regions, Backing::shared(memory, len))?, key))
     }
 
+    /// Allocates and exposes `len` zeroed bytes on the [GPU](crate::device::gpus) with this number,
+    /// aligned to 256.
+    pub fn allocate_on_gpu(&self, gpu: usize, len: usize) -> Result<Region> {
+        Region::new(self.regions()?, Backing::on_gpu(gpu, len)?)
+    }
+
     /// Exposes the caller's vector where it lies, and frees it with the region.
     pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
     where
@@ -50,7 +57,7 @@ impl Engine {
         Region::new(self.regions()?, Backing::kept_by(items.as_mut_ptr().cast(), len, items))
     }
 
-    /// Exposes `len` bytes of the caller's memory.
+    /// Exposes `len` bytes of the caller's memory, which may be a GPU's.
     ///
     /// # Safety
     /// The memory is readable and writable, and no Rust reference points into it, until the region
@@ -58,17 +65,18 @@ impl Engine {
     /// being dropped.
     pub unsafe fn register(&self, address: *mut u8, len: usize) -> Result<Region> {
         // SAFETY: the caller's promise.
-        unsafe { self.register_kind(address, len, MemoryKind::Host) }
+        unsafe { self.register_kind(address, len, device::kind_of(address)) }
     }
 
-    /// As [`Self::register`], for memory of any kind. A device's is registered at once with the
-    /// NICs that take its kind, and refused if none does.
+    /// As [`Self::register`], for memory whose kind the caller states. While the region lives,
+    /// buffers in it are taken for that kind, even with `detect_memory=off`.
     ///
-    /// Only those NICs touch it. They carry puts, gets and messages to its address, and puts and
-    /// gets whose local buffer lies in it. What would need a CPU fails, and names the kind.
+    /// A GPU's memory is registered piece by piece, as peers reach it. So the range may be large, and
+    /// have memory mapped into it later. An access to a part that has none fails.
     ///
     /// # Safety
-    /// As for [`Self::register`], but it is the device that can read and write it.
+    /// As for [`Self::register`], but of a GPU's memory only that what is mapped in the range stays
+    /// until the region is dropped.
     pub unsafe fn register_kind(
         &self,
         address: *mut u8,

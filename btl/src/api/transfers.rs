@@ -2,9 +2,9 @@
 
 use crate::base::Direction;
 use crate::base::bytes::Span;
-use crate::endpoint::rma::{direct, flush, nic};
+use crate::device;
+use crate::endpoint::rma::{direct, flush, keys};
 use crate::endpoint::{LONGEST_BATCHED, Transfer, way};
-use crate::memory::DeviceRegion;
 use crate::proto::completions::Hold;
 use crate::{Completion, Context, Counter, Port, Remote, Result, Way};
 
@@ -13,11 +13,12 @@ impl Context {
     /// [flush](Self::flush).
     #[inline]
     pub fn put(&mut self, to: &Remote, offset: usize, data: &[u8]) -> Result<()> {
-        // SAFETY: a short put is copied at once, and a long one is waited for.
+        let local = Span::of(data);
+        // SAFETY: a short put between host memory is copied at once, and any other is waited for.
         unsafe {
-            match data.len() <= LONGEST_BATCHED {
-                true => self.start(to, Direction::Put, offset, Span::of(data), None),
-                false => self.complete(to, Direction::Put, offset, Span::of(data)),
+            match data.len() <= LONGEST_BATCHED && !to.key.is_device() && !device::holds(local) {
+                true => self.start(to, Direction::Put, offset, local, None),
+                false => self.complete(to, Direction::Put, offset, local),
             }
         }
     }
@@ -36,7 +37,7 @@ impl Context {
         }
     }
 
-    /// Starts a [put](Self::put).
+    /// Starts a [put](Self::put). The buffer may be a GPU's.
     ///
     /// # Safety
     /// `from` stays readable for `len` bytes until `done` is, or until a flush, local or not, has
@@ -54,7 +55,7 @@ impl Context {
         unsafe { self.start(to, Direction::Put, offset, Span { ptr: from, len }, done) }
     }
 
-    /// Starts a [get](Self::get).
+    /// Starts a [get](Self::get). The buffer may be a GPU's.
     ///
     /// # Safety
     /// `to` stays writable for `len` bytes, and is not used, until `done` is, or until a flush,
@@ -123,8 +124,7 @@ impl Context {
         offset: usize,
         local: Span,
     ) -> Result<bool> {
-        let Some(address) =
-            remote.locate(offset, local.len)?.filter(|_| !DeviceRegion::is_under(local))
+        let Some(address) = remote.locate(offset, local.len)?.filter(|_| !device::holds(local))
         else {
             return Ok(false);
         };
@@ -170,7 +170,8 @@ impl Context {
         self.core.endpoints.to(Port::service(remote.rank()))?;
         // A failure to get the keys comes again with the operation that needs them.
         let lacks_keys = self.reaches_by_nic(remote)
-            && matches!(nic::ask_for_keys(&mut self.core.endpoints, remote), Ok(false));
+            && !remote.key.is_device()
+            && matches!(keys::ask_for_nics(&mut self.core.endpoints, remote, 0), Ok(None));
         let mut in_use =
             flush::toward(&self.core.endpoints, remote.rank()).filter(|it| !it.link.is_idle());
         in_use.try_fold(if lacks_keys { 0 } else { usize::MAX }, |room, it| {
@@ -227,7 +228,7 @@ impl Direct<'_> {
     }
 
     unsafe fn copy(&mut self, direction: Direction, offset: usize, local: Span) -> Result<bool> {
-        DeviceRegion::allow_cpu(local, "be copied by the kernel; use a put or a get")?;
+        device::allow_cpu(local, "be copied by the kernel; use a put or a get")?;
         self.remote.check_opener(self.context.core.process())?;
         // SAFETY: the caller's promise, and the range is checked there.
         unsafe { direct::transfer(self.context.core.res(), self.remote, direction, offset, local) }

@@ -61,6 +61,11 @@ counters! {
     Helped = "helped",
     /// Frames of the embedder's own.
     Frames = "frames",
+    /// Pieces of puts and gets that a GPU copied straight between their two ends.
+    DeviceCopies = "device_copies",
+    /// Pieces that went through a host buffer on their way out of or into the caller's GPU. Each also
+    /// counts as a put or a get of its own.
+    Staged = "staged",
 }
 
 const COUNTERS: usize = Counter::ALL.len();

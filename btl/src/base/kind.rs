@@ -27,12 +27,6 @@ impl MemoryKind {
     pub(crate) fn cannot(self, what: impl fmt::Display) -> Error {
         Error::Invalid(format!("{self} memory cannot {what}"))
     }
-
-    /// Fails for a device's.
-    #[inline]
-    pub(crate) fn allow_cpu(self, what: &str) -> Result<(), Error> {
-        if self == Self::Host { Ok(()) } else { Err(self.cannot(what)) }
-    }
 }
 
 impl fmt::Display for MemoryKind {

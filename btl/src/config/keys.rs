@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::ConfigError;
-use super::selector::{Names, Selector};
+use super::selector::{NameList, Names, Selector};
 use super::syntax::Value;
 use super::values::{
     Address, Choice, Count, CountOrAuto, Directory, Kind, Seconds, SecondsOrAuto, Size, SizeOrAuto,
@@ -65,6 +65,12 @@ keys! {
         "The transports to use, in order of preference.";
     devices: Selector = "all", Names { everything: "all" },
         "The network devices to use. Other devices are not affected.";
+    gpu_devices: Vec<String> = "auto", NameList,
+        "The network device of each GPU, in the order of the GPUs. With auto, and beyond the end of \
+         the list, it is the nearest on the PCI bus of those that are in use.";
+    detect_memory: bool = "on", Switch,
+        "Find out whether a buffer is a GPU's. With off, only memory that ferry has allocated, or \
+         that is in a region of a stated kind, is taken for that.";
     contexts: Option<u32> = "auto", CountOrAuto { max: 1023 },
         "How many contexts the engine keeps for thread-bound use; further threads share them. \
          With auto, the host's cores divided by its ranks, and at least 2. Private contexts do \
@@ -111,7 +117,7 @@ keys! {
         "Puts and gets from this size on are spread over all the devices that `devices` names.";
     memory_hooks: &'static str = "ucm", Choice(&["ucm", "external", "none"]),
         "How the registration cache learns of freed memory: through UCX's patches of the C library (ucm), or \
-         from the host, which reports every release (external). With none, nothing is cached.";
+         from the host, which reports every release (external). With none, nothing is cached, not even which buffers are a GPU's.";
     rcache_bytes: usize = "inf", Size { min: 0 },
         "The most bytes that the registration cache of one NIC keeps pinned.";
     rcache_entries: usize = "128k", Size { min: 0 },
@@ -148,6 +154,9 @@ keys! {
     accumulate_ops: &'static str = "same_op_no_op", Choice(&["same_op_no_op", "same_op"]),
         "Window default: concurrent accumulates to one location all use one operation \
          (same_op), or one operation and no-op (same_op_no_op).";
+    window_memory: &'static str = "host", Choice(&["host", "cuda", "rocm"]),
+        "Window default: where an allocated window lies. The GPU is that of the context, or else the \
+         one that is current on the calling thread, or else the first.";
     window_dir: PathBuf = "''", Directory,
         "Window default: the directory for the files that back allocated and shared windows. \
          When empty, they lie in shared memory.";

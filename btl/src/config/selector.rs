@@ -167,3 +167,32 @@ impl Kind for Names {
         items.join(",")
     }
 }
+
+/// The kind of a key that gives a name for each of several things. It is empty for `auto`.
+pub(super) struct NameList;
+
+impl Kind for NameList {
+    type Field = Vec<String>;
+
+    fn syntax(&self) -> String {
+        "auto, or a list of names".into()
+    }
+
+    fn read(&self, key: &str, value: Value<'_>) -> Result<Vec<String>, ConfigError> {
+        value.word(key, &self.syntax())?;
+        let refuse = |why: String| ConfigError::bad_value(key, value.text, why);
+        match items(value).map_err(refuse)?.as_slice() {
+            [Item { excluded: false, name }] if name == "auto" => Ok(Vec::new()),
+            items
+                if items.is_empty() || items.iter().any(|it| it.excluded || it.name == "auto") =>
+            {
+                Err(refuse("give `auto` alone, or only names".into()))
+            }
+            items => Ok(items.iter().map(|item| item.name.clone()).collect()),
+        }
+    }
+
+    fn show(&self, names: &Vec<String>) -> String {
+        if names.is_empty() { "auto".into() } else { names.join(",") }
+    }
+}

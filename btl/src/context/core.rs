@@ -188,7 +188,7 @@ impl Core {
         flush::forget_flushed(&mut self.endpoints, true);
         // A mapping would keep the memory of a dropped region.
         self.res().destinations.retain(|_, region| !region.is_stale());
-        self.process().regions.nics.reap();
+        self.process().reap();
         let events =
             if self.is_closed { 0 } else { self.monitor.check(&mut self.endpoints, &self.common) };
         events + self.forget_the_lost()

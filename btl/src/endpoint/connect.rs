@@ -5,10 +5,10 @@
 //! context then tries the peer's next address.
 
 use super::rma::nic;
-use super::routes::{self, Rail, address_of};
+use super::routes::{self, Rail, Side, address_of};
 use super::{EndpointId, Endpoints, Io, Peer};
 use crate::base::error::naming_the_limit;
-use crate::base::{Error, Port, Result, SERVICE, os, report};
+use crate::base::{Error, Port, Rank, Result, SERVICE, os, report};
 use crate::lane::{Address, Connection, Place, Role};
 use crate::proto::queue::{CONTROL, Item};
 use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
@@ -94,15 +94,11 @@ pub(super) fn side(
     rail: Rail,
     witness: Option<Place>,
 ) -> Result<EndpointId> {
-    let (is_for_rdma, sides) = (witness.is_some(), &routes::rails(endpoints, peer.rank)?.sides);
-    let id = match sides.iter().find(|side| (side.0, side.1) == (rail, is_for_rdma)) {
-        Some(side) => side.2,
-        None => {
-            let id = endpoints.table.add(peer.clone(), SERVICE);
-            routes::rails(endpoints, peer.rank)?.sides.push((rail, is_for_rdma, id));
-            id
-        }
-    };
+    let id = find_side(
+        endpoints,
+        peer,
+        if witness.is_some() { Side::Rdma(rail) } else { Side::Stripe(rail) },
+    )?;
     if !endpoints[id].link.is_idle() {
         return Ok(id);
     }
@@ -117,6 +113,32 @@ pub(super) fn side(
     (endpoint.link.connection, endpoint.nic) = (Some(connection), Some(nic::Queue::new(witness)));
     // It carries no frames, so it greets nobody.
     endpoint.link.open(io, 0, 0);
+    Ok(id)
+}
+
+/// The side endpoint for the copies of GPUs. It has no connection.
+pub(super) fn side_for_devices(endpoints: &mut Endpoints, rank: Rank) -> Result<EndpointId> {
+    let main = endpoints.to(Port::service(rank))?;
+    let (peer, rail, limits) =
+        (endpoints[main].link.peer.clone(), endpoints[main].link.rail, endpoints[main].link.limits);
+    let id = find_side(endpoints, &peer, Side::Devices)?;
+    let (endpoint, io) = endpoints.get(id);
+    if endpoint.link.is_idle() {
+        io.res.process.check_open().and(peer.check())?;
+        endpoint.link.begin_connecting(&io.res, rail, limits);
+        endpoint.devices = Some(Box::default());
+        endpoint.link.open(io, 0, 0);
+    }
+    Ok(id)
+}
+
+/// A new one is idle.
+fn find_side(endpoints: &mut Endpoints, peer: &Arc<Peer>, side: Side) -> Result<EndpointId> {
+    if let Some(known) = routes::rails(endpoints, peer.rank)?.sides.iter().find(|it| it.0 == side) {
+        return Ok(known.1);
+    }
+    let id = endpoints.table.add(peer.clone(), SERVICE);
+    routes::rails(endpoints, peer.rank)?.sides.push((side, id));
     Ok(id)
 }
 

@@ -40,7 +40,7 @@ use crate::wire::{self, Delivery, Kind, Malformed, Receipt, Report, Word};
 use link::Link;
 use messages::{incoming, outgoing};
 use partial::Partial;
-use rma::{nic, requests, server};
+use rma::{device, nic, requests, server};
 use std::collections::VecDeque;
 
 /// The place of an endpoint among those of its context.
@@ -49,7 +49,8 @@ pub(crate) type EndpointId = usize;
 /// One context of one peer, as this context sees it.
 ///
 /// The endpoint to a peer's service context carries all one-sided operations toward that peer. It
-/// may have [side endpoints](routes::Rails) for RDMA and for the stripes of long transfers.
+/// may have [side endpoints](routes::Rails) for RDMA, for the stripes of long transfers, and for
+/// the copies of GPUs.
 pub(crate) struct Endpoint {
     pub(crate) link: Link,
     /// Of our messages to it.
@@ -58,11 +59,12 @@ pub(crate) struct Endpoint {
     pub(crate) is_paused: bool,
     pub(crate) frames: frames::Frames,
     incoming: incoming::Incoming,
-    /// Ours to it. On a side endpoint for RDMA only their ledger is used.
+    /// Ours to it. On a side endpoint for RDMA or for GPUs only their ledger is used.
     pub(crate) requests: requests::Requests,
     /// Carries out its requests to us.
     server: server::Server,
     nic: Option<Box<nic::Queue>>,
+    devices: Option<Box<device::Queue>>,
     rails: Option<Box<routes::Rails>>,
     /// The payloads of messages that go to an address by a put, and are not all issued.
     puts: VecDeque<outgoing::Put>,
@@ -72,7 +74,7 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     fn new(link: Link) -> Self {
         let (receipts, frames, incoming, requests, server, puts, liveness) = Default::default();
-        let (is_paused, nic, rails) = (false, None, None);
+        let (is_paused, nic, devices, rails) = (false, None, None, None);
         Self {
             link,
             receipts,
@@ -82,6 +84,7 @@ impl Endpoint {
             requests,
             server,
             nic,
+            devices,
             rails,
             puts,
             liveness,
@@ -128,7 +131,7 @@ impl Endpoint {
             Kind::First | Kind::More => {
                 self.incoming.place_payload(&mut self.link, res, word, frame)
             }
-            Kind::Requests => self.server.place_put(&self.link, res, frame),
+            Kind::Requests => self.server.place_put(&mut self.link, res, frame),
             Kind::Replies => self.requests.place_reply(frame),
             _ => None,
         }
@@ -224,6 +227,11 @@ impl Endpoint {
     /// Whether something of ours needs room, or needs the peer to read a payload.
     #[inline]
     pub(crate) fn has_unsent(&self) -> bool {
+        self.is_blocked() || self.devices.as_ref().is_some_and(|it| it.has_unsent())
+    }
+
+    #[inline]
+    fn is_blocked(&self) -> bool {
         self.link.queue.len() > 0
             || self.server.has_replies()
             || self.receipts.has_offers()
@@ -234,7 +242,10 @@ impl Endpoint {
     /// Whether it has to stay among the pending endpoints after it was advanced.
     #[inline(always)]
     fn is_busy(&self) -> bool {
-        self.has_unsent() || self.server.is_parked() || self.incoming.account.is_open()
+        self.is_blocked()
+            || self.server.is_parked()
+            || self.incoming.account.is_open()
+            || self.devices.as_ref().is_some_and(|it| !it.is_empty())
     }
 
     /// Whether only a report, or the receiver's loss, would end some wait.
@@ -245,7 +256,9 @@ impl Endpoint {
     /// Whether it carries frames, and its peer can tell which endpoint they are from. It is so if
     /// either end is a service context.
     pub(crate) fn takes_control_frames(&self, res: &Resources) -> bool {
-        self.nic.is_none() && (self.link.port().is_service() || res.is_service())
+        self.nic.is_none()
+            && self.devices.is_none()
+            && (self.link.port().is_service() || res.is_service())
     }
 
     /// Ends everything toward the peer with `error`. No buffer is touched afterwards.
@@ -257,6 +270,7 @@ impl Endpoint {
         for hold in holds.chain(self.nic.iter_mut().flat_map(|nic| nic.handle_failure())) {
             res.completions.finish(hold, Err(error.clone()));
         }
+        self.devices.iter_mut().for_each(|it| it.handle_failure(res, error));
         self.requests.fail(&self.link, res, error);
         self.server.handle_failure();
         self.is_paused = false;
@@ -267,6 +281,6 @@ impl Endpoint {
 #[cfg(test)]
 pub(crate) fn connect_stripes(endpoints: &mut Endpoints, remote: &Remote) -> bool {
     let everything = crate::base::bytes::Span { ptr: std::ptr::null(), len: remote.len() };
-    let plan = way::plan(endpoints, remote, crate::base::Direction::Put, everything).unwrap();
+    let plan = way::plan(endpoints, remote, crate::base::Direction::Put, (0, everything)).unwrap();
     !matches!(plan, way::Plan::Undecided)
 }

@@ -1,12 +1,14 @@
 //! The local end: what all endpoints of one engine have in common.
 
 use super::messages::landing::Placers;
+use super::rma::device::Imports;
 use super::way::Burst;
 use super::{Peer, Peers};
 use crate::base::counters::{Counters, LaneStats, OWN_MEMORY};
 use crate::base::descriptors::DescriptorReserve;
 use crate::base::{Error, Rank, Result, fork};
 use crate::config::Config;
+use crate::device;
 use crate::lane::{self, Address, Lane, Manager, Role};
 use crate::memory::{Arena, Nics, RegionTable};
 use crate::wire;
@@ -36,7 +38,11 @@ pub(crate) struct Process {
     pub(crate) descriptors: Arc<DescriptorReserve>,
     pub(crate) placers: Placers,
     pub(crate) burst: Burst,
+    pub(crate) imports: Imports,
+    /// Whether its GPUs may open the allocations of neighbours.
+    pub(super) has_ipc: bool,
     is_closed: AtomicBool,
+    _devices: device::Guard,
 }
 
 impl Process {
@@ -49,7 +55,10 @@ impl Process {
         job: Option<(u64, usize)>,
     ) -> Result<Self> {
         let id = std::hash::RandomState::new().hash_one(std::process::id());
-        let nics = Nics::open(&Vec::from_iter(lanes.iter().map(Lane::rdma_domain)), &config)?;
+        let nics = Nics::open(
+            &Vec::from_iter(lanes.iter().map(|it| (it.rdma_domain(), it.gpus))),
+            &config,
+        )?;
         let arena = Arena::new(lane::sharing(&lanes));
         let descriptors = Arc::new(DescriptorReserve::new()?);
         Ok(Self {
@@ -58,6 +67,7 @@ impl Process {
             job: job.map(|(id, _)| id),
             regions: Arc::new(RegionTable::new(id, rank, config.stall_warning, arena, nics)?),
             manager: Manager::open(&lanes, id, config.silence_limit(), descriptors.clone())?,
+            has_ipc: device::has_ipc(&config).is_ok(),
             config,
             lanes,
             passed_over,
@@ -67,7 +77,9 @@ impl Process {
             descriptors,
             placers: Placers::default(),
             burst: Burst::default(),
+            imports: Imports::default(),
             is_closed: AtomicBool::new(false),
+            _devices: device::Guard::new(),
         })
     }
 
@@ -138,6 +150,15 @@ impl Process {
             stats[own].add(counters, OWN_MEMORY);
         }
         stats
+    }
+
+    /// Lets go of memory that has been freed, and of the pins of copies that have ended.
+    pub(crate) fn reap(&self) {
+        self.regions.nics.reap();
+        if !device::gpus().is_empty() {
+            device::poll();
+            self.imports.check(&self.regions.control);
+        }
     }
 
     pub(crate) fn close(&self) {

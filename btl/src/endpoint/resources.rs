@@ -35,7 +35,7 @@ pub(crate) enum Payload {
     #[default]
     Borrowed,
     Buffer(Buffer),
-    Owned(#[expect(dead_code, reason = "it is only dropped")] Box<dyn Send>),
+    Owned(Box<dyn Send>),
 }
 
 /// What the completion table keeps for one operation.
@@ -55,6 +55,8 @@ pub(crate) struct Listeners {
 pub(crate) struct Resources {
     /// The id of the context.
     pub(crate) context: usize,
+    /// The bit of the GPU that the context belongs to, or 0.
+    pub(crate) gpu: u64,
     pub(crate) counters: Arc<Counters>,
     pub(crate) buffers: BufferPool,
     pub(crate) completions: Completions<Listeners>,
@@ -95,6 +97,7 @@ impl Resources {
         let plain_below = config.fragment_size.min(config.bulk_threshold).min(rendezvous);
         Self {
             context,
+            gpu: 0,
             counters: Arc::default(),
             buffers: BufferPool::new(initial, limit - for_inbox),
             completions: Completions::default(),

@@ -21,8 +21,17 @@ pub(crate) struct Rail {
 pub(super) struct Rails {
     /// Empty if the peer cannot be reached.
     pub(super) equals: Vec<Rail>,
-    /// Each with whether it is for RDMA.
-    pub(super) sides: Vec<(Rail, bool, EndpointId)>,
+    /// Those that do RDMA, even if another route is better, one for each of our lanes.
+    pub(super) nics: Vec<Rail>,
+    pub(super) sides: Vec<(Side, EndpointId)>,
+}
+
+/// What a side endpoint is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Stripe(Rail),
+    Rdma(Rail),
+    Devices,
 }
 
 pub(super) fn address_of(lane: &LaneAddress) -> Address {
@@ -34,7 +43,9 @@ pub(super) fn ranked(io: &Io, peer: &Peer) -> Result<Vec<Rail>> {
     let (mut rails, lanes) = (find(io, peer.rank, &peer.record)?, &io.res.process.lanes);
     rails.sort_by_cached_key(|rail| {
         let transport = lanes.iter().position(|it| it.transport == lanes[rail.lane].transport);
-        (transport, io.lanes.distance(rail.lane, &address_of(&peer.record.lanes[rail.peers_lane])))
+        let distance =
+            io.lanes.distance(rail.lane, &address_of(&peer.record.lanes[rail.peers_lane]));
+        (transport, distance, lanes[rail.lane].gpus & io.res.gpu == 0)
     });
     Ok(rails)
 }
@@ -88,7 +99,7 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
 }
 
 /// The best route, and its equals on the other devices that the config names. Each context starts
-/// at another, which spreads them over the devices.
+/// at another, which spreads them over the devices, unless it belongs to a GPU.
 pub(super) fn equals(io: &Io, routes: &[Rail]) -> Vec<Rail> {
     let (lanes, mut rails) = (&io.res.process.lanes, Vec::<Rail>::new());
     for &route in routes {
@@ -101,7 +112,7 @@ pub(super) fn equals(io: &Io, routes: &[Rail]) -> Vec<Rail> {
         }
     }
     let first = io.res.context.checked_rem(rails.len()).unwrap_or(0);
-    rails.rotate_left(first);
+    rails.rotate_left(if io.res.gpu == 0 { first } else { 0 });
     rails
 }
 
@@ -116,14 +127,19 @@ pub(super) fn rails(endpoints: &mut Endpoints, rank: Rank) -> Result<&mut Rails>
     let (endpoint, io) = endpoints.get(id);
     Ok(endpoint.rails.get_or_insert_with(|| {
         let routes = ranked(io, &endpoint.link.peer).unwrap_or_default();
-        Box::new(Rails { equals: equals(io, &routes), sides: Vec::new() })
+        let mut nics = Vec::from_iter(
+            routes.iter().copied().filter(|it| io.res.process.lanes[it.lane].does_rdma),
+        );
+        let mut seen = std::collections::HashSet::new();
+        nics.retain(|rail| seen.insert(rail.lane));
+        Box::new(Rails { equals: equals(io, &routes), nics, sides: Vec::new() })
     }))
 }
 
 /// The side endpoints of the endpoint to a service context.
 #[inline]
 pub(crate) fn sides(endpoints: &Endpoints, id: EndpointId) -> impl Iterator<Item = EndpointId> {
-    endpoints[id].rails.as_ref().map_or(&[][..], |rails| &rails.sides).iter().map(|side| side.2)
+    endpoints[id].rails.as_ref().map_or(&[][..], |rails| &rails.sides).iter().map(|side| side.1)
 }
 
 /// Attaches to a neighbour's queues in shared memory, and lets go. An error has the lane.

@@ -3,7 +3,7 @@
 use super::link::{Link, State};
 use super::messages::message::Acknowledgement;
 use super::messages::outgoing;
-use super::rma::direct;
+use super::rma::{device, direct};
 use super::{Endpoint, EndpointId, Io, Partial, Peer, Process, Resources, connect};
 use crate::base::bytes::BufferPool;
 use crate::base::{Error, Port, Result, SERVICE, fork, os};
@@ -195,7 +195,7 @@ impl Endpoints {
         if self[id].incoming.account.is_open() && !self[id].link.is_alive() {
             self.send_reports_to(id);
         }
-        let events = outgoing::advance_puts(self, id);
+        let events = outgoing::advance_puts(self, id) + device::queue::advance(self, id);
         let (endpoint, io) = self.get(id);
         events + endpoint.announce_puts(io)
     }

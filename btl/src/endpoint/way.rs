@@ -1,17 +1,21 @@
 //! The one place that chooses how an operation travels.
 //!
 //! A put or get takes a load or store where its region is mapped, a kernel copy on the same host, a
-//! NIC, or else requests that the target's service context carries out.
+//! NIC, or else requests that the target's service context carries out. With a GPU's memory at one
+//! end it takes a copy by a GPU, a NIC, or else one of those ways from a buffer on the host.
 
 use super::messages::outgoing::Envelope;
-use super::rma::flush;
 use super::rma::nic::{self, Share};
 use super::rma::transfer::{LONGEST_BATCHED, RoundRobin, WORTH_HELP};
+use super::rma::{self, flush, keys};
+use super::routes::Side;
 use super::{EndpointId, Endpoints, Process, Remote, connect, routes};
 use crate::base::bytes::Span;
 use crate::base::{Direction, Error, Port, Rank, Result, fork};
-use crate::memory::{DeviceRegion, Distance};
+use crate::device::{self, Allocation};
+use crate::memory::{self, Distance};
 use crate::wire::{Preamble, RemoteAddress, RemoteKey};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -40,18 +44,22 @@ pub enum Way {
     Rdma,
     /// By requests on several devices at once; done and ordered as [`Self::Rdma`].
     Striped,
+    /// By the copies of a GPU, at this end or at the target's; done and ordered as [`Self::Rdma`].
+    Device,
 }
 
 #[inline]
 pub(crate) fn of_transfer(endpoints: &mut Endpoints, to: &Remote, len: usize) -> Way {
     if to.as_ptr().is_some() {
         return Way::Mapped;
+    } else if to.key.is_device() {
+        return to_device(endpoints, to);
     }
     let res = &mut endpoints.io.res;
     let process = &*res.process;
     let is_usable = || to.opened_by == process.id && !process.is_closed() && !fork::is_child();
     let Some(directory) = to.peer.mapped_directory().filter(|_| to.mapping.is_listed()) else {
-        let may_have_rails = to.nic_keys.is_some() || len >= process.config.stripe_threshold;
+        let may_have_rails = to.keys.is_some() || len >= process.config.stripe_threshold;
         return if may_have_rails && is_usable() {
             over_rails(endpoints, to, len)
         } else {
@@ -72,15 +80,22 @@ pub(super) fn is_direct(endpoints: &mut Endpoints, to: &Remote, len: usize) -> b
     matches!(of_transfer(endpoints, to, len), Way::Mapped | Way::Copy)
 }
 
+#[cold]
+fn to_device(endpoints: &mut Endpoints, to: &Remote) -> Way {
+    let is_near = to.mapping.is_listed() && !device::gpus().is_empty();
+    let is_usable = to.check_opener(&endpoints.io.res.process).is_ok();
+    let has_nic =
+        is_usable && routes::rails(endpoints, to.rank()).is_ok_and(|it| !it.nics.is_empty());
+    if has_nic && !is_near { Way::Rdma } else { Way::Device }
+}
+
 #[inline(never)]
 fn over_rails(endpoints: &mut Endpoints, to: &Remote, len: usize) -> Way {
     let rails = routes::rails(endpoints, to.rank()).ok();
     let (first, count) =
         rails.map_or((None, 0), |rails| (rails.equals.first().copied(), rails.equals.len()));
     let Process { lanes, config, .. } = &*endpoints.io.res.process;
-    if to.key.is_device()
-        || first.is_some_and(|rail| lanes[rail.lane].does_rdma) && len >= config.rdma_threshold
-    {
+    if first.is_some_and(|rail| lanes[rail.lane].does_rdma) && len >= config.rdma_threshold {
         Way::Rdma
     } else if count > 1 && len >= config.stripe_threshold {
         Way::Striped
@@ -98,6 +113,7 @@ pub(crate) enum Plan {
     },
     Requests(RoundRobin<EndpointId>),
     Nic(RoundRobin<Share>),
+    Device(Box<rma::device::Plan>),
 }
 
 /// It stays undecided while the way needs keys, a connection, or a fence to be passed.
@@ -106,14 +122,14 @@ pub(super) fn plan(
     endpoints: &mut Endpoints,
     remote: &Remote,
     direction: Direction,
-    local: Span,
+    (offset, local): (usize, Span),
 ) -> Result<Plan> {
     remote.check_opener(&endpoints.io.res.process)?;
-    if remote.key.is_device() || DeviceRegion::is_under(local) {
-        return plan_with_device(endpoints, remote, direction, local);
+    if remote.key.is_device() || device::holds(local) {
+        return plan_with_device(endpoints, remote, direction, (offset, local));
     }
     match of_transfer(endpoints, remote, local.len) {
-        Way::Requests => by_requests(endpoints, remote),
+        Way::Requests | Way::Device => by_requests(endpoints, remote),
         Way::Mapped => Ok(Plan::Direct { helper: None }),
         Way::Copy => plan_copy(endpoints, remote, local.len),
         Way::Rdma => plan_rdma(endpoints, remote, local),
@@ -153,8 +169,8 @@ fn plan_copy(endpoints: &mut Endpoints, remote: &Remote, len: usize) -> Result<P
 
 #[inline(never)]
 fn plan_rdma(endpoints: &mut Endpoints, remote: &Remote, local: Span) -> Result<Plan> {
-    match nic::ask_for_keys(endpoints, remote) {
-        Ok(true) => {}
+    match keys::ask_for_nics(endpoints, remote, 0) {
+        Ok(Some(_)) => {}
         // A request is quicker than waiting for the keys, and meets the same failure.
         _ if local.len <= LONGEST_BATCHED => return by_requests(endpoints, remote),
         has_keys => return has_keys.map(|_| Plan::Undecided),
@@ -167,7 +183,7 @@ fn plan_rdma(endpoints: &mut Endpoints, remote: &Remote, local: Span) -> Result<
     let mut shares: Option<RoundRobin<Share>> = None;
     for index in 0..most {
         let Some(&rail) = routes::rails(endpoints, remote.rank())?.equals.get(index) else { break };
-        match (Share::new(endpoints, remote, rail, None, local)?, &mut shares) {
+        match (Share::new(endpoints, (remote, 0), rail, None, local)?, &mut shares) {
             (Some(share), Some(shares)) => shares.push(share),
             (share, shares @ None) => *shares = share.map(RoundRobin::new),
             (None, _) => {}
@@ -176,42 +192,88 @@ fn plan_rdma(endpoints: &mut Endpoints, remote: &Remote, local: Span) -> Result<
     shares.map_or_else(|| by_requests(endpoints, remote), |shares| Ok(Plan::Nic(shares)))
 }
 
-/// With a device's memory at either end, a NIC carries the transfer whatever its size and wherever
-/// the target is, or it fails.
+/// The plan holds to the end of the local allocation, and of the piece that the keys are for.
 #[cold]
 fn plan_with_device(
     endpoints: &mut Endpoints,
     remote: &Remote,
     direction: Direction,
-    local: Span,
+    (offset, mut local): (usize, Span),
 ) -> Result<Plan> {
-    let (process, rank) = (endpoints.io.res.process.clone(), remote.rank());
-    let device = DeviceRegion::search(local, Some(process.id));
-    let kind = device.as_ref().map_or(remote.key, |it| it.key).kind();
-    if device.as_ref().is_some_and(|it| !it.holds(local) || it.key.engine != process.id) {
-        return Err(kind.cannot("be a local buffer unless one region of this engine holds it"));
-    }
-    if !nic::ask_for_keys(endpoints, remote)? || !flush::has_passed_fence(endpoints, rank)? {
+    use rma::device::Way;
+    if local.len == 0 || !flush::has_passed_fence(endpoints, remote.rank())? {
         return Ok(Plan::Undecided);
     }
-    for rail in Vec::from_iter(routes::by_nic(&endpoints.io, &remote.peer)) {
-        let pinned = device.as_ref().map(|it| it.pinned(rail.lane));
-        if matches!(pinned, Some(None)) || !nic::has_key(remote, rail.peers_lane) {
-            continue;
-        }
-        let shortest = nic::limits(&process.lanes[rail.lane], direction).min_zcopy;
-        if pinned.is_some() && local.len < shortest {
-            return Err(kind.cannot(format_args!(
-                "be the local buffer of fewer than {shortest} bytes, which this NIC leaves to the CPU; move more, or use host memory"
-            )));
-        }
-        if let Some(share) = Share::new(endpoints, remote, rail, pinned.flatten(), local)? {
-            return Ok(Plan::Nic(RoundRobin::new(share)));
+    let (allocation, process) = (device::find(local.ptr), &endpoints.io.res.process);
+    let local =
+        local.take(allocation.as_ref().map_or(usize::MAX, |it| it.range.end - local.ptr.addr()));
+    let until = |way, end: usize| {
+        Ok(Plan::Device(Box::new(rma::device::Plan { way, end: end.min(offset + local.len) })))
+    };
+    let is_here = remote.as_ptr().is_some() || remote.key.engine == process.id;
+    if is_here && !device::gpus().is_empty() {
+        return until(Way::Copy, usize::MAX);
+    }
+    let may_open = process.has_ipc && remote.mapping.is_listed();
+    let opener =
+        allocation.as_ref().filter(|it| may_open && it.is_pinned && it.kind == remote.key.kind());
+    if let Some(gpu) = opener.and_then(|it| it.gpu) {
+        match keys::ask_for_gpus(endpoints, remote, offset)? {
+            None => return Ok(Plan::Undecided),
+            Some((_, key))
+                if key.bytes.is_empty() || key.refused.load(Relaxed) & gpu.bit() != 0 => {}
+            Some((piece, key)) => return until(Way::Ipc(gpu, key), piece.end as usize),
         }
     }
-    Err(kind.cannot(format_args!(
-        "be moved to or from rank {rank}, since no NIC here reaches one that has that region registered; select NICs on both, or stage it in host memory"
-    )))
+    if !routes::rails(endpoints, remote.rank())?.nics.is_empty() {
+        let Some(piece) = keys::ask_for_nics(endpoints, remote, offset)? else {
+            return Ok(Plan::Undecided);
+        };
+        let registered = allocation
+            .as_ref()
+            .map(|it| memory::piece_of(it, local.ptr.addr()).end - local.ptr.addr());
+        let local =
+            { local }.take(registered.unwrap_or(usize::MAX).min(piece.end as usize - offset));
+        let buffer = (local, allocation.as_ref());
+        if let Some(share) =
+            nearest_nic(endpoints, (remote, offset), piece.detail, direction, buffer)?
+        {
+            return until(Way::Nic(share), offset + local.len);
+        }
+    }
+    match allocation {
+        Some(allocation) => allocation.copier().and_then(|_| until(Way::Staged, usize::MAX)),
+        None => by_requests(endpoints, remote),
+    }
+}
+
+/// Of the rails that have both ends registered, the one nearest to the local GPU, or else to the
+/// peer's. `theirs` has a bit for each lane of the peer that is near.
+fn nearest_nic(
+    endpoints: &mut Endpoints,
+    to @ (remote, offset): (&Remote, usize),
+    theirs: u64,
+    direction: Direction,
+    (local, allocation): (Span, Option<&Arc<Allocation>>),
+) -> Result<Option<Share>> {
+    let (process, ours) = (endpoints.io.res.process.clone(), allocation.and_then(|it| it.gpu));
+    let mut rails = routes::rails(endpoints, remote.rank())?.nics.clone();
+    rails.sort_by_key(|rail| {
+        let is_near = ours.is_some_and(|gpu| process.lanes[rail.lane].gpus & gpu.bit() != 0);
+        (!is_near, theirs.checked_shr(rail.peers_lane as u32).unwrap_or(0) & 1 == 0)
+    });
+    for rail in
+        rails.into_iter().filter(|rail| keys::for_nic(remote, offset, rail.peers_lane).is_some())
+    {
+        // A NIC leaves the shortest transfers to the CPU.
+        let is_long = local.len >= nic::limits(&process.lanes[rail.lane], direction).min_zcopy;
+        let register = |it| process.regions.nics.local_device(rail.lane, it, local.ptr.addr());
+        match allocation.map(|it| is_long.then(|| register(it))?) {
+            Some(None) => {}
+            pinned => return Share::new(endpoints, to, rail, pinned.flatten(), local),
+        }
+    }
+    Ok(None)
 }
 
 #[inline(never)]
@@ -230,7 +292,7 @@ fn plan_stripes(endpoints: &mut Endpoints, remote: &Remote) -> Result<Plan> {
             Err(Error::Unreachable { .. }) => {
                 let rails = routes::rails(endpoints, remote.rank())?;
                 rails.equals.retain(|&it| it != rail);
-                rails.sides.retain(|side| (side.0, side.1) != (rail, false));
+                rails.sides.retain(|side| side.0 != Side::Stripe(rail));
             }
             Err(error) => return Err(error),
         }
@@ -254,15 +316,16 @@ pub(super) fn of_message(
     endpoints: &mut Endpoints,
     id: EndpointId,
     envelope: &Envelope<'_>,
-    len: usize,
+    payload: Span,
 ) -> Result<Route> {
-    let config = &endpoints.io.res.process.config;
+    let (config, len, is_device) =
+        (&endpoints.io.res.process.config, payload.len, device::holds(payload));
     let copied = endpoints[id].link.limits.copy.saturating_sub(envelope.header.len());
     let is_short = len <= copied.min(payload_of_a_frame(endpoints, id, envelope));
     let (protocol, checks) = (config.address_protocol, config.checksum);
     let may_be_offered = !is_short || config.rendezvous_threshold.is_some();
     if let Some(key) = envelope.address.filter(|_| len > 0).map(|address| address.key()) {
-        if protocol == "put" || key.is_device() {
+        if protocol == "put" || (key.is_device() || is_device) && !checks {
             return destination(endpoints, key).map(Route::Put);
         }
         if protocol == "rendezvous" {
@@ -277,6 +340,7 @@ pub(super) fn of_message(
         }
     }
     Ok(match () {
+        () if is_device => Route::Offer,
         () if may_be_offered && len >= shortest_offer(endpoints, id) => Route::Offer,
         () if is_short => Route::Short,
         () => Route::Frames,
@@ -335,7 +399,7 @@ pub(crate) fn of_short_call(process: &Process, to: &Remote, len: usize) -> Short
     const LONGEST: usize = 4 << 10;
     match to.peer.mapped_directory().map(|directory| &directory.control) {
         _ if len > LONGEST || to.key.engine == process.id => ShortCall::No,
-        None if to.nic_keys.is_some() => ShortCall::No,
+        None if to.keys.is_some() => ShortCall::No,
         Some(_) if process.config.cma_threshold.is_some() => ShortCall::No,
         Some(owner) if !owner.is_polling() => {
             let is_burst = len <= Burst::LONGEST

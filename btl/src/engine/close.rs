@@ -47,6 +47,7 @@ impl Drop for OwnedEngine {
         }
         shared.process.close();
         shared.contexts.close();
+        shared.process.imports.close();
         shared.common.handlers.clear();
         shared.process.placers.clear();
         shared.contexts.check_leaks().unwrap_or_else(|leaks| log::warn!("{leaks}"));

@@ -83,6 +83,8 @@ pub(crate) struct Lane {
     pub(crate) shared_queue: Option<(usize, usize)>,
     /// Whether `devices` names its device.
     is_named: bool,
+    /// A bit for each GPU whose network device it is on.
+    pub(crate) gpus: u64,
     /// The lane that its wire-up goes over, if it needs one.
     helper: Option<usize>,
     /// What must be equal on both ends.

@@ -58,6 +58,7 @@ impl Network {
             uses_files: false,
             shared_queue: None,
             is_named: true,
+            gpus: 0,
             helper: None,
             settings: String::new(),
             capabilities: Default::default(),

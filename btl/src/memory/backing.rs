@@ -1,13 +1,14 @@
 //! Where the bytes of a region live.
 
 use super::shared::{Arena, SharedKey, SharedMemory};
-use crate::base::{Error, Result};
+use crate::base::{Error, MemoryKind, Result};
 use memmap2::{MmapMut, MmapRaw};
 use std::any::Any;
 
 pub(crate) struct Backing {
     pub(super) address: *mut u8,
     pub(super) len: usize,
+    pub(super) kind: MemoryKind,
     /// What a peer on this host maps it by, if it can.
     pub(super) key: SharedKey,
     /// Whether it is exposed for one transfer, by a peer that will not outstay it.
@@ -49,6 +50,12 @@ impl Backing {
     }
 
     pub(crate) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
-        Self { address, len, key: SharedKey::default(), is_brief: false, _owner: Box::new(owner) }
+        let (kind, key) = Default::default();
+        Self { address, len, kind, key, is_brief: false, _owner: Box::new(owner) }
+    }
+
+    pub(crate) fn on_gpu(gpu: usize, len: usize) -> Result<Self> {
+        let (kind, memory) = (crate::device::gpu(gpu)?.kind, crate::device::Memory::new(gpu, len)?);
+        Ok(Self { kind, ..Self::kept_by(memory.as_ptr(), len, memory) })
     }
 }

@@ -38,6 +38,8 @@ struct Layout {
     address: AtomicU64,
     closed: AtomicU32,
     has_progress_thread: AtomicU32,
+    /// Changes when the owner has freed device memory that a neighbour may have mapped.
+    device_frees: AtomicU32,
     /// Set once `next` is written.
     has_next: AtomicU32,
     next: UnsafeCell<SharedKey>,
@@ -105,6 +107,18 @@ impl Drop for Pin<'_> {
         self.0.pins.fetch_sub(1, Release);
     }
 }
+
+/// A pin for as long as a GPU copies.
+pub(crate) struct LongPin {
+    /// Before its page, so that it is dropped first.
+    _pin: Pin<'static>,
+    _page: Arc<Page>,
+}
+
+// SAFETY: it only changes atomics, when it is dropped.
+unsafe impl Send for LongPin {}
+// SAFETY: as above.
+unsafe impl Sync for LongPin {}
 
 impl Page {
     pub(super) fn new(arena: &Arena, engine: u64) -> Result<Self> {
@@ -190,8 +204,29 @@ impl Page {
 
     /// Either this sees the retirement, or the owner sees the pin.
     pub(super) fn pin(&self, slot: usize, generation: u32) -> Option<Pin<'_>> {
-        let (layout, slot) = (self.layout(), slot % SLOTS);
-        let pin = Pin(&layout.entries[slot], layout.pins.take(self.pid, slot as u32));
+        self.confirm(self.layout().pins.take(self.pid, (slot % SLOTS) as u32), slot, generation)
+    }
+
+    /// As [`Self::pin`]. It fails if the region has gone, and gives `None` while no cell is free.
+    pub(super) fn pin_for_long(
+        self: &Arc<Self>,
+        slot: usize,
+        generation: u32,
+    ) -> Result<Option<LongPin>, ()> {
+        // SAFETY: the result keeps the page for as long as it has the pin.
+        let page: &'static Self = unsafe { &*Arc::as_ptr(self) };
+        let Some(held) = page.layout().pins.try_take(self.pid, (slot % SLOTS) as u32) else {
+            return Ok(None);
+        };
+        Ok(Some(LongPin {
+            _pin: page.confirm(held, slot, generation).ok_or(())?,
+            _page: self.clone(),
+        }))
+    }
+
+    #[inline]
+    fn confirm<'a>(&'a self, held: Held<'a>, slot: usize, generation: u32) -> Option<Pin<'a>> {
+        let pin = Pin(&self.layout().entries[slot % SLOTS], held);
         pin.0.pins.fetch_add(1, SeqCst);
         (generation % 2 == 1 && self.generation(slot).load(SeqCst) == generation).then_some(pin)
     }
@@ -222,6 +257,17 @@ impl Page {
     #[inline]
     pub(crate) fn has_progress_thread(&self) -> bool {
         self.layout().has_progress_thread.load(Relaxed) != 0
+    }
+
+    pub(crate) fn device_frees(&self) -> u32 {
+        self.layout().device_frees.load(Relaxed)
+    }
+
+    pub(crate) fn set_device_frees(&self, count: u32) {
+        // Peers read this line on every operation, so leave it in their caches if possible.
+        if self.device_frees() != count {
+            self.layout().device_frees.store(count, Relaxed);
+        }
     }
 
     pub(crate) fn close(&self) {

@@ -1,6 +1,7 @@
 //! What a process knows of a region on its own host without asking the owner.
 
-use super::{Page, PeerDirectory, Pin, RegionTable, SharedMemory};
+use super::{LongPin, Page, PeerDirectory, Pin, RegionTable, SharedMemory};
+use crate::base::MemoryKind;
 use crate::wire::RemoteKey;
 use std::any::Any;
 use std::ptr::{null, null_mut};
@@ -31,14 +32,18 @@ impl Mapping {
         Self { address: null_mut(), generation: null(), page: None, _memory: None };
 
     pub(crate) fn of_own(table: &RegionTable, key: RemoteKey) -> Option<Self> {
-        let memory = table.read().get(key.slot, key.generation)?.memory.clone();
-        let is_it = (memory.address as u64, memory.len as u64) == (key.address, key.len);
-        let listed = is_it.then(|| Self::listed(table.page(key.slot as usize), key))?;
+        let memory = table.read().get(key.slot(), key.generation)?.memory.clone();
+        let is_it = (memory.address as u64, memory.len as u64, memory.kind)
+            == (key.address, key.len, key.kind());
+        let listed = is_it.then(|| Self::listed(table.page(key.slot() as usize), key))?;
+        if memory.kind != MemoryKind::Host {
+            return Some(listed);
+        }
         Some(Self { address: memory.address, _memory: Some(memory), ..listed })
     }
 
     pub(crate) fn of_peer(directory: &PeerDirectory, key: RemoteKey) -> Option<Self> {
-        let slot = key.slot as usize;
+        let slot = key.slot() as usize;
         let Some(page) = directory.page(key.engine, slot) else { return Some(Self::NONE) };
         let pin = page.pin(slot, key.generation)?;
         let extent =
@@ -54,7 +59,7 @@ impl Mapping {
     }
 
     fn listed(page: Arc<Page>, key: RemoteKey) -> Self {
-        Self { generation: page.generation(key.slot as usize), page: Some(page), ..Self::NONE }
+        Self { generation: page.generation(key.slot() as usize), page: Some(page), ..Self::NONE }
     }
 
     /// Whether [`Self::pin`] can succeed at all.
@@ -69,7 +74,12 @@ impl Mapping {
         unsafe { self.generation.as_ref() }.is_some_and(|now| now.load(Relaxed) != key.generation)
     }
 
+    /// It fails if the region has gone, and gives `None` while its owner has no pin to spare.
+    pub(crate) fn pin_for_long(&self, key: &RemoteKey) -> Result<Option<LongPin>, ()> {
+        self.page.as_ref().ok_or(())?.pin_for_long(key.slot() as usize, key.generation)
+    }
+
     pub(crate) fn pin(&self, key: &RemoteKey) -> Option<Pin<'_>> {
-        self.page.as_ref()?.pin(key.slot as usize, key.generation)
+        self.page.as_ref()?.pin(key.slot() as usize, key.generation)
     }
 }

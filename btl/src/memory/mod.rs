@@ -1,8 +1,8 @@
 //! Memory that peers may access: the owner's [`Region`], and a neighbour's [`Mapping`] of it.
 
 mod backing;
-mod device;
 mod directory;
+mod keys;
 mod mapping;
 mod nics;
 mod pins;
@@ -12,11 +12,10 @@ mod shared;
 mod table;
 
 pub(crate) use backing::Backing;
-pub(crate) use device::DeviceRegion;
-pub(crate) use directory::{Distance, Page, PeerDirectory, Pin};
+pub(crate) use directory::{Distance, LongPin, Page, PeerDirectory, Pin};
 pub(crate) use mapping::Mapping;
 pub use nics::RegistrationStats;
-pub(crate) use nics::{Front, LaneKeys, Nics, Registration, or_copied};
+pub(crate) use nics::{Front, LaneKeys, Nics, Registration, or_copied, piece_of};
 pub(crate) use pins::Holders;
 pub use region::Region;
 pub use service::{Call, Outcome, Service};

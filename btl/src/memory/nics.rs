@@ -2,10 +2,13 @@
 
 use crate::base::{Error, MemoryKind, Result};
 use crate::config::Config;
+use crate::device::{self, Allocation};
 use crate::uct::{Domain, Failure, FreeHook, PackedKey, Pinned};
 use ferry_rcache::{self as rcache, Access, Cache};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub use ferry_rcache::Counters as RegistrationStats;
@@ -44,6 +47,47 @@ struct Nic {
     cache: Cache<Registrar>,
     _hook: Option<FreeHook>,
     witness: (Pinned, Box<u64>),
+    devices: Mutex<DeviceCache>,
+    /// A bit for each GPU that it is nearest to.
+    gpus: u64,
+}
+
+/// The most of a device's allocation that is registered at once.
+const PIECE: usize = 64 << 20;
+
+/// The addresses that are registered together with this one.
+pub(crate) fn piece_of(allocation: &Allocation, address: usize) -> Range<usize> {
+    let start = allocation.range.start + (address - allocation.range.start) / PIECE * PIECE;
+    start..allocation.range.end.min(start.saturating_add(PIECE))
+}
+
+/// With its length. A refusal is kept too, so that it is not asked for again.
+type CachedPiece = (Weak<Allocation>, usize, Option<Arc<Pinned>>);
+
+/// One NIC's registrations of the callers' device buffers.
+#[derive(Default)]
+struct DeviceCache {
+    /// By their start.
+    pieces: BTreeMap<usize, CachedPiece>,
+    bytes: usize,
+    /// The config's `rcache_bytes` and `rcache_entries`.
+    limits: (usize, usize),
+    /// What the count of freed allocations was when they were last looked for.
+    freed: u32,
+}
+
+impl DeviceCache {
+    fn retain(&mut self, is_kept: impl Fn(Range<usize>, &Weak<Allocation>) -> bool) {
+        self.pieces.retain(|&start, it| is_kept(start..start + it.1, &it.0));
+        self.bytes = self.pieces.values().map(|it| it.1).sum();
+    }
+
+    fn reap(&mut self) {
+        let freed = device::freed();
+        if std::mem::replace(&mut self.freed, freed) != freed {
+            self.retain(|_, allocation| allocation.strong_count() > 0);
+        }
+    }
 }
 
 /// By lane; `None` where a lane does no RDMA.
@@ -52,11 +96,9 @@ pub(crate) struct Nics(Vec<Option<Arc<Nic>>>);
 /// A region's registrations, which last as long as this does.
 pub(super) struct Registered {
     pub(super) by_lane: Vec<LaneKeys>,
-    /// Each with its lane.
-    holds: Vec<(usize, Hold)>,
+    _holds: Vec<Hold>,
 }
 
-#[derive(Clone)]
 enum Hold {
     Own(Arc<Pinned>),
     Cached(Registration),
@@ -75,7 +117,7 @@ pub(crate) fn or_copied<T>(registered: Result<T, rcache::Error<Failure>>) -> Opt
 }
 
 impl Nic {
-    fn open(domain: &Arc<Domain>, config: &Config) -> Result<Self> {
+    fn open(domain: &Arc<Domain>, gpus: u64, config: &Config) -> Result<Self> {
         let mut limits = rcache::Config::default();
         (limits.max_bytes, limits.max_entries) = (config.rcache_bytes, config.rcache_entries);
         let mut cache = Cache::new(Registrar(domain.clone()), limits);
@@ -97,7 +139,11 @@ impl Nic {
             Pinned::new(domain, address..address + size_of::<u64>(), false).map_err(|cause| {
                 Error::system(format!("register memory with {}", domain.id.name), cause)
             })?;
-        Ok(Self { cache, _hook: hook, witness: (pinned, word) })
+        let devices = DeviceCache {
+            limits: (config.rcache_bytes, config.rcache_entries),
+            ..Default::default()
+        };
+        Ok(Self { cache, _hook: hook, witness: (pinned, word), devices: devices.into(), gpus })
     }
 
     fn domain(&self) -> &Arc<Domain> {
@@ -119,17 +165,52 @@ impl Nic {
         });
         pinned.map(Arc::new).map(Hold::Own)
     }
+
+    /// Memory that the NIC does not take is staged.
+    fn register_device(&self, allocation: &Allocation, range: Range<usize>) -> Option<Arc<Pinned>> {
+        let refused = |cause: &String| {
+            log::info!("{} does not take device memory: {cause}", self.domain().id.name)
+        };
+        allocation.register(self.domain(), range).inspect_err(refused).ok().map(Arc::new)
+    }
+
+    /// The registration of the [piece](piece_of) that has `address`.
+    fn cached_device(&self, allocation: &Arc<Allocation>, address: usize) -> Option<Arc<Pinned>> {
+        let (piece, mut cache) = (piece_of(allocation, address), self.devices.lock());
+        let known =
+            cache.pieces.get(&piece.start).filter(|it| it.0.as_ptr() == Arc::as_ptr(allocation));
+        if let Some(known) = known {
+            return known.2.clone();
+        }
+        cache.reap();
+        let is_full = |cache: &DeviceCache| {
+            cache.bytes + piece.len() > cache.limits.0 || cache.pieces.len() >= cache.limits.1
+        };
+        while is_full(&cache)
+            && let Some((_, evicted)) = cache.pieces.pop_first()
+        {
+            cache.bytes -= evicted.1;
+        }
+        let pinned = self.register_device(allocation, piece.clone());
+        if !is_full(&cache) {
+            let replaced = cache
+                .pieces
+                .insert(piece.start, (Arc::downgrade(allocation), piece.len(), pinned.clone()));
+            cache.bytes = cache.bytes + piece.len() - replaced.map_or(0, |it| it.1);
+        }
+        pinned
+    }
 }
 
 impl Nics {
-    /// `domains` has that of each lane that does RDMA.
-    pub(crate) fn open(domains: &[Option<Arc<Domain>>], config: &Config) -> Result<Self> {
+    /// `domains` has that of each lane that does RDMA, and the GPUs that it is nearest to.
+    pub(crate) fn open(domains: &[(Option<Arc<Domain>>, u64)], config: &Config) -> Result<Self> {
         let mut nics = Self(Vec::new());
-        for domain in domains {
+        for (domain, gpus) in domains {
             let opened = |domain| nics.each().find(|nic| Arc::ptr_eq(nic.domain(), domain));
             let nic = domain.as_ref().map(|domain| match opened(domain) {
                 Some(nic) => Ok(nic.clone()),
-                None => Nic::open(domain, config).map(Arc::new),
+                None => Nic::open(domain, *gpus, config).map(Arc::new),
             });
             nics.0.push(nic.transpose()?);
         }
@@ -159,7 +240,12 @@ impl Nics {
 
     /// Ends the cached registrations of these bytes, each as soon as no transfer uses it.
     pub(crate) fn revoke(&self, address: usize, len: usize) {
-        self.each().for_each(|nic| nic.cache.invalidate(address, len));
+        for nic in self.each() {
+            nic.cache.invalidate(address, len);
+            nic.devices
+                .lock()
+                .retain(|piece, _| piece.end <= address || address + len <= piece.start);
+        }
     }
 
     /// What each cache has done, by the name of its memory domain.
@@ -170,35 +256,51 @@ impl Nics {
 
     /// Unpins what has been freed.
     pub(crate) fn reap(&self) {
-        self.0.iter().flatten().for_each(|nic| nic.cache.reap());
+        for nic in self.0.iter().flatten() {
+            nic.cache.reap();
+            nic.devices.try_lock().into_iter().for_each(|mut devices| devices.reap());
+        }
     }
 
     pub(super) fn register(&self, range: Range<usize>, is_brief: bool) -> Registered {
         self.hold_with(|nic| (!range.is_empty()).then(|| nic.hold(range.clone(), is_brief))?)
     }
 
-    /// With the NICs that take `kind`; it fails unless one has the memory. No cache is involved,
-    /// since no hook hears of a device's frees.
+    /// `range` lies in one [piece](piece_of).
     pub(super) fn register_device(
         &self,
+        allocation: &Arc<Allocation>,
         range: Range<usize>,
-        kind: MemoryKind,
-    ) -> Result<Registered> {
-        let takes = |nic: &Nic| nic.domain().takes(kind);
-        if !self.each().any(|nic| takes(nic)) {
-            return Err(kind.cannot(
-                "be registered, since no selected lane is a NIC that takes it; select one, with its GPUDirect driver loaded, or stage the data in host memory",
-            ));
-        }
-        let mut failure = None;
-        let registered = self.hold_with(|nic| {
-            let pin = || Pinned::new(nic.domain(), range.clone(), true);
-            let pinned = (takes(nic) && !range.is_empty()).then(pin)?;
-            let action = || format!("register {kind} memory with {}", nic.domain().id.name);
-            let pinned = pinned.map_err(|cause| failure = Some(Error::system(action(), cause)));
-            pinned.ok().map(|pinned| Hold::Own(Arc::new(pinned)))
-        });
-        failure.filter(|_| registered.holds.is_empty()).map_or(Ok(registered), Err)
+        is_brief: bool,
+    ) -> Registered {
+        self.hold_with(|nic| match is_brief {
+            true => nic.cached_device(allocation, range.start).map(Hold::Own),
+            false => nic.register_device(allocation, range.clone()).map(Hold::Own),
+        })
+    }
+
+    /// The registration with a lane's NIC of the [piece](piece_of) of a caller's buffer.
+    pub(crate) fn local_device(
+        &self,
+        lane: usize,
+        allocation: &Arc<Allocation>,
+        address: usize,
+    ) -> Option<Arc<Pinned>> {
+        self.0[lane].as_ref()?.cached_device(allocation, address)
+    }
+
+    /// A bit for each lane whose NIC is nearest to the memory.
+    pub(super) fn nearest_to(&self, allocation: &Allocation) -> u64 {
+        let is_near = |nic: &Arc<Nic>| allocation.gpu.is_some_and(|gpu| nic.gpus & gpu.bit() != 0);
+        self.0
+            .iter()
+            .rev()
+            .fold(0, |lanes, nic| lanes << 1 | u64::from(nic.as_ref().is_some_and(is_near)))
+    }
+
+    /// Whether one takes such memory with no help from a driver of ours.
+    pub(super) fn take(&self, kind: MemoryKind) -> bool {
+        self.each().any(|nic| nic.domain().takes(kind))
     }
 
     fn hold_with(&self, mut hold: impl FnMut(&Nic) -> Option<Hold>) -> Registered {
@@ -214,20 +316,10 @@ impl Nics {
             for (lane, of_lane) in self.0.iter().enumerate() {
                 if of_lane.as_ref().is_some_and(|of_lane| Arc::ptr_eq(of_lane, nic)) {
                     by_lane[lane] = LaneKeys { witness, witness_key, key };
-                    holds.push((lane, hold.clone()));
                 }
             }
+            holds.push(hold);
         }
-        Registered { by_lane, holds }
-    }
-}
-
-impl Registered {
-    /// The registration with a lane's NIC, unless it is the cache's.
-    pub(super) fn pinned(&self, lane: usize) -> Option<Arc<Pinned>> {
-        match &self.holds.iter().find(|hold| hold.0 == lane)?.1 {
-            Hold::Own(pinned) => Some(pinned.clone()),
-            Hold::Cached(_) => None,
-        }
+        Registered { by_lane, _holds: holds }
     }
 }

@@ -59,6 +59,17 @@ impl Pins {
         }
     }
 
+    /// For a pin that outlasts the call. Those get only half of the cells, so that [`Self::take`]
+    /// never waits for one.
+    pub(super) fn try_take(&self, pid: u32, subject: u32) -> Option<Held<'_>> {
+        let word = u64::from(pid) << 32 | u64::from(subject);
+        let take = || (0..CELLS / 2).find_map(|at| self.try_taking(at, word));
+        take().or_else(|| {
+            self.have_ended(&mut self.holders_of(|_| true));
+            take()
+        })
+    }
+
     pub(super) fn holders_of(&self, is_subject: impl Fn(u32) -> bool) -> Holders {
         let words = self.0.iter().map(|cell| cell.0.load(SeqCst)).enumerate();
         Holders(words.filter(|&(_, word)| word != 0 && is_subject(word as u32)).collect())

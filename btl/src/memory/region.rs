@@ -1,14 +1,13 @@
 //! The owner's side of exposed memory.
 
 use super::backing::Backing;
-use super::{DeviceRegion, RegionTable, Service};
+use super::{RegionTable, Service};
 use crate::base::bytes::Span;
-use crate::base::{MemoryKind, Result, fork, racing};
+use crate::base::{MemoryKind, Result, fork};
+use crate::device::{self, Stated};
 use crate::wire::{RemoteAddress, RemoteKey};
 
 use std::sync::Arc;
-
-const BY_CPU: &str = "be read by the CPU; use a get, or its device's runtime";
 
 /// Memory that every rank which has its [key](Self::key) may read and write.
 ///
@@ -19,17 +18,20 @@ pub struct Region {
     table: Arc<RegionTable>,
     memory: Arc<Backing>,
     key: RemoteKey,
+    _stated: Option<Stated>,
 }
 
 impl Region {
     pub(crate) fn new(table: &Arc<RegionTable>, memory: Backing) -> Result<Self> {
-        let bytes = Span { ptr: memory.address, len: memory.len };
-        DeviceRegion::allow_cpu(bytes, "be exposed as host memory; use its own region")?;
+        let (start, kind) = (memory.address.expose_provenance(), memory.kind);
+        let is_stated = kind != MemoryKind::Host && !memory.is_brief;
+        let stated = is_stated.then(|| Stated::new(start..start + memory.len, kind));
         let memory = Arc::new(memory);
         let (slot, generation) = table.insert(memory.clone())?;
         let (address, len) = (memory.address as u64, memory.len as u64);
-        let key = RemoteKey { engine: table.engine, address, len, slot: slot as u32, generation };
-        Ok(Self { table: table.clone(), memory, key })
+        let place = (kind as u32) << RemoteKey::KIND_SHIFT | slot as u32;
+        let key = RemoteKey { engine: table.engine, address, len, place, generation };
+        Ok(Self { table: table.clone(), memory, key, _stated: stated })
     }
 
     /// Exposes memory of any kind that the caller keeps.
@@ -41,12 +43,16 @@ impl Region {
         bytes: Span,
         kind: MemoryKind,
     ) -> Result<Self> {
-        let memory = Backing::kept_by(bytes.ptr.cast_mut(), bytes.len, ());
-        if kind == MemoryKind::Host {
-            return Self::new(table, memory);
+        let has_driver = || device::gpus().first().is_some_and(|gpu| gpu.kind == kind);
+        if kind != MemoryKind::Host && !has_driver() && !table.nics.take(kind) {
+            return Err(kind.cannot("be registered, since neither a GPU nor a NIC of this engine takes it; `ferry doctor` says what is missing"));
         }
-        let key = DeviceRegion::insert(&table.nics, table.engine, bytes, kind)?;
-        Ok(Self { table: table.clone(), memory: Arc::new(memory), key })
+        if kind != MemoryKind::Host && bytes.ptr.addr().checked_add(bytes.len).is_none() {
+            return Err(kind.cannot("end beyond the address space"));
+        }
+        let mut memory = Backing::kept_by(bytes.ptr.cast_mut(), bytes.len, ());
+        memory.kind = kind;
+        Self::new(table, memory)
     }
 
     /// Exposes a payload to its receivers, who only read it. A NIC's registration of it comes from
@@ -56,13 +62,13 @@ impl Region {
     /// The payload stays readable until the region is dropped.
     pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
         let mut memory = Backing::kept_by(payload.ptr.cast_mut(), payload.len, ());
-        memory.is_brief = true;
+        (memory.kind, memory.is_brief) = (device::kind_of(payload.ptr), true);
         Self::new(table, memory)
     }
 
     /// Drops it, and returns whether a peer has marked it as copied. In doubt it says no.
     pub(crate) fn take_back(self) -> bool {
-        let (slot, generation) = (self.key.slot as usize, self.key.generation);
+        let (slot, generation) = (self.key.slot() as usize, self.key.generation);
         let page = self.table.page(slot);
         drop(self);
         page.is_marked(slot, generation)
@@ -88,7 +94,7 @@ impl Region {
         self.len() == 0
     }
 
-    /// Its first byte.
+    /// Its first byte, which the CPU cannot load or store if the memory is a GPU's.
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.address
     }
@@ -96,41 +102,32 @@ impl Region {
     /// Copies bytes out.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
-        self.key.kind().allow_cpu(BY_CPU)?;
         self.key.check_bounds(offset, into.len())?;
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: the range was just checked.
-        unsafe { racing::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) };
-        Ok(())
+        unsafe { device::copy(self.as_ptr().wrapping_add(offset), into.as_mut_ptr(), into.len()) }
     }
 
     /// Drops it, and then copies its first bytes out, with all that peers were told is there.
-    pub fn read_last(self, into: &mut [u8]) -> Result<()> {
-        self.key.kind().allow_cpu(BY_CPU)?;
+    pub fn read_last(mut self, into: &mut [u8]) -> Result<()> {
         self.key.check_bounds(0, into.len())?;
-        let memory = self.memory.clone();
+        let (memory, _stated) = (self.memory.clone(), self._stated.take());
         drop(self);
         // SAFETY: the range was checked, and the backing keeps the memory.
-        unsafe { racing::copy(memory.address, into.as_mut_ptr(), into.len()) };
-        Ok(())
+        unsafe { device::copy(memory.address, into.as_mut_ptr(), into.len()) }
     }
 
     /// Copies bytes in.
     #[inline]
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
-        self.key.kind().allow_cpu("be written by the CPU; use a put, or its device's runtime")?;
         self.key.check_bounds(offset, from.len())?;
         // SAFETY: the range was just checked.
-        unsafe { racing::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) };
-        Ok(())
+        unsafe { device::copy(from.as_ptr(), self.as_ptr().wrapping_add(offset), from.len()) }
     }
 
-    /// Makes `service` answer the [calls](crate::Context::call) to this region. Calls to a
-    /// device's memory fail all the same.
+    /// Makes `service` answer the [calls](crate::Context::call) to this region.
     pub fn set_service(&self, service: Arc<dyn Service>) {
-        if !self.key.is_device() {
-            self.table.set_service(self.key.slot as usize, service);
-        }
+        self.table.set_service(self.key.slot() as usize, service);
     }
 }
 
@@ -139,10 +136,7 @@ impl Drop for Region {
         if fork::is_child() {
             return;
         }
-        if self.key.is_device() {
-            return DeviceRegion::remove(self.key);
-        }
-        self.table.remove(self.key.slot as usize);
+        self.table.remove(self.key.slot() as usize);
     }
 }
 

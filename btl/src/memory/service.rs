@@ -16,7 +16,7 @@ pub trait Service: Send + Sync + 'static {
 pub struct Call<'a> {
     /// The rank that calls.
     pub origin: Rank,
-    /// The region's first byte.
+    /// The region's first byte. A GPU's memory is reached by [copies](crate::device::copy).
     pub memory: *mut u8,
     /// The region's size.
     pub len: usize,

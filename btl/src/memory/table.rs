@@ -2,18 +2,21 @@
 
 use super::backing::Backing;
 use super::directory::{Extent, Page, SLOTS};
-use super::nics::{LaneKeys, Nics, Registered};
-use super::{Arena, DeviceRegion, Service};
+use super::keys::GivenKeys;
+use super::{Arena, Nics, Service};
 use crate::base::backoff::{Backoff, StallTimer, Step};
-use crate::base::{Rank, Result};
+use crate::base::{MemoryKind, Rank, Result};
+use crate::device;
+use crate::wire::Piece;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
+use zerocopy::IntoBytes;
 
 pub(crate) struct Exposed {
     generation: u32,
     /// Before the memory, so that it is dropped first.
-    registered: OnceLock<Box<Registered>>,
+    keys: Mutex<Option<Box<GivenKeys>>>,
     pub(super) memory: Arc<Backing>,
     pub(crate) service: Option<Arc<dyn Service>>,
 }
@@ -27,9 +30,19 @@ impl Exposed {
         self.memory.len
     }
 
-    /// The address of the `len` bytes at `offset`, if it has those.
+    #[inline]
+    pub(crate) fn is_device(&self) -> bool {
+        self.memory.kind != MemoryKind::Host
+    }
+
+    /// The address of the `len` bytes at `offset`, if it has those and the CPU may touch them.
     #[inline]
     pub(crate) fn locate(&self, offset: usize, len: usize) -> Option<*mut u8> {
+        self.locate_any(offset, len).filter(|_| !self.is_device())
+    }
+
+    #[inline]
+    pub(crate) fn locate_any(&self, offset: usize, len: usize) -> Option<*mut u8> {
         (offset <= self.len() && len <= self.len() - offset)
             .then(|| self.address().wrapping_add(offset))
     }
@@ -63,17 +76,23 @@ impl Regions<'_> {
         exposed.filter(|exposed| exposed.generation == generation)
     }
 
-    /// One that [`Self::get`] does not give, because no CPU may touch it.
-    pub(crate) fn device(&self, slot: u32, generation: u32) -> Option<Arc<DeviceRegion>> {
-        DeviceRegion::named(self.1.engine, slot, generation)
-    }
-
-    /// By lane. The first call registers the region with the NICs.
+    /// The keys to the piece of a region that has `offset`: those of each lane, or else a GPU's. The
+    /// first call for a piece makes them.
     #[cold]
-    pub(crate) fn keys<'r>(&self, region: &'r Exposed) -> &'r [LaneKeys] {
-        let (start, is_brief) = (region.address().addr(), region.memory.is_brief);
-        let register = || Box::new(self.1.nics.register(start..start + region.len(), is_brief));
-        &region.registered.get_or_init(register).by_lane
+    pub(crate) fn keys(
+        &self,
+        region: &Exposed,
+        offset: usize,
+        for_nics: bool,
+    ) -> Option<(Piece, Vec<u8>)> {
+        let mut given = region.keys.lock();
+        let (given, memory) = (given.get_or_insert_default(), &region.memory);
+        match for_nics {
+            true => given
+                .for_nics(&self.1.nics, memory, offset)
+                .map(|it| (it.0, it.1.as_bytes().to_vec())),
+            false => given.for_gpus(memory, offset).map(|it| (it.0, it.1.to_vec())),
+        }
     }
 }
 
@@ -120,8 +139,7 @@ impl RegionTable {
         if exposed.len() <= slot {
             exposed.resize_with(slot + 1, || None);
         }
-        exposed[slot] =
-            Some(Exposed { generation, registered: OnceLock::new(), memory, service: None });
+        exposed[slot] = Some(Exposed { generation, keys: Mutex::default(), memory, service: None });
         Ok((slot, generation))
     }
 
@@ -153,10 +171,23 @@ impl RegionTable {
         let page = self.page(slot);
         page.retire(slot);
         let exposed = self.exposed.write()[slot].take();
-        drop(exposed);
+        // A GPU's key must outlast the copies that open it.
+        let device = exposed.filter(Exposed::is_device);
+        if let Some(region) = &device {
+            device::wait_for_copies(
+                region.address().addr()..region.address().addr() + region.len(),
+            );
+        }
+        self.wait_for_pins(&page, slot);
+        self.slots.lock().free.push(slot);
+    }
+
+    fn wait_for_pins(&self, page: &Page, slot: usize) {
         if let Some(mut holders) = page.holders(slot) {
             let (mut backoff, mut stall) = (Backoff::default(), StallTimer::default());
             while !page.are_released(&mut holders) {
+                // Our own copies hold pins too, which their owners may be waiting for.
+                device::poll();
                 // A pin that lasts long may belong to a process that is stopped or dead.
                 if matches!(backoff.pause(), Step::Sleep(_)) && !page.have_ended(&mut holders) {
                     stall.warn_if_due(self.rank, self.stall_warning, || {
@@ -166,6 +197,5 @@ impl RegionTable {
                 }
             }
         }
-        self.slots.lock().free.push(slot);
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct Domain {
     flags: u64,
     /// The memory types that it registers, a bit each.
     memory_types: u64,
+    /// Whether it registers a GPU's memory by a descriptor, which needs no driver of its own.
+    pub(crate) takes_dmabuf: bool,
     pub(crate) key_size: usize,
     pub(crate) max_allocation: usize,
     pub(crate) max_registration: usize,
@@ -107,6 +109,8 @@ impl DomainName {
             // Up to UCX 1.15 a NIC's domain has a cache of its own, which would keep a dropped
             // region open to peers, and install memory hooks unasked.
             settings.set(c"REG_METHODS", c"direct");
+            // Else a GPU's domain does not say where a large allocation ends.
+            settings.set(c"REG_WHOLE_ALLOC", c"on");
             // It may start UCX's thread.
             let open = || sys::uct_md_open(self.handle, name.as_ptr(), config, &mut handle);
             attempt(|| crate::base::os::with_signals_blocked(open))?;
@@ -120,6 +124,8 @@ impl DomainName {
             handle,
             flags: attr.cap.flags,
             memory_types: attr.cap.reg_mem_types,
+            // SAFETY: it only reads the attributes.
+            takes_dmabuf: unsafe { sys::ferry_uct_takes_dmabuf(&attr) } != 0,
             key_size: attr.rkey_packed_size,
             max_allocation: limit(sys::UCT_MD_FLAG_ALLOC, attr.cap.max_alloc as usize),
             max_registration: limit(sys::UCT_MD_FLAG_REG, attr.cap.max_reg),
@@ -140,12 +146,7 @@ impl Domain {
 
     /// Whether it registers memory of this kind.
     pub(crate) fn takes(&self, kind: MemoryKind) -> bool {
-        let memory_type = match kind {
-            MemoryKind::Host => sys::UCS_MEMORY_TYPE_HOST,
-            MemoryKind::Cuda => sys::UCS_MEMORY_TYPE_CUDA,
-            MemoryKind::Rocm => sys::UCS_MEMORY_TYPE_ROCM,
-        };
-        self.memory_types & 1 << memory_type != 0
+        self.memory_types & 1 << super::device_memory::memory_type(kind) != 0
     }
 
     pub(crate) fn devices(self: &Arc<Self>) -> Result<Vec<Device>, Failure> {

@@ -1,11 +1,13 @@
-//! Hears from UCM of memory that is about to be freed.
+//! Hears from UCM of memory that is about to be freed, and of what GPUs allocate.
 
 use super::status::{Failure, attempt};
+use crate::base::MemoryKind;
 use ferry_rcache::FreeLog;
 use ferry_uct_sys as sys;
 use parking_lot::Mutex;
 use std::ffi::{c_int, c_void};
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 const UNMAPPED: c_int = sys::UCM_EVENT_VM_UNMAPPED as c_int;
 
@@ -75,8 +77,54 @@ impl Drop for FreeHook {
     }
 }
 
+const DEVICE_EVENTS: c_int =
+    (sys::UCM_EVENT_MEM_TYPE_ALLOC | sys::UCM_EVENT_MEM_TYPE_FREE) as c_int;
+
+/// It gets the addresses, and whether they were allocated.
+type DeviceListener = fn(Range<usize>, bool);
+
+static DEVICE_LISTENER: OnceLock<DeviceListener> = OnceLock::new();
+
+unsafe extern "C" fn on_device_event(
+    kind: sys::ucm_event_type_t,
+    event: *mut sys::ucm_event_t,
+    _: *mut c_void,
+) {
+    // SAFETY: both events that were asked for have this form.
+    let (start, len) = unsafe { ((*event).mem_type.address.addr(), (*event).mem_type.size) };
+    let is_allocated = kind == sys::UCM_EVENT_MEM_TYPE_ALLOC;
+    DEVICE_LISTENER
+        .get()
+        .inspect(|listener| listener(start..start.saturating_add(len.max(1)), is_allocated));
+}
+
+/// Tells `listener` of what may be device memory now, and of each allocation and free from now on.
+pub(crate) fn watch_devices(kind: MemoryKind, listener: DeviceListener) -> Result<(), Failure> {
+    DEVICE_LISTENER.get_or_init(|| listener);
+    let events = DEVICE_EVENTS | sys::UCM_EVENT_FLAG_EXISTING_ALLOC as c_int;
+    // SAFETY: the handler is removed before this code is unloaded.
+    attempt(|| unsafe {
+        sys::ucm_set_event_handler(events, 1000, Some(on_device_event), std::ptr::null_mut())
+    })?;
+    // UCM takes the handler even if it could not load the module that would call it.
+    let module = format!("libucm_{kind}.so.0");
+    // SAFETY: it loads nothing.
+    let loaded = unsafe {
+        libloading::os::unix::Library::open(Some(&module), libc::RTLD_LAZY | libc::RTLD_NOLOAD)
+    };
+    loaded.map(drop).map_err(|_| {
+        Failure(format!("UCX cannot load {module}, which needs the GPU's runtime library"))
+    })
+}
+
 /// UCM outlives this code when a host unloads it with an engine still open.
 pub(super) fn remove_all() {
+    if DEVICE_LISTENER.get().is_some() {
+        // SAFETY: UCM returns once no call of the handler is running.
+        unsafe {
+            sys::ucm_unset_event_handler(DEVICE_EVENTS, Some(on_device_event), std::ptr::null_mut())
+        }
+    }
     if let Some(mut listening) = LISTENING.try_lock() {
         listening.drain(..).for_each(|log| stop(&log));
     }

@@ -1,6 +1,7 @@
 //! The only caller of `uct-sys`, and the owner of every UCT handle.
 
 mod capabilities;
+mod device_memory;
 mod domain;
 mod hook;
 mod library;
@@ -11,14 +12,15 @@ mod status;
 mod worker;
 
 pub use capabilities::{Capabilities, Limits};
+pub(crate) use device_memory::{DeviceMemory, OpenKey};
 pub(crate) use domain::{Device, DeviceKind, Domain, DomainName, Tuning};
 pub(crate) use ferry_uct_sys::VERSION as VERSION_TEXT;
-pub(crate) use hook::FreeHook;
 pub use hook::report_freed;
+pub(crate) use hook::{FreeHook, watch_devices};
 pub(crate) use library::{VERSION, prepare};
 
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};
-pub(crate) use status::{Failure, Status};
+pub(crate) use status::{Failure, Status, explained};
 pub(crate) use worker::{
     Address, EndpointId, Fetch, Finished, FrameLimits, Hole, InterfaceId, Place, Token, Work,
     Worker,

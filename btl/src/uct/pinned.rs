@@ -45,6 +45,34 @@ impl Pinned {
         Ok(Self { handle, domain: domain.clone() })
     }
 
+    /// Registers memory of the domain `gpu` with a NIC.
+    pub(crate) fn by_dmabuf(
+        nic: &Arc<Domain>,
+        gpu: &Domain,
+        range: Range<usize>,
+    ) -> Result<Self, Failure> {
+        if !nic.takes_dmabuf {
+            return Err(Failure("the NIC takes no dmabuf, and has no GPUDirect driver".into()));
+        }
+        let (start, mut handle) = (range.start as *mut _, null_mut());
+        // SAFETY: both domains are open.
+        attempt(|| unsafe {
+            sys::ferry_uct_register_dmabuf(nic.handle, gpu.handle, start, range.len(), &mut handle)
+        })?;
+        Ok(Self { handle, domain: nic.clone() })
+    }
+
+    /// The key of a domain whose keys are more than a number. `range` is what was registered.
+    pub(crate) fn long_key(&self, range: Range<usize>) -> Result<Vec<u8>, Failure> {
+        let (domain, mut key) = (&self.domain, vec![0u64; self.domain.key_size.div_ceil(8)]);
+        let (start, to) = (range.start as *mut _, key.as_mut_ptr().cast());
+        // SAFETY: the registration is live, and its key fits.
+        attempt(|| unsafe {
+            sys::ferry_uct_pack_key(domain.handle, self.handle, start, range.len(), to)
+        })?;
+        Ok(zerocopy::IntoBytes::as_bytes(&key[..]).to_vec())
+    }
+
     pub(crate) fn key(&self) -> Option<PackedKey> {
         let mut key = PackedKey::default();
         let (domain, to) = (self.domain.handle, key.as_mut_ptr().cast());

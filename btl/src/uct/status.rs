@@ -55,8 +55,13 @@ impl From<std::io::Error> for Failure {
 
 /// Makes a set-up call.
 pub(super) fn attempt(call: impl FnOnce() -> sys::ucs_status_t) -> Result<(), Failure> {
+    explained(|| Status::check(call()))
+}
+
+/// Makes a call whose failure UCX may say more of.
+pub(crate) fn explained(call: impl FnOnce() -> Result<(), Status>) -> Result<(), Failure> {
     take_logged_error();
-    Status::check(call()).map_err(|status| {
+    call().map_err(|status| {
         let cause = take_logged_error().unwrap_or_else(|| status.to_string());
         Failure(crate::base::error::naming_the_limit(cause))
     })

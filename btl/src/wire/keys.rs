@@ -11,29 +11,32 @@ pub struct RemoteKey {
     pub(crate) engine: u64,
     pub(crate) address: u64,
     pub(crate) len: u64,
-    pub(crate) slot: u32,
+    /// The slot, below the kind.
+    pub(crate) place: u32,
     pub(crate) generation: u32,
 }
 
 impl RemoteKey {
     /// Set in the generation of an offered payload, so that no other key can come to name one.
     pub(crate) const OFFER: u32 = 2;
-    /// The bits of the slot from here on hold the kind of the memory.
+    /// The bits of `place` from here on hold the kind of the memory.
     pub(crate) const KIND_SHIFT: u32 = 28;
 
     /// Where the region's memory lives.
     #[inline]
     pub fn kind(&self) -> MemoryKind {
-        MemoryKind::from_code(self.slot >> Self::KIND_SHIFT).unwrap_or_default()
+        MemoryKind::from_code(self.place >> Self::KIND_SHIFT).unwrap_or_default()
     }
 
     #[inline]
     pub(crate) fn is_device(&self) -> bool {
-        self.slot >> Self::KIND_SHIFT != 0
+        self.place >> Self::KIND_SHIFT != 0
     }
 
-    pub(crate) fn addresses(&self) -> std::ops::Range<usize> {
-        self.address()..self.address() + self.size()
+    /// The region's place in its owner's table.
+    #[inline]
+    pub(crate) fn slot(&self) -> u32 {
+        self.place & ((1 << Self::KIND_SHIFT) - 1)
     }
 
     /// Fails unless the region has `len` bytes at `offset`.
@@ -56,7 +59,7 @@ impl RemoteKey {
 
     /// Whether it names a payload that is offered to its receivers, who may only read it.
     pub(crate) fn is_offer(&self) -> bool {
-        !self.is_device() && self.generation & Self::OFFER != 0
+        self.generation & Self::OFFER != 0
     }
 }
 

@@ -1,6 +1,6 @@
 //! The bodies of the frames that carry messages.
 
-use crate::base::{Error, MemoryKind, Rank};
+use crate::base::{Error, Rank};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Starts a [`Kind::First`](super::Kind::First) frame. Then come what its flags announce, in their order, the header,
@@ -66,25 +66,21 @@ impl Delivery {
     pub(crate) const CORRUPT: Self = Self(4);
     pub(crate) const NO_ROOM: Self = Self(5);
     pub(crate) const UNREADABLE: Self = Self(6);
-    const LANDS_IN: u32 = 16;
-
-    /// The placer chose memory that no CPU may write.
-    pub(crate) fn lands_in(kind: MemoryKind) -> Self {
-        Self(Self::LANDS_IN + kind as u32)
-    }
+    pub(crate) const DEVICE_FAILED: Self = Self(7);
 
     /// What both ends call a failure.
     #[cold]
     pub(crate) fn error(self, from: Rank, to: Rank) -> Error {
         let deliver = || format!("deliver a message from rank {from} to rank {to}");
-        if let Some(kind) = self.0.checked_sub(Self::LANDS_IN).and_then(MemoryKind::from_code) {
-            return kind.cannot(format_args!("be rank {to}'s landing; send to its address"));
-        }
         match self {
             Self::PANICKED => Error::Panicked { message: format!("in a handler of rank {to}") },
             Self::STALE => Error::Stale { rank: to },
             Self::CORRUPT => Error::Corrupt { from, to },
             Self::NO_ROOM => Error::system(deliver(), "the receiver has no room for the payload"),
+            Self::DEVICE_FAILED => Error::system(
+                deliver(),
+                "the receiver could not copy it into its GPU; its log says why",
+            ),
             _ => Error::system(deliver(), "the receiver could not read the payload"),
         }
     }

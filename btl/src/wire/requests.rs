@@ -43,9 +43,26 @@ pub(crate) mod verb {
     pub(crate) const CALL: u16 = 3;
     /// A call that later requests may overtake.
     pub(crate) const CALL_ASIDE: u16 = 4;
-    /// The reply has the region's `LaneKeys` for each lane of its owner.
+    /// The reply is a [`Piece`](super::Piece), and then `LaneKeys` for each lane of its owner.
     pub(crate) const KEYS: u16 = 5;
+    /// The reply is a [`Piece`](super::Piece), and then a GPU's key, padded to its
+    /// [longest](super::LONGEST_IPC_KEY).
+    pub(crate) const IPC_KEY: u16 = 6;
 }
+
+/// The part of a region that keys are for, which has the offset that was asked about. In host memory
+/// it is the whole region.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Piece {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    /// For NICs, a bit for each lane that is nearest to the memory. For a GPU, the length of the key,
+    /// or 0 if there is none.
+    pub(crate) detail: u64,
+}
+
+pub(crate) const LONGEST_IPC_KEY: usize = 640;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -63,6 +80,8 @@ pub(crate) mod status {
     pub(crate) const PANICKED: u32 = 3;
     /// The next bytes of a get, which goes on.
     pub(crate) const PART: u32 = 4;
+    /// The target could not copy its device memory.
+    pub(crate) const DEVICE_FAILED: u32 = 5;
     /// Plus the service's code.
     pub(crate) const REFUSED: u32 = 256;
 }

@@ -1,11 +1,9 @@
-//! Places in regions, and kinds of memory.
+//! Places in regions.
 
-use crate::arguments::{boxed, check_buffer, give, given};
-use crate::engine::{engine_of, ferry_engine_t};
+use crate::arguments::{give, given};
 use crate::memory::{ferry_key_t, ferry_region_t};
-use crate::status::{ferry_status_t, guard, invalid};
-use ferry_btl::{MemoryKind, RemoteAddress, RemoteKey};
-use std::ffi::c_void;
+use crate::status::{ferry_status_t, guard};
+use ferry_btl::{RemoteAddress, RemoteKey};
 use std::mem::MaybeUninit;
 
 /// Names a byte of a region to any rank. It is plain bytes: send it any way you like.
@@ -38,41 +36,4 @@ pub extern "C" fn ferry_region_address(
     address: Option<&mut MaybeUninit<ferry_address_t>>,
 ) -> ferry_status_t {
     guard(|| give(address, "address", || Ok(given(region, "region")?.0.address(offset).into())))
-}
-
-/// Where the caller's memory lives.
-#[repr(C)]
-pub enum ferry_memory_t {
-    /// Anything that the CPU can load and store.
-    FERRY_MEMORY_HOST = 0,
-    /// An NVIDIA GPU's.
-    FERRY_MEMORY_CUDA = 1,
-    /// An AMD GPU's.
-    FERRY_MEMORY_ROCM = 2,
-}
-
-/// Works like ferry_region_register, for a ferry_memory_t. A device's memory is registered with the
-/// NICs that take its kind, and refused if none does. Only they touch it: as the target or the local
-/// buffer of ferry_put and ferry_get, and as a message's address. What would need a CPU fails, and
-/// names the kind.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn ferry_region_register_kind(
-    engine: Option<&ferry_engine_t>,
-    address: *mut c_void,
-    length: usize,
-    kind: u32,
-    region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
-) -> ferry_status_t {
-    guard(|| {
-        give(region, "region", || {
-            let kinds = [MemoryKind::Host, MemoryKind::Cuda, MemoryKind::Rocm];
-            let kind =
-                *kinds.get(kind as usize).ok_or_else(|| invalid("`kind` is no ferry_memory_t"))?;
-            check_buffer(address, length, "address")?;
-            // SAFETY: the caller's promise.
-            boxed(ferry_region_t(unsafe {
-                engine_of(engine)?.register_kind(address.cast(), length, kind)?
-            }))
-        })
-    })
 }

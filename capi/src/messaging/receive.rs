@@ -12,7 +12,8 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 /// Returns where the `length` bytes of a payload land, or NULL for a buffer of the engine. The
-/// memory is in use until the message ends, or until the engine closes if the message fails. It
+/// memory may be a GPU's. It is in use until the message ends, or until the engine closes if the
+/// message fails. It
 /// runs inside UCT's progress, on any thread: it must not block or call ferry.
 pub type ferry_placer_t = Option<
     unsafe extern "C" fn(

@@ -3,7 +3,7 @@
 use super::envelope::{ferry_envelope_t, with_message};
 use crate::arguments::{boxed, check_buffer, give, given, slice};
 use crate::context::{ferry_context_t, on};
-use crate::status::{Outcome, ferry_status_t, invalid};
+use crate::status::{ferry_status_t, invalid};
 use ferry_btl::{Lines, PayloadKind, SendBuffer};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -20,7 +20,8 @@ pub unsafe extern "C" fn ferry_send_message(
     // SAFETY: the caller's promise.
     unsafe {
         with_message(context, envelope, |message| {
-            Ok(message.send(slice(payload.cast(), length, "payload")?)?)
+            check_buffer(payload, length, "payload")?;
+            Ok(message.send_from(payload.cast(), length)?)
         })
     }
 }
@@ -63,10 +64,14 @@ pub unsafe extern "C" fn ferry_send_pieces(
     // SAFETY: the caller's promise.
     unsafe {
         with_message(context, envelope, |message| {
-            let bytes = |piece: &ferry_piece_t| slice(piece.start.cast(), piece.length, "start");
-            let pieces = slice(pieces, count, "pieces")?.iter().map(bytes);
-            pieces.clone().try_for_each(|piece: Outcome<&[u8]>| piece.map(drop))?;
-            Ok(message.gather(pieces.flatten())?)
+            let pieces = slice(pieces, count, "pieces")?.iter();
+            pieces
+                .clone()
+                .try_for_each(|piece| check_buffer(piece.start, piece.length, "start"))?;
+            let line = |it: &ferry_piece_t| {
+                (it.start.cast(), Lines { len: it.length, stride: 0, count: 1 })
+            };
+            Ok(message.gather_from(pieces.map(line))?)
         })
     }
 }
@@ -82,15 +87,14 @@ pub unsafe extern "C" fn ferry_send_lines(
     stride: usize,
     count: usize,
 ) -> ferry_status_t {
-    // SAFETY: the caller's promise. Others may write between the lines, so only those are lent.
+    // SAFETY: the caller's promise.
     unsafe {
         with_message(context, envelope, |message| {
-            let extent = Lines { len: length, stride, count }.extent();
-            let extent = extent.ok_or_else(|| invalid("the lines reach past the end of memory"))?;
+            let lines = Lines { len: length, stride, count };
+            let extent =
+                lines.extent().ok_or_else(|| invalid("the lines reach past the end of memory"))?;
             check_buffer(first, extent, "first")?;
-            let line =
-                |line| std::slice::from_raw_parts(first.cast::<u8>().add(line * stride), length);
-            Ok(message.gather((0..if extent == 0 { 0 } else { count }).map(line))?)
+            Ok(message.gather_from([(first.cast(), lines)])?)
         })
     }
 }

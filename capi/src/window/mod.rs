@@ -183,6 +183,13 @@ pub extern "C" fn ferry_window_extent(
     guard(|| give(extent, "extent", || Ok(given(window, "window")?.0.extent(rank)?.into())))
 }
 
+/// Returns the first byte of this rank's part, even if that is a GPU's. A dynamic window has none, and
+/// NULL gives NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_window_base(window: Option<&ferry_window_t>) -> *mut std::ffi::c_void {
+    window.map_or(std::ptr::null_mut(), |window| window.0.base().cast())
+}
+
 /// The part of `rank`, or with FERRY_ALL_RANKS the first that is not empty. A part that this process
 /// cannot load and store has size 0. It is not for FERRY_FLAVOR_DYNAMIC.
 #[unsafe(no_mangle)]

@@ -102,6 +102,25 @@ impl Stride {
         self.padding.is_empty()
     }
 
+    /// The parts of a block that are touched. Either may be empty.
+    pub fn touched(&self) -> [Range<usize>; 2] {
+        let padding = self.padding.range();
+        [0..padding.start, padding.end..self.block]
+    }
+
+    /// Cuts it into strides of at most `most` packed bytes, each with the packed bytes before it.
+    /// Every scalar's size divides `most`.
+    pub fn in_pieces(self, most: usize) -> impl Iterator<Item = (usize, Self)> {
+        let together = (most / self.block.max(1)).max(1);
+        (0..self.count).step_by(together).flat_map(move |first| {
+            (0..self.block).step_by(most).map(move |skip| {
+                let piece = self.piece(first, skip, most.min(self.block - skip));
+                let count = together.min(self.count - first);
+                (first * self.block + skip, Self { stride: self.stride, count, ..piece })
+            })
+        })
+    }
+
     /// Each block as a stride of its own.
     pub fn blocks(self) -> impl Iterator<Item = Self> {
         (0..self.count).map(move |index| Self {

@@ -4,7 +4,9 @@
 use super::Exposed;
 use crate::control::{Control, page_size};
 use crate::{Error, Flavor, Hints, Result};
-use ferry_btl::{Context, Group, Region, Remote, RemoteKey, SharedKey, SharedMemory};
+use ferry_btl::{
+    Context, Group, MemoryKind, Region, Remote, RemoteKey, SharedKey, SharedMemory, device,
+};
 use std::path::Path;
 use std::sync::Arc;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -57,7 +59,7 @@ pub(crate) struct Descriptor {
     pub(crate) segment: RemoteKey,
     /// The file behind that region, if there is one.
     pub(crate) file: SharedKey,
-    /// The region with the data. It is `segment` in an allocated window.
+    /// The region with the data. It is `segment` in a window that is allocated on the host.
     pub(crate) data: RemoteKey,
     pub(crate) control_offset: usize,
     pub(crate) data_offset: usize,
@@ -67,6 +69,29 @@ pub(crate) struct Descriptor {
     /// 1 if the rank has the hint `acc_single_intrinsic`.
     pub(crate) is_lock_free: u16,
     is_noncontiguous: u16,
+}
+
+impl Descriptor {
+    pub(crate) fn is_on_device(&self) -> bool {
+        self.data.kind() != MemoryKind::Host
+    }
+}
+
+/// The GPU that the hints ask to allocate on, if any.
+fn gpu_for(context: &Context, flavor: Flavor, hints: &Hints) -> Result<Option<usize>> {
+    let gpu = context.gpu().or_else(device::current_gpu).unwrap_or(0);
+    let wanted = hints.get("window_memory").unwrap_or_default();
+    match (flavor, device::gpus().get(gpu)) {
+        _ if wanted == "host" || matches!(flavor, Flavor::Create | Flavor::Dynamic) => Ok(None),
+        (Flavor::Shared, _) => Err(Error::Invalid(format!(
+            "the ranks cannot load and store {wanted} memory, as those of a shared window do; allocate the window, or set window_memory=host"
+        ))),
+        (_, Some(gpu)) if gpu.kind().to_string() != wanted => Err(Error::Invalid(format!(
+            "window_memory is {wanted}, but {gpu} has {} memory",
+            gpu.kind()
+        ))),
+        _ => Ok(Some(gpu)),
+    }
 }
 
 /// What this rank holds. The segment is dropped first, since its service uses the rest.
@@ -97,8 +122,10 @@ impl LocalMemory {
     ) -> Result<(Self, Vec<Descriptor>)> {
         let folder = hints.get("window_dir").filter(|folder| !folder.is_empty());
         let (mut regions, folder) = (Regions::default(), folder.as_ref().map(Path::new));
-        let mine = regions.make(group, part, folder).map(|mine| Descriptor {
-            is_lock_free: hints.is("acc_single_intrinsic", "on").into(),
+        let made = gpu_for(context, part.flavor, hints)
+            .and_then(|gpu| regions.make(group, part, folder, gpu));
+        let mine = made.map(|mine| Descriptor {
+            is_lock_free: (hints.is("acc_single_intrinsic", "on") && !mine.is_on_device()).into(),
             is_noncontiguous: hints.is("alloc_shared_noncontig", "on").into(),
             ..mine
         });
@@ -117,10 +144,10 @@ impl LocalMemory {
         // SAFETY: the segment is new and has room for it there, and the result keeps the segment.
         let control = unsafe { Control::at(start.wrapping_add(mine.control_offset), group.size()) };
         let control = control.ok_or(ferry_btl::Error::Closed)?;
-        let exposed = match part.flavor {
-            Flavor::Dynamic => Exposed::Attached(Arc::default()),
-            Flavor::Create => Exposed::Fixed(part.base, part.size),
-            _ => Exposed::Fixed(start.wrapping_add(mine.data_offset), part.size),
+        let exposed = match (part.flavor, &data) {
+            (Flavor::Dynamic, _) => Exposed::Attached(Arc::default()),
+            (_, Some(data)) => Exposed::Fixed(data.as_ptr(), part.size),
+            (_, None) => Exposed::Fixed(start.wrapping_add(mine.data_offset), part.size),
         };
         Ok((Self { segment, _data: data, exposed, control, shared }, all))
     }
@@ -128,7 +155,13 @@ impl LocalMemory {
 
 impl Regions {
     /// Makes the regions that need no word with other ranks.
-    fn make(&mut self, group: &Group, part: Part, folder: Option<&Path>) -> Result<Descriptor> {
+    fn make(
+        &mut self,
+        group: &Group,
+        part: Part,
+        folder: Option<&Path>,
+        gpu: Option<usize>,
+    ) -> Result<Descriptor> {
         let Part { flavor, base, size, unit } = part;
         if unit == 0 {
             return Err(Error::Invalid("a displacement unit is at least 1".into()));
@@ -138,6 +171,7 @@ impl Regions {
         let mut mine = Descriptor { size, unit, flavor: flavor as u32, ..FromZeros::new_zeroed() };
         let segment = match flavor {
             Flavor::Shared => return Ok(mine),
+            Flavor::Allocate if gpu.is_some() => engine.allocate(control)?,
             Flavor::Allocate if folder.is_some() => {
                 let (segment, file) = engine.allocate_shared(add(control, size)?, folder)?;
                 SharedMemory::open(&file)?.reserve(0..control + size)?;
@@ -148,11 +182,12 @@ impl Regions {
             Flavor::Create | Flavor::Dynamic => engine.allocate(control)?,
         };
         mine.segment = self.segment.insert(segment).key();
-        if flavor != Flavor::Create {
-            return Ok(Descriptor { data: mine.segment, data_offset: control, ..mine });
-        }
-        // SAFETY: promised for the part.
-        let data = unsafe { engine.register(base, size) }?;
+        let data = match gpu {
+            Some(gpu) => engine.allocate_on_gpu(gpu, size)?,
+            // SAFETY: promised for the part.
+            None if flavor == Flavor::Create => unsafe { engine.register(base, size) }?,
+            None => return Ok(Descriptor { data: mine.segment, data_offset: control, ..mine }),
+        };
         Ok(Descriptor { data: self.data.insert(data).key(), ..mine })
     }
 

@@ -85,7 +85,8 @@ impl RawWindow {
             uses_nics: may_use_nics && agree_on_nics(context, &group, &parts)?,
             is_ordered: !hints.is("accumulate_ordering", "none"),
             is_mostly_mapped: group.on_this_host().len() == group.size()
-                && matches!(flavor, Flavor::Allocate | Flavor::Shared),
+                && matches!(flavor, Flavor::Allocate | Flavor::Shared)
+                && !parts.iter().any(Descriptor::is_on_device),
             counts: is_on("stats"),
             has_progress_thread: is_on("progress_thread"),
         };
@@ -138,6 +139,11 @@ impl RawWindow {
         Ok(Extent { base: target.base, size: target.size, unit: target.unit })
     }
 
+    /// The first byte of this rank's part, even if that is a GPU's. A dynamic window has none.
+    pub fn base(&self) -> *mut u8 {
+        if let Exposed::Fixed(base, _) = self.memory.exposed { base } else { std::ptr::null_mut() }
+    }
+
     /// The part of `rank`, or else the first that is not empty. A part that this process cannot load
     /// and store counts as empty. It is not for a dynamic window.
     pub fn shared_query(&self, rank: Option<usize>) -> Result<Extent> {
@@ -168,7 +174,7 @@ impl RawWindow {
         &self,
         displacement: usize,
         len: usize,
-        work: impl FnOnce(*mut u8),
+        work: impl FnOnce(*mut u8) -> ferry_btl::Result<()>,
     ) -> Result<()> {
         let (rank, view) = (self.rank(), self.memory.exposed.view());
         let Descriptor { size, unit, .. } = self.epoch.targets.descriptors[rank];
@@ -182,7 +188,7 @@ impl RawWindow {
             None => return Err(Error::OutOfRange { rank, span, size }),
         };
         ferry_btl::full_fence();
-        work(base.wrapping_offset(span.start));
+        work(base.wrapping_offset(span.start))?;
         ferry_btl::full_fence();
         Ok(())
     }

@@ -2,11 +2,11 @@
 //! both sides, and else checks the operation in full.
 
 use super::{Bytes, Items, Place, RawWindow};
-use crate::op::{Action, Operation, Update};
+use crate::op::{Action, Operation, Update, is_on_device};
 use crate::reduce::{Op, Scalar};
 use crate::target::Mapped;
 use crate::{Error, Result, Via};
-use ferry_btl::Completion;
+use ferry_btl::{Completion, device};
 use std::ptr::{null, null_mut};
 
 /// Each operation uses the caller's memory until `done` is, or until a flush, local or not, or the
@@ -14,7 +14,7 @@ use std::ptr::{null, null_mut};
 ///
 /// Their common safety contract: the source is readable and the result writable for that long, and
 /// is not used meanwhile; an accumulate's source is copied at once. Neither overlaps the target's
-/// items, nor each other.
+/// items, nor each other. Either may be a GPU's, but not in part.
 impl RawWindow {
     /// Copies `source` to `place`.
     ///
@@ -94,8 +94,8 @@ impl RawWindow {
         // SAFETY: the caller's promise. An integer has at most 8 bytes, and the source of an
         // update is always copied before it returns.
         unsafe {
-            ferry_btl::racing::copy(new, both.as_mut_ptr(), scalar.size());
-            ferry_btl::racing::copy(expected, both.as_mut_ptr().add(scalar.size()), scalar.size());
+            device::copy(new, both.as_mut_ptr(), scalar.size())?;
+            device::copy(expected, both.as_mut_ptr().add(scalar.size()), scalar.size())?;
             self.operate(via, action, (items(both.as_ptr()), items(result)), place, done)
         }
     }
@@ -180,6 +180,11 @@ impl RawWindow {
         done: Option<&Completion>,
     ) -> bool {
         let Some(target) = self.epoch.accessible(bytes.rank) else { return false };
+        if action.source_len(1) > 0 && is_on_device(buffers.0)
+            || action.fetches() && is_on_device(buffers.1)
+        {
+            return false;
+        }
         // SAFETY: the caller's promise.
         unsafe {
             if target.is_mapped() {
@@ -206,11 +211,14 @@ impl RawWindow {
         }
         target.locate(&mut operation)?;
         target.prepare(&via)?;
+        let has_device =
+            action.source_len(1) > 0 && source.are_on_device() || result.are_on_device();
         // SAFETY: the caller's promise.
         unsafe {
             if self.epoch.accessible(place.rank).is_none() {
                 // A CPU applies what travels with a lock request.
-                let for_cpu = Some(&operation).filter(|it| target.update_for_nic(it).is_none());
+                let for_cpu = Some(&operation)
+                    .filter(|it| !has_device && target.update_for_nic(it).is_none());
                 if self.passive.open_access(&self.epoch, &mut via, target, for_cpu)? {
                     return Ok(());
                 }
@@ -223,7 +231,11 @@ impl RawWindow {
                     return Ok(());
                 }
             }
-            target.start(via, &operation)
+            if has_device {
+                target.start_with_device(via, &operation)
+            } else {
+                target.start(via, &operation)
+            }
         }
     }
 }
@@ -234,7 +246,7 @@ impl RawWindow {
 impl RawWindow {
     #[inline(always)]
     fn mapped(&self, bytes: Bytes) -> Option<Mapped<'_>> {
-        self.epoch.accessible(bytes.rank)?.mapped(bytes)
+        self.epoch.accessible(bytes.rank)?.mapped_for_any_buffer(bytes)
     }
 
     /// # Safety

@@ -6,7 +6,7 @@ pub(crate) use request::Request;
 
 use crate::control::{Control, Held, Locker, Mask, PLACE_BITS, covering};
 use crate::datatype::Stride;
-use crate::error::refusal::{MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
+use crate::error::refusal::{DEVICE_FAILED, MALFORMED, NOT_ATTACHED, STRIPE_HOLDER_LOST};
 use crate::members::Members;
 use crate::memory::{Exposed, LocalMemory, View};
 use crate::op::Action;
@@ -25,6 +25,13 @@ const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 const IS_MALFORMED: Outcome = Outcome::Refused(MALFORMED);
 const IS_NOT_ATTACHED: Outcome = Outcome::Refused(NOT_ATTACHED);
+
+/// The origin hears only that a copy has failed.
+#[cold]
+fn device_failure(error: ferry_btl::Error) -> Outcome {
+    log::error!("a peer's access to a window has failed: {error}");
+    Outcome::Refused(DEVICE_FAILED)
+}
 
 pub(crate) struct WindowService {
     members: Members,
@@ -91,8 +98,8 @@ impl WindowService {
         let request = request.ok_or(IS_MALFORMED)?;
         let _held = self.stripes(request.check(view).ok_or(IS_NOT_ATTACHED)?)?;
         // SAFETY: it was checked against this view and this reply, and its stripes are held.
-        unsafe { request.carry_out(view, call.reply.as_mut_ptr(), self.is_lock_free) };
-        Ok(())
+        unsafe { request.carry_out(view, call.reply.as_mut_ptr(), self.is_lock_free) }
+            .map_err(device_failure)
     }
 
     #[inline]
@@ -197,7 +204,9 @@ impl WindowService {
             match request.check(&view) {
                 // SAFETY: as in `operate`; `decode_all` keeps each result inside the reply.
                 Some(_) => unsafe {
-                    request.carry_out(&view, results.as_mut_ptr().add(offset), self.is_lock_free);
+                    request
+                        .carry_out(&view, results.as_mut_ptr().add(offset), self.is_lock_free)
+                        .map_err(device_failure)?;
                 },
                 None => refused |= 1 << nth,
             }

@@ -3,8 +3,8 @@
 use crate::control::{Mask, covering};
 use crate::datatype::Stride;
 use crate::memory::View;
-use crate::op::Action;
 use crate::op::wire::{Embedded, code};
+use crate::op::{Action, is_on_device};
 use std::ops::Range;
 use zerocopy::FromBytes;
 
@@ -43,7 +43,7 @@ impl<'a> Request<'a> {
         (is_sound && action.source_len(len) == source.len()).then_some(request)
     }
 
-    /// For a sound request on adjacent bytes in one piece: its action, what its offsets count from,
+    /// For a sound request on adjacent bytes in one piece of host memory: its action, what its offsets count from,
     /// and those offsets.
     #[inline(always)]
     pub(crate) fn adjacent(
@@ -61,7 +61,9 @@ impl<'a> Request<'a> {
         if code & code::STRIDED != 0 || len == 0 || !is_sound {
             return None;
         }
-        Some((action, view.base_of(start..end)?, start..end))
+        let base =
+            view.base_of(start..end).filter(|base| !is_on_device(base.wrapping_offset(start)))?;
+        Some((action, base, start..end))
     }
 
     /// The operations in the body of a lock request, each with the offset of its result in a reply
@@ -105,15 +107,27 @@ impl<'a> Request<'a> {
     /// # Safety
     /// [`Self::check`] has passed on this view, and `result` has room for the reply.
     #[inline(always)]
-    pub(crate) unsafe fn carry_out(&self, view: &View<'_>, result: *mut u8, is_lock_free: bool) {
-        let mut done = 0;
+    pub(crate) unsafe fn carry_out(
+        &self,
+        view: &View<'_>,
+        result: *mut u8,
+        is_lock_free: bool,
+    ) -> ferry_btl::Result<()> {
+        let (mut done, mut outcome) = (0, Ok(()));
         self.visit(view, |stride, base| {
             let (source, result) =
                 (self.source.as_ptr().wrapping_add(done), result.wrapping_add(done));
             // SAFETY: the blocks are exposed, and `decode` has checked the lengths.
-            unsafe { self.action.apply(stride, base, source, result, is_lock_free) };
+            unsafe {
+                if !is_on_device(base.wrapping_offset(stride.offset)) {
+                    self.action.apply(stride, base, source, result, is_lock_free);
+                } else if outcome.is_ok() {
+                    outcome = self.action.apply_on_device(stride, base, source, result);
+                }
+            }
             done += stride.block * stride.count;
         });
+        outcome
     }
 }
 
@@ -169,7 +183,7 @@ mod tests {
                 match it.check(&view) {
                     // SAFETY: it is checked, and its result lies in the reply.
                     Some(_) => unsafe {
-                        it.carry_out(&view, reply.as_mut_ptr().add(*offset), false)
+                        it.carry_out(&view, reply.as_mut_ptr().add(*offset), false).unwrap()
                     },
                     None => refused |= 1 << nth,
                 }

@@ -4,7 +4,7 @@ use super::Target;
 use super::nic::WORD;
 use crate::control::{Control, Held, Mask, covering};
 use crate::datatype::{Datatype, Stride};
-use crate::op::{Action, Bytes, MOST_UNDER_STRIPES, Operation, Update};
+use crate::op::{Action, Bytes, MOST_UNDER_STRIPES, Operation, Update, is_on_device};
 use crate::{Error, Result, Via};
 use ferry_btl::{Counter, Stall, racing};
 use std::time::Duration;
@@ -122,9 +122,20 @@ impl Mapped<'_> {
 impl Target {
     /// `None` unless the bytes are mapped, in the window, and at least one.
     #[inline(always)]
-    pub(crate) fn mapped(&self, Bytes { displacement, len, .. }: Bytes) -> Option<Mapped<'_>> {
+    pub(crate) fn mapped(&self, bytes: Bytes) -> Option<Mapped<'_>> {
+        self.within(self.mapped_size, bytes)
+    }
+
+    /// As [`Self::mapped`], for a caller that has not looked whether its buffers are a GPU's.
+    #[inline(always)]
+    pub(crate) fn mapped_for_any_buffer(&self, bytes: Bytes) -> Option<Mapped<'_>> {
+        self.within(self.unchecked_size, bytes)
+    }
+
+    #[inline(always)]
+    fn within(&self, size: usize, Bytes { displacement, len, .. }: Bytes) -> Option<Mapped<'_>> {
         let offset = displacement.checked_mul(self.unit)?;
-        let fits = len.wrapping_sub(1) < self.mapped_size.checked_sub(offset)?;
+        let fits = len.wrapping_sub(1) < size.checked_sub(offset)?;
         fits.then_some(Mapped { target: self, offset, len })
     }
 
@@ -162,9 +173,10 @@ impl Target {
     /// The contract of the operations, and the operation is located.
     pub(super) unsafe fn apply_in_memory(&self, operation: &Operation<'_>) -> Result<bool> {
         let Operation { action, source, result, place, start, ref span, .. } = *operation;
-        // This process's own part has no base if it is dynamic, or was created at address zero.
+        // This process's own part has no base if it is dynamic, a GPU's, or created at address zero.
         let view = self.own.as_ref().filter(|_| !self.is_mapped()).map(|own| own.view());
         let own = view.as_ref().and_then(|view| view.base_of(span.clone()));
+        let own = own.filter(|base| !is_on_device(base.wrapping_offset(span.start)));
         let Some(base) = own.or(self.is_mapped().then_some(self.base)) else { return Ok(false) };
         let theirs = (place.datatype, base.wrapping_offset(start), place.count);
         // SAFETY: the caller's promise, and the operation's span is in the window.

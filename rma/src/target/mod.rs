@@ -5,6 +5,7 @@
 
 mod access;
 mod calls;
+mod device;
 mod dynamic;
 mod errors;
 mod mapped;
@@ -85,6 +86,8 @@ pub(crate) struct Target {
     pub(crate) size: usize,
     /// The size if the data is mapped, and else 0.
     mapped_size: usize,
+    /// The same, but 0 in a process with a GPU, whose buffers must be looked at first.
+    unchecked_size: usize,
     pub(crate) unit: usize,
     pub(crate) access: Access,
     /// The data is mapped, and a flush need not serve peers for a caller that spins on it.
@@ -199,16 +202,21 @@ impl Targets {
         let inside = |offset| mapped.map_or(null_mut(), |start| start.wrapping_add(offset));
         let (base, data) = match settings.flavor {
             Flavor::Dynamic => (null_mut(), None),
-            Flavor::Create => {
+            flavor if flavor == Flavor::Create || part.is_on_device() => {
                 let remote = errors.claim(engine.remote(part.data)?);
                 (remote.as_ptr().unwrap_or_default(), Some(remote))
             }
-            Flavor::Allocate | Flavor::Shared => (inside(part.data_offset), Some(segment.clone())),
+            _ => (inside(part.data_offset), Some(segment.clone())),
         };
         let target = Arc::new(Target {
             base,
             size: part.size,
             mapped_size: if base.is_null() { 0 } else { part.size },
+            unchecked_size: if base.is_null() || !ferry_btl::device::gpus().is_empty() {
+                0
+            } else {
+                part.size
+            },
             unit: part.unit,
             access: Access::default(),
             flushes_at_once: !base.is_null() && !is_own && settings.has_progress_thread,

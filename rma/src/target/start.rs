@@ -119,12 +119,17 @@ impl Target {
                 (Some(piece), _) => piece.transfer(context, operation)?,
             };
             let sent = self.send_calls(context, operation, started);
-            // Everything else toward this rank itself is done at once, so nothing would wait for it.
-            match self.own {
-                Some(_) => sent.and(self.origin.drain(&mut context.into(), Some(self.peer), false)),
-                None => sent,
-            }
+            self.finish_own(context, sent)
         }
+    }
+
+    /// Everything else toward this rank itself is done at once, so nothing would wait for what was sent.
+    pub(super) fn finish_own<T>(&self, context: &mut Context, sent: Result<T>) -> Result<T> {
+        let drained = self
+            .own
+            .as_ref()
+            .map(|_| self.origin.drain(&mut context.into(), Some(self.peer), false));
+        sent.and_then(|sent| drained.transpose().map(|_| sent))
     }
 
     /// Reads, updates and writes back under the stripes, if the engine prefers direct access. Returns
@@ -167,7 +172,11 @@ impl Target {
 impl Piece {
     /// Puts or gets block by block, and returns how many bytes that covers: none if the blocks are
     /// small or the caller's side has gaps.
-    unsafe fn transfer(&self, context: &mut Context, operation: &Operation<'_>) -> Result<usize> {
+    pub(super) unsafe fn transfer(
+        &self,
+        context: &mut Context,
+        operation: &Operation<'_>,
+    ) -> Result<usize> {
         let Operation { action, source, result, len, done, .. } = *operation;
         let is_put = matches!(action, Action::Put);
         let Some(mut local) = (if is_put { source } else { result }).run() else { return Ok(0) };

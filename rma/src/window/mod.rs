@@ -13,7 +13,7 @@ pub use request::Request;
 
 use crate::raw::{Part, RawWindow};
 use crate::{Datatype, Error, Flavor, Hints, Lock, Result, Via};
-use ferry_btl::{Group, racing};
+use ferry_btl::{Group, device};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -141,7 +141,7 @@ impl<T: Item> Window<T> {
     pub fn read(&self, at: usize, into: &mut [T]) -> Result<()> {
         self.raw.with_own(at, size_of_val(into), |own| {
             // SAFETY: the window has that many bytes there, and a slice is never part of them.
-            unsafe { racing::copy(own, into.as_mut_ptr().cast(), size_of_val(into)) }
+            unsafe { device::copy(own, into.as_mut_ptr().cast(), size_of_val(into)) }
         })
     }
 
@@ -149,7 +149,7 @@ impl<T: Item> Window<T> {
     pub fn write(&self, at: usize, items: &[T]) -> Result<()> {
         self.raw.with_own(at, size_of_val(items), |own| {
             // SAFETY: as in `read`.
-            unsafe { racing::copy(items.as_ptr().cast(), own, size_of_val(items)) }
+            unsafe { device::copy(items.as_ptr().cast(), own, size_of_val(items)) }
         })
     }
 
@@ -170,6 +170,11 @@ impl<T: Item> Window<T> {
             });
         }
         let (base, len) = (extent.base.cast::<T>(), extent.size / size_of::<T>());
+        if base.is_null() && len > 0 {
+            return Err(Error::Invalid(
+                "a GPU's memory cannot be lent as a slice; use `read` and `write`".into(),
+            ));
+        }
         if !base.is_aligned() && len > 0 {
             return Err(Error::TypeMismatch(
                 "the ranks made this window with different item types",

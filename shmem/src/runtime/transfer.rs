@@ -3,7 +3,7 @@
 use super::memory::Place;
 use super::{Channel, Due, Update};
 use crate::{Error, Result};
-use ferry_btl::racing;
+use ferry_btl::{MemoryKind, device};
 use std::sync::atomic::{Ordering, fence};
 
 /// Elements that lie apart: how far on each side, in elements.
@@ -36,7 +36,7 @@ impl Strides {
 }
 
 /// A word moves in one piece, since a peer may be waiting on it, and without a call. This is for
-/// C, whose programs keep their threads apart; the safe API needs [`racing::copy`].
+/// C, whose programs keep their threads apart; the safe API needs [`ferry_btl::racing::copy`].
 ///
 /// # Safety
 /// As for `ptr::copy`.
@@ -65,7 +65,11 @@ impl Channel {
         pe: usize,
     ) -> bool {
         // SAFETY: the caller's promise, and `mapped` checks the other side.
-        self.heaps.mapped(to, len, pe).map(|to| unsafe { copy(from, to, len) }).is_some()
+        self.heaps
+            .mapped(to, len, pe)
+            .filter(|_| is_on_host(from))
+            .map(|to| unsafe { copy(from, to, len) })
+            .is_some()
     }
 
     /// A [get](Self::get), if the source is in a mapped heap.
@@ -79,7 +83,11 @@ impl Channel {
     ) -> bool {
         fence(Ordering::Acquire);
         // SAFETY: as above.
-        self.heaps.mapped(from, len, pe).map(|from| unsafe { copy(from, to, len) }).is_some()
+        self.heaps
+            .mapped(from, len, pe)
+            .filter(|_| is_on_host(to))
+            .map(|from| unsafe { copy(from, to, len) })
+            .is_some()
     }
 
     #[inline(always)]
@@ -94,8 +102,7 @@ impl Channel {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(to) = self.heaps.mapped(to, len, pe) {
-                racing::copy(from, to, len);
-                return Ok(());
+                return Ok(device::copy(from, to, len)?);
             }
             self.put_elsewhere(to, from, len, pe, due)
         }
@@ -114,8 +121,7 @@ impl Channel {
         // SAFETY: the caller's promise.
         unsafe {
             if let Some(from) = self.heaps.mapped(from, len, pe) {
-                racing::copy(from, to, len);
-                return Ok(());
+                return Ok(device::copy(from, to, len)?);
             }
             self.get_elsewhere(to, from, len, pe, due)
         }
@@ -137,8 +143,11 @@ impl Channel {
         // SAFETY: the caller's promise, and `locate` checks the other side.
         unsafe {
             match self.locate(to, len, pe)? {
-                Place::Mapped(to) => racing::copy(from, to, len),
+                Place::Mapped(to) => device::copy(from, to, len)?,
                 Place::Remote(remote, offset) => self.start(due, |context| match due {
+                    Due::OnReturn if !is_on_host(from) => context
+                        .start_put(remote, offset, from, len, None)
+                        .and(context.flush_local(Some(remote.rank()))),
                     Due::OnReturn => {
                         context.put(remote, offset, std::slice::from_raw_parts(from, len))
                     }
@@ -166,7 +175,14 @@ impl Channel {
         // SAFETY: the caller's promise, and the other side is checked.
         unsafe {
             match (self.locate(from, len, pe), due) {
-                (Ok(Place::Mapped(from)), _) => racing::copy(from, to, len),
+                (Ok(Place::Mapped(from)), _) => device::copy(from, to, len)?,
+                (Ok(Place::Remote(remote, offset)), Due::OnReturn) if !is_on_host(to) => {
+                    self.with_context(|context| {
+                        context
+                            .start_get(remote, offset, to, len, None)
+                            .and(context.flush_local(Some(remote.rank())))
+                    })?;
+                }
                 (Ok(Place::Remote(remote, offset)), Due::OnReturn) => {
                     let into = std::slice::from_raw_parts_mut(to, len);
                     self.with_context(|context| context.get(remote, offset, into))?;
@@ -174,7 +190,9 @@ impl Channel {
                 (Ok(Place::Remote(remote, offset)), Due::AtQuiet) => {
                     self.start(due, |context| context.start_get(remote, offset, to, len, None))?;
                 }
-                (Err(_), _) if self.team.base.memory.is_constant(from, len) => copy(from, to, len),
+                (Err(_), _) if self.team.base.memory.is_constant(from, len) => {
+                    device::copy(from, to, len)?
+                }
                 (Err(error), _) => return Err(error),
             }
         }
@@ -250,6 +268,11 @@ impl Channel {
         }
         self.start(Due::OnReturn, |context| context.flush_local(Some(rank)))
     }
+}
+
+#[inline(always)]
+fn is_on_host(address: *const u8) -> bool {
+    device::kind_of(address) == MemoryKind::Host
 }
 
 fn check_buffer(address: *const u8) -> Result<()> {

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use ferry::Spread;
-use ferry::discover::{Survey, TransportInfo, survey};
+use ferry::discover::{GpuInfo, Survey, TransportInfo, survey};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -97,11 +97,56 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                 "not run, since it opens a port to the network".into(),
                 "To run it, name the device in `devices`.",
             ),
-            false => self_test(lane, &trial)?,
+            false => {
+                let rows = match lane.transport.as_str() {
+                    "cma" => ["--own-memory", "--bytes=1m"],
+                    _ => ["am_latency", "atomic_latency"],
+                };
+                self_test(&lane.transport, &trial, &rows)?
+            }
         };
         report(&format!("self-test of {} on {}", lane.transport, lane.device), finding)?;
     }
+    check_gpus(&found, &mut report)?;
     Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn check_gpus(
+    found: &Survey,
+    report: &mut impl FnMut(&str, Finding) -> io::Result<()>,
+) -> Result<()> {
+    let Some(first) = found.gpus.first() else {
+        let cause = found.device_ways[0].lack.as_deref().unwrap_or_default();
+        return Ok(report("GPUs", Fine(format!("none, since {cause}")))?);
+    };
+    let memory = format!("--memory={}", first.gpu.kind());
+    for GpuInfo { gpu, .. } in &found.gpus {
+        report(
+            &gpu.to_string(),
+            Fine(format!("{} {}", gpu.name(), gpu.pci_address()).trim().into()),
+        )?;
+    }
+    for way in &found.device_ways {
+        let subject = format!("GPU memory, {}", way.name);
+        let trial = match way.name {
+            "staged" => Some(("staged", "transports=self,tcp; devices=lo")),
+            "between_gpus" => Some(("device_copies", "transports=self,posix")),
+            _ => None,
+        };
+        report(
+            &subject,
+            match (&way.lack, trial) {
+                (Some(lack), _) => {
+                    Poor(lack.clone(), "GPU memory works without that, but more slowly.")
+                }
+                (None, Some((counter, config))) => {
+                    self_test(counter, config, &[&memory, "am_latency", "--bytes=8,1m"])?
+                }
+                (None, None) => Fine(way.purpose.into()),
+            },
+        )?;
+    }
+    Ok(())
 }
 
 fn cma(found: &Survey) -> Finding {
@@ -163,7 +208,8 @@ fn trial(found: &Survey, lane: &TransportInfo) -> Option<String> {
     }
 }
 
-fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
+/// `carrier` is the lane or the way that the benchmark should name.
+fn self_test(carrier: &str, config: &str, arguments: &[&str]) -> Result<Finding> {
     let mut bench = Command::new(std::env::current_exe()?);
     bench.args([
         "bench",
@@ -175,10 +221,7 @@ fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
         "put_latency",
         "get_latency",
     ]);
-    bench.args(match lane.transport.as_str() {
-        "cma" => ["--own-memory", "--bytes=1m"],
-        _ => ["am_latency", "atomic_latency"],
-    });
+    bench.args(arguments);
     let child = bench.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (pid, (ended, end)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
     std::thread::spawn(move || ended.send(child.wait_with_output()));
@@ -193,12 +236,12 @@ fn self_test(lane: &TransportInfo, config: &str) -> Result<Finding> {
     let [lines, errors] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     Ok(match errors.lines().next() {
-        _ if output.status.success() && lines.contains(&format!("\"{}\"", lane.transport)) => {
+        _ if output.status.success() && lines.contains(&format!("\"{carrier}\"")) => {
             Fine("the data arrived".into())
         }
         _ if output.status.success() => Poor(
             "another lane had to carry the data".into(),
-            "The kernel refuses it between ranks; see the lines above.",
+            "The kernel or the driver refuses it between ranks; see the lines above.",
         ),
         cause => Broken(
             match cause {

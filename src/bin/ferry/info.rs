@@ -4,7 +4,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use ferry::config::Setting;
-use ferry::discover::{self, Capabilities, DomainInfo, Limits, Survey, TransportInfo};
+use ferry::discover::{
+    self, Capabilities, DeviceWay, DomainInfo, GpuInfo, Limits, Survey, TransportInfo,
+};
 use ferry::{Config, Spread};
 use serde_json::{Value, json};
 
@@ -84,6 +86,19 @@ impl Findings {
         }
         table(out, ["transport", "device", "selected", "for what, or why not"], choices)?;
 
+        // A NIC is selected only across hosts, and shared memory in either case.
+        let Survey { gpus, device_ways, .. } = &self.across_hosts;
+        if let (true, Some(lack)) = (gpus.is_empty(), &device_ways[0].lack) {
+            writeln!(out, "No GPU: {lack}.\n")?;
+        } else {
+            let headings = ["gpu", "memory", "name", "pci address", "network devices"];
+            table(out, headings, gpus.iter().enumerate().map(gpu_row))?;
+            let way_row = |way: &DeviceWay| {
+                [way.name.into(), way.purpose.into(), way.lack.clone().unwrap_or("nothing".into())]
+            };
+            table(out, ["way", "for what", "lacks"], device_ways.iter().map(way_row))?;
+        }
+
         let key_row = |setting: Setting| {
             let shown = |value: String| if value.is_empty() { "\"\"".into() } else { value };
             let default = if setting.is_set { shown(setting.default) } else { String::new() };
@@ -111,12 +126,21 @@ impl Findings {
                 "syntax": syntax, "help": help,
             })
         };
+        let gpu = |GpuInfo { gpu, devices, .. }: &GpuInfo| {
+            json!({
+                "memory": gpu.kind().to_string(), "name": gpu.name(),
+                "pci_address": gpu.pci_address(), "devices": devices,
+            })
+        };
+        let way = |way: &DeviceWay| json!({ "name": way.name, "lacks": way.lack });
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "ucx_version": self.one_host.ucx_version,
             "components": self.one_host.components,
             "domains": Vec::from_iter(self.one_host.domains.iter().map(domain_json)),
             "transports": Vec::from_iter(self.transports().map(transport)),
+            "gpus": Vec::from_iter(self.across_hosts.gpus.iter().map(gpu)),
+            "device_ways": Vec::from_iter(self.across_hosts.device_ways.iter().map(way)),
             "config": Vec::from_iter(self.config.settings().into_iter().map(key)),
         })
     }
@@ -135,6 +159,11 @@ fn domain_row(domain: &DomainInfo) -> [String; 5] {
     };
     let (allocates, registers) = (limit(domain.max_allocation), limit(domain.max_registration));
     [domain.name.clone(), domain.component.clone(), allocates, registers, notes]
+}
+
+fn gpu_row((number, GpuInfo { gpu, devices, .. }): (usize, &GpuInfo)) -> [String; 5] {
+    let (name, address) = (gpu.name().into(), gpu.pci_address().into());
+    [number.to_string(), gpu.kind().to_string(), name, address, devices.join(",")]
 }
 
 fn capability_row(info: &TransportInfo) -> Option<[String; 6]> {

@@ -1,6 +1,7 @@
 //! The `ferry` command.
 
 mod bench;
+mod buffer;
 mod doctor;
 mod info;
 mod mpirun;

@@ -4,12 +4,17 @@ use super::landing::{Announcement, LARGE};
 use super::message::Elsewhere;
 use crate::base::bytes::{BufferPool, Span};
 use crate::base::error::contain;
+use crate::base::{Result, report};
+use crate::device::{self, Upload};
 use crate::endpoint::{Message, Process};
 use crate::lane::Read;
-use crate::memory::DeviceRegion;
 use crate::wire::{Delivery, Malformed, Preamble, RemoteAddress, RemoteKey};
 
+const SUMMED_AT_ONCE: usize = 256 << 10;
+
 pub(super) struct Assembly {
+    /// Set while frames are copied into a GPU. It is before the message, and so dropped first.
+    pub(super) upload: Option<Box<Upload>>,
     /// Set until an offered payload has been read.
     pub(super) offer: Option<RemoteKey>,
     pub(super) message: Message,
@@ -31,6 +36,7 @@ impl Assembly {
             missing: if in_frames { preamble.len as usize } else { 0 },
             message,
             preamble,
+            upload: None,
             offer: None,
             failure: None,
         }
@@ -41,20 +47,45 @@ impl Assembly {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.missing == 0 && self.offer.is_none()
+        self.missing == 0 && !self.needs_pull()
+    }
+
+    /// Whether all its frames have come, and its payload is still not there.
+    pub(super) fn needs_pull(&self) -> bool {
+        self.offer.is_some() || self.missing == 0 && self.upload.is_some()
+    }
+
+    /// True once the copies into a GPU have ended.
+    pub(super) fn poll_upload(&mut self) -> bool {
+        if let Some(outcome) = self.upload.as_mut().map(|upload| upload.poll()) {
+            self.note(outcome);
+            self.upload.take_if(|upload| upload.is_idle());
+        }
+        self.upload.is_none()
+    }
+
+    /// Takes the outcome of a copy that may have been a GPU's.
+    pub(super) fn note(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            report::error(format_args!("a payload cannot land: {error}"));
+            self.fail(Delivery::DEVICE_FAILED);
+        }
+    }
+
+    fn lands_on_device(&mut self) {
+        self.upload = (self.missing > 0).then(Box::default);
     }
 
     pub(crate) fn fail(&mut self, delivery: Delivery) {
         self.failure.get_or_insert(delivery);
+        self.upload.iter_mut().for_each(|upload| _ = upload.discard());
     }
 
     pub(super) fn land_at(&mut self, address: RemoteAddress, process: &Process) {
         self.message.elsewhere = Some(Box::new(Elsewhere::Region(address, self.len())));
-        let key = address.key();
-        if !key.is_device() {
-            self.in_region(address, process, |_| {});
-        } else if DeviceRegion::named(process.id, key.slot, key.generation).is_none() {
-            self.fail(Delivery::STALE);
+        self.in_region(address, process, |_| {});
+        if address.key().is_device() {
+            self.lands_on_device();
         }
     }
 
@@ -73,14 +104,11 @@ impl Assembly {
         };
         match contain(|| placer(&announcement)) {
             Ok(None) => {}
-            Ok(Some(landing)) if DeviceRegion::is_under(Span { ptr: landing.start, len }) => {
-                self.fail(Delivery::lands_in(DeviceRegion::kind_of(Span {
-                    ptr: landing.start,
-                    len,
-                })));
-            }
             Ok(Some(mut landing)) if landing.len >= len && !landing.start.is_null() => {
-                landing.len = len;
+                let allocation = device::find(landing.start);
+                (landing.len, landing.is_readable) =
+                    (len, allocation.as_ref().is_none_or(|it| it.is_managed));
+                allocation.inspect(|_| self.lands_on_device());
                 self.message.elsewhere = Some(Box::new(Elsewhere::Landing(landing)));
             }
             Ok(Some(_)) => self.fail(Delivery::NO_ROOM),
@@ -108,9 +136,10 @@ impl Assembly {
     ) {
         let (key, regions) = (address.key(), process.regions.read());
         let region = regions
-            .get(key.slot, key.generation)
+            .get(key.slot(), key.generation)
             .filter(|_| !key.is_offer() && key.engine == process.id);
-        match region.and_then(|region| region.locate(address.offset(), self.len())) {
+        let region = region.filter(|region| region.is_device() == key.is_device());
+        match region.and_then(|region| region.locate_any(address.offset(), self.len())) {
             Some(start) => access(start),
             None => self.fail(Delivery::STALE),
         }
@@ -124,6 +153,15 @@ impl Assembly {
             return Ok(());
         }
         self.check(bytes);
+        if self.upload.is_some() {
+            let fill = &mut |to| {
+                // SAFETY: there is room for these bytes.
+                unsafe { Span::of(bytes).copy_to(to) };
+                bytes.len()
+            };
+            self.upload(offset, bytes.len(), process, fill);
+            return Ok(());
+        }
         // SAFETY: the place has room for the whole payload, and these bytes lie within that.
         let write = |to: *mut u8| unsafe {
             crate::base::racing::copy(bytes.as_ptr(), to.add(offset), bytes.len())
@@ -144,6 +182,7 @@ impl Assembly {
         }
         let (offset, mut len) = (self.len() - self.missing, 0);
         match self.message.elsewhere.as_deref() {
+            _ if self.upload.is_some() => len = self.upload(offset, most, process, read),
             None => {
                 let before = self.message.bytes.len();
                 // SAFETY: what is not written is cut off again.
@@ -158,6 +197,34 @@ impl Assembly {
         self.missing -= len;
     }
 
+    /// Has `fill` write up to `most` bytes that belong at `offset` of a payload on a GPU, and returns
+    /// how many it has.
+    #[cold]
+    fn upload(&mut self, offset: usize, most: usize, process: &Process, fill: Read<'_>) -> usize {
+        let (Some(mut upload), total, mut filled) = (self.upload.take(), self.len(), Ok(0)) else {
+            return 0;
+        };
+        // SAFETY: the place has room for the whole payload. The message keeps a landing, and dropping
+        // a region waits for the copies that have started.
+        let mut write = |start: *mut u8| unsafe {
+            filled = upload.fill(start.wrapping_add(offset), most, &mut *fill);
+            if filled.as_ref().is_ok_and(|len| offset + len == total) {
+                upload.start();
+            }
+        };
+        match self.message.elsewhere.as_deref() {
+            Some(Elsewhere::Landing(landing)) => write(landing.start),
+            Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, write),
+            None => {}
+        }
+        if self.failure.is_some() {
+            upload.discard();
+        }
+        self.upload = Some(upload);
+        self.note(filled.clone().map(drop));
+        filled.unwrap_or(0)
+    }
+
     fn check(&mut self, bytes: &[u8]) {
         if self.preamble.has(Preamble::CHECKED) {
             self.checksum = crc32c::crc32c_append(self.checksum, bytes);
@@ -169,27 +236,27 @@ impl Assembly {
         if !self.preamble.has(Preamble::CHECKED) || self.failure.is_some() {
             return;
         }
-        let mut sum = self.checksum;
-        match self.message.address() {
+        let (mut sum, len, mut copied) = (self.checksum, self.len(), Ok(()));
+        // A peer may write a region, and a landing may be a GPU's, so no slice is made of either.
+        let mut add = |start: *mut u8| {
+            let mut piece = vec![0; len.min(SUMMED_AT_ONCE)];
+            copied = (0..len).step_by(SUMMED_AT_ONCE).try_for_each(|offset| {
+                let piece = &mut piece[..(len - offset).min(SUMMED_AT_ONCE)];
+                // SAFETY: the place holds the whole payload.
+                unsafe {
+                    device::copy(start.wrapping_add(offset), piece.as_mut_ptr(), piece.len())?
+                };
+                sum = crc32c::crc32c_append(sum, piece);
+                Ok(())
+            });
+        };
+        match self.message.elsewhere.as_deref() {
             _ if !self.preamble.has(Preamble::OFFERED | Preamble::PUT) => {}
             None => sum = crc32c::crc32c_append(sum, self.message.payload()),
-            // A peer may write the region, so no slice is made of it.
-            Some((address, len)) => self.in_region(address, process, |start| {
-                let mut piece = [0; 4096];
-                for offset in (0..len).step_by(piece.len()) {
-                    let piece = &mut piece[..(len - offset).min(4096)];
-                    // SAFETY: `in_region` has checked the range.
-                    unsafe {
-                        crate::base::racing::copy(
-                            start.add(offset),
-                            piece.as_mut_ptr(),
-                            piece.len(),
-                        )
-                    };
-                    sum = crc32c::crc32c_append(sum, piece);
-                }
-            }),
+            Some(Elsewhere::Landing(landing)) => add(landing.start),
+            Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, add),
         }
+        self.note(copied);
         if sum != self.preamble.checksum {
             self.fail(Delivery::CORRUPT);
         }

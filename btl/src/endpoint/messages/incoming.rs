@@ -189,7 +189,7 @@ impl Incoming {
             res.buffers.give(std::mem::replace(&mut *boxed, message).into_buffer());
             res.inbox.ready[priority as usize].push_back(boxed);
         }
-        if self.unfinished[priority as usize].front().is_some_and(|it| it.offer.is_some()) {
+        if self.unfinished[priority as usize].front().is_some_and(Assembly::needs_pull) {
             Pull::schedule(&mut res.pulls, link.id, priority);
         }
     }
@@ -275,6 +275,7 @@ impl Incoming {
             self.unfinished.iter_mut().filter_map(|it| it.back_mut()).filter(|it| it.missing > 0)
         {
             last.fail(Delivery::UNREADABLE);
+            last.upload = None;
             (last.message.bytes, last.message.elsewhere, last.message.header_len) =
                 Default::default();
         }

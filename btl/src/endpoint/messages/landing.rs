@@ -1,6 +1,7 @@
 //! The receiver's say in where a large payload lands.
 
 use crate::base::{Port, Tag};
+use crate::device;
 use parking_lot::RwLock;
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -58,6 +59,8 @@ pub struct Landing {
     pub(super) start: *mut u8,
     /// The room, and once it is accepted, the payload's length.
     pub(crate) len: usize,
+    /// Whether the CPU may load it, once it is accepted.
+    pub(super) is_readable: bool,
     /// In a vector, because moving a box would invalidate `start`.
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -73,19 +76,33 @@ impl Landing {
     pub fn owned<T: AsMut<[u8]> + Send + Sync + 'static>(buffer: T) -> Self {
         let mut owner = vec![buffer];
         let bytes = owner[0].as_mut();
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), owner: Some(Box::new(owner)) }
+        Self {
+            start: bytes.as_mut_ptr(),
+            len: bytes.len(),
+            is_readable: true,
+            owner: Some(Box::new(owner)),
+        }
     }
 
-    /// The caller's memory.
+    /// As [`Self::owned`], for memory on a GPU.
+    pub fn on_gpu(memory: device::Memory) -> Self {
+        let (start, len) = (memory.as_ptr(), memory.len());
+        Self { start, len, is_readable: false, owner: Some(Box::new(vec![memory])) }
+    }
+
+    /// The caller's memory, which may be a GPU's.
     ///
     /// # Safety
     /// `len` bytes from `start` are writable from any thread, and are not otherwise used until the
     /// message is dropped, or else the engine is closed and no context of it is held.
     pub unsafe fn at(start: *mut u8, len: usize) -> Self {
-        Self { start, len, owner: None }
+        Self { start, len, is_readable: true, owner: None }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
+        if !self.is_readable {
+            return &[];
+        }
         // SAFETY: only a message that has arrived whole is read.
         unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }

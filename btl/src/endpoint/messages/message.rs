@@ -68,7 +68,8 @@ impl Message {
     }
 
     /// Its payload, aligned to 64 bytes unless it is in a [`Landing`]. It is empty for a message
-    /// [to an address](Self::address), since peers may write there at any time.
+    /// [to an address](Self::address), since peers may write there at any time, and for one that
+    /// has [landed](Self::landing) on a GPU.
     #[inline]
     pub fn payload(&self) -> &[u8] {
         match self.elsewhere.as_deref() {
@@ -85,8 +86,16 @@ impl Message {
         }
     }
 
-    /// Takes back the buffer that was given to [`Landing::owned`], if it is of this type. The
-    /// payload is at its start, and goes with it.
+    /// If a placer chose where its payload lies: that place, and how many bytes have landed there.
+    pub fn landing(&self) -> Option<(*mut u8, usize)> {
+        match self.elsewhere.as_deref()? {
+            Elsewhere::Landing(landing) => Some((landing.start, landing.len)),
+            Elsewhere::Region(..) => None,
+        }
+    }
+
+    /// Takes back the buffer that was given to [`Landing::owned`] or [`Landing::on_gpu`], if it is of
+    /// this type. The payload is at its start, and goes with it.
     pub fn take_landing<T: 'static>(&mut self) -> Option<T> {
         let is_it = |it: &mut Box<_>| matches!(&**it, Elsewhere::Landing(it) if it.holds::<T>());
         match *self.elsewhere.take_if(is_it)? {

@@ -6,17 +6,21 @@ use crate::base::counters::Counter;
 use crate::base::{
     Direction, Error, MAX_HEADER, MAX_TAG, Port, Priority, Result, Tag, check_tag, fork,
 };
+use crate::device;
 use crate::endpoint::link::Link;
 use crate::endpoint::rma::{direct, flush, owner};
 use crate::endpoint::way::{self, Route};
 use crate::endpoint::{Endpoint, EndpointId, Endpoints, Io, Payload, Remote, Resources, Transfer};
-use crate::memory::{DeviceRegion, Region};
+use crate::memory::Region;
 use crate::proto::completions::Hold;
 use crate::proto::credits;
 use crate::proto::ledger::{Flush, Issuer};
 use crate::proto::queue::Item;
 use crate::wire::{Kind, Preamble, RemoteAddress, RemoteKey, Word};
 use zerocopy::IntoBytes;
+
+/// Up to here, a copy of a GPU's payload costs less than the round trips of a rendezvous.
+const LONGEST_COPIED_OUT: usize = 64 << 10;
 
 /// All of a message but its payload and its receivers.
 #[derive(Clone, Copy)]
@@ -56,11 +60,6 @@ impl<'a> Envelope<'a> {
     }
 }
 
-#[inline]
-pub(crate) fn check_payload(payload: Span) -> Result<()> {
-    DeviceRegion::allow_cpu(payload, "be a message's payload; put it, and send a message after it")
-}
-
 /// Whether a message has to wait before it may even join the queue.
 pub(crate) fn is_congested(endpoints: &Endpoints, to: &[Port], priority: Priority) -> bool {
     let config = &endpoints.io.res.process.config;
@@ -85,8 +84,7 @@ pub(crate) fn try_send(
     let len = envelope.header.len() + payload.len();
     let is_plain = len < endpoints.io.res.plain_below
         && envelope.tag <= MAX_TAG
-        && envelope.header.len() <= MAX_HEADER
-        && !DeviceRegion::is_under(Span::of(payload));
+        && envelope.header.len() <= MAX_HEADER;
     let Some(id) = endpoints.table.find(to).filter(|_| is_plain) else { return false };
     let (Endpoint { link, is_paused, .. }, io) = endpoints.get(id);
     let (word, class) =
@@ -195,6 +193,8 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) envelope: Envelope<'a>,
     payload: Span,
     pub(crate) lease: Lease,
+    /// Takes the place of the caller's payload.
+    copy: Option<Buffer>,
     /// The operations of its two stages, where somebody listens or has to wait.
     pub(crate) local: Option<Hold>,
     pub(crate) remote: Option<Hold>,
@@ -206,18 +206,14 @@ impl<'a> Outgoing<'a> {
     /// # Safety
     /// The payload is readable, and is not written, for as long as the lease says.
     pub(crate) unsafe fn new(envelope: Envelope<'a>, payload: Span, lease: Lease) -> Self {
-        Self { envelope, payload, lease, local: None, remote: None, checksum: None, offer: None }
+        let (copy, local, remote, checksum, offer) = Default::default();
+        Self { envelope, payload, lease, copy, local, remote, checksum, offer }
     }
 
     /// Checks the arguments, begins to connect, and returns the message's priority.
     pub(crate) fn check(&mut self, endpoints: &mut Endpoints, to: &[Port]) -> Result<Priority> {
         let (envelope, len) = (&mut self.envelope, self.payload.len);
         envelope.check()?;
-        check_payload(self.payload)?;
-        if let Some(address) = envelope.address.filter(|_| endpoints.io.res.process.config.checksum)
-        {
-            address.key().kind().allow_cpu("be summed by its receiver; set `checksum=off`")?;
-        }
         for &port in to {
             match endpoints.to(port) {
                 Ok(_) | Err(Error::PeerLost { .. }) => {}
@@ -236,7 +232,26 @@ impl<'a> Outgoing<'a> {
                 }
             }
         }
-        Ok(*envelope.priority.insert(envelope.priority_for(&endpoints.io.res, len)))
+        let priority = *envelope.priority.insert(envelope.priority_for(&endpoints.io.res, len));
+        if device::holds(self.payload) {
+            let is_summed = endpoints.io.res.process.config.checksum;
+            // A payload for an address goes there without a stop, however short it is.
+            let is_short = len <= LONGEST_COPIED_OUT && envelope.address.is_none();
+            if is_short || is_summed || to.iter().any(|port| port.is_service()) {
+                self.copy_payload(&mut endpoints.io.res)?;
+            }
+        }
+        Ok(priority)
+    }
+
+    /// From now on the payload is a copy in host memory.
+    fn copy_payload(&mut self, res: &mut Resources) -> Result<()> {
+        let (mut copy, Span { ptr, len }) =
+            (res.buffers.for_payload(self.payload.len)?, self.payload);
+        // SAFETY: `new` was promised so, and the buffer is dropped unless it is filled.
+        unsafe { device::copy(ptr, copy.extend(len), len)? };
+        (self.payload, self.copy) = (Span::of(copy.bytes()), Some(copy));
+        Ok(())
     }
 
     /// Hands it to each receiver's endpoint. Failures go to its listeners, or are returned if it has
@@ -267,8 +282,14 @@ impl<'a> Outgoing<'a> {
             }
         }
         let (res, is_blocking) = (&mut endpoints.io.res, matches!(self.lease, Lease::Blocking));
-        let payload =
-            if let Lease::Local(payload) = self.lease { payload } else { Payload::Borrowed };
+        let payload = match (self.copy, self.lease) {
+            (None, Lease::Local(payload)) => payload,
+            (None, _) => Payload::Borrowed,
+            (Some(copy), Lease::Local(Payload::Owned(own))) => {
+                Payload::Owned(Box::new((copy, own)))
+            }
+            (Some(copy), _) => Payload::Buffer(copy),
+        };
         if let Some(local) = &self.local {
             let listeners = res.completions.listeners(local);
             (listeners.payload, listeners.next) = (payload, self.remote.take());
@@ -292,12 +313,8 @@ impl<'a> Outgoing<'a> {
 
     /// As [`Self::hold`], and the payload lasts until that is finished.
     fn borrow_payload(&mut self, res: &mut Resources) -> Result<Hold> {
-        if matches!(self.lease, Lease::Copy) {
-            let mut copy = res.buffers.for_payload(self.payload.len)?;
-            // SAFETY: `new` was promised so.
-            unsafe { copy.push_span(self.payload) };
-            (self.payload, self.lease) =
-                (Span::of(copy.bytes()), Lease::Local(Payload::Buffer(copy)));
+        if matches!(self.lease, Lease::Copy) && self.copy.is_none() {
+            self.copy_payload(res)?;
         }
         Ok(self.hold(res))
     }
@@ -305,17 +322,24 @@ impl<'a> Outgoing<'a> {
     fn send_to(&mut self, endpoints: &mut Endpoints, id: EndpointId, is_alone: bool) -> Result<()> {
         endpoints[id].link.check()?;
         let (envelope, len) = (self.envelope, self.payload.len);
-        let route = way::of_message(endpoints, id, &envelope, len)?;
+        let route = way::of_message(endpoints, id, &envelope, self.payload)?;
         let (mut read, mut tail, mut put) = (None, None, None);
         match &route {
             Route::Short => {}
             Route::Frames => tail = Some(self.borrow_payload(&mut endpoints.io.res)?),
             Route::Offer => {
                 let hold = self.borrow_payload(&mut endpoints.io.res)?;
-                // Memory that cannot be exposed can still be copied.
+                // Host memory that cannot be exposed can still be copied.
                 match self.expose(&mut endpoints.io.res, &hold) {
-                    true => read = Some(hold),
-                    false => tail = Some(hold),
+                    Ok(()) => read = Some(hold),
+                    Err(error) if device::holds(self.payload) => {
+                        endpoints.io.res.completions.finish(hold, Ok(()));
+                        return Err(error);
+                    }
+                    Err(error) => {
+                        log::debug!("a payload goes in frames: {error}");
+                        tail = Some(hold);
+                    }
                 }
             }
             Route::Put(region) => put = self.put(endpoints, region)?,
@@ -325,9 +349,11 @@ impl<'a> Outgoing<'a> {
             (self.offer.filter(|_| read.is_some()), matches!(self.lease, Lease::Blocking));
         let handled = self.remote.as_ref().map(|remote| io.res.completions.share(remote));
         let is_checked = io.res.process.config.checksum && !link.is_to_service();
-        // SAFETY: `new` was promised so; the span is not null, even if it is empty.
-        let payload = unsafe { std::slice::from_raw_parts(self.payload.ptr, len) };
-        let sum = || crc32c::crc32c_append(crc32c::crc32c(envelope.header), payload);
+        let start = self.payload.ptr;
+        // SAFETY: `new` was promised so; the span is not null, even if it is empty. A payload that is
+        // short or summed is in host memory.
+        let payload = || unsafe { std::slice::from_raw_parts(start, len) };
+        let sum = || crc32c::crc32c_append(crc32c::crc32c(envelope.header), payload());
         let flags = [
             (Preamble::ADDRESSED, envelope.address.is_some()),
             (Preamble::OFFERED, offer.is_some()),
@@ -354,7 +380,7 @@ impl<'a> Outgoing<'a> {
         let word = envelope.word(if has_preamble { Kind::First } else { Kind::Message });
         let (priority, cost) = (envelope.priority.unwrap_or_default(), cost(link, total));
         if offer.is_none() && tail.is_none() && put.is_none() {
-            let payload = if matches!(route, Route::Short) { payload } else { &[] };
+            let payload = if matches!(route, Route::Short) { payload() } else { &[] };
             let short = Short { word, class: priority as usize, head: head.bytes(), payload, cost };
             if envelope.more || !short.try_send(link, io) {
                 let hold = is_blocking.then(|| self.hold(&mut io.res));
@@ -386,16 +412,14 @@ impl<'a> Outgoing<'a> {
     }
 
     /// Lets receivers read the payload until the local stage, which `hold` is on.
-    fn expose(&mut self, res: &mut Resources, hold: &Hold) -> bool {
+    fn expose(&mut self, res: &mut Resources, hold: &Hold) -> Result<()> {
         if self.offer.is_none() {
             // SAFETY: the region ends with the local stage.
-            let region = unsafe { Region::offer(&res.process.regions, self.payload) };
-            let region =
-                region.inspect_err(|error| log::debug!("a payload goes in frames: {error}")).ok();
-            self.offer = region.as_ref().map(Region::key);
-            res.completions.listeners(hold).offer = region;
+            let region = unsafe { Region::offer(&res.process.regions, self.payload)? };
+            self.offer = Some(region.key());
+            res.completions.listeners(hold).offer = Some(region);
         }
-        self.offer.is_some()
+        Ok(())
     }
 
     /// Returns a hold on the put, which is the last once the payload is there, unless it is already.
@@ -405,6 +429,7 @@ impl<'a> Outgoing<'a> {
         let main = endpoints.table.find(Port::service(region.rank()));
         if main.is_none_or(|main| endpoints[main].puts.is_empty())
             && way::is_direct(endpoints, region, len)
+            && !device::holds(self.payload)
             // SAFETY: `new` was promised so, and `check` has checked the range.
             && unsafe { direct::transfer(&mut endpoints.io.res, region, Direction::Put, offset, self.payload)? }
         {

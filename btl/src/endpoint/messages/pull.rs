@@ -1,9 +1,11 @@
-//! The receiver's side of a rendezvous: it reads an offered payload, a piece in each round.
+//! The receiver's side of a rendezvous: it reads an offered payload, a piece in each round. It
+//! also waits for the last frames of a payload to reach a GPU.
 
 use super::assembly::Assembly;
 use super::message::Elsewhere;
 use crate::base::bytes::Span;
-use crate::base::{Direction, Error, Priority, Result, racing};
+use crate::base::{Direction, Error, Priority, Result};
+use crate::device;
 use crate::endpoint::resources::Listeners;
 use crate::endpoint::{EndpointId, Endpoints, Remote, Transfer, way};
 use crate::proto::completions::{Completions, Hold};
@@ -54,6 +56,9 @@ impl Pull {
 
     /// True once the handler may run.
     fn advance(&mut self, endpoints: &mut Endpoints, events: &mut usize) -> Result<bool, Delivery> {
+        if self.assembly(endpoints).offer.is_none() {
+            return Ok(self.assembly(endpoints).poll_upload());
+        }
         if matches!(self.step, Step::Offered) {
             self.step = Step::Reading(self.begin(endpoints)?);
         }
@@ -92,6 +97,12 @@ impl Pull {
         let assembly = &mut endpoint.incoming.unfinished[self.priority as usize][0];
         let len =
             Some(assembly.len()).filter(|&len| len == payload.len()).ok_or(Delivery::UNREADABLE)?;
+        let is_direct = is_direct
+            && assembly.message.address().is_none_or(|it| !it.0.key().is_device())
+            && assembly
+                .message
+                .landing()
+                .is_none_or(|(ptr, len)| !device::holds(Span { ptr, len }));
         let (into, region) = match assembly.message.elsewhere.as_deref() {
             Some(Elsewhere::Landing(landing)) => (landing.start, None),
             // A pin must not outlast the call, so only such a read goes straight into a region.
@@ -122,10 +133,12 @@ impl Pull {
         let (endpoint, io) = endpoints.get(self.from);
         let assembly = &mut endpoint.incoming.unfinished[self.priority as usize][0];
         if let Some((address, len)) = assembly.message.address().filter(|_| !is_placed) {
-            let from = assembly.message.payload().as_ptr();
-            // SAFETY: the message holds the payload, and `in_region` checks the range.
-            assembly
-                .in_region(address, &io.res.process, |to| unsafe { racing::copy(from, to, len) });
+            let (from, mut copied) = (assembly.message.payload().as_ptr(), Ok(()));
+            assembly.in_region(address, &io.res.process, |to| {
+                // SAFETY: the message holds the payload, and `in_region` checks the range.
+                copied = unsafe { device::copy(from, to, len) }
+            });
+            assembly.note(copied);
             assembly.message.bytes.truncate(assembly.message.header_len.into());
         }
         assembly.failure.map_or(Ok(()), Err)?;

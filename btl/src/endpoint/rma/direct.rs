@@ -200,7 +200,7 @@ pub(super) unsafe fn copy_with_help(
             let lent = unsafe { Region::borrow(&io.res.process.regions, theirs, MemoryKind::Host) }
                 .ok()?;
             let (slot, generation, is_put) =
-                (remote.key.slot, remote.key.generation, direction == Direction::Put);
+                (remote.key.slot(), remote.key.generation, direction == Direction::Put);
             let help = Help {
                 offset: (offset + ours.len) as u64,
                 slot,

@@ -18,9 +18,23 @@ pub(crate) fn toward(endpoints: &Endpoints, rank: Rank) -> impl Iterator<Item = 
 
 /// Begins a flush toward one rank or all, as a part of the operation that `done` is a hold on.
 pub(crate) fn begin(endpoints: &mut Endpoints, rank: Option<Rank>, flush: Flush, done: &Hold) {
+    begin_on(endpoints, |it| rank.is_none_or(|rank| rank == it.link.peer.rank), flush, done);
+}
+
+/// As [`begin`], for a staged piece, which must not wait for the queue that it is in.
+pub(super) fn begin_for_staged(endpoints: &mut Endpoints, rank: Rank, flush: Flush, done: &Hold) {
+    begin_on(endpoints, |it| rank == it.link.peer.rank && it.devices.is_none(), flush, done);
+}
+
+fn begin_on(
+    endpoints: &mut Endpoints,
+    is_covered: impl Fn(&Endpoint) -> bool,
+    flush: Flush,
+    done: &Hold,
+) {
     for index in 0..endpoints.io.res.unflushed.len() {
         let (endpoint, io) = endpoints.get(endpoints.io.res.unflushed[index]);
-        if rank.is_some_and(|rank| rank != endpoint.link.peer.rank) {
+        if !is_covered(endpoint) {
             continue;
         }
         let (frame, ledger) =

@@ -1,8 +1,11 @@
 //! One-sided operations on an endpoint. They go [directly](direct), by a [NIC](nic), or as
-//! [`requests`] to the target's [`server`]. A [`transfer`] moves a long one by any of these.
+//! [`requests`] to the target's [`server`]. A [`transfer`] moves a long one by any of these,
+//! and with a GPU's memory also by the ways of [`device`].
 
+pub(crate) mod device;
 pub(crate) mod direct;
 pub(crate) mod flush;
+pub(crate) mod keys;
 pub(crate) mod nic;
 pub(super) mod owner;
 pub(super) mod remote;

@@ -1,6 +1,6 @@
 //! A peer's side of exposed memory.
 
-use super::nic::Keys;
+use super::keys::Keys;
 use crate::base::counters::OWN_MEMORY;
 use crate::base::{Error, Rank, Result, fork};
 use crate::endpoint::routes::Rail;
@@ -20,8 +20,8 @@ pub struct Remote {
     pub(crate) peer: Arc<Peer>,
     /// The engine that `peer` belongs to.
     pub(crate) opened_by: u64,
-    /// `None` in an engine that has no NIC.
-    pub(crate) nic_keys: Option<Arc<Keys>>,
+    /// `None` for host memory in an engine that has no NIC.
+    pub(crate) keys: Option<Arc<Keys>>,
     /// The NIC that applies its 64-bit atomics, in place of a CPU.
     pub(crate) atomics_on: Option<Rail>,
     /// The token of the [`ErrorOwner`](crate::endpoint::ErrorOwner) that has claimed it, or 0.
@@ -44,9 +44,7 @@ impl Remote {
         let peer = process.peers.with_engine(key.engine).ok_or_else(|| {
             Error::Invalid("this key is from no known engine; add its owner as a peer first".into())
         })?;
-        let (lane, mapping) = if key.is_device() {
-            (OWN_MEMORY, Some(Mapping::NONE))
-        } else if key.engine == process.id {
+        let (lane, mapping) = if key.engine == process.id {
             (OWN_MEMORY, Mapping::of_own(&process.regions, key))
         } else if let Some(directory) = peer.directory(process) {
             (directory.lane, Mapping::of_peer(directory, key))
@@ -54,14 +52,14 @@ impl Remote {
             (OWN_MEMORY, Some(Mapping::NONE))
         };
         let mapping = mapping.ok_or(Error::Stale { rank: peer.rank })?;
-        let nic_keys = process.regions.nics.exist().then(Arc::default);
+        let keys = (process.regions.nics.exist() || key.is_device()).then(Arc::default);
         Ok(Self {
             mapping,
             key,
             lane,
             peer,
             opened_by: process.id,
-            nic_keys,
+            keys,
             atomics_on: None,
             owner: 0,
         })
@@ -96,7 +94,7 @@ impl Remote {
     }
 
     /// Whether its owner is known to have dropped it. On one host that is known at once; between
-    /// hosts, and of a device's memory, only an operation finds out.
+    /// hosts only an operation finds out.
     #[inline]
     pub fn is_stale(&self) -> bool {
         self.mapping.is_stale(&self.key)
@@ -125,7 +123,7 @@ impl Remote {
     /// A request for it, with no body and no reply.
     #[inline]
     pub(crate) fn request(&self, verb: u16, offset: usize) -> Request {
-        let (offset, slot, generation) = (offset as u64, self.key.slot, self.key.generation);
+        let (offset, slot, generation) = (offset as u64, self.key.slot(), self.key.generation);
         Request { offset, slot, generation, verb, token: self.owner, ..Request::default() }
     }
 

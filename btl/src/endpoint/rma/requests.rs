@@ -487,6 +487,10 @@ fn failure(rank: Rank, status: u32) -> Error {
     match status {
         status::STALE => Error::Stale { rank },
         status::PANICKED => Error::Panicked { message: format!("in a service of rank {rank}") },
+        status::DEVICE_FAILED => Error::system(
+            format!("reach the device memory of rank {rank}"),
+            "it could not copy that; its log says why",
+        ),
         status::REFUSED.. => Error::Refused { rank, code: (status - status::REFUSED) as u8 },
         _ => Error::Invalid(format!(
             "rank {rank} found a request invalid: it does not fit the region, or that has no service"

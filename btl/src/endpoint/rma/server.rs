@@ -3,11 +3,13 @@
 //! A request that cannot be finished at once parks the server, and those behind it wait. So does a
 //! long get, which leaves part by part, straight from its region.
 
+use super::device::target::{self, Target};
 use super::requests::piece_limit;
 use crate::base::atomics::{self, Word as Integer};
 use crate::base::bytes::{Buffer, BufferPool, Span};
 use crate::base::error::contain;
 use crate::base::{Result, clock, racing};
+use crate::device::Download;
 use crate::endpoint::link::Link;
 use crate::endpoint::partial::{Partial, WORD};
 use crate::endpoint::{EndpointId, Io, Resources};
@@ -46,12 +48,14 @@ pub(crate) struct Server {
     stuck_since: Option<Instant>,
     /// Calls that wait while later requests go on, each with its body and its memo.
     asides: VecDeque<(Request, Buffer, u64)>,
+    /// `None` unless a copy of device memory is under way.
+    device: Option<Box<Target>>,
 }
 
 impl Server {
     #[inline]
     pub(crate) fn is_parked(&self) -> bool {
-        !self.backlog.is_empty() || !self.asides.is_empty()
+        !self.backlog.is_empty() || !self.asides.is_empty() || self.device.is_some()
     }
 
     #[inline]
@@ -63,17 +67,19 @@ impl Server {
     #[inline]
     pub(crate) fn send_replies(&mut self, link: &mut Link, io: &mut Io) -> usize {
         let has_replies = self.has_replies();
-        if has_replies {
-            link.send(io, Word::new(Kind::Replies), self.take_replies());
+        if has_replies && let Some(replies) = self.take_replies() {
+            link.send(io, Word::new(Kind::Replies), replies);
         }
         has_replies.into()
     }
 
+    /// `None` if they have to wait for the puts before them.
     #[inline(always)]
-    fn take_replies(&mut self) -> Buffer {
+    fn take_replies(&mut self) -> Option<Buffer> {
         self.owes_acknowledgement = false;
         self.replies.bytes_mut()[..size_of::<u64>()].copy_from_slice(self.done.as_bytes());
-        std::mem::take(&mut self.replies)
+        let replies = std::mem::take(&mut self.replies);
+        if let Some(device) = &mut self.device { device.hold(replies) } else { Some(replies) }
     }
 
     #[inline(never)]
@@ -106,18 +112,30 @@ impl Server {
 
     /// For a frame that is one put, which need not wait. Its rest is carried out as any other.
     pub(crate) fn place_put(
-        &self,
-        link: &Link,
-        res: &Resources,
+        &mut self,
+        link: &mut Link,
+        res: &mut Resources,
         mut frame: Partial<'_>,
     ) -> Option<usize> {
         let (put, len) = frame.head::<Request>(WORD)?;
         let may_go_on = !link.is_idle() && !self.has_gap && self.backlog.is_empty();
         (may_go_on && put.verb == verb::PUT && put.body_len as usize == len).then_some(())?;
         let regions = res.process.regions.read();
-        let to = regions.get(put.slot, put.generation)?.locate(put.offset as usize, len)?;
+        let region = regions.get(put.slot, put.generation)?;
+        let to = region.locate_any(put.offset as usize, len)?;
         // SAFETY: the range was just checked, and the region stays while the table is locked.
-        let moved = unsafe { frame.move_payload(WORD + size_of::<Request>(), to) };
+        let moved = unsafe {
+            let mut move_payload = |to| frame.move_payload(WORD + size_of::<Request>(), to);
+            if region.is_device() {
+                link.mark_pending(&mut res.pending);
+                self.device
+                    .get_or_insert_default()
+                    .put(&regions, &put, (to, len), move_payload)
+                    .ok()?
+            } else {
+                self.device.is_none().then(|| move_payload(to))?
+            }
+        };
         let (offset, body_len) = (put.offset + moved as u64, (len - moved) as u32);
         Some(frame.set_head(WORD, Request { offset, body_len, ..put }))
     }
@@ -126,7 +144,8 @@ impl Server {
     /// replies are sent, since a part of a get acknowledges the frames before it.
     #[inline(never)]
     pub(crate) fn resume(&mut self, link: &mut Link, io: &mut Io) -> usize {
-        let parts = std::iter::from_fn(|| self.send_part(link, io)).count();
+        let copied = if self.device.is_some() { self.poll_device(link, io) } else { 0 };
+        let parts = copied + std::iter::from_fn(|| self.send_part(link, io)).count();
         let Resources { process, buffers, pending, .. } = &mut io.res;
         let regions = process.regions.read();
         let finished = Visit { server: self, link, regions: &regions, buffers, pending }.retry();
@@ -134,9 +153,31 @@ impl Server {
         parts + finished + link.drain(io) + self.send_replies(link, io)
     }
 
+    /// Returns how many frames of replies that lets go.
+    #[cold]
+    fn poll_device(&mut self, link: &mut Link, io: &mut Io) -> usize {
+        let Some(device) = &mut self.device else { return 0 };
+        let refusal = device.poll(&io.res.process.regions.read());
+        let refusal = refusal.map(|(token, status)| {
+            let mut replies = io.res.buffers.copy_of(0u64.as_bytes());
+            replies.push(Reply { token, body_len: 0, status }.as_bytes());
+            replies
+        });
+        let due = refusal.into_iter().chain(std::iter::from_fn(|| device.poll_replies()));
+        let sent = due.map(|replies| link.send(io, Word::new(Kind::Replies), replies)).count();
+        self.device.take_if(|device| device.is_idle());
+        sent
+    }
+
+    fn end_get(&mut self) {
+        (self.long_get, self.stuck_since) = (None, None);
+        self.device.iter_mut().for_each(|device| device.end_get());
+    }
+
     /// Its endpoint has failed. What the origin sent before it went may still arrive, and counts.
     pub(crate) fn handle_failure(&mut self) {
-        *self = Self { has_gap: !self.backlog.is_empty(), ..Self::default() };
+        let has_puts = self.device.as_ref().is_some_and(|device| device.has_puts());
+        *self = Self { has_gap: has_puts || !self.backlog.is_empty(), ..Self::default() };
     }
 
     /// A short rest of a get is not sent here, but as any other reply.
@@ -148,6 +189,7 @@ impl Server {
         }
         let room = link.connection.as_ref().and_then(|it| it.room(&io.lanes));
         let most = piece_limit(link).min(room.unwrap_or(usize::MAX).max(link.limits.frame));
+        let most = if self.device.is_some() { most.min(Download::PIECE) } else { most };
         // If the get ends its frame, the last part acknowledges that too, which saves a packet.
         let is_last =
             left <= most && self.position + size_of::<Request>() == self.backlog.front()?.0.len();
@@ -156,9 +198,12 @@ impl Server {
         let done = self.done + u64::from(is_last);
         let word = Word::new(Kind::Replies);
         let regions = process.regions.read();
-        let ptr = regions
-            .get(request.slot, request.generation)?
-            .locate((request.offset + self.memo) as usize, len)?;
+        let region = regions.get(request.slot, request.generation)?;
+        let ptr = match self.device.as_mut().and_then(|device| device.got(self.memo as usize, len))
+        {
+            Some(got) => got.ok()??.ptr,
+            None => region.locate((request.offset + self.memo) as usize, len)?,
+        };
         let mut head = io.res.buffers.copy_of(done.as_bytes());
         head.push(Reply { token: request.token, body_len: len as u32, status }.as_bytes());
         // SAFETY: the range was just checked, and the region stays while the table is locked.
@@ -180,8 +225,8 @@ impl Server {
         self.memo += len as u64;
         if is_last {
             self.backlog.pop_front().into_iter().for_each(|frame| io.res.buffers.give(frame.0));
-            (self.done, self.position, self.memo, self.long_get, self.stuck_since) =
-                (done, 0, 0, None, None);
+            (self.done, self.position, self.memo) = (done, 0, 0);
+            self.end_get();
         }
         Some(())
     }
@@ -259,7 +304,7 @@ impl Visit<'_> {
         let mut memo = std::mem::take(&mut self.server.memo);
         if self.request(&request, body, &mut memo) {
             if request.verb == verb::GET {
-                (self.server.long_get, self.server.stuck_since) = (None, None);
+                self.server.end_get();
             }
         } else if request.verb == verb::CALL_ASIDE && self.server.asides.len() < MOST_ASIDES {
             self.server.asides.push_back((request, self.buffers.copy_of(body), memo));
@@ -274,9 +319,14 @@ impl Visit<'_> {
     #[inline(always)]
     fn request(&mut self, request: &Request, body: &[u8], memo: &mut u64) -> bool {
         let Some(region) = self.regions.get(request.slot, request.generation) else {
-            self.without_region(request);
+            self.refuse(request.token, status::STALE);
             return true;
         };
+        if (region.is_device() || self.server.device.is_some())
+            && let Some(is_over) = self.with_device(region, request, body, *memo as usize)
+        {
+            return is_over;
+        }
         let (offset, reply_len, token) =
             (request.offset as usize, request.reply_len as usize, request.token);
         let fits = |len: usize| len + wire::REPLY_OVERHEAD <= self.link.limits.frame;
@@ -309,11 +359,7 @@ impl Visit<'_> {
                     self.atomic::<u64>(at, request, body)
                         .or_else(|| self.atomic::<u32>(at, request, body))
                 }),
-                (verb::KEYS, _) if fits(reply_len) => {
-                    let keys = self.regions.keys(region).as_bytes();
-                    self.begin_reply(token, status::DONE, keys.len()).push(keys);
-                    Some(())
-                }
+                (verb::KEYS | verb::IPC_KEY, _) if fits(reply_len) => self.keys(region, request),
                 _ => None,
             }
         };
@@ -381,17 +427,102 @@ impl Visit<'_> {
         true
     }
 
-    /// Of a device's memory, only the keys can be had.
     #[cold]
-    fn without_region(&mut self, request: &Request) {
-        let Some(device) = self.regions.device(request.slot, request.generation) else {
-            return self.refuse(request.token, status::STALE);
+    fn keys(&mut self, region: &Exposed, request: &Request) -> Option<()> {
+        let (piece, keys) =
+            self.regions.keys(region, request.offset as usize, request.verb == verb::KEYS)?;
+        let padding = (request.reply_len as usize).checked_sub(size_of_val(&piece) + keys.len())?;
+        let replies = self.begin_reply(request.token, status::DONE, request.reply_len as usize);
+        replies.push(piece.as_bytes());
+        replies.push(&keys);
+        replies.push_zeros(padding);
+        Some(())
+    }
+
+    /// As [`Self::request`], where device memory has a say. `None` leaves the request to that.
+    #[cold]
+    fn with_device(
+        &mut self,
+        region: &Exposed,
+        request: &Request,
+        body: &[u8],
+        sent: usize,
+    ) -> Option<bool> {
+        let is_put = region.is_device() && request.verb == verb::PUT;
+        if !is_put && self.server.device.as_mut().is_some_and(|it| !it.is_settled(self.regions)) {
+            return Some(false);
+        }
+        let len = match request.verb {
+            _ if !region.is_device() => return None,
+            verb::PUT => body.len(),
+            verb::GET if request.reply_len as usize <= wire::LONGEST_GET => {
+                request.reply_len as usize
+            }
+            verb::ATOMIC if matches!(body.len(), 8 | 16) => body.len() / 2,
+            _ => return None,
         };
-        let keys = device.keys().as_bytes();
-        if request.verb == verb::KEYS && request.reply_len as usize == keys.len() {
-            self.begin_reply(request.token, status::DONE, keys.len()).push(keys);
-        } else {
-            self.refuse(request.token, status::INVALID);
+        let at = region.locate_any(request.offset as usize, len)?;
+        // SAFETY: the range was just checked, and the region stays while the table is locked.
+        let outcome = unsafe { self.on_device(Span { ptr: at, len }, request, body, sent) };
+        Some(outcome.unwrap_or_else(|status| {
+            self.refuse(request.token, status);
+            true
+        }))
+    }
+
+    /// False if it has to be tried again. An error is the status to reply with.
+    ///
+    /// # Safety
+    /// `bytes` are those of the request, in its region.
+    unsafe fn on_device(
+        &mut self,
+        bytes: Span,
+        request: &Request,
+        body: &[u8],
+        sent: usize,
+    ) -> Result<bool, u32> {
+        let (at, len) = (bytes.ptr.cast_mut(), bytes.len);
+        // SAFETY: the caller's promise, and each copy has room.
+        unsafe {
+            if request.verb == verb::ATOMIC {
+                // A reply must not leave before the word is written back.
+                let unanswered = Request { token: 0, ..*request };
+                let apply = |word: *mut u8| {
+                    let old = word.cast::<u64>().read();
+                    let applied = self.atomic::<u64>(word, &unanswered, body);
+                    applied.or_else(|| self.atomic::<u32>(word, &unanswered, body)).map(|()| old)
+                };
+                let old = target::update(at, len, apply)
+                    .map_err(target::failure)?
+                    .ok_or(status::INVALID)?;
+                if wire::names_a_reply(request.token) {
+                    self.begin_reply(request.token, status::DONE, len).push(&old.as_bytes()[..len]);
+                }
+                return Ok(true);
+            }
+            let device = self.server.device.get_or_insert_default();
+            if request.verb == verb::PUT {
+                let fill = |to| {
+                    Span::of(body).copy_to(to);
+                    len
+                };
+                return device
+                    .put(self.regions, request, (at, len), fill)
+                    .map(|_| true)
+                    .map_err(target::failure);
+            }
+            device.begin_get(bytes);
+            match device.got(sent, len - sent).ok_or(status::INVALID)?.map_err(target::failure)? {
+                _ if len - sent + wire::REPLY_OVERHEAD > self.link.limits.frame => {
+                    self.server.long_get = Some(*request)
+                }
+                Some(rest) => {
+                    self.begin_reply(request.token, status::DONE, rest.len).push_span(rest);
+                    return Ok(true);
+                }
+                None => {}
+            }
+            Ok(false)
         }
     }
 
@@ -421,7 +552,8 @@ impl Visit<'_> {
 
     #[inline(never)]
     fn queue_replies(&mut self) {
-        let replies = self.server.take_replies();
-        self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
+        if let Some(replies) = self.server.take_replies() {
+            self.link.queue_control(self.pending, Word::new(Kind::Replies), replies);
+        }
     }
 }

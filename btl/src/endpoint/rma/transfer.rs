@@ -107,16 +107,28 @@ impl Transfer {
         done: Option<&Hold>,
     ) -> Result<bool> {
         if matches!(self.plan, Plan::Undecided) {
-            self.plan = way::plan(endpoints, remote, self.direction, self.local)?;
+            self.plan = way::plan(endpoints, remote, self.direction, (self.offset, self.local))?;
             self.count(endpoints);
         }
-        let len = match &self.plan {
+        let len = match &mut self.plan {
             Plan::Undecided => None,
-            _ if self.is_issued() => None,
-            &Plan::Direct { helper } => self.copy_piece(endpoints, remote, helper)?.or(Some(0)),
+            _ if self.local.len == 0 => None,
+            &mut Plan::Direct { helper } => self.copy_piece(endpoints, remote, helper)?.or(Some(0)),
             Plan::Requests(stripes) => {
-                self.request_piece(endpoints, remote, *stripes.current(), stripes.len(), done)?
+                let (id, stripes) = (*stripes.current(), stripes.len());
+                self.request_piece(endpoints, remote, id, stripes, done)?
             }
+            // SAFETY: `new` was promised so.
+            Plan::Device(plan) => unsafe {
+                plan.start(
+                    endpoints,
+                    remote,
+                    self.direction,
+                    (self.offset, self.local),
+                    self.total,
+                    done,
+                )?
+            },
             Plan::Nic(shares) => {
                 let (piece, is_small) = ((self.offset, self.local), self.total <= LONGEST_BATCHED);
                 let most = self.total.div_ceil(shares.len());
@@ -138,6 +150,7 @@ impl Transfer {
         match &mut self.plan {
             Plan::Requests(stripes) => stripes.rotate(),
             Plan::Nic(shares) => shares.rotate(),
+            Plan::Device(plan) if plan.end <= self.offset => self.plan = Plan::Undecided,
             _ => {}
         }
         Ok(true)
@@ -154,7 +167,7 @@ impl Transfer {
                 counters.note(lane, Counter::Emulated);
             }
             Plan::Nic(shares) => counters.note(shares.first.lane, self.direction.into()),
-            Plan::Undecided | Plan::Direct { .. } => {}
+            Plan::Undecided | Plan::Direct { .. } | Plan::Device(_) => {}
         }
     }
 

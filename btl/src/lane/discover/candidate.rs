@@ -116,6 +116,7 @@ pub(super) fn describe(device: &Candidate, is_named: bool) -> Result<Lane, Strin
         uses_files: quirks::uses_files(transport),
         shared_queue: shared_queue(transport, &settings),
         is_named,
+        gpus: 0,
         helper: None,
         settings,
         capabilities,

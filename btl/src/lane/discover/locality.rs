@@ -1,23 +1,43 @@
 //! How well a network device is placed for this process, as sysfs tells it.
 
 use std::cmp::Reverse;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Less is better. A slow port next door is worse than a fast one on the other socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Placement {
     megabits: Reverse<u32>,
+    near_gpu: Reverse<Nearness>,
     /// How many of our CPUs are not local to it; more than all if it is on no bus.
     distant_cpus: usize,
 }
 
+/// The bridges that two devices share, and whether they are on one NUMA node. More is better.
+pub(super) type Nearness = (usize, bool);
+
+/// `gpu` is an address on the PCI bus.
+pub(super) fn nearness(device: &str, sysfs: &Path, gpu: &str) -> Nearness {
+    let paths = [folder(device, sysfs).join("device"), sysfs.join("bus/pci/devices").join(gpu)];
+    let ([Ok(device), Ok(gpu)], false) = (paths.map(std::fs::canonicalize), gpu.is_empty()) else {
+        return (0, false);
+    };
+    let node = |path: &Path| std::fs::read_to_string(path.join("numa_node")).ok();
+    (
+        device.iter().zip(&gpu).take_while(|(one, other)| one == other).count(),
+        node(&device) == node(&gpu),
+    )
+}
+
 /// `device` is a network interface, or an RDMA port such as `mlx5_0:1`.
-fn read(device: &str, sysfs: &Path, file: &str) -> Option<String> {
-    let folder = match device.split_once(':') {
+fn folder(device: &str, sysfs: &Path) -> PathBuf {
+    match device.split_once(':') {
         Some((nic, _)) => sysfs.join("class/infiniband").join(nic),
         None => sysfs.join("class/net").join(device),
-    };
-    std::fs::read_to_string(folder.join(file)).ok()
+    }
+}
+
+fn read(device: &str, sysfs: &Path, file: &str) -> Option<String> {
+    std::fs::read_to_string(folder(device, sysfs).join(file)).ok()
 }
 
 /// The device's speed, or 0 if that is not known.
@@ -36,13 +56,15 @@ pub(super) fn megabits(device: &str, sysfs: &Path) -> u32 {
 }
 
 impl Placement {
-    pub(super) fn of(device: &str, sysfs: &Path, cpus: &[u32]) -> Self {
+    /// `gpu` is the PCI address of the process's own, or empty.
+    pub(super) fn of(device: &str, sysfs: &Path, cpus: &[u32], gpu: &str) -> Self {
         let read = |file| read(device, sysfs, file);
         // A virtio device lies one level below its PCI function.
         let local = read("device/local_cpulist").or_else(|| read("device/../local_cpulist"));
         let distant = |list: String| cpus.iter().filter(|&&cpu| !lists(&list, cpu)).count();
         Self {
             megabits: Reverse(megabits(device, sysfs)),
+            near_gpu: Reverse(nearness(device, sysfs, gpu)),
             distant_cpus: local.map_or(usize::MAX, distant),
         }
     }
@@ -83,7 +105,7 @@ mod tests {
             std::fs::write(path, text).unwrap();
         }
         let order = |mut devices: [&'static str; 3], cpus: &[u32]| {
-            devices.sort_by_key(|device| Placement::of(device, &sysfs, cpus));
+            devices.sort_by_key(|device| Placement::of(device, &sysfs, cpus, ""));
             devices
         };
         let [first, second, slow] = ["mlx5_0:1", "mlx5_1:1", "mlx5_2:1"];
@@ -92,5 +114,33 @@ mod tests {
         assert_eq!(order(["docker0", "eth0", "eth1"], &[5]), ["eth1", "eth0", "docker0"]);
         assert_eq!(order(["eth4", "eth3", "eth2"], &[5]), ["eth2", "eth3", "eth4"]);
         std::fs::remove_dir_all(sysfs).unwrap();
+    }
+
+    #[test]
+    fn a_gpu_is_nearest_to_the_nic_under_its_switch_and_else_on_its_node() {
+        let sysfs = tempfile::tempdir().unwrap();
+        for (name, place, node) in [
+            ("bus/pci/devices/0000:03:00.0", "root0/switch0/gpu", "0"),
+            ("bus/pci/devices/0000:c1:00.0", "root3/gpu", "1"),
+            ("class/infiniband/mlx5_0/device", "root0/switch1/nic", "0"),
+            ("class/infiniband/mlx5_1/device", "root0/switch0/nic", "0"),
+            ("class/infiniband/mlx5_2/device", "root2/nic", "1"),
+        ] {
+            let (link, place) = (sysfs.path().join(name), sysfs.path().join("devices").join(place));
+            std::fs::create_dir_all(link.parent().unwrap())
+                .and(std::fs::create_dir_all(&place))
+                .unwrap();
+            std::fs::write(place.join("numa_node"), node)
+                .and(std::os::unix::fs::symlink(place, link))
+                .unwrap();
+        }
+        let best = |gpu| {
+            let nics = ["mlx5_0:1", "mlx5_1:1", "mlx5_2:1"].into_iter();
+            nics.min_by_key(|nic| Placement::of(nic, sysfs.path(), &[], gpu)).unwrap()
+        };
+        assert_eq!(
+            ["0000:03:00.0", "0000:c1:00.0", ""].map(best),
+            ["mlx5_1:1", "mlx5_2:1", "mlx5_0:1"]
+        );
     }
 }

@@ -13,7 +13,8 @@ pub(crate) use select::{Selection, Unusable};
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::Verdict;
-use crate::lane::{Spread, socket};
+use crate::device;
+use crate::lane::{Lane, Spread, socket};
 use crate::uct::{Device, DomainName, VERSION_TEXT, prepare};
 use candidate::Candidate;
 
@@ -29,6 +30,32 @@ pub struct Survey {
     pub domains: Vec<DomainInfo>,
     /// Every transport on every device: the selected ones first, best first.
     pub transports: Vec<TransportInfo>,
+    /// The GPUs of this process, by number.
+    pub gpus: Vec<GpuInfo>,
+    /// The ways that a GPU's memory can take.
+    pub device_ways: Vec<DeviceWay>,
+}
+
+/// One GPU.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GpuInfo {
+    /// Its kind, its name and its place on the bus.
+    pub gpu: &'static device::Gpu,
+    /// The selected network devices that it uses.
+    pub devices: Vec<String>,
+}
+
+/// One way that a GPU's memory can take.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceWay {
+    /// `staged`, `between_gpus`, `nic` or `detection`.
+    pub name: &'static str,
+    /// What it is for.
+    pub purpose: &'static str,
+    /// What it lacks here, unless it is usable.
+    pub lack: Option<String>,
 }
 
 /// One memory domain.
@@ -91,12 +118,50 @@ pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
         });
     }
     transports.sort_by_key(|transport| !transport.selected);
+    let describe = |gpu: &'static device::Gpu| {
+        let lanes = selection.lanes.iter().filter(|lane| lane.gpus & gpu.bit() != 0);
+        let devices = std::collections::BTreeSet::from_iter(lanes.map(|lane| lane.device.clone()));
+        GpuInfo { gpu, devices: devices.into_iter().collect() }
+    };
     Ok(Survey {
+        gpus: device::gpus().iter().map(describe).collect(),
+        device_ways: device_ways(config, &selection.lanes),
         ucx_version: VERSION_TEXT,
         components: found.components,
         domains: found.domains,
         transports,
     })
+}
+
+fn device_ways(config: &Config, lanes: &[Lane]) -> Vec<DeviceWay> {
+    let kind = device::gpus().first().map(|gpu| gpu.kind).ok_or_else(device::absence);
+    let nics = Vec::from_iter(lanes.iter().flat_map(Lane::rdma_domain));
+    let by_nic = |kind| match nics.iter().any(|nic| nic.takes(kind) || nic.takes_dmabuf) {
+        _ if nics.is_empty() => Err("no selected lane is an RDMA NIC".into()),
+        true => Ok(()),
+        false => {
+            Err("no selected NIC takes a dmabuf, and the GPUDirect driver is not loaded".into())
+        }
+    };
+    let shares_memory = || match lanes.iter().any(|lane| lane.maps) {
+        true => Ok(()),
+        false => Err("no lane for shared memory is selected".into()),
+    };
+    let ways = [
+        ("staged", "through pinned host buffers, on any lane", kind.clone().map(drop)),
+        (
+            "between_gpus",
+            "straight between the GPUs of one host",
+            device::has_ipc(config).and_then(|()| shares_memory()),
+        ),
+        ("nic", "straight between a GPU and a NIC", kind.clone().and_then(by_nic)),
+        (
+            "detection",
+            "knowing a buffer's kind without asking the driver each time",
+            kind.and_then(|_| device::has_hooks(config)),
+        ),
+    ];
+    ways.map(|(name, purpose, usable)| DeviceWay { name, purpose, lack: usable.err() }).into()
 }
 
 struct Found {
@@ -115,6 +180,8 @@ impl Found {
         prepare().map_err(|cause| Error::system("use UCX", cause))?;
         let all =
             DomainName::all().map_err(|cause| Error::system("list UCT's components", cause))?;
+        let listed = all.iter().flat_map(|it| &it.1).flatten().cloned();
+        device::open(config, &Vec::from_iter(listed));
         let mut found = Self { components: Vec::new(), domains: Vec::new(), devices: Vec::new() };
         for (component, names) in all {
             match names {

@@ -1,12 +1,13 @@
 //! Turns a config into lanes, and keeps the reason for every choice.
 
 use super::candidate::{Candidate, describe};
-use super::locality::Placement;
+use super::locality::{self, Placement};
 use super::{Found, container, quirks};
 use crate::base::MAX_LANES;
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::{ConfigError, Selector, Verdict};
+use crate::device;
 use crate::lane::Spread;
 use crate::lane::{Lane, Role};
 use crate::uct::DeviceKind;
@@ -63,11 +64,12 @@ impl Selection {
         check_names(found, config)?;
         let mut devices = found.devices.clone();
         let cpus = ferry_modex::topology::cores().concat();
+        let gpu = device::current_gpu().map_or("", |gpu| device::gpus()[gpu].pci_address());
         devices.sort_by_cached_key(|device| {
             let transport = position(config.transports.judge(&[&device.transport]));
             let loopback = device.name == quirks::LOOPBACK_DEVICE;
             let by_default = quirks::preference(&device.transport);
-            let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus);
+            let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus, gpu);
             let doubted = container::doubt(&device.transport).is_some();
             let by_default = (device.kind == DeviceKind::Network, doubted, by_default);
             (transport, by_default, position(judge_device(config, device)), loopback, placement)
@@ -90,6 +92,7 @@ impl Selection {
             selection.choices.push(Choice { device, selected, reason });
         }
         selection.find_helpers();
+        selection.assign_gpus(config);
         for domain in &found.domains {
             if let Some(error) = &domain.error {
                 selection.pass_over(&format!("memory domain {}", domain.name), error);
@@ -155,9 +158,12 @@ impl Selection {
         let is_nic = device.is_nic;
         let mut nics = self.lanes.iter().filter(|lane| lane.is_nic);
         let first = nics.clone().next().filter(|_| device.kind == DeviceKind::Network);
-        if let Some(first) =
-            first.filter(|first| is_nic && !is_named && first.device != device.name)
-        {
+        if let Some(first) = first.filter(|first| {
+            is_nic
+                && !is_named
+                && !serves_a_gpu(config, &device.name)
+                && first.device != device.name
+        }) {
             return Err(format!(
                 "{} is faster or nearer; name both in `devices` to use both",
                 first.device
@@ -173,6 +179,25 @@ impl Selection {
         }
         let lane = describe(device, is_named)?;
         beside.filter(|_| lane.capabilities.needs_wire_up).map_or(Ok(lane), served)
+    }
+
+    /// Gives each GPU the device that the config names for it, or else the nearest of each transport.
+    fn assign_gpus(&mut self, config: &Config) {
+        for gpu in device::gpus() {
+            let named = config.gpu_devices.get(gpu.number);
+            let fitness = |lane: &Lane| {
+                let is_named = named.is_some_and(|name| goes_by(&lane.device, name));
+                (is_named, locality::nearness(&lane.device, "/sys".as_ref(), gpu.pci_address()))
+            };
+            let all = Vec::from_iter(
+                self.lanes.iter().map(|lane| (lane.transport.clone(), fitness(lane))),
+            );
+            for (lane, own) in self.lanes.iter_mut().zip(&all).filter(|it| it.0.is_network) {
+                if all.iter().all(|other| other.0 != own.0 || other.1 <= own.1) {
+                    lane.gpus |= gpu.bit();
+                }
+            }
+        }
     }
 
     /// Gives each lane that needs wire-up one that does not, on its own device if possible.
@@ -220,7 +245,9 @@ impl Selection {
         let unasked = transport == Verdict::Any;
         let loopback = device.name == quirks::LOOPBACK_DEVICE;
         match (device.kind, shared_memory) {
-            (DeviceKind::Accelerator, _) => Err("it serves device memory only".into()),
+            (DeviceKind::Accelerator, _) => {
+                Err("it is no lane, and only copies a GPU's memory".into())
+            }
             _ if unasked && quirks::lets_strangers_in(&device.transport) => {
                 Err("it lets strangers in, so it is used only if `transports` names it".into())
             }
@@ -254,15 +281,22 @@ fn position(verdict: Verdict) -> usize {
 
 pub(super) fn judge_device(config: &Config, device: &Candidate) -> Verdict {
     match device.kind {
-        DeviceKind::Network => config.devices.judge(&device_names(device)),
+        DeviceKind::Network => config.devices.judge(&device_names(&device.name)),
         _ => Verdict::Any,
     }
 }
 
 /// `mlx5_0:1` also goes by `mlx5_0`.
-fn device_names(device: &Candidate) -> [&str; 2] {
-    let without_port = device.name.split_once(':').map(|(info, _)| info);
-    [&device.name, without_port.unwrap_or(&device.name)]
+fn device_names(device: &str) -> [&str; 2] {
+    [device, device.split_once(':').map_or(device, |(nic, _)| nic)]
+}
+
+fn goes_by(device: &str, name: &str) -> bool {
+    device_names(device).iter().any(|own| own.eq_ignore_ascii_case(name))
+}
+
+fn serves_a_gpu(config: &Config, device: &str) -> bool {
+    config.gpu_devices.iter().take(device::gpus().len()).any(|name| goes_by(device, name))
 }
 
 fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
@@ -278,7 +312,14 @@ fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
     // A device may belong to a domain that was not opened, and excluding an absent one is harmless.
     let network = found.devices.iter().filter(|device| device.kind == DeviceKind::Network);
     let in_kernel = kernel_devices();
-    let valid = network.flat_map(device_names).chain(in_kernel.iter().map(String::as_str));
+    let valid =
+        network.flat_map(|it| device_names(&it.name)).chain(in_kernel.iter().map(String::as_str));
+    check(
+        "gpu_devices",
+        config.gpu_devices.iter().map(String::as_str),
+        valid.clone().collect(),
+        "auto",
+    )?;
     check("devices", listed(&config.devices), valid.collect(), "all")
 }
 

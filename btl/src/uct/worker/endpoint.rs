@@ -110,6 +110,7 @@ impl Worker {
         id: InterfaceId,
         peer: Option<&Address>,
     ) -> Result<EndpointId, Failure> {
+        let address_len = peer.map_or(0, |peer| peer.interface.len());
         let (interface, peer) = (&self.interfaces[id.0], peer.map(Padded::new));
         let mut params = sys::uct_ep_params_t {
             field_mask: sys::UCT_EP_PARAM_FIELD_IFACE.into(),
@@ -120,6 +121,8 @@ impl Worker {
             params.field_mask |=
                 u64::from(sys::UCT_EP_PARAM_FIELD_DEV_ADDR | sys::UCT_EP_PARAM_FIELD_IFACE_ADDR);
             (params.dev_addr, params.iface_addr) = (peer.device(), peer.interface());
+            // SAFETY: it only fills in the parameters.
+            unsafe { sys::ferry_uct_set_address_length(&mut params, address_len) };
         }
         let mut handle = null_mut();
         // SAFETY: the interface is open, and the padding covers whatever it reads.

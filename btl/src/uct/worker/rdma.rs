@@ -5,9 +5,12 @@ use super::transfer::{completion, iov};
 use super::{EndpointId, Status, Worker};
 use crate::base::Direction;
 use crate::base::bytes::Span;
-use crate::uct::{NicKey, Pinned};
+use crate::uct::{NicKey, OpenKey, Pinned};
 use ferry_uct_sys as sys;
 use std::ffi::c_void;
+
+/// `UCT_INVALID_RKEY`.
+const NO_KEY: sys::uct_rkey_t = !0;
 
 /// The caller's name for an operation.
 #[derive(Clone, Copy)]
@@ -47,6 +50,8 @@ pub(crate) enum Work<'a> {
     Mark,
     InPlace(Direction, Place, *mut u8, usize, &'a Pinned),
     CopyingGet(Place, *mut u8, usize),
+    /// A GPU's copy with this address, which is in this process unless there is a key.
+    DeviceCopy(Direction, u64, Option<&'a OpenKey>, *mut u8, usize),
     /// Reads a byte and drops it.
     Probe(Place),
     Atomic(Place, Fetch),
@@ -155,6 +160,10 @@ impl Worker {
         // SAFETY: the caller's promise. UCT keeps the box only if it answers "in progress".
         unsafe {
             let (done, old) = (transfer.cast(), &raw mut (*transfer).old);
+            let in_place = |direction| match direction {
+                Direction::Put => sys::uct_ep_put_zcopy,
+                Direction::Get => sys::uct_ep_get_zcopy,
+            };
             let status = match work {
                 Work::Mark => sys::uct_ep_flush(handle, 0, done),
                 Work::Send(word, pieces) => {
@@ -165,14 +174,11 @@ impl Worker {
                 }
                 Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
                     let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
-                    match direction {
-                        Direction::Put => {
-                            sys::uct_ep_put_zcopy(handle, &iov, 1, address, key.0, done)
-                        }
-                        Direction::Get => {
-                            sys::uct_ep_get_zcopy(handle, &iov, 1, address, key.0, done)
-                        }
-                    }
+                    in_place(direction)(handle, &iov, 1, address, key.0, done)
+                }
+                Work::DeviceCopy(direction, address, key, local, len) => {
+                    let key = key.map_or(NO_KEY, |key| key.0.rkey);
+                    in_place(direction)(handle, &iov(local, len), 1, address, key, done)
                 }
                 Work::CopyingGet(Place { address, key }, to, len) => sys::uct_ep_get_bcopy(
                     handle,

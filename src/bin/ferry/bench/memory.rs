@@ -8,6 +8,7 @@ use zerocopy::FromZeros;
 use super::payload;
 use super::stage::{Player, Role, Sample, Stage};
 use crate::Result;
+use crate::buffer::Buffer;
 
 /// What the origin does in a step, and what that must leave behind.
 trait Access {
@@ -16,14 +17,14 @@ trait Access {
     /// False if what came back is wrong.
     fn step(origin: &mut Origin, context: &mut Context, step: u64) -> ferry::Result<bool>;
 
-    fn left_at_origin(origin: &Origin) -> bool;
+    fn left_at_origin(bytes: &[u8], pattern: &[u8]) -> bool;
 
     fn left_at_target(bytes: &[u8], pattern: &[u8], steps: u64) -> bool;
 }
 
 struct Origin {
     remote: Remote,
-    buffer: Vec<u8>,
+    buffer: Buffer,
     pattern: Vec<u8>,
     steps: u64,
     is_right: bool,
@@ -31,7 +32,7 @@ struct Origin {
 
 enum Side<A> {
     Origin(Origin, std::marker::PhantomData<fn(A)>),
-    Target { region: Region, pattern: Vec<u8> },
+    Target { region: Region, pattern: Vec<u8>, _memory: Option<Buffer> },
 }
 
 impl<A: Access> Player for Side<A> {
@@ -39,6 +40,7 @@ impl<A: Access> Player for Side<A> {
 
     fn play(&mut self, context: &mut Context, count: u64) -> ferry::Result<()> {
         let Self::Origin(origin, _) = self else { return Ok(()) };
+        origin.buffer.write(&(origin.steps + count).to_le_bytes())?;
         let mut is_right = true;
         for step in origin.steps..origin.steps + count {
             is_right &= A::step(origin, context, step + 1)?;
@@ -50,8 +52,10 @@ impl<A: Access> Player for Side<A> {
 
     fn verify(&mut self, _: &mut Context, total: u64) -> ferry::Result<bool> {
         match self {
-            Self::Origin(origin, _) => Ok(origin.is_right && A::left_at_origin(origin)),
-            Self::Target { region, pattern } => {
+            Self::Origin(origin, _) => {
+                Ok(origin.is_right && A::left_at_origin(&origin.buffer.read()?, &origin.pattern))
+            }
+            Self::Target { region, pattern, .. } => {
                 let mut bytes = vec![0; region.len()];
                 region.read(0, &mut bytes)?;
                 Ok(A::left_at_target(&bytes, pattern, total))
@@ -67,8 +71,8 @@ impl<const BATCH: u64> Access for Put<BATCH> {
 
     #[inline]
     fn step(origin: &mut Origin, context: &mut Context, step: u64) -> ferry::Result<bool> {
-        payload::stamp(&mut origin.buffer, step);
-        let (from, len) = (origin.buffer.as_ptr(), origin.buffer.len());
+        origin.buffer.on_host().into_iter().for_each(|bytes| payload::stamp(bytes, step));
+        let (from, len) = origin.buffer.parts();
         let started = (0..BATCH).try_for_each(|_| {
             // SAFETY: the buffer is left alone until the flush below.
             unsafe { context.start_put(&origin.remote, black_box(0), from, len, None) }
@@ -76,7 +80,7 @@ impl<const BATCH: u64> Access for Put<BATCH> {
         context.flush(origin.remote.rank()).and(started).map(|()| true)
     }
 
-    fn left_at_origin(_: &Origin) -> bool {
+    fn left_at_origin(_: &[u8], _: &[u8]) -> bool {
         true
     }
 
@@ -93,24 +97,24 @@ impl<const BATCH: u64> Access for Get<BATCH> {
     #[inline]
     fn step(origin: &mut Origin, context: &mut Context, _: u64) -> ferry::Result<bool> {
         let Origin { remote, buffer, pattern, .. } = origin;
-        if let Some(last) = buffer.last_mut() {
+        if let Some([.., last]) = buffer.on_host() {
             *last = 0;
         }
-        if BATCH == 1 {
-            context.get(remote, black_box(0), buffer)?;
+        if let Some(bytes) = buffer.on_host().filter(|_| BATCH == 1) {
+            context.get(remote, black_box(0), bytes)?;
         } else {
-            let (to, len) = (buffer.as_mut_ptr(), buffer.len());
+            let (to, len) = buffer.parts();
             let started = (0..BATCH).try_for_each(|_| {
                 // SAFETY: the buffer is left alone until the flush below.
                 unsafe { context.start_get(remote, black_box(0), to, len, None) }
             });
             context.flush(remote.rank()).and(started)?;
         }
-        Ok(buffer.last() == pattern.last())
+        Ok(buffer.on_host().is_none_or(|bytes| bytes.last() == pattern.last()))
     }
 
-    fn left_at_origin(origin: &Origin) -> bool {
-        origin.buffer == origin.pattern
+    fn left_at_origin(bytes: &[u8], pattern: &[u8]) -> bool {
+        bytes == pattern
     }
 
     fn left_at_target(bytes: &[u8], pattern: &[u8], _: u64) -> bool {
@@ -128,7 +132,7 @@ impl Access for FetchAdd {
         Ok(context.fetch_atomic(&origin.remote, 0, AtomicOp::Add, 1u64)? + 1 == step)
     }
 
-    fn left_at_origin(_: &Origin) -> bool {
+    fn left_at_origin(_: &[u8], _: &[u8]) -> bool {
         true
     }
 
@@ -161,24 +165,29 @@ fn access<A: Access>(stage: &mut Stage<'_>, source: Source) -> Result<Sample> {
     let (mut regions, mut keys) = (Vec::new(), vec![RemoteKey::new_zeroed(); stage.threads]);
     if stage.role() == Some(Role::Target) {
         for key in &mut keys {
-            let region = if stage.own_memory {
-                engine.expose(payload::zeroed(len)?)
-            } else {
-                engine.allocate(len)
-            }?;
+            let (region, memory) = match (stage.gpu, stage.own_memory) {
+                (None, false) => (engine.allocate(len)?, None),
+                (None, true) => (engine.expose(payload::zeroed(len)?)?, None),
+                (Some(gpu), false) => (engine.allocate_on_gpu(gpu, len)?, None),
+                (gpu, true) => {
+                    let mut memory = Buffer::new(gpu, payload::zeroed(len)?)?;
+                    // SAFETY: the memory is dropped after the region.
+                    (unsafe { engine.register(memory.parts().0, len) }?, Some(memory))
+                }
+            };
             *key = region.key();
-            regions.push(region);
+            regions.push((region, memory));
         }
     }
     stage.job.world().broadcast(stage.context, target, &mut keys)?;
-    let mut regions = regions.into_iter();
+    let (mut regions, gpu) = (regions.into_iter(), stage.gpu);
     stage.time(|_, thread| {
         let pattern = payload::pattern(thread, len)?;
-        if let Some(region) = regions.next() {
+        if let Some(target) = regions.next() {
             if source == Source::Target {
-                region.write(0, &pattern)?;
+                target.0.write(0, &pattern)?;
             }
-            return Ok(Side::<A>::Target { region, pattern });
+            return Ok(Side::<A>::Target { region: target.0, pattern, _memory: target.1 });
         }
         // Room behind it keeps the small buffers of two threads out of one cache line.
         let mut buffer = payload::zeroed(len.saturating_add(128))?;
@@ -186,7 +195,7 @@ fn access<A: Access>(stage: &mut Stage<'_>, source: Source) -> Result<Sample> {
         if source == Source::Origin {
             buffer.copy_from_slice(&pattern);
         }
-        let remote = engine.remote(keys[thread])?;
+        let (remote, buffer) = (engine.remote(keys[thread])?, Buffer::new(gpu, buffer)?);
         let origin = Origin { remote, buffer, pattern, steps: 0, is_right: true };
         Ok(Side::Origin(origin, std::marker::PhantomData))
     })

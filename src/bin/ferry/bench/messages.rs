@@ -1,15 +1,17 @@
 //! Active messages. The handler checks every message's place in the order, and every byte of the
-//! last one of each round.
+//! last one of each round. With a GPU, each payload goes to an address in the receiver's.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ferry::{Context, Port, Rank, Tag};
+use ferry::{Context, Message, Port, Rank, Region, RemoteAddress, RemoteKey, Tag};
+use zerocopy::FromZeros;
 
 use super::payload;
 use super::stage::{Player, Role, Sample, Stage};
 use crate::Result;
+use crate::buffer::Buffer;
 
 const DATA: Tag = 0;
 const RECEIPT: Tag = 1;
@@ -19,6 +21,7 @@ const RECEIPT: Tag = 1;
 #[repr(align(128))]
 struct Inbox {
     pattern: Vec<u8>,
+    on_gpu: Option<Region>,
     received: AtomicU64,
     /// The step that ends the round.
     last: AtomicU64,
@@ -26,12 +29,17 @@ struct Inbox {
 }
 
 impl Inbox {
-    fn receive(&self, bytes: &[u8]) {
-        let step = self.received.load(Relaxed) + 1;
-        let is_right = if step == self.last.load(Relaxed) {
-            payload::is_stamped(bytes, &self.pattern, step)
-        } else {
-            bytes.len() == self.pattern.len() && payload::has_stamp(bytes, step)
+    fn receive(&self, message: &Message) {
+        let (step, bytes) = (self.received.load(Relaxed) + 1, message.payload());
+        let is_right = match (&self.on_gpu, step == self.last.load(Relaxed)) {
+            (None, true) => payload::is_stamped(bytes, &self.pattern, step),
+            (None, false) => bytes.len() == self.pattern.len() && payload::has_stamp(bytes, step),
+            (Some(_), false) => message.address().is_some_and(|it| it.1 == self.pattern.len()),
+            (Some(region), true) => {
+                let mut bytes = vec![0; region.len()];
+                region.read(0, &mut bytes).is_ok()
+                    && payload::is_stamped(&bytes, &self.pattern, step)
+            }
         };
         if !is_right {
             self.wrong.store(true, Relaxed);
@@ -45,7 +53,9 @@ struct Talker<const ECHO: bool> {
     peer: Rank,
     /// Whether a stream says that more will follow.
     batches: bool,
-    outgoing: Vec<u8>,
+    outgoing: Buffer,
+    /// Where the peer's inbox is, if on a GPU.
+    address: RemoteAddress,
     steps: u64,
     inbox: Arc<Inbox>,
 }
@@ -53,14 +63,23 @@ struct Talker<const ECHO: bool> {
 impl<const ECHO: bool> Talker<ECHO> {
     #[inline]
     fn send(&mut self, context: &mut Context, step: u64) -> ferry::Result<()> {
-        payload::stamp(&mut self.outgoing, step);
-        context.send(Port::new(self.peer, context.id()), DATA, &[], &self.outgoing)
+        let Some(bytes) = self.outgoing.on_host() else { return self.send_from_gpu(context) };
+        payload::stamp(bytes, step);
+        context.send(Port::new(self.peer, context.id()), DATA, &[], bytes)
     }
 
     #[inline]
     fn send_more(&mut self, context: &mut Context, step: u64) -> ferry::Result<()> {
-        payload::stamp(&mut self.outgoing, step);
-        context.message(Port::new(self.peer, context.id()), DATA).more().send(&self.outgoing)
+        let Some(bytes) = self.outgoing.on_host() else { return self.send_from_gpu(context) };
+        payload::stamp(bytes, step);
+        context.message(Port::new(self.peer, context.id()), DATA).more().send(bytes)
+    }
+
+    #[cold]
+    fn send_from_gpu(&mut self, context: &mut Context) -> ferry::Result<()> {
+        let (to, (from, len)) = (Port::new(self.peer, context.id()), self.outgoing.parts());
+        // SAFETY: the buffer is left alone until the peer has answered the last message of the round.
+        unsafe { context.message(to, DATA).to_address(self.address).start(from, len) }
     }
 
     #[inline]
@@ -76,6 +95,7 @@ impl<const ECHO: bool> Player for Talker<ECHO> {
         let mut steps = self.steps + 1..=self.steps + count;
         self.steps += count;
         self.inbox.last.store(self.steps, Relaxed);
+        self.outgoing.write(&self.steps.to_le_bytes())?;
         match self.role {
             Role::Origin if ECHO => steps.try_for_each(|step| {
                 self.send(context, step)?;
@@ -121,19 +141,25 @@ pub fn batched_stream(stage: &mut Stage<'_>) -> Result<Sample> {
 }
 
 fn talk<const ECHO: bool>(stage: &mut Stage<'_>, batches: bool) -> Result<Sample> {
+    let (engine, gpu, target) = (stage.job.engine(), stage.gpu, stage.target());
     let inbox = |thread| {
         let pattern = payload::pattern(thread, stage.bytes)?;
-        Ok(Arc::new(Inbox { pattern, ..Inbox::default() }))
+        let on_gpu = gpu.map(|gpu| engine.allocate_on_gpu(gpu, stage.bytes)).transpose()?;
+        Ok(Arc::new(Inbox { pattern, on_gpu, ..Inbox::default() }))
     };
     let inboxes = (0..stage.threads).map(inbox).collect::<Result<Vec<_>>>()?;
-    let (engine, by_thread) = (stage.job.engine(), inboxes.clone());
-    engine
-        .on(DATA, move |context, message| by_thread[context.id() - 1].receive(message.payload()))?;
-    let target = stage.target();
+    let key = |it: &Arc<Inbox>| it.on_gpu.as_ref().map_or(RemoteKey::new_zeroed(), Region::key);
+    let mut keys = [0, target].map(|rank| (rank, Vec::from_iter(inboxes.iter().map(key))));
+    for (rank, keys) in &mut keys {
+        stage.job.world().broadcast(stage.context, *rank, keys)?;
+    }
+    let by_thread = inboxes.clone();
+    engine.on(DATA, move |context, message| by_thread[context.id() - 1].receive(message))?;
     let sample = stage.time(|role, thread| {
-        let (peer, inbox) =
-            (if role == Role::Origin { target } else { 0 }, inboxes[thread].clone());
-        Ok(Talker::<ECHO> { role, peer, batches, outgoing: inbox.pattern.clone(), steps: 0, inbox })
+        let ((peer, keys), inbox) =
+            (&keys[usize::from(role == Role::Origin)], inboxes[thread].clone());
+        let (outgoing, address) = (Buffer::new(gpu, inbox.pattern.clone())?, keys[thread].into());
+        Ok(Talker::<ECHO> { role, peer: *peer, batches, outgoing, address, steps: 0, inbox })
     })?;
     engine.remove_handler(DATA)?;
     Ok(sample)

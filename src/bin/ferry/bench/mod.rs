@@ -19,6 +19,7 @@ use ferry::modex;
 use ferry::{Config, EngineOptions, Job};
 use ferry_modex::topology;
 
+use crate::buffer::MemoryArg;
 use crate::{ConfigArg, Result, run};
 use report::Measurement;
 use rows::{Figure, Line, ROWS};
@@ -45,6 +46,9 @@ pub struct Args {
     /// Access memory that the target already has, in place of memory that the engine allocates
     #[arg(long)]
     own_memory: bool,
+
+    #[command(flatten)]
+    memory: MemoryArg,
 
     /// The flavors of the window rows
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "allocate,create")]
@@ -119,6 +123,8 @@ fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
         return Err("a benchmark needs two ranks; start two, or run it without a launcher".into());
     }
     let (mut context, cores, reports) = (job.context()?, topology::cores(), job.rank() == 0);
+    let gpu = args.memory.gpu(&job)?;
+    gpu.map(|gpu| context.set_gpu(gpu)).transpose()?;
     let plot = args.plot.as_deref().filter(|_| reports);
     if let Some(path) = plot {
         // Fails before the time is spent, and keeps an older plot until there is a new one.
@@ -136,10 +142,12 @@ fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
             bytes: line.bytes,
             threads: args.threads,
             own_memory: args.own_memory,
+            gpu,
             duration: args.seconds.unwrap_or(usual),
             cores: &cores,
         })?;
-        let measured = Measurement { line, threads: args.threads, sample };
+        let measured =
+            Measurement { line, threads: args.threads, memory: args.memory.name(), sample };
         if reports {
             if args.json { measured.print_json() } else { measured.print() }?;
             measurements.push(measured);

@@ -1,4 +1,7 @@
 //! The data that is moved: a pattern for each thread, whose first bytes count the steps.
+//!
+//! Touching a GPU's memory takes longer than most steps. So it is stamped once a round, with the
+//! last step, and checked only at the end.
 
 use crate::Result;
 

@@ -11,6 +11,7 @@ use crate::text;
 pub struct Measurement {
     pub line: Line,
     pub threads: usize,
+    pub memory: String,
     pub sample: Sample,
 }
 
@@ -44,7 +45,7 @@ impl Measurement {
             &text::scaled(self.ops_per_second(), &["op/s", "kop/s", "Mop/s", "Gop/s"]),
             &text::bandwidth(self.bytes_per_second()),
             if self.sample.verified { "verified" } else { "WRONG" },
-            &self.sample.lanes.join(","),
+            &[&self.sample.lanes[..], &self.sample.device_ways].concat().join(","),
         ])
     }
 
@@ -59,6 +60,8 @@ impl Measurement {
             "operations": self.sample.operations,
             "verified": self.sample.verified,
             "lanes": self.sample.lanes,
+            "memory": self.memory,
+            "device_ways": self.sample.device_ways,
         });
         if let Some([flavor, sync]) = self.line.window_names() {
             (object["flavor"], object["sync"]) = (flavor.into(), sync.into());

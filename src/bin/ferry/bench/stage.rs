@@ -35,6 +35,8 @@ pub struct Stage<'a> {
     pub threads: usize,
     /// Whether the target exposes a vector of its own, which no peer can map.
     pub own_memory: bool,
+    /// The GPU that holds the data, unless the host does.
+    pub gpu: Option<usize>,
     pub duration: Duration,
     /// The CPUs of each core that this rank may use.
     pub cores: &'a [Vec<u32>],
@@ -48,6 +50,8 @@ pub struct Sample {
     pub verified: bool,
     /// The transports that carried the data.
     pub lanes: Vec<String>,
+    /// The names of those counters for a GPU's memory that have risen.
+    pub device_ways: Vec<String>,
 }
 
 impl Sample {
@@ -76,13 +80,16 @@ impl Stage<'_> {
         let mut team = Vec::new();
         if let Some(role) = self.role() {
             for thread in 0..self.threads {
-                team.push((self.job.engine().context_at(thread + 1)?, cast(role, thread)?));
+                let mut context = self.job.engine().context_at(thread + 1)?;
+                self.gpu.map(|gpu| context.set_gpu(gpu)).transpose()?;
+                team.push((context, cast(role, thread)?));
             }
         }
         // The first rounds connect, a NIC's only once the keys have come. Later ones grow until one
         // says how long the real one must be.
         (0..2).try_for_each(|_| self.round(&mut team, 1).map(drop))?;
-        let before = bytes_by_lane(&team);
+        let before = self.job.engine().stats();
+        let bytes_before = bytes_by_lane(&team);
         let (mut count, mut total) = (1, 2);
         let elapsed = loop {
             let elapsed = self.round(&mut team, count)?;
@@ -100,9 +107,15 @@ impl Stage<'_> {
             }
         };
         let after = bytes_by_lane(&team).into_iter();
-        let mut lanes = Vec::from_iter(after.filter(|now| !before.contains(now)).map(|now| now.0));
+        let mut lanes =
+            Vec::from_iter(after.filter(|now| !bytes_before.contains(now)).map(|now| now.0));
         lanes.sort();
         lanes.dedup();
+        let after = self.job.engine().stats();
+        let has_risen =
+            |&way: &Counter| before.iter().zip(&after).any(|it| it.0.get(way) < it.1.get(way));
+        let ways = [Counter::DeviceCopies, Counter::Staged].into_iter().filter(has_risen);
+        let device_ways = ways.map(|way| way.name().into()).collect();
 
         let mut wrong = [0u64];
         for (context, player) in &mut team {
@@ -110,7 +123,7 @@ impl Stage<'_> {
         }
         self.job.world().allreduce(self.context, &mut wrong, u64::wrapping_add)?;
         let operations = count * P::OPERATIONS * self.threads as u64;
-        Ok(Sample { operations, elapsed, verified: wrong == [0], lanes })
+        Ok(Sample { operations, elapsed, verified: wrong == [0], lanes, device_ways })
     }
 
     /// Returns the time from the first thread's start to the last one's end.

@@ -4,12 +4,13 @@
 use clap::ValueEnum;
 use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
 use ferry::window::{self, Datatype, Hints, Lock, Op};
-use ferry::{Context, Group};
+use ferry::{Context, Group, device};
 use zerocopy::IntoBytes;
 
 use super::payload;
 use super::stage::{Player, Role, Sample, Stage};
 use crate::Result;
+use crate::buffer::Buffer;
 
 const TARGET: usize = 1;
 const BURST: u64 = 64;
@@ -51,7 +52,7 @@ struct Exposed {
     /// The displacement of the target's first byte.
     start: usize,
     own: *mut u8,
-    _memory: Vec<u8>,
+    _memory: Buffer,
 }
 
 // SAFETY: the pointer is to memory that the window keeps, and is used only while no epoch runs.
@@ -60,8 +61,11 @@ unsafe impl std::marker::Sync for Exposed {}
 impl Exposed {
     fn new(context: &mut Context, pair: &Group, flavor: Flavor, len: usize) -> Result<Self> {
         let is_callers = matches!(flavor, Flavor::Create | Flavor::Dynamic);
-        let mut memory = payload::zeroed(if is_callers { len } else { 0 })?;
-        let (mut own, mut start) = (memory.as_mut_ptr(), [0]);
+        let mut memory =
+            Buffer::new(context.gpu(), payload::zeroed(if is_callers { len } else { 0 })?)?;
+        let (mut own, mut start) = (memory.parts().0, [0]);
+        let hints =
+            Hints::new(pair.engine()).with(&format!("window_memory={}", device::kind_of(own)))?;
         let part = match flavor {
             Flavor::Allocate => Part::allocate(len, 1),
             Flavor::Shared => Part::shared(len, 1),
@@ -69,14 +73,14 @@ impl Exposed {
             Flavor::Create => unsafe { Part::create(own, len, 1) },
             Flavor::Dynamic => Part::dynamic(),
         };
-        let window = RawWindow::new(context.into(), pair, part, &Hints::new(pair.engine()))?;
+        let window = RawWindow::new(context.into(), pair, part, &hints)?;
         if flavor == Flavor::Dynamic {
             // SAFETY: as above.
             unsafe { window.attach(own, len)? };
             start = [own.addr()];
             pair.broadcast(context, TARGET, &mut start)?;
         } else {
-            own = window.extent(pair.rank())?.base;
+            own = window.base();
         }
         Ok(Self { window, start: start[0], own, _memory: memory })
     }
@@ -91,8 +95,8 @@ struct Side<'a, const OPERATIONS: u64> {
     sync: Sync,
     element: &'static Datatype,
     /// What a put or a get moves, or what an accumulate adds.
-    pattern: Vec<u8>,
-    buffer: Vec<u8>,
+    pattern: Buffer,
+    buffer: Buffer,
     operations: u64,
     is_right: bool,
 }
@@ -100,9 +104,9 @@ struct Side<'a, const OPERATIONS: u64> {
 impl<const OPERATIONS: u64> Side<'_, OPERATIONS> {
     #[inline]
     fn operate(&mut self, context: &mut Context) -> window::Result<()> {
-        let (window, count) = (&self.exposed.window, self.buffer.len() / self.element.size());
+        let (window, count) = (&self.exposed.window, self.buffer.parts().1 / self.element.size());
         let place = Place::new(TARGET, self.exposed.start + self.offset, count, self.element);
-        let [source, buffer] = [self.pattern.as_ptr(), self.buffer.as_mut_ptr()]
+        let [source, buffer] = [self.pattern.parts().0, self.buffer.parts().0]
             .map(|at| Items::new(at, count, self.element));
         // SAFETY: the buffers are left alone until the step's synchronisation.
         (0..OPERATIONS).try_for_each(|_| unsafe {
@@ -135,7 +139,7 @@ impl<const OPERATIONS: u64> Side<'_, OPERATIONS> {
             (_, Sync::Pscw) => window.start(context.into(), &[TARGET], NOTHING)?,
             _ => {}
         }
-        payload::stamp(&mut self.buffer, self.operations);
+        self.buffer.on_host().into_iter().for_each(|it| payload::stamp(it, self.operations));
         self.operate(context)?;
         match self.sync {
             Sync::Flush | Sync::Burst => window.flush(context.into(), Some(TARGET)),
@@ -143,8 +147,8 @@ impl<const OPERATIONS: u64> Side<'_, OPERATIONS> {
             Sync::Fence => window.fence(context.into(), NOTHING),
             Sync::Pscw => window.complete(context.into()),
         }?;
-        self.is_right &=
-            self.deed != Deed::FetchAdd || payload::has_stamp(&self.buffer, self.operations - 1);
+        let fetched = self.buffer.on_host().filter(|_| self.deed == Deed::FetchAdd);
+        self.is_right &= fetched.is_none_or(|it| payload::has_stamp(it, self.operations - 1));
         Ok(())
     }
 }
@@ -153,24 +157,34 @@ impl<const N: u64> Player for Side<'_, N> {
     const OPERATIONS: u64 = N;
 
     fn play(&mut self, context: &mut Context, count: u64) -> ferry::Result<()> {
+        self.buffer.write(&(self.operations + count * N).to_le_bytes())?;
         let takes_part = self.role == Role::Origin || matches!(self.sync, Sync::Fence | Sync::Pscw);
         let played = (0..if takes_part { count } else { 0 }).try_for_each(|_| self.step(context));
         played.map_err(|error| ferry::Error::Invalid(error.to_string()))
     }
 
     fn verify(&mut self, _: &mut Context, total: u64) -> ferry::Result<bool> {
-        if self.role == Role::Origin {
-            return Ok(self.is_right && (self.deed != Deed::Get || self.buffer == self.pattern));
+        let (total, pattern, mut bytes) =
+            (total * N, self.pattern.read()?, self.buffer.read()?.into_owned());
+        if self.role == Role::Target {
+            // SAFETY: these are this thread's bytes, and no epoch runs.
+            unsafe {
+                device::copy(
+                    self.exposed.own.wrapping_add(self.offset),
+                    bytes.as_mut_ptr(),
+                    bytes.len(),
+                )?
+            };
         }
-        let (total, len) = (total * N, self.buffer.len());
-        // SAFETY: these are this thread's bytes, and no epoch runs.
-        unsafe { self.exposed.own.add(self.offset).copy_to(self.buffer.as_mut_ptr(), len) };
         let sum = &total.as_bytes()[..self.element.size()];
-        Ok(match self.deed {
-            Deed::Put => payload::is_stamped(&self.buffer, &self.pattern, total),
-            Deed::Get => self.buffer == self.pattern,
-            Deed::Accumulate | Deed::FetchAdd => self.buffer.chunks(sum.len()).all(|it| it == sum),
-        })
+        Ok(self.is_right
+            && match (self.role, self.deed) {
+                (_, Deed::Get) => bytes == *pattern,
+                (Role::Origin, Deed::FetchAdd) => payload::has_stamp(&bytes, total - 1),
+                (Role::Origin, _) => true,
+                (Role::Target, Deed::Put) => payload::is_stamped(&bytes, &pattern, total),
+                (Role::Target, _) => bytes.chunks(sum.len()).all(|it| it == sum),
+            })
     }
 }
 
@@ -212,7 +226,7 @@ fn time<'a, const N: u64>(
     sync: Sync,
     place: impl Fn(usize) -> (&'a Exposed, usize),
 ) -> Result<Sample> {
-    let len = stage.bytes;
+    let (len, gpu) = (stage.bytes, stage.gpu);
     let element = if len.is_multiple_of(8) { Datatype::of::<u64>() } else { Datatype::of::<u8>() };
     stage.time(|role, thread| {
         let ((exposed, offset), mut pattern) = (place(thread), payload::pattern(thread, len)?);
@@ -220,7 +234,7 @@ fn time<'a, const N: u64>(
             pattern = 1u64.as_bytes()[..element.size()].repeat(len / element.size());
         } else if deed == Deed::Get && role == Role::Target {
             // SAFETY: these are this thread's bytes, and nothing has started.
-            unsafe { exposed.own.add(offset).copy_from(pattern.as_ptr(), len) };
+            unsafe { device::copy(pattern.as_ptr(), exposed.own.wrapping_add(offset), len)? };
         }
         let buffer = if deed == Deed::Put { pattern.clone() } else { payload::zeroed(len)? };
         Ok(Side::<N> {
@@ -230,8 +244,8 @@ fn time<'a, const N: u64>(
             deed,
             sync,
             element,
-            pattern,
-            buffer,
+            pattern: Buffer::new(gpu, pattern)?,
+            buffer: Buffer::new(gpu, buffer)?,
             operations: 0,
             is_right: true,
         })

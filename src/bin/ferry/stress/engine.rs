@@ -6,10 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use fastrand::Rng;
-use ferry::{AtomicOp, Context, Job, Message, Port, Region, Remote, RemoteKey, Tag};
+use ferry::{
+    AtomicOp, Context, Job, Landing, Message, Port, Region, Remote, RemoteKey, Tag, device,
+};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::worker::{FIRST_CONTEXT, Kind, Shared, Stop, check, size};
+use crate::buffer::Buffer;
 
 const TAG: Tag = 0;
 const ZONE_BITS: u32 = 18;
@@ -38,26 +41,42 @@ impl Inbox {
             std::mem::replace(expected.entry((context, message.source())).or_default(), number + 1);
         drop(expected);
         self.received.fetch_add(1, Relaxed);
-        (due == number && message.payload() == filled(seed, len as usize)).then_some(())
+        let mut payload = message.payload().to_vec();
+        if let Some((at, len)) = message.landing() {
+            payload.resize(len, 0);
+            // SAFETY: the message owns its landing.
+            unsafe { device::copy(at, payload.as_mut_ptr(), len) }.ok()?;
+        }
+        (due == number && payload == filled(seed, len as usize)).then_some(())
     }
 }
 
 pub struct Exposed {
-    /// One that the engine allocated, and one of the caller's.
-    regions: [Region; 2],
-    /// Both of each rank in turn.
+    /// One that the engine allocated, one of the caller's, and perhaps one on the GPU.
+    regions: Vec<Region>,
+    /// All of each rank in turn.
     pub remotes: Vec<Remote>,
     inbox: Arc<Inbox>,
 }
 
 impl Exposed {
-    pub fn new(job: &Job, context: &mut Context, threads: usize) -> Result<Self, Stop> {
+    pub fn new(
+        job: &Job,
+        context: &mut Context,
+        threads: usize,
+        gpu: Option<usize>,
+    ) -> Result<Self, Stop> {
         let (engine, len) = (job.engine(), (job.size() * threads + 1) * ZONE);
-        let regions = [engine.allocate(len)?, engine.expose(vec![0u64; len / 8])?];
-        let keys = job
-            .world()
-            .allgather(context, regions.each_ref().map(Region::key).as_bytes())?
-            .concat();
+        let mut regions = vec![engine.allocate(len)?, engine.expose(vec![0u64; len / 8])?];
+        if let Some(gpu) = gpu {
+            regions.push(engine.allocate_on_gpu(gpu, len)?);
+            engine.place(TAG, move |it| {
+                let memory = (it.len % 2 == 0).then(|| device::Memory::new(gpu, it.len))?;
+                memory.ok().map(Landing::on_gpu)
+            })?;
+        }
+        let keys = Vec::from_iter(regions.iter().map(Region::key));
+        let keys = job.world().allgather(context, keys.as_bytes())?.concat();
         let keys = keys.chunks(size_of::<RemoteKey>()).flat_map(RemoteKey::read_from_bytes);
         let remotes = keys.map(|key| engine.remote(key)).collect::<ferry::Result<_>>()?;
         let inbox = Arc::<Inbox>::default();
@@ -99,7 +118,14 @@ impl<'a> Traffic<'a> {
         let to = Port::new(random.usize(..self.shared.job.size()), FIRST_CONTEXT + thread);
         let (number, seed, len) =
             (self.sent.entry(to).or_default(), random.u64(..), size(random, 19));
-        context.send(to, TAG, [*number, seed, len as u64].as_bytes(), &filled(seed, len))?;
+        let header = [*number, seed, len as u64];
+        match Buffer::new(self.shared.gpu.filter(|_| random.bool()), filled(seed, len))? {
+            Buffer::Host(bytes) => context.send(to, TAG, header.as_bytes(), &bytes),
+            // SAFETY: the memory outlives the call.
+            Buffer::Device(memory) => unsafe {
+                context.message(to, TAG).header(header.as_bytes()).send_from(memory.as_ptr(), len)
+            },
+        }?;
         *number += 1;
         Ok(())
     }
@@ -108,11 +134,27 @@ impl<'a> Traffic<'a> {
         let (remotes, len) = (&self.shared.exposed.remotes, size(random, ZONE_BITS));
         let (remote, offset) =
             (&remotes[random.usize(..remotes.len())], self.zone + random.usize(8..64));
-        let (bytes, mut back) = (filled(random.u64(..), len), vec![0; len]);
-        context.put(remote, offset, &bytes)?;
-        if random.bool() { context.fence() } else { context.flush(remote.rank()) }?;
-        context.get(remote, offset, &mut back)?;
-        check(back == bytes, || format!("{len} bytes came back changed from {remote:?}"))
+        let bytes = filled(random.u64(..), len);
+        let mut buffer = |bytes| Buffer::new(self.shared.gpu.filter(|_| random.bool()), bytes);
+        let (mut from, mut back) = (buffer(bytes.clone())?, buffer(vec![0; len])?);
+        let rank = remote.rank();
+        // SAFETY: each flush is waited for, whatever became of the start.
+        unsafe {
+            match from.on_host() {
+                Some(from) => context.put(remote, offset, from),
+                None => context
+                    .start_put(remote, offset, from.parts().0, len, None)
+                    .and(context.flush_local(Some(rank))),
+            }?;
+            if random.bool() { context.fence() } else { context.flush(rank) }?;
+            match back.on_host() {
+                Some(back) => context.get(remote, offset, back),
+                None => context
+                    .start_get(remote, offset, back.parts().0, len, None)
+                    .and(context.flush_local(Some(rank))),
+            }?;
+        }
+        check(back.read()? == bytes, || format!("{len} bytes came back changed from {remote:?}"))
     }
 
     pub fn add(&mut self, context: &mut Context, random: &mut Rng) -> Result<(), Stop> {

@@ -18,6 +18,7 @@ use clap::value_parser;
 use ferry::{Config, Context, EngineOptions, Job, modex};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::buffer::MemoryArg;
 use crate::{ConfigArg, Result, run};
 use summary::Footprint;
 use worker::Shared;
@@ -43,6 +44,9 @@ pub struct Args {
     /// Repeats each thread's operations of an earlier run; by default a new one
     #[arg(long, value_name = "X")]
     seed: Option<u64>,
+
+    #[command(flatten)]
+    memory: MemoryArg,
 
     #[command(flatten)]
     config: ConfigArg,
@@ -87,7 +91,7 @@ fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
 }
 
 fn stress(args: &Args, job: &Job, context: &mut Context, seed: u64) -> Result<()> {
-    let shared = Shared::new(job, context, args.threads.into(), seed)?;
+    let shared = Shared::new(job, context, args.threads.into(), seed, args.memory.gpu(job)?)?;
     let death =
         args.kill.then(|| loss::Death::plan(job, context, seed, args.seconds)).transpose()?;
     // With a death ahead, only that ends the run.

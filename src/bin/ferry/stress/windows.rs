@@ -32,7 +32,11 @@ impl<'a> Round<'a> {
             _ => Memory::Allocate(len),
         };
         let is_dynamic = matches!(memory, Memory::Dynamic);
-        let window = Window::new(&mut *context, group, memory, &Hints::new(group.engine()))?;
+        let mut hints = Hints::new(group.engine());
+        if let (Some(gpu), Memory::Allocate(_)) = (context.gpu(), &memory) {
+            hints = hints.with(&format!("window_memory={}", ferry::device::gpu(gpu)?.kind()))?;
+        }
+        let window = Window::new(&mut *context, group, memory, &hints)?;
         let start = if is_dynamic { window.attach(vec![0; len])? } else { 0 };
         let starts = group.allgather(context, start.as_bytes())?;
         let starts = starts.iter().flat_map(|bytes| usize::read_from_bytes(bytes)).collect();

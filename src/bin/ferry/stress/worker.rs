@@ -52,6 +52,8 @@ pub struct Shared<'a> {
     pub job: &'a Job,
     pub threads: usize,
     pub seed: u64,
+    /// If there is one, it holds about half of the data.
+    pub gpu: Option<usize>,
     pub exposed: Exposed,
     /// By [`Kind`].
     pub counts: [AtomicU64; Kind::NAMES.len()],
@@ -63,12 +65,14 @@ impl<'a> Shared<'a> {
         context: &mut Context,
         threads: usize,
         seed: u64,
+        gpu: Option<usize>,
     ) -> Result<Self, Stop> {
         Ok(Self {
             job,
             threads,
             seed,
-            exposed: Exposed::new(job, context, threads)?,
+            gpu,
+            exposed: Exposed::new(job, context, threads, gpu)?,
             counts: Default::default(),
         })
     }
@@ -97,6 +101,7 @@ pub fn run(
     let mut traffic = Traffic::new(shared, number);
     loop {
         let mut context = shared.job.engine().context_at(FIRST_CONTEXT + thread)?;
+        shared.gpu.map(|gpu| context.set_gpu(gpu)).transpose()?;
         let mut round = Round::begin(&mut context, group, &mut common)?;
         for _ in 0..STEPS_A_ROUND {
             let kind = match own.u8(..8) {

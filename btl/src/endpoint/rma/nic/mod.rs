@@ -3,14 +3,12 @@
 //! They have side endpoints of their own, one for each rail, whose ledger counts each operation as
 //! a frame of requests. So flushes treat both alike.
 
-mod keys;
 mod queue;
 
-pub(crate) use keys::{Keys, ask_for_keys, has_key};
 pub(crate) use queue::Queue;
 
-use super::flush;
 use super::transfer::LONGEST_BATCHED;
+use super::{flush, keys};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::base::{Direction, Result};
@@ -45,16 +43,18 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    /// `None` if the region's owner has not registered it there. A `device`'s buffer is registered
-    /// already.
+    /// `None` if the region's owner has not registered the piece at `offset` there. A `device`'s
+    /// buffer is registered already.
     pub(crate) fn new(
         endpoints: &mut Endpoints,
-        remote: &Remote,
+        (remote, offset): (&Remote, usize),
         rail: Rail,
         device: Option<Arc<Pinned>>,
         local: Span,
     ) -> Result<Option<Self>> {
-        let Some((key, witness)) = keys::get(remote, rail.peers_lane) else { return Ok(None) };
+        let Some((key, witness)) = keys::for_nic(remote, offset, rail.peers_lane) else {
+            return Ok(None);
+        };
         let endpoint = connect::side(endpoints, &remote.peer, rail, Some(witness))?;
         if endpoints[endpoint].nic.as_ref().is_some_and(|queue| queue.knows_stale(remote)) {
             return Err(remote.stale());
@@ -113,6 +113,12 @@ impl Share {
         Ok(Some(piece.len))
     }
 
+    /// Follows the puts to a GPU with a read from that GPU. One from the host could pass them on the bus.
+    pub(super) fn read_back(&self, endpoints: &mut Endpoints, remote: &Remote, offset: usize) {
+        // SAFETY: it borrows nothing.
+        unsafe { self.enqueue(endpoints, remote, offset, Action::ReadBack, None) }
+    }
+
     /// # Safety
     /// As for [`Queue::push`].
     unsafe fn enqueue(
@@ -154,10 +160,13 @@ pub(crate) unsafe fn start_atomic(
     old: Span,
     done: Option<&Hold>,
 ) -> Result<bool> {
-    if !flush::has_passed_fence(endpoints, to.rank())? {
+    if keys::ask_for_nics(endpoints, to, offset)?.is_none()
+        || !flush::has_passed_fence(endpoints, to.rank())?
+    {
         return Ok(false);
     }
-    let share = Share::new(endpoints, to, rail, None, Span::EMPTY)?.ok_or_else(|| to.stale())?;
+    let share =
+        Share::new(endpoints, (to, offset), rail, None, Span::EMPTY)?.ok_or_else(|| to.stale())?;
     let endpoint = &endpoints[share.endpoint];
     let has_room = endpoint.requests.has_room(&endpoint.link)?;
     if has_room {

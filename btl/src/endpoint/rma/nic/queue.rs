@@ -25,6 +25,8 @@ pub(super) enum Action {
     InPlace(Direction, Span, Local),
     /// With where its old value goes, if anywhere.
     Atomic(Fetch, Span),
+    /// Reads a byte of its region, and drops it.
+    ReadBack,
     Prove,
 }
 
@@ -37,7 +39,7 @@ impl Action {
     }
 
     pub(super) fn borrows(&self) -> bool {
-        !matches!(self, Self::PutOwned(_) | Self::Atomic(_, Span { len: 0, .. }))
+        !matches!(self, Self::PutOwned(_) | Self::ReadBack | Self::Atomic(_, Span { len: 0, .. }))
     }
 }
 
@@ -101,7 +103,7 @@ impl Operation {
                 Work::InPlace(*direction, place, bytes.ptr.cast_mut(), bytes.len, pinned)
             }
             Action::Atomic(fetch, _) => Work::Atomic(place, *fetch),
-            Action::Prove => Work::Probe(place),
+            Action::ReadBack | Action::Prove => Work::Probe(place),
         };
         // SAFETY: `push` was promised so, and the operation is kept until it ends.
         unsafe { connection.start(lanes, work, token)? };
@@ -135,7 +137,7 @@ impl Queue {
     }
 
     pub(super) fn knows_stale(&self, remote: &Remote) -> bool {
-        !self.stale.is_empty() && self.stale.contains(&(remote.key.slot, remote.key.generation))
+        !self.stale.is_empty() && self.stale.contains(&(remote.key.slot(), remote.key.generation))
     }
 
     /// The number of the first operation.
@@ -156,7 +158,7 @@ impl Queue {
     ) {
         ledger.handle_added(to.owner, action.borrows());
         ledger.handle_sent(!action.is_put());
-        let (region, owner) = ((to.key.slot, to.key.generation), to.owner);
+        let (region, owner) = ((to.key.slot(), to.key.generation), to.owner);
         self.operations.push_back(Operation {
             action,
             place,
