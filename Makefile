@@ -3,7 +3,7 @@ CARGO_DIR := $(shell scripts/find-cargo 2>/dev/null)
 export PATH := $(if $(CARGO_DIR),$(CARGO_DIR):)$(PATH)
 CARGO := $(if $(CARGO_DIR),"$(CARGO_DIR)/cargo",cargo)
 
-.PHONY: install demo test test-verbs test-newest-ucx lint rust
+.PHONY: install demo test test-verbs test-newest-ucx test-ompi5 test-cuda gpu-bundle lint rust
 
 demo: rust
 	@scripts/install-packages build
@@ -21,7 +21,19 @@ test-verbs: rust
 
 test-newest-ucx: rust
 	@scripts/install-packages build test
-	scripts/count-skips tests/expected-skips/test scripts/test-newest-ucx
+	scripts/count-skips tests/expected-skips/test scripts/with-newest-ucx $(CARGO) test --workspace --locked
+
+test-ompi5: rust
+	@scripts/install-packages build test
+	scripts/count-skips tests/expected-skips/test scripts/with-ompi5 $(CARGO) test --workspace --locked --test embedding open_mpi
+
+test-cuda: rust
+	@scripts/install-packages build test
+	scripts/count-skips /dev/null scripts/with-ompi5 scripts/test-cuda
+
+gpu-bundle: rust
+	@scripts/install-packages build
+	scripts/with-newest-ucx tests/device/bundle/make
 
 lint: rust
 	@scripts/install-packages build lint
@@ -30,9 +42,10 @@ lint: rust
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 	$(MAKE) -C ompi check
+	$(CC) -Wall -Wextra -Werror -fsyntax-only -Icapi/include -Ishmem/include tests/device/*.c tests/device/bundle/*.c tests/device/programs/symmetric.c
 	@! grep -rnE '\b(u|nano)?sleep\(' tests --exclude=waiting.rs --exclude=check.h || \
 		{ echo "A test waits for a condition; see docs/testing.md." && false; }
-	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts fuzz/run .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts tests/device/bundle/make tests/device/bundle/run fuzz/run .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.
 install: rust

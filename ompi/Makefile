@@ -4,8 +4,10 @@
 #   OMPI_CFLAGS, OMPI_LIBS   for an Open MPI whose internal headers pkg-config does not find
 OUT ?= ../target/openmpi
 FERRY_LIB ?= /usr/local/lib
-OMPI_CFLAGS ?= $(shell pkg-config --cflags ompi-c)
-OMPI_LIBS ?= $(shell pkg-config --libs ompi-c) -lopen-pal
+# From 5.0 on, Open MPI's headers call PMIx, which its pkg-config file does not always name.
+PACKAGES = ompi-c $(shell pkg-config --exists 'ompi-c >= 5' pmix && echo pmix)
+OMPI_CFLAGS ?= $(shell pkg-config --cflags $(PACKAGES))
+OMPI_LIBS ?= $(shell pkg-config --libs $(PACKAGES)) -lopen-pal
 CFLAGS ?= -O2 -g
 # Open MPI's free lists use a 16-byte compare-and-swap, which gcc emits on x86-64 only when asked.
 ATOMICS = $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)

@@ -1,7 +1,7 @@
 //! Generates bindings from the installed headers: UCX's layouts change between minor versions.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
 const OLDEST: (u32, u32) = (1, 13);
@@ -44,6 +44,9 @@ fn build() -> Result<(), String> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
     bindings.write_to_file(out.join("bindings.rs")).map_err(|cause| cause.to_string())?;
 
+    link_from(&out, &ucx)
+        .map_err(|cause| format!("UCX's libraries cannot be linked to: {cause}"))?;
+
     let mut shim = cc::Build::new();
     for path in &ucx.include_paths {
         shim.flag("-isystem").flag(path);
@@ -51,6 +54,19 @@ fn build() -> Result<(), String> {
     shim.file("src/shim.c").opt_level(2).compile("ferry_uct");
     // The linker wants the shim before the libraries that it calls.
     find_ucx(true).map(drop)
+}
+
+/// Another package may put the system's folder first, which may hold another UCX. `out` precedes both.
+fn link_from(out: &Path, ucx: &pkg_config::Library) -> std::io::Result<()> {
+    for name in ucx.libs.iter().map(|name| format!("lib{name}.so")) {
+        // One is there only after an earlier build.
+        let _ = fs::remove_file(out.join(&name));
+        if let Some(library) = ucx.link_paths.iter().map(|it| it.join(&name)).find(|it| it.exists())
+        {
+            std::os::unix::fs::symlink(library, out.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 fn find_ucx(link: bool) -> Result<pkg_config::Library, String> {

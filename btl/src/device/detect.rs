@@ -5,7 +5,7 @@
 
 use super::driver::{Gpu, Outcome, Owner, gpus};
 use crate::base::bytes::Span;
-use crate::base::{MemoryKind, Result, fork};
+use crate::base::{Error, MemoryKind, Result, fork};
 use crate::config::Config;
 use crate::uct::{Domain, Pinned};
 use parking_lot::RwLock;
@@ -65,14 +65,22 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
+    /// Whether it is part of a stated range that has no memory yet. Nothing is kept about that.
+    pub(crate) fn is_hole(&self) -> bool {
+        self.gpu.is_none() && gpus().first().is_some_and(|gpu| gpu.kind == self.kind)
+    }
+
     /// The GPU that copies it.
     pub(crate) fn copier(&self) -> Result<&'static Gpu> {
-        self.gpu.ok_or_else(|| {
-            let cause = match gpus().first() {
-                None => super::absence(),
-                Some(_) => format!("no GPU has memory at {:#x}", self.range.start),
-            };
-            self.kind.cannot(format_args!("be copied, and no NIC carries it here: {cause}"))
+        self.gpu.ok_or_else(|| match gpus().is_empty() {
+            true => self.kind.cannot(format_args!(
+                "be copied, and no NIC carries it here: {}",
+                super::absence()
+            )),
+            false => Error::Invalid(format!(
+                "no GPU has {} memory at {:#x}",
+                self.kind, self.range.start
+            )),
         })
     }
 
@@ -176,9 +184,7 @@ fn ask_driver(address: usize) -> Option<Arc<Allocation>> {
     if let Some(known) = map.known_at(address) {
         return Some(known.clone());
     }
-    // A hole in a stated range may be filled later.
-    let is_hole = gpu.is_none() && gpus().first().is_some_and(|gpu| gpu.kind == kind);
-    if !is_hole && (map.has_hooks && gpu.is_some() || map.stated.contains_key(&address)) {
+    if !new.is_hole() && (map.has_hooks && gpu.is_some() || map.stated.contains_key(&address)) {
         let replaced = map.forget(&new.range);
         map.known.insert(new.range.start, new.clone());
         note(&new.range);

@@ -174,6 +174,10 @@ impl Upload {
             && (self.done >= position || self.running.is_empty() && self.filling.is_none())
     }
 
+    pub(crate) fn is_copying(&self) -> bool {
+        !self.running.is_empty()
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         self.has_reached(self.position)
     }

@@ -27,7 +27,8 @@ fn part(memory: &Backing, addresses: &Range<usize>, detail: u64) -> Piece {
 }
 
 fn allocation_at(memory: &Backing, offset: usize) -> Option<Arc<Allocation>> {
-    (offset < memory.len).then(|| device::find(memory.address.wrapping_add(offset)))?
+    let found = (offset < memory.len).then(|| device::find(memory.address.wrapping_add(offset)))?;
+    found.filter(|it| !it.is_hole())
 }
 
 impl GivenKeys {

@@ -63,7 +63,7 @@ static void messages(void)
     while (!is_taken)
         OK(ferry_post(context, other, PLAIN, NULL, 0, device, 20, &is_taken));
     receive(PLAIN, theirs, 20);
-    REFUSED(ferry_send(context, other, PLAIN, device, 8, NULL, 0), "cuda");
+    REFUSED(ferry_send(context, other, PLAIN, device, 8, NULL, 0), "GPU's");
 }
 
 static void window(const ferry_group_t *world)
@@ -106,7 +106,7 @@ int main(void)
     OK(ferry_set_placer(engine, PLACED, place, device + 2 * LENGTH));
     OK(ferry_region_register_kind(engine, device + LENGTH, LENGTH, FERRY_MEMORY_CUDA, &part));
     OK(ferry_region_key(part, &key));
-    REFUSED(ferry_allgather(context, world, device, sizeof key, keys), "cuda");
+    REFUSED(ferry_allgather(context, world, device, sizeof key, keys), "GPU's");
     OK(ferry_allgather(context, world, &key, sizeof key, keys));
     OK(ferry_remote_open(engine, &keys[other.rank], &remote));
 

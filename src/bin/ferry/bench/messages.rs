@@ -78,8 +78,9 @@ impl<const ECHO: bool> Talker<ECHO> {
     #[cold]
     fn send_from_gpu(&mut self, context: &mut Context) -> ferry::Result<()> {
         let (to, (from, len)) = (Port::new(self.peer, context.id()), self.outgoing.parts());
-        // SAFETY: the buffer is left alone until the peer has answered the last message of the round.
-        unsafe { context.message(to, DATA).to_address(self.address).start(from, len) }
+        let message = context.message(to, DATA).to_address(self.address);
+        // SAFETY: the buffer is left alone until the peer has the last message of the round.
+        unsafe { if ECHO { message.send_from(from, len) } else { message.start(from, len) } }
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use crate::device::{self, Download, Upload};
 use crate::memory::Regions;
 use crate::wire::{Request, status};
 use std::collections::VecDeque;
+use std::sync::Once;
 
 #[derive(Default)]
 pub(crate) struct Target {
@@ -25,10 +26,12 @@ pub(crate) struct Target {
     download: Option<Result<Download>>,
 }
 
-/// The origin hears only that a copy has failed.
+/// The origin hears only that a copy has failed. One cause fails many frames, so it is told once.
 #[cold]
 pub(crate) fn failure(error: Error) -> u32 {
-    report::error(format_args!("a peer's access to device memory has failed: {error}"));
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| report::error(format_args!("a peer's access to a GPU has failed: {error}")));
+    log::debug!("a peer's access to a GPU has failed: {error}");
     status::DEVICE_FAILED
 }
 
@@ -89,7 +92,9 @@ impl Target {
     /// Advances the puts. Returns the token and the status of one that has failed, which the origin
     /// must hear before any [further reply](Self::poll_replies).
     pub(crate) fn poll(&mut self, regions: &Regions<'_>) -> Option<(u32, u32)> {
-        if !std::mem::take(&mut self.is_fresh) || !self.held.is_empty() {
+        let is_due = !std::mem::take(&mut self.is_fresh) || !self.held.is_empty();
+        // While the GPU is busy, more bytes may join these.
+        if is_due && !self.upload.is_copying() {
             self.start(regions);
         }
         let failed = self.upload.poll().err().map(|error| (self.put.token, failure(error)));
