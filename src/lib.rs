@@ -13,6 +13,7 @@ pub mod modex {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/failures.md")]
+#[doc = include_str!("../docs/gpus.md")]
 #[doc = include_str!("../docs/messaging.md")]
 #[doc = include_str!("../docs/openshmem.md")]
 #[doc = include_str!("../docs/windows.md")]

@@ -70,12 +70,20 @@ fn mpi_allocates_windows_on_a_gpu() {
 
 #[test]
 fn a_cuda_aware_mpi_passes_its_pointers_on() {
+    // conda-forge's build has it off.
+    const CUDA_AWARE: &str = "OMPI_MCA_opal_cuda_support=true";
     let Some(program) = has_driver().then(build_for_mpi).flatten() else { return };
     for (lane, way) in LANES {
-        assert_arrived(mpirun(&[], lane).arg(&program).arg("driver"), &format!(" {way}="));
-        let mut blind = mpirun(&[], &format!("{lane},^cuda_copy"));
+        assert_arrived(
+            mpirun(&[CUDA_AWARE], lane).arg(&program).arg("driver"),
+            &format!(" {way}="),
+        );
+        let mut blind = mpirun(&[CUDA_AWARE], &format!("{lane},^cuda_copy"));
         let output = assert_arrived(blind.arg(&program).arg("unknown"), "ferry has found no GPU");
-        assert!(!output.text.contains(&format!(" {way}=")), "{output}");
+        assert!(
+            !output.text.contains(&format!(" {way}=")) && !output.text.contains("PMIx"),
+            "{output}"
+        );
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 const SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
+const PMIX_SEARCH_PATH: &str = "PMIX_MCA_mca_base_component_path";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,20 +16,16 @@ pub struct Args {
     arguments: Vec<OsString>,
 }
 
-/// The plain name may be another MPI's.
-fn open_mpi() -> Result<Command> {
-    let is_open_mpi = |name: &&str| {
-        let version = Command::new(name).arg("--version").output();
-        version.is_ok_and(|it| {
-            ["(Open MPI)", "(OpenRTE)"]
-                .iter()
-                .any(|&mark| String::from_utf8_lossy(&it.stdout).contains(mark))
-        })
+/// With its major version. The plain name may be another MPI's.
+fn open_mpi() -> Result<(Command, u32)> {
+    let probe = |name: &str| {
+        let text =
+            String::from_utf8(Command::new(name).arg("--version").output().ok()?.stdout).ok()?;
+        let (_, version) = text.split_once("(Open MPI) ").or(text.split_once("(OpenRTE) "))?;
+        Some((Command::new(name), version.split('.').next()?.parse().unwrap_or(0)))
     };
-    let found = ["mpirun", "mpirun.openmpi"].into_iter().find(is_open_mpi);
-    Ok(Command::new(
-        found.ok_or("Open MPI's mpirun is not on the PATH; install it, or load its module")?,
-    ))
+    let found = ["mpirun", "mpirun.openmpi"].into_iter().find_map(probe);
+    Ok(found.ok_or("Open MPI's mpirun is not on the PATH; install it, or load its module")?)
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -45,8 +42,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     search_path
         .push(env::var_os(SEARCH_PATH).unwrap_or_else(|| "SYSTEM_DEFAULT:USER_DEFAULT".into()));
 
-    let mut mpirun = open_mpi()?;
+    let (mut mpirun, version) = open_mpi()?;
     mpirun.env(SEARCH_PATH, search_path);
+    // It would hand the path on to the PMIx of each rank, which complains of what it finds there.
+    if version >= 5 && env::var_os(PMIX_SEARCH_PATH).is_none() {
+        mpirun.args(["-x", &format!("{PMIX_SEARCH_PATH}=")]);
+    }
     mpirun.envs([
         ("OMPI_MCA_osc", "ferry"),
         ("OMPI_MCA_pml", "ob1"),
