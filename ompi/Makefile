@@ -17,9 +17,9 @@ COMPILE = $(CC) -std=gnu11 -Wall -Wextra -Werror $(CFLAGS) -fPIC -fvisibility=hi
 	$(ATOMICS) -Icommon -I../capi/include $(patsubst -I%,-isystem %,$(OMPI_CFLAGS)) -idirafter not-installed
 
 .PHONY: all check has-headers
-all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so
+all: $(OUT)/mca_osc_ferry.so $(OUT)/mca_btl_ferry.so $(OUT)/mca_mpool_ferry.so
 
-# The engine may outlive the component that gave it its progress hook, so neither is unloaded.
+# The engine may outlive the component that gave it its progress hook, so none is unloaded.
 .SECONDEXPANSION:
 $(OUT)/mca_%_ferry.so: $$(wildcard $$*/*) $(wildcard common/*.[ch]) ../capi/include/ferry.h
 	@mkdir -p $(OUT)

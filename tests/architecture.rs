@@ -17,7 +17,7 @@ const BTL: Arrows = &[
     ("memory", "config base wire uct device"),
     ("lane", "config base wire uct device memory"),
     ("endpoint", "config base wire proto device memory lane"),
-    ("context", "base wire proto lane endpoint"),
+    ("context", "base wire proto device lane endpoint"),
     ("engine", "config base wire lane endpoint context"),
     ("api", "config base wire proto device memory lane endpoint context engine"),
     ("job", "config base wire proto lane endpoint context engine api"),

@@ -1,47 +1,24 @@
 /* One-sided operations in plain MPI, for two ranks. It builds against any implementation.
  *
- * Usage: bench allocate|create|dynamic [threads]
+ * Usage: bench FLAVOR [threads]
  *
- * Prints a line for each row: its name, and the median time of an operation in nanoseconds. Rank 0
- * is the origin, and rank 1 waits in MPI. With "threads" it runs the one row that needs
+ * Rank 0 is the origin, and rank 1 waits in MPI. With "threads" it runs the one row that needs
  * MPI_THREAD_MULTIPLE, so that the others do not pay for that level. Every row checks what it moved. */
 
-#include <mpi.h>
+#include "common.h"
+
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
 
 /* In elements of 8 bytes. */
 enum { PAGE = 512, BLOCK = 8192, WHOLE = 131072, SCATTERED = 4096 };
 enum { SAMPLES = 7, BURST = 64, APART = 16, OWNER = 1 };
 static const double SAMPLE_SECONDS = 0.005, COMPUTE_SECONDS = 0.2;
 
-static MPI_Win window;
-static MPI_Aint first;
 static MPI_Group partner;
 static MPI_Datatype dense, sparse;
-static int me;
 
 /* The window, what is put into it, and what is got from it. */
 static double *memory, data[WHOLE], fetched[WHOLE];
-
-static void check(bool holds, const char *what)
-{
-    if (!holds) {
-        fprintf(stderr, "wrong result: %s\n", what);
-        MPI_Abort(MPI_COMM_WORLD, 1);
-    }
-}
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + 1e-9 * time.tv_nsec;
-}
 
 /* How a row synchronises around its operations. */
 typedef enum { FLUSH, LOCK, FENCE, PSCW } sync_t;
@@ -84,7 +61,7 @@ static inline void operate(const row_t *row, int element, long round, long *old)
 {
     static const long one = 1;
     static long expected, value;
-    MPI_Aint at = first + element * sizeof(double);
+    MPI_Aint at = starts[OWNER] + element * sizeof(double);
     int count = row->length;
 
     switch (row->verb) {
@@ -155,16 +132,16 @@ static void play_owner(share_t *share)
 static double sample(const row_t *row, long *done, long rounds)
 {
     share_t mine = {row, *done, rounds, 0}, second = {row, *done, rounds, BURST * APART};
-    double report[2], start;
+    double result[2], begun;
     MPI_Request request;
     pthread_t thread;
 
     MPI_Barrier(MPI_COMM_WORLD);
-    start = now();
+    begun = now();
     if (me == OWNER) {
         play_owner(&mine);
     } else if (row->company == OWNER_COMPUTES) {
-        for (mine.rounds = 1; now() - start < COMPUTE_SECONDS / 2; mine.from++)
+        for (mine.rounds = 1; now() - begun < COMPUTE_SECONDS / 2; mine.from++)
             play_origin(&mine);
         rounds = mine.from - *done;
     } else if (row->company == TWO_THREADS) {
@@ -174,14 +151,14 @@ static double sample(const row_t *row, long *done, long rounds)
     } else {
         play_origin(&mine);
     }
-    report[0] = now() - start, report[1] = rounds;
-    MPI_Ibcast(report, 2, MPI_DOUBLE, 0, MPI_COMM_WORLD, &request);
+    result[0] = now() - begun, result[1] = rounds;
+    MPI_Ibcast(result, 2, MPI_DOUBLE, 0, MPI_COMM_WORLD, &request);
     /* Two threads need both cores of a small machine. */
     for (int has_come = 0; MPI_Test(&request, &has_come, MPI_STATUS_IGNORE), !has_come;)
         if (row->company == TWO_THREADS)
             nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
-    *done += report[1];
-    return report[0];
+    *done += result[1];
+    return result[0];
 }
 
 static void check_effect(const row_t *row, long done)
@@ -207,11 +184,6 @@ static void check_effect(const row_t *row, long done)
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, me, 0, window);
     check(me != OWNER || !memcmp(memory, right, sizeof right), row->name);
     MPI_Win_unlock(me, window);
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 static void begin(const row_t *row)
@@ -265,45 +237,16 @@ static void measure(const row_t *row)
         sample(row, &done, 1);
         end(row, 1);
     }
-    qsort(times, samples, sizeof *times, by_value);
-    if (me == 0)
-        printf("%s %.1f\n", row->name, 1e9 * times[samples / 2]);
-    fflush(stdout);
-}
-
-static bool make_window(const char *flavor)
-{
-    static _Alignas(4096) double own[WHOLE];
-
-    memory = own;
-    if (!strcmp(flavor, "allocate")) {
-        MPI_Win_allocate(sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window);
-    } else if (!strcmp(flavor, "create")) {
-        MPI_Win_create(own, sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    } else if (!strcmp(flavor, "dynamic")) {
-        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-        MPI_Win_attach(window, own, sizeof own);
-        MPI_Get_address(own, &first);
-        MPI_Bcast(&first, 1, MPI_AINT, OWNER, MPI_COMM_WORLD);
-    } else {
-        return false;
-    }
-    return true;
+    report(row->name, times, samples);
 }
 
 int main(int argc, char **argv)
 {
     bool threads = argc == 3 && !strcmp(argv[2], "threads");
-    int wanted = threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, level, ranks;
     MPI_Group world;
 
-    MPI_Init_thread(&argc, &argv, wanted, &level);
-    MPI_Comm_rank(MPI_COMM_WORLD, &me);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    if (ranks != 2 || level < wanted || argc != 2 + threads || !make_window(argv[1])) {
-        fprintf(stderr, "usage: mpirun -n 2 bench allocate|create|dynamic [threads]\n");
-        MPI_Abort(MPI_COMM_WORLD, 2);
-    }
+    memory = start(argv[argc > 0], sizeof data, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    check(ranks == 2, "it takes two ranks");
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     MPI_Group_excl(world, 1, &me, &partner);
     MPI_Type_vector(SCATTERED, 1, 2, MPI_DOUBLE, &dense);
@@ -317,6 +260,5 @@ int main(int argc, char **argv)
             measure(&ROWS[i]);
     MPI_Type_free(&dense);
     MPI_Type_free(&sparse);
-    MPI_Win_free(&window);
-    return MPI_Finalize();
+    return finish();
 }

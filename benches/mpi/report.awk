@@ -4,7 +4,13 @@
 !($2 in is_flavor) { is_flavor[$2]; flavors[++flavor_count] = $2 }
 !($3 in is_row) { is_row[$3]; rows[++row_count] = $3 }
 $1 != "ferry" { peers[$1] }
-!(($1, $2, $3) in fastest) || $4 + 0 < fastest[$1, $2, $3] { fastest[$1, $2, $3] = $4 + 0 }
+{
+    # The times of each cell are kept sorted.
+    for (i = ++count[$1, $2, $3]; i > 1 && times[$1, $2, $3, i - 1] > $4 + 0; i--)
+        times[$1, $2, $3, i] = times[$1, $2, $3, i - 1]
+    times[$1, $2, $3, i] = $4 + 0
+    median[$1, $2, $3] = times[$1, $2, $3, int((count[$1, $2, $3] + 1) / 2)]
+}
 
 function table(    f, r, peer, best, name, ours, time, logs, cells) {
     printf "| Row |"
@@ -16,11 +22,11 @@ function table(    f, r, peer, best, name, ours, time, logs, cells) {
         for (f = 1; f <= flavor_count; f++) {
             best = 0
             for (peer in peers)
-                if ((time = fastest[peer, flavors[f], rows[r]]) && (!best || time < best)) {
+                if ((time = median[peer, flavors[f], rows[r]]) && (!best || time < best)) {
                     best = time
                     name = peer
                 }
-            printf " %.0f |", ours = fastest["ferry", flavors[f], rows[r]]
+            printf " %.0f |", ours = median["ferry", flavors[f], rows[r]]
             if (!best) {
                 printf " none finished | |"
                 continue
@@ -34,7 +40,7 @@ function table(    f, r, peer, best, name, ours, time, logs, cells) {
             }
         }
     }
-    printf "\n\nGeometric mean, without the last two rows: %.2f\n", exp(logs / cells)
+    printf "\n\nGeometric mean, without the rows for a busy target and for threads: %.2f\n", exp(logs / cells)
 }
 
 # The scale is logarithmic from 1/2 to 32, and longer bars are cut.
@@ -48,7 +54,7 @@ function label(x, y, anchor, colour, words) {
 }
 
 function draw(    colours, step, bottom, tick, f, r, x, y, one) {
-    split("#0072b2 #d55e00 #009e73", colours)
+    split("#0072b2 #d55e00 #009e73 #cc79a7", colours)
     step = 6 * flavor_count + 6
     bottom = 50 + step * row_count
     one = x_of(1)

@@ -45,7 +45,7 @@ pub use base::counters::{Counter, LaneStats};
 pub use base::os::full_fence;
 pub use base::{
     Error, MAX_CONTEXTS, MAX_FRAME, MAX_HEADER, MAX_TAG, MemoryKind, Port, Priority, Rank, Result,
-    Tag, racing,
+    Tag, allocator, racing,
 };
 pub use config::Config;
 pub use context::{Context, Frame};
@@ -53,7 +53,9 @@ pub use endpoint::{Announcement, Answer, ErrorOwner, Landing, Message, Posted, R
 pub use engine::{Engine, EngineOptions, OwnedEngine, SharedContext, Turn};
 pub use job::{Group, Job};
 pub use lane::{Spread, discover};
-pub use memory::{Call, Outcome, Region, RegistrationStats, Service, SharedKey, SharedMemory};
+pub use memory::{
+    Call, MappableMemory, Outcome, Region, RegistrationStats, Service, SharedKey, SharedMemory,
+};
 pub use proto::barrier;
 pub use uct::report_freed;
 pub use wire::{RemoteAddress, RemoteKey};

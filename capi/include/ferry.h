@@ -1265,6 +1265,21 @@ enum ferry_status_t ferry_region_register(const struct ferry_engine_t *engine,
                                           struct ferry_region_t **region);
 
 /**
+ * Allocates memory as malloc does, aligned to 64 and to `alignment`, which is a power of two. Once it
+ * is registered, or is in a window, ranks on this host load and store it. Since nothing waits for
+ * those, peers must have ended theirs before the region is freed. It needs no engine. When shared
+ * memory runs short, it is private memory. A forked child shares it with its parent.
+ */
+enum ferry_status_t ferry_mappable_new(size_t length,
+                                       size_t alignment,
+                                       void **address);
+
+/**
+ * Frees what ferry_mappable_new has given. It ignores NULL.
+ */
+enum ferry_status_t ferry_mappable_free(void *address);
+
+/**
  * Frees a region. It waits for accesses that are under way, and later ones fail. It ignores NULL.
  */
 void ferry_region_free(struct ferry_region_t *region);

@@ -2,8 +2,10 @@
 
 use crate::arguments::{boxed, check_buffer, give, given};
 use crate::engine::{engine_of, ferry_engine_t};
-use crate::status::{ferry_status_t, guard};
-use ferry_btl::{Region, Remote, RemoteKey};
+use crate::status::{ferry_status_t, guard, invalid};
+use ferry_btl::{MappableMemory, Region, Remote, RemoteKey};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
@@ -59,6 +61,38 @@ pub unsafe extern "C" fn ferry_region_register(
             // SAFETY: the caller's promise.
             boxed(ferry_region_t(unsafe { engine_of(engine)?.register(address.cast(), length)? }))
         })
+    })
+}
+
+/// By their address.
+static MAPPABLE: Mutex<BTreeMap<usize, MappableMemory>> = Mutex::new(BTreeMap::new());
+
+/// Allocates memory as malloc does, aligned to 64 and to `alignment`, which is a power of two. Once it
+/// is registered, or is in a window, ranks on this host load and store it. Since nothing waits for
+/// those, peers must have ended theirs before the region is freed. It needs no engine. When shared
+/// memory runs short, it is private memory. A forked child shares it with its parent.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_mappable_new(
+    length: usize,
+    alignment: usize,
+    address: Option<&mut MaybeUninit<*mut c_void>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(address, "address", || {
+            let memory = MappableMemory::new(length, alignment)?;
+            let address = memory.as_ptr();
+            MAPPABLE.lock().insert(address.addr(), memory);
+            Ok(address.cast())
+        })
+    })
+}
+
+/// Frees what ferry_mappable_new has given. It ignores NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_mappable_free(address: *mut c_void) -> ferry_status_t {
+    guard(|| {
+        let is_known = address.is_null() || { MAPPABLE.lock().remove(&address.addr()) }.is_some();
+        is_known.then_some(()).ok_or_else(|| invalid("`address` is not from ferry_mappable_new"))
     })
 }
 

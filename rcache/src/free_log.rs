@@ -33,7 +33,9 @@ impl FreeLog {
     /// How many reports may wait. One more invalidates the whole cache.
     pub const CAPACITY: usize = 1024;
 
-    pub(crate) fn new() -> Self {
+    /// An empty one.
+    #[expect(clippy::new_without_default, reason = "it is too large to be made by the way")]
+    pub fn new() -> Self {
         Self {
             pending: AtomicU64::new(0),
             overflowed: AtomicBool::new(false),
@@ -63,14 +65,14 @@ impl FreeLog {
 
     /// Whether every finished report has been applied.
     #[inline]
-    pub(crate) fn is_applied(&self) -> bool {
+    pub fn is_applied(&self) -> bool {
         self.pending.load(Acquire) == 0
     }
 
     /// Applies every finished report, and tells whether the log had overflowed.
     ///
     /// Only one thread may drain at a time. `apply` may itself cause reports.
-    pub(crate) fn drain(&self, mut apply: impl FnMut(Range<usize>)) -> bool {
+    pub fn drain(&self, mut apply: impl FnMut(Range<usize>)) -> bool {
         let finished = self.pending.load(Acquire);
         if finished == 0 {
             return false;

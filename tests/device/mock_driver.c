@@ -64,7 +64,7 @@ static uint64_t ids;
 /* Its address is the one context, and its value the number of those who retain that. */
 static int primary;
 static _Thread_local void *contexts[32];
-static _Thread_local int depth;
+static _Thread_local int depth, capture_mode;
 
 static void unlock(int *unused)
 {
@@ -159,13 +159,19 @@ static int remove_block(char *start, bool is_own)
     return 0;
 }
 
-int cuMemAlloc_v2(char **start, size_t length)
+/* UCX does not hook this one. */
+int cuMemAllocAsync_ptsz(char **start, size_t length)
 {
     IN_CONTEXT;
     LOCKED;
     int descriptor = memfd_create("gpu", MFD_CLOEXEC);
 
     return length == 0 || ftruncate(descriptor, length) ? INVALID : add_block(start, length, descriptor, true);
+}
+
+int cuMemAlloc_v2(char **start, size_t length)
+{
+    return cuMemAllocAsync_ptsz(start, length);
 }
 
 int cuMemFree_v2(char *start)
@@ -357,6 +363,7 @@ GIVES(cuGetErrorString, (int code, const char **text), *text = code == NO_MEMORY
 GIVES(cuMemHostRegister_v2, (void), IN_CONTEXT)
 GIVES(cuMemHostUnregister, (void), IN_CONTEXT)
 GIVES(cuStreamDestroy_v2, (stream_t *stream), cuStreamSynchronize(stream))
+GIVES(cuThreadExchangeStreamCaptureMode, (int *mode), int old = capture_mode; capture_mode = *mode; *mode = old)
 
 ANSWERS(cuInit, 0) ANSWERS(cuPointerSetAttribute, 0) ANSWERS(cuMemRetainAllocationHandle, INVALID)
 

@@ -135,7 +135,13 @@ fn adjacent_bytes_take_the_way_of_their_lane() {
                 // SAFETY: the memory outlives the epoch.
                 unsafe { window.put(ctx.into(), source, place, None).unwrap() };
                 window.complete(ctx.into()).unwrap();
-                assert_way(&traffic, set, way_on(set));
+                // No NIC is given memory that may be detached.
+                let by_calls = flavor == Flavor::Dynamic && crate::has_verbs();
+                assert_way(
+                    &traffic,
+                    set,
+                    if by_calls { ferry::Counter::Calls } else { way_on(set) },
+                );
             } else {
                 window
                     .post(ctx.into(), &[0], NOTHING)

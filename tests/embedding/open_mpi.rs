@@ -3,7 +3,7 @@
 use crate::common::installed::{
     STRICT, has_open_mpi, in_tree, installed, isolated, scratch, succeeds,
 };
-use crate::common::{ALWAYS_CMA, Output, run, skip};
+use crate::common::{ALWAYS_CMA, Output, run};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -94,6 +94,19 @@ fn messages_and_collectives_run_on_the_btl() {
         assert_carried(&output, lane, &["frames"]);
         assert_carried(&output, if lane == "posix" { "cma" } else { lane }, &["gets"]);
     }
+}
+
+#[test]
+fn neighbours_map_the_memory_of_alloc_mem() {
+    let Some(program) = build("alloc_mem") else { return };
+    let output = succeeds(mpirun(LANES[0].1, &[]).arg(&program).arg("mapped"));
+    assert_carried(&output, "posix", &["puts", "gets"]);
+    // Only the put to the one part that is not from there.
+    assert_eq!(output.text.matches("cma/memory: unused").count(), 2, "{output}");
+    output.assert_says("cma/memory: puts=1 bytes=");
+    assert_carried(&succeeds(mpirun(LANES[1].1, &[]).arg(&program)), "tcp", &["puts", "calls"]);
+    let without = ["--mca", "mpool_ferry_priority", "0"];
+    assert_carried(&succeeds(mpirun(LANES[0].1, &without).arg(&program)), "cma", &["gets"]);
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod collectives;
 mod contexts;
 mod examples;
 mod harness;
+mod mappable;
 mod messages;
 mod random;
 mod rings;

@@ -1,5 +1,6 @@
 //! What every layer uses: errors, names, buffers, the clock and the few system calls.
 
+pub mod allocator;
 pub mod atomics;
 pub(crate) mod backoff;
 pub(crate) mod bytes;

@@ -105,6 +105,7 @@ fn arm_lanes(core: &mut Core, descriptors: &mut Vec<RawFd>) -> Option<Duration> 
     }
     let endpoints = &core.endpoints;
     let mut time = match endpoints.is_stalled() {
+        _ if crate::device::is_copying() => WHILE_MOVING,
         false => CHECK_EVERY,
         true if endpoints.io.res.pending.iter().all(|&id| endpoints[id].link.is_stuck) => {
             WHILE_STUCK

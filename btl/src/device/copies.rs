@@ -98,6 +98,10 @@ fn busy_gpus() -> impl Iterator<Item = &'static Gpu> {
     gpus().iter().filter(|gpu| gpu.copies.is_busy.load(Acquire) && !fork::is_child())
 }
 
+pub(crate) fn is_copying() -> bool {
+    busy_gpus().next().is_some()
+}
+
 /// Notices the copies that have ended, unless another thread is at it.
 pub(crate) fn poll() {
     busy_gpus()

@@ -14,9 +14,11 @@ const INVALID_VALUE: c_int = 1;
 const NOT_READY: c_int = 600;
 const NON_BLOCKING: c_uint = 1;
 const UNIFIED_MEMORY: c_uint = 4;
+const DEVICE_MEMORY: c_uint = 2;
+const RELAXED_CAPTURE: c_uint = 2;
 
-/// Whether a pointer is managed, its device, and the start and the size of its range.
-const ATTRIBUTES: [c_uint; 4] = [8, 9, 11, 12];
+/// A pointer's memory type, whether it is managed, its device, and the start and the size of its range.
+const ATTRIBUTES: [c_uint; 5] = [2, 8, 9, 11, 12];
 
 /// One side of a `CUDA_MEMCPY2D`.
 #[derive(Default)]
@@ -61,6 +63,7 @@ calls! {
     retain = "cuDevicePrimaryCtxRetain"(*mut Handle, c_int);
     push = "cuCtxPushCurrent_v2"(Handle);
     pop = "cuCtxPopCurrent_v2"(*mut Handle);
+    exchange_capture_mode = "cuThreadExchangeStreamCaptureMode"(*mut c_uint);
     current = "cuCtxGetDevice"(*mut c_int);
     attributes = "cuPointerGetAttributes"(c_uint, *const c_uint, *const *mut c_void, usize);
     new_stream = "cuStreamCreate"(*mut Handle, c_uint);
@@ -80,12 +83,17 @@ pub(super) struct Cuda {
 pub(super) struct Entered<'a> {
     cuda: &'a Cuda,
     stream: Handle,
+    /// The thread's own. In that mode, asking about a copy may spoil a graph that is being captured.
+    capture_mode: c_uint,
 }
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        // SAFETY: it only writes the handle. It cannot fail after a push.
-        unsafe { (self.cuda.calls.pop)(&mut 0) };
+        // SAFETY: each only writes its argument. Neither can fail after a push.
+        unsafe {
+            (self.cuda.calls.exchange_capture_mode)(&mut self.capture_mode);
+            (self.cuda.calls.pop)(&mut 0);
+        }
     }
 }
 
@@ -134,11 +142,13 @@ impl Cuda {
         (unsafe { (self.calls.current)(&mut gpu) } == 0).then_some(gpu as usize)
     }
 
-    /// The GPU of a device's pointer, the addresses reserved with it, and whether it is managed.
+    /// The GPU of a pointer, the addresses reserved with it, and whether it is managed. `None` for the
+    /// host's.
     pub(super) fn describe(&self, address: usize) -> Option<(usize, Range<usize>, bool)> {
-        let (mut is_managed, mut gpu, mut start, mut len): (c_uint, c_int, usize, usize) =
-            (0, -1, 0, 0);
-        let results: [*mut c_void; 4] = [
+        let (mut memory_type, mut is_managed): (c_uint, c_uint) = (0, 0);
+        let (mut gpu, mut start, mut len): (c_int, usize, usize) = (-1, 0, 0);
+        let results: [*mut c_void; 5] = [
+            (&raw mut memory_type).cast(),
             (&raw mut is_managed).cast(),
             (&raw mut gpu).cast(),
             (&raw mut start).cast(),
@@ -146,9 +156,10 @@ impl Cuda {
         ];
         // SAFETY: each result has the type of its attribute.
         let code =
-            unsafe { (self.calls.attributes)(4, ATTRIBUTES.as_ptr(), results.as_ptr(), address) };
+            unsafe { (self.calls.attributes)(5, ATTRIBUTES.as_ptr(), results.as_ptr(), address) };
         // Memory that is mapped from the host has no GPU, and any can copy it.
-        (code == 0).then(|| (gpu.max(0) as usize, start..start + len, is_managed != 0))
+        (code == 0 && (memory_type == DEVICE_MEMORY || is_managed != 0))
+            .then(|| (gpu.max(0) as usize, start..start + len, is_managed != 0))
     }
 
     pub(super) fn enter(&self, gpu: usize) -> Outcome<Entered<'_>> {
@@ -160,7 +171,8 @@ impl Cuda {
                 self.check((self.calls.retain)(&mut context, gpu as c_int))?;
             }
             self.check((self.calls.push)(context))?;
-            let mut entered = Entered { cuda: self, stream };
+            let mut entered = Entered { cuda: self, stream, capture_mode: RELAXED_CAPTURE };
+            (self.calls.exchange_capture_mode)(&mut entered.capture_mode);
             if known.is_none() {
                 self.check((self.calls.new_stream)(&mut entered.stream, NON_BLOCKING))?;
                 *known = Some((context, entered.stream));
@@ -174,7 +186,7 @@ impl Entered<'_> {
     /// # Safety
     /// As for [`Driver::copy`](super::driver::Driver::copy).
     pub(super) unsafe fn copy(&self, Lines { from, to, len, count }: Lines) -> Outcome<bool> {
-        let (Self { cuda, stream }, calls) = (self, &self.cuda.calls);
+        let (Self { cuda, stream, .. }, calls) = (self, &self.cuda.calls);
         let side = |(device, pitch)| Side {
             memory_type: UNIFIED_MEMORY,
             device,

@@ -8,6 +8,7 @@ use crate::base::bytes::Span;
 use crate::base::{Error, MemoryKind, Result, fork};
 use crate::config::Config;
 use crate::uct::{Domain, Pinned};
+use ferry_rcache::FreeLog;
 use parking_lot::RwLock;
 use rangemap::{RangeMap, RangeSet};
 use std::cell::Cell;
@@ -22,6 +23,10 @@ static END: AtomicUsize = AtomicUsize::new(0);
 
 /// Changes whenever an address ceases to be known as the host's.
 static VERSION: AtomicU64 = AtomicU64::new(0);
+
+/// Addresses that may belong in `suspect`. UCX does not hook every call that allocates, and reports
+/// too few bytes for some, but the driver reserves their addresses first.
+static RESERVED: OnceLock<Box<FreeLog>> = OnceLock::new();
 
 static ENABLED: Once = Once::new();
 
@@ -127,7 +132,15 @@ pub(crate) fn holds(bytes: Span) -> bool {
     #[cold]
     #[inline(never)]
     fn ask(bytes: Span) -> bool {
-        bytes.len > 0 && look_up(bytes.ptr.addr()).is_some()
+        // A forked child can ask no driver, and must get an error in place of a crash.
+        let may_hold = |map: &Map, at| {
+            map.suspect.contains(&at) || map.stated.contains_key(&at) || map.known_at(at).is_some()
+        };
+        bytes.len > 0
+            && match fork::is_child() {
+                true => MAP.try_read().is_none_or(|map| may_hold(&map, bytes.ptr.addr())),
+                false => look_up(bytes.ptr.addr()).is_some(),
+            }
     }
     bytes.ptr.addr() < END.load(Relaxed) && ask(bytes)
 }
@@ -140,6 +153,13 @@ pub(crate) fn find(address: *const u8) -> Option<Arc<Allocation>> {
 
 #[cold]
 fn look_up(address: usize) -> Option<Arc<Allocation>> {
+    if let Some(reserved) = RESERVED.get().filter(|it| !it.is_applied() && !fork::is_child()) {
+        let mut map = MAP.write();
+        reserved.drain(|range| {
+            note(&range);
+            map.suspect.insert(range);
+        });
+    }
     let (version, hosts) = (VERSION.load(Acquire), HOST.get());
     let is_host = hosts.iter().any(|it| it.2 == version && (it.0..it.1).contains(&address));
     // In a forked child, a thread that no longer exists may hold the lock.
@@ -245,6 +265,7 @@ fn note(range: &Range<usize>) {
 
 /// From now on the driver is asked about pointers: about all of them, unless `watch` sets up hooks.
 pub(super) fn enable(watch: impl FnOnce() -> bool) {
+    RESERVED.get_or_init(|| Box::new(FreeLog::new()));
     ENABLED.call_once(|| match watch() {
         true => MAP.write().has_hooks = true,
         false => handle_change(0..usize::MAX, true),
@@ -277,11 +298,16 @@ pub(super) fn handle_change(range: Range<usize>, is_allocated: bool) {
         map.suspect.insert(range.clone());
         note(&range);
     } else if map.has_hooks {
-        // A driver may describe a whole pool as one allocation, of which the rest is still in use.
+        // The rest of a pool may still be in use, and the next allocation there may go unreported.
         forgotten.iter().for_each(|it| map.suspect.insert(it.range.clone()));
-        map.suspect.remove(range);
     }
     drop((map, forgotten));
+}
+
+/// It neither allocates nor blocks.
+pub(super) fn handle_reserved(range: Range<usize>) {
+    RESERVED.get().inspect(|log| log.report(range.start, range.len()));
+    END.fetch_max(range.end, Relaxed);
 }
 
 /// While this lives, these addresses are of that kind, and what is mapped there stays.

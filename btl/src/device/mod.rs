@@ -15,7 +15,7 @@ mod staging;
 pub mod test;
 mod uct;
 
-pub(crate) use copies::{AsyncCopy, PeerMemory, close_peer, poll, wait_for_copies};
+pub(crate) use copies::{AsyncCopy, PeerMemory, close_peer, is_copying, poll, wait_for_copies};
 pub use copies::{copy, copy_lines};
 pub use detect::is_detecting;
 pub(crate) use detect::{Allocation, Stated, exports_freed, find, freed, has_hooks, holds};
@@ -121,6 +121,20 @@ impl std::fmt::Debug for Memory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Memory({} bytes at {:?})", self.len, self.as_ptr())
     }
+}
+
+/// Fails unless all of these bytes are a device's.
+pub(crate) fn check_extent(mut bytes: Span) -> Result<()> {
+    while bytes.len > 0 {
+        let Some(allocation) = find(bytes.ptr).filter(|it| !it.is_hole()) else {
+            let left = bytes.len;
+            return Err(Error::Invalid(format!(
+                "the last {left} bytes of a GPU's buffer are not allocated"
+            )));
+        };
+        bytes.take(allocation.range.end - bytes.ptr.addr());
+    }
+    Ok(())
 }
 
 /// Fails if these bytes are a device's. See [`MemoryKind::cannot`].

@@ -74,25 +74,37 @@ impl Drop for Staging {
         if fork::is_child() {
             return std::mem::forget(self.0.take());
         }
-        let mut spare = SPARE.lock();
-        if spare.1 + len <= MOST_SPARE {
-            spare.1 += len;
-            spare.0[len.ilog2() as usize].extend(self.0.take());
+        if len > MOST_SPARE {
+            return;
         }
+        let (mut spare, mut evicted) = (SPARE.lock(), Vec::new());
+        // Those of the size that has most bytes make room, or else this size would be pinned anew each time.
+        while spare.1 + len > MOST_SPARE {
+            let fullest =
+                spare.0.iter_mut().enumerate().max_by_key(|(power, all)| all.len() << power);
+            let Some(block) = fullest.and_then(|it| it.1.pop()) else { break };
+            spare.1 -= block.memory.len();
+            evicted.push(block);
+        }
+        spare.1 += len;
+        spare.0[len.ilog2() as usize].extend(self.0.take());
+        drop((spare, evicted));
     }
 }
 
 /// Bytes that arrive piece by piece on their way into a device. Adjacent ones share a copy.
 #[derive(Default)]
 pub(crate) struct Upload {
-    /// Each with the position at which it ends.
-    running: VecDeque<(AsyncCopy, Staging, u64)>,
+    /// Each with the position at which it ends, and its tag.
+    running: VecDeque<(AsyncCopy, Staging, u64, u32)>,
+    /// Whose are the bytes that are not started. A failure comes with it.
+    pub(crate) tag: u32,
     /// With the address that its bytes go to, and their number.
     filling: Option<(Staging, usize, usize)>,
     /// How many bytes it has taken, and how many of the first have arrived or failed.
     position: u64,
     done: u64,
-    error: Option<Error>,
+    errors: VecDeque<(u32, Error)>,
 }
 
 impl Upload {
@@ -132,8 +144,8 @@ impl Upload {
         let Some((staging, to, len)) = self.filling.take() else { return };
         // A frame cannot be put back, and the bus is faster than any lane, so this is rare and short.
         if self.running.len() == CHUNKS_AT_ONCE {
-            self.error = self.error.take().or(self.running[0].0.wait().err());
-            self.take_in();
+            let outcome = self.running[0].0.wait();
+            self.end_first(outcome);
         }
         let (from, to) =
             (Span { ptr: staging.as_ptr(), len }, std::ptr::with_exposed_provenance_mut(to));
@@ -142,6 +154,7 @@ impl Upload {
             unsafe { AsyncCopy::start(from, to, None) },
             staging,
             self.position,
+            self.tag,
         ));
     }
 
@@ -150,18 +163,20 @@ impl Upload {
         self.filling.take().is_some()
     }
 
-    fn take_in(&mut self) {
-        while let Some(outcome) = self.running.front().and_then(|it| it.0.outcome()) {
-            self.error = self.error.take().or(outcome.err());
-            self.done = self.running.pop_front().map_or(self.done, |it| it.2);
-        }
+    fn end_first(&mut self, outcome: Result<()>) {
+        let Some((_, _, position, tag)) = self.running.pop_front() else { return };
+        let is_new = self.errors.back().is_none_or(|last| last.0 != tag);
+        self.errors.extend(outcome.err().filter(|_| is_new).map(|error| (tag, error)));
+        self.done = position;
     }
 
-    /// Takes in what has arrived, and returns the first failure since the last call.
-    pub(crate) fn poll(&mut self) -> Result<()> {
+    /// Takes in what has arrived, and returns the next failure with its tag.
+    pub(crate) fn poll(&mut self) -> Option<(u32, Error)> {
         super::poll();
-        self.take_in();
-        self.error.take().map_or(Ok(()), Err)
+        while let Some(outcome) = self.running.front().and_then(|it| it.0.outcome()) {
+            self.end_first(outcome);
+        }
+        self.errors.pop_front()
     }
 
     pub(crate) fn position(&self) -> u64 {
@@ -170,7 +185,7 @@ impl Upload {
 
     /// Whether all up to an earlier [position](Self::position) has arrived, and no failure is untold.
     pub(crate) fn has_reached(&self, position: u64) -> bool {
-        self.error.is_none()
+        self.errors.is_empty()
             && (self.done >= position || self.running.is_empty() && self.filling.is_none())
     }
 

@@ -85,18 +85,27 @@ impl Driver for Uct {
     }
 
     fn watch(&self) -> bool {
-        let watched = uct::watch_devices(self.kind, detect::handle_change);
+        let watched = uct::watch_devices(
+            self.kind,
+            uct::DeviceListener {
+                on_change: detect::handle_change,
+                on_reserved: detect::handle_reserved,
+            },
+        );
         watched
             .inspect_err(|cause| log::warn!("each buffer's kind is asked for anew: {cause}"))
             .is_ok()
     }
 
     fn query(&self, address: usize) -> Option<Found> {
-        let (range, is_pinned) = self.copy.domain.query(address)?;
         let Some(cuda) = &self.cuda else {
+            let (range, is_pinned) = self.copy.domain.query(address)?;
             return Some(Found { range, gpu: 0, is_pinned, is_managed: false });
         };
+        // Only this answer needs no context. Whatever else fails, the memory is not the host's.
         let (gpu, reserved, is_managed) = cuda.describe(address)?;
+        let found = cuda.enter(gpu).ok().and_then(|_entered| self.copy.domain.query(address));
+        let (range, is_pinned) = found.unwrap_or((address..address + 1, false));
         // UCT gives no range for memory that may move, and an old one none for a large allocation.
         let is_known = range.len() > 1 || !reserved.contains(&address);
         Some(Found { range: if is_known { range } else { reserved }, gpu, is_pinned, is_managed })
@@ -232,6 +241,7 @@ impl Stream for Copier {
     }
 
     fn poll(&mut self, end: &mut dyn FnMut(usize, Outcome<()>)) {
+        let _entered = self.driver.enter(self.gpu);
         self.worker.progress(&mut |_, _| ());
         while let Some(finished) = self.worker.take_finished() {
             end(finished.token.owner, finished.outcome.map(drop).map_err(text));

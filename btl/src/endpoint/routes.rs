@@ -4,7 +4,7 @@
 //! order. RDMA, and the stripes of a long transfer, go by side endpoints, which only a fence or a
 //! flush orders against that one.
 
-use super::{EndpointId, Endpoints, Io, Peer};
+use super::{EndpointId, Endpoints, Io, Peer, Process};
 use crate::base::{Port, Rank, Result, os};
 use crate::lane::{Address, Role};
 use ferry_modex::{LaneAddress, Record};
@@ -40,7 +40,10 @@ pub(super) fn address_of(lane: &LaneAddress) -> Address {
 
 /// The rails that could carry frames, best first.
 pub(super) fn ranked(io: &Io, peer: &Peer) -> Result<Vec<Rail>> {
-    let (mut rails, lanes) = (find(io, peer.rank, &peer.record)?, &io.res.process.lanes);
+    let Process { lanes, peers, .. } = &*io.res.process;
+    // To newer versions of UCX, a neighbour that has just died is out of reach.
+    let mut rails =
+        find(io, peer.rank, &peer.record).map_err(|error| peers.explain(peer, error))?;
     rails.sort_by_cached_key(|rail| {
         let transport = lanes.iter().position(|it| it.transport == lanes[rail.lane].transport);
         let distance =

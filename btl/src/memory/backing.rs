@@ -1,6 +1,7 @@
 //! Where the bytes of a region live.
 
-use super::shared::{Arena, SharedKey, SharedMemory};
+use super::shared::{Arena, SharedKey, SharedMemory, heap};
+use crate::base::bytes::Span;
 use crate::base::{Error, MemoryKind, Result};
 use memmap2::{MmapMut, MmapRaw};
 use std::any::Any;
@@ -11,6 +12,8 @@ pub(crate) struct Backing {
     pub(super) kind: MemoryKind,
     /// What a peer on this host maps it by, if it can.
     pub(super) key: SharedKey,
+    /// Where it starts in that, if that is a chunk of the heap.
+    pub(super) in_chunk: Option<usize>,
     /// Whether it is exposed for one transfer, by a peer that will not outstay it.
     pub(super) is_brief: bool,
     _owner: Box<dyn Any + Send + Sync>,
@@ -51,7 +54,18 @@ impl Backing {
 
     pub(crate) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
         let (kind, key) = Default::default();
-        Self { address, len, kind, key, is_brief: false, _owner: Box::new(owner) }
+        Self { address, len, kind, key, in_chunk: None, is_brief: false, _owner: Box::new(owner) }
+    }
+
+    /// Memory that the caller keeps.
+    pub(super) fn borrowed(bytes: Span, kind: MemoryKind) -> Self {
+        let address = bytes.ptr.cast_mut();
+        match heap::find(bytes).filter(|_| kind == MemoryKind::Host) {
+            Some((chunk, key, offset)) => {
+                Self { key, in_chunk: Some(offset), ..Self::kept_by(address, bytes.len, chunk) }
+            }
+            None => Self { kind, ..Self::kept_by(address, bytes.len, ()) },
+        }
     }
 
     pub(crate) fn on_gpu(gpu: usize, len: usize) -> Result<Self> {

@@ -12,6 +12,7 @@ use ferry_modex::Record;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::cell::UnsafeCell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -71,6 +72,8 @@ pub(super) struct Extent {
     pub(super) address: u64,
     pub(super) len: u64,
     pub(super) key: SharedKey,
+    /// One more than where it starts in that, if that is a chunk of the heap, and else 0.
+    pub(super) in_chunk: usize,
 }
 
 /// One page of a directory, the engine's own or a peer's.
@@ -342,12 +345,29 @@ pub(crate) struct PeerDirectory {
     /// Our best lane that shares memory with the peer, which counts the mapped accesses.
     pub(crate) lane: usize,
     later: Mutex<Vec<Arc<Page>>>,
+    /// The chunks of its heap that were needed last. Each new mapping would fault its pages in again.
+    chunks: Mutex<VecDeque<Arc<SharedMemory>>>,
 }
 
 impl PeerDirectory {
     pub(crate) fn open(lane: usize, peer: &Record) -> Option<Self> {
         let key = SharedKey::read_from_bytes(&peer.control_key).ok()?;
-        Some(Self { control: Page::map(&key, peer.engine_id)?, lane, later: Mutex::default() })
+        Some(Self {
+            control: Page::map(&key, peer.engine_id)?,
+            lane,
+            later: Mutex::default(),
+            chunks: Mutex::default(),
+        })
+    }
+
+    pub(super) fn chunk(&self, key: &SharedKey) -> Result<Arc<SharedMemory>> {
+        const MOST: usize = 32;
+        let mut chunks = self.chunks.lock();
+        let known = chunks.iter().position(|it| it.key() == *key).and_then(|at| chunks.remove(at));
+        let chunk = known.map_or_else(|| SharedMemory::open(key).map(Arc::new), Ok)?;
+        chunks.truncate(MOST - 1);
+        chunks.push_front(chunk.clone());
+        Ok(chunk)
     }
 
     /// The page that holds `slot`, if that exists and can be mapped.

@@ -49,11 +49,18 @@ impl Mapping {
         let extent =
             Some(pin.extent()).filter(|it| (it.address, it.len) == (key.address, key.len))?;
         let listed = Self::listed(page.clone(), key);
+        let (in_chunk, offset) = (extent.in_chunk > 0, extent.in_chunk.saturating_sub(1));
+        let open = || match in_chunk {
+            true => directory.chunk(&extent.key),
+            false => SharedMemory::open(&extent.key).map(Arc::new),
+        };
         // Out of descriptors or of address space, the slower ways still reach it.
-        Some(match extent.key.holds(key.size()).then(|| SharedMemory::open(&extent.key)) {
-            Some(Ok(memory)) => {
-                Self { address: memory.as_ptr(), _memory: Some(Arc::new(memory)), ..listed }
-            }
+        Some(match extent.key.holds(offset.saturating_add(key.size())).then(open) {
+            Some(Ok(memory)) => Self {
+                address: memory.as_ptr().wrapping_add(offset),
+                _memory: Some(memory),
+                ..listed
+            },
             _ => listed,
         })
     }

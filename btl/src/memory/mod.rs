@@ -20,5 +20,5 @@ pub(crate) use pins::Holders;
 pub use region::Region;
 pub use service::{Call, Outcome, Service};
 pub(crate) use shared::{Arena, Sharing};
-pub use shared::{SharedKey, SharedMemory};
+pub use shared::{MappableMemory, SharedKey, SharedMemory};
 pub(crate) use table::{Exposed, RegionTable, Regions};

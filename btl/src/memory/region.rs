@@ -16,9 +16,10 @@ use std::sync::Arc;
 /// [`Error::Stale`](crate::Error::Stale).
 pub struct Region {
     table: Arc<RegionTable>,
+    /// Before the memory, so that it ends before those addresses can be used again.
+    _stated: Option<Stated>,
     memory: Arc<Backing>,
     key: RemoteKey,
-    _stated: Option<Stated>,
 }
 
 impl Region {
@@ -50,9 +51,7 @@ impl Region {
         if kind != MemoryKind::Host && bytes.ptr.addr().checked_add(bytes.len).is_none() {
             return Err(kind.cannot("end beyond the address space"));
         }
-        let mut memory = Backing::kept_by(bytes.ptr.cast_mut(), bytes.len, ());
-        memory.kind = kind;
-        Self::new(table, memory)
+        Self::new(table, Backing::borrowed(bytes, kind))
     }
 
     /// Exposes a payload to its receivers, who only read it. A NIC's registration of it comes from
@@ -61,8 +60,8 @@ impl Region {
     /// # Safety
     /// The payload stays readable until the region is dropped.
     pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
-        let mut memory = Backing::kept_by(payload.ptr.cast_mut(), payload.len, ());
-        (memory.kind, memory.is_brief) = (device::kind_of(payload.ptr), true);
+        let mut memory = Backing::borrowed(payload, device::kind_of(payload.ptr));
+        memory.is_brief = true;
         Self::new(table, memory)
     }
 
@@ -99,6 +98,11 @@ impl Region {
         self.memory.address
     }
 
+    /// Whether the other processes of the host can map it.
+    pub fn is_mappable(&self) -> bool {
+        self.memory.key.holds(self.len())
+    }
+
     /// Copies bytes out.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
@@ -111,7 +115,8 @@ impl Region {
     /// Drops it, and then copies its first bytes out, with all that peers were told is there.
     pub fn read_last(mut self, into: &mut [u8]) -> Result<()> {
         self.key.check_bounds(0, into.len())?;
-        let (memory, _stated) = (self.memory.clone(), self._stated.take());
+        let memory = self.memory.clone();
+        let _stated = self._stated.take();
         drop(self);
         // SAFETY: the range was checked, and the backing keeps the memory.
         unsafe { device::copy(memory.address, into.as_mut_ptr(), into.len()) }

@@ -131,8 +131,9 @@ impl RegionTable {
     /// Returns the slot and its generation.
     pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot()?;
+        let (key, in_chunk) = (memory.key, memory.in_chunk.map_or(0, |offset| offset + 1));
         let extent =
-            Extent { address: memory.address as u64, len: memory.len as u64, key: memory.key };
+            Extent { address: memory.address as u64, len: memory.len as u64, key, in_chunk };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
         let generation = unsafe { self.page(slot).publish(slot, extent, memory.is_brief) };
         let mut exposed = self.exposed.write();

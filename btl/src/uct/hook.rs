@@ -80,8 +80,15 @@ impl Drop for FreeHook {
 const DEVICE_EVENTS: c_int =
     (sys::UCM_EVENT_MEM_TYPE_ALLOC | sys::UCM_EVENT_MEM_TYPE_FREE) as c_int;
 
-/// It gets the addresses, and whether they were allocated.
-type DeviceListener = fn(Range<usize>, bool);
+const MAPPED: c_int = sys::UCM_EVENT_MMAP as c_int;
+
+pub(crate) struct DeviceListener {
+    /// It gets the addresses, and whether they were allocated.
+    pub(crate) on_change: fn(Range<usize>, bool),
+    /// It gets addresses that were mapped without access, as a driver reserves its own. It may run
+    /// inside `malloc`.
+    pub(crate) on_reserved: fn(Range<usize>),
+}
 
 static DEVICE_LISTENER: OnceLock<DeviceListener> = OnceLock::new();
 
@@ -90,22 +97,39 @@ unsafe extern "C" fn on_device_event(
     event: *mut sys::ucm_event_t,
     _: *mut c_void,
 ) {
-    // SAFETY: both events that were asked for have this form.
-    let (start, len) = unsafe { ((*event).mem_type.address.addr(), (*event).mem_type.size) };
-    let is_allocated = kind == sys::UCM_EVENT_MEM_TYPE_ALLOC;
-    DEVICE_LISTENER
-        .get()
-        .inspect(|listener| listener(start..start.saturating_add(len.max(1)), is_allocated));
+    let Some(listener) = DEVICE_LISTENER.get() else { return };
+    let range =
+        |start: *mut c_void, len: usize| start.addr()..start.addr().saturating_add(len.max(1));
+    // SAFETY: the kind says which form the event has.
+    unsafe {
+        if kind != sys::UCM_EVENT_MMAP {
+            let memory = (*event).mem_type;
+            return (listener.on_change)(
+                range(memory.address, memory.size),
+                kind == sys::UCM_EVENT_MEM_TYPE_ALLOC,
+            );
+        }
+        let map = (*event).mmap;
+        if map.prot == libc::PROT_NONE
+            && map.flags & libc::MAP_STACK == 0
+            && map.result != libc::MAP_FAILED
+        {
+            (listener.on_reserved)(range(map.result, map.size));
+        }
+    }
 }
 
-/// Tells `listener` of what may be device memory now, and of each allocation and free from now on.
+/// Tells `listener` of what may be device memory now, and of each change from now on.
 pub(crate) fn watch_devices(kind: MemoryKind, listener: DeviceListener) -> Result<(), Failure> {
     DEVICE_LISTENER.get_or_init(|| listener);
-    let events = DEVICE_EVENTS | sys::UCM_EVENT_FLAG_EXISTING_ALLOC as c_int;
-    // SAFETY: the handler is removed before this code is unloaded.
-    attempt(|| unsafe {
-        sys::ucm_set_event_handler(events, 1000, Some(on_device_event), std::ptr::null_mut())
-    })?;
+    // UCX has patched `mmap` as it was loaded. Asking for that again might replace `malloc`.
+    let reservations = MAPPED | sys::UCM_EVENT_FLAG_NO_INSTALL as c_int;
+    for events in [reservations, DEVICE_EVENTS | sys::UCM_EVENT_FLAG_EXISTING_ALLOC as c_int] {
+        // SAFETY: the handler is removed before this code is unloaded.
+        attempt(|| unsafe {
+            sys::ucm_set_event_handler(events, 1000, Some(on_device_event), std::ptr::null_mut())
+        })?;
+    }
     // UCM takes the handler even if it could not load the module that would call it.
     let module = format!("libucm_{kind}.so.0");
     // SAFETY: it loads nothing.
@@ -122,7 +146,11 @@ pub(super) fn remove_all() {
     if DEVICE_LISTENER.get().is_some() {
         // SAFETY: UCM returns once no call of the handler is running.
         unsafe {
-            sys::ucm_unset_event_handler(DEVICE_EVENTS, Some(on_device_event), std::ptr::null_mut())
+            sys::ucm_unset_event_handler(
+                DEVICE_EVENTS | MAPPED,
+                Some(on_device_event),
+                std::ptr::null_mut(),
+            )
         }
     }
     if let Some(mut listening) = LISTENING.try_lock() {

@@ -16,7 +16,7 @@ pub(crate) use device_memory::{DeviceMemory, OpenKey};
 pub(crate) use domain::{Device, DeviceKind, Domain, DomainName, Tuning};
 pub(crate) use ferry_uct_sys::VERSION as VERSION_TEXT;
 pub use hook::report_freed;
-pub(crate) use hook::{FreeHook, watch_devices};
+pub(crate) use hook::{DeviceListener, FreeHook, watch_devices};
 pub(crate) use library::{VERSION, prepare};
 
 pub(crate) use pinned::{NicKey, PackedKey, Pinned};

@@ -68,7 +68,9 @@ pub(crate) struct Descriptor {
     flavor: u32,
     /// 1 if the rank has the hint `acc_single_intrinsic`.
     pub(crate) is_lock_free: u16,
-    is_noncontiguous: u16,
+    is_noncontiguous: u8,
+    /// Whether the ranks of its host can load and store the data.
+    pub(crate) is_mappable: u8,
 }
 
 impl Descriptor {
@@ -126,6 +128,11 @@ impl LocalMemory {
             .and_then(|gpu| regions.make(group, part, folder, gpu));
         let mine = made.map(|mine| Descriptor {
             is_lock_free: (hints.is("acc_single_intrinsic", "on") && !mine.is_on_device()).into(),
+            is_mappable: regions
+                .data
+                .as_ref()
+                .map_or(part.flavor != Flavor::Dynamic, Region::is_mappable)
+                .into(),
             is_noncontiguous: hints.is("alloc_shared_noncontig", "on").into(),
             ..mine
         });

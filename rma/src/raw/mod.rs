@@ -85,8 +85,9 @@ impl RawWindow {
             uses_nics: may_use_nics && agree_on_nics(context, &group, &parts)?,
             is_ordered: !hints.is("accumulate_ordering", "none"),
             is_mostly_mapped: group.on_this_host().len() == group.size()
-                && matches!(flavor, Flavor::Allocate | Flavor::Shared)
-                && !parts.iter().any(Descriptor::is_on_device),
+                && parts.iter().all(|part| {
+                    part.is_mappable != 0 || flavor == Flavor::Create && part.size == 0
+                }),
             counts: is_on("stats"),
             has_progress_thread: is_on("progress_thread"),
         };

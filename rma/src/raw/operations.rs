@@ -191,6 +191,9 @@ impl RawWindow {
                 let Some(mapped) = target.mapped(bytes) else { return false };
                 return mapped.try_apply(via, action, buffers);
             }
+            if let Some(mapped) = target.mapped_piece(bytes) {
+                return mapped.try_apply(via, action, buffers);
+            }
             !(done.is_some() && action.fetches()) && target.try_call(via, action, buffers, bytes)
         }
     }

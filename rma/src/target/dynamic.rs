@@ -20,11 +20,21 @@ const WORTH_A_TRIP: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct PieceCache {
-    /// The start and the end of the piece that was used last, and the owner's count of detaches
-    /// from before it was looked up. Reading it takes no lock.
-    last: AtomicCell<(usize, usize, u64)>,
+    /// Reading it takes no lock.
+    last: AtomicCell<LastPiece>,
     /// The pieces by address, and how many there may be before the stale ones are removed.
     all: Mutex<(BTreeMap<isize, Arc<Piece>>, usize)>,
+}
+
+/// The piece that was used last.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct LastPiece {
+    start: usize,
+    end: usize,
+    /// Where this process has its first byte, or 0. The cache keeps that mapped until the detach.
+    mapped_at: usize,
+    /// The owner's count from before it was looked up.
+    detaches: u64,
 }
 
 impl PieceCache {
@@ -53,18 +63,31 @@ impl Piece {
     fn end(&self) -> isize {
         self.start.saturating_add_unsigned(self.remote.len())
     }
+
+    /// Where this process would have the window's first byte, if it maps the piece.
+    pub(super) fn base(&self) -> Option<*mut u8> {
+        self.remote.as_ptr().map(|at| at.wrapping_offset(self.start.wrapping_neg()))
+    }
 }
 
 impl Target {
-    /// Whether these bytes are known to be in the window, or only the target can tell.
+    /// If these bytes are in the piece that was used last: its [base](Piece::base).
+    #[inline(always)]
+    pub(super) fn last_piece(&self, bytes: Range<usize>) -> Option<Option<*mut u8>> {
+        let control = self.control.as_ref().filter(|_| self.data.is_none())?;
+        let LastPiece { start, end, mapped_at, detaches } = self.pieces.last.load();
+        let base = std::ptr::with_exposed_provenance_mut(mapped_at.wrapping_sub(start));
+        (detaches == control.detaches() && start <= bytes.start && bytes.end <= end)
+            .then(|| (mapped_at != 0).then_some(base))
+    }
+
+    /// Whether a call may go to these bytes: they are known to be in the window and not mapped, or
+    /// only the target can tell.
     #[inline(always)]
     pub(super) fn may_hold(&self, bytes: Range<usize>) -> bool {
         match (&self.data, &self.control) {
             (Some(_), _) => bytes.end <= self.size,
-            (None, Some(control)) => {
-                let (start, end, detaches) = self.pieces.last.load();
-                detaches == control.detaches() && start <= bytes.start && bytes.end <= end
-            }
+            (None, Some(_)) => self.last_piece(bytes).is_some_and(|base| base.is_none()),
             (None, None) => isize::try_from(bytes.end).is_ok(),
         }
     }
@@ -84,7 +107,13 @@ impl Target {
                 let (detaches, cache) = (control.detaches(), &self.pieces);
                 let ask = || self.ask(context, span.start).inspect(|piece| cache.insert(piece));
                 let piece = cache.get(span.start).map_or_else(ask, Ok)?;
-                let last = (piece.start as usize, piece.end() as usize, detaches);
+                let mapped_at = piece.remote.as_ptr().map_or(0, <*mut u8>::expose_provenance);
+                let last = LastPiece {
+                    start: piece.start as usize,
+                    end: piece.end() as usize,
+                    mapped_at,
+                    detaches,
+                };
                 if cache.last.load() != last {
                     cache.last.store(last);
                 }

@@ -14,6 +14,8 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 pub(crate) struct Mapped<'a> {
     target: &'a Target,
+    /// Where this process would have the window's first byte.
+    base: *mut u8,
     /// In the window.
     offset: usize,
     len: usize,
@@ -22,7 +24,7 @@ pub(crate) struct Mapped<'a> {
 impl Mapped<'_> {
     #[inline(always)]
     fn address(&self) -> *mut u8 {
-        self.target.base.wrapping_add(self.offset)
+        self.base.wrapping_add(self.offset)
     }
 
     /// # Safety
@@ -63,7 +65,7 @@ impl Mapped<'_> {
 
     #[inline(always)]
     unsafe fn try_update(&self, update: Update, source: *const u8, result: *mut u8) -> bool {
-        let (Self { target, offset, len }, at) = (*self, self.address());
+        let (Self { target, offset, len, .. }, at) = (*self, self.address());
         let (settings, rank) = (&target.origin.settings, target.origin.members.rank);
         if settings.is_lock_free {
             let is_intrinsic = len == update.scalar.size()
@@ -96,7 +98,7 @@ impl Mapped<'_> {
         result: *mut u8,
         combine: impl FnOnce(T, T) -> Option<T>,
     ) -> bool {
-        let (Self { target, offset, len }, at) = (*self, self.address().cast::<T>());
+        let (Self { target, offset, len, .. }, at) = (*self, self.address().cast::<T>());
         // So aligned, it lies under one stripe.
         let is_word = len == size_of::<T>() && offset.is_multiple_of(size_of::<T>());
         let is_striped = is_word && !target.origin.settings.is_lock_free;
@@ -136,7 +138,19 @@ impl Target {
     fn within(&self, size: usize, Bytes { displacement, len, .. }: Bytes) -> Option<Mapped<'_>> {
         let offset = displacement.checked_mul(self.unit)?;
         let fits = len.wrapping_sub(1) < size.checked_sub(offset)?;
-        fits.then_some(Mapped { target: self, offset, len })
+        fits.then_some(Mapped { target: self, base: self.base, offset, len })
+    }
+
+    /// As [`Self::mapped`], for bytes in the attached piece that was used last.
+    #[inline(always)]
+    pub(crate) fn mapped_piece(
+        &self,
+        Bytes { displacement, len, .. }: Bytes,
+    ) -> Option<Mapped<'_>> {
+        let offset = displacement.checked_mul(self.unit)?;
+        let base =
+            self.last_piece(offset..offset.checked_add(len)?).flatten().filter(|_| len > 0)?;
+        Some(Mapped { target: self, base, offset, len })
     }
 
     /// Counts an access that the engine has not seen. It takes no context to do so.
@@ -172,14 +186,22 @@ impl Target {
     /// # Safety
     /// The contract of the operations, and the operation is located.
     pub(super) unsafe fn apply_in_memory(&self, operation: &Operation<'_>) -> Result<bool> {
-        let Operation { action, source, result, place, start, ref span, .. } = *operation;
+        let span = &operation.span;
         // This process's own part has no base if it is dynamic, a GPU's, or created at address zero.
         let view = self.own.as_ref().filter(|_| !self.is_mapped()).map(|own| own.view());
         let own = view.as_ref().and_then(|view| view.base_of(span.clone()));
         let own = own.filter(|base| !is_on_device(base.wrapping_offset(span.start)));
         let Some(base) = own.or(self.is_mapped().then_some(self.base)) else { return Ok(false) };
-        let theirs = (place.datatype, base.wrapping_offset(start), place.count);
         // SAFETY: the caller's promise, and the operation's span is in the window.
+        unsafe { self.apply_at(base, operation) }.map(|()| true)
+    }
+
+    /// # Safety
+    /// As for [`Self::apply_in_memory`], and this process has the operation's span at its offsets from `base`.
+    pub(super) unsafe fn apply_at(&self, base: *mut u8, operation: &Operation<'_>) -> Result<()> {
+        let Operation { action, source, result, place, start, ref span, .. } = *operation;
+        let theirs = (place.datatype, base.wrapping_offset(start), place.count);
+        // SAFETY: the caller's promise.
         unsafe {
             match action {
                 Action::Put => Datatype::copy(theirs, (source.datatype, source.base, source.count)),
@@ -211,7 +233,7 @@ impl Target {
                 }
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// While it waits it makes no progress, which would run code that wants the stripes it has.

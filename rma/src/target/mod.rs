@@ -204,7 +204,8 @@ impl Targets {
             Flavor::Dynamic => (null_mut(), None),
             flavor if flavor == Flavor::Create || part.is_on_device() => {
                 let remote = errors.claim(engine.remote(part.data)?);
-                (remote.as_ptr().unwrap_or_default(), Some(remote))
+                // An accumulate needs the stripes too.
+                (mapped.and(remote.as_ptr()).unwrap_or_default(), Some(remote))
             }
             _ => (inside(part.data_offset), Some(segment.clone())),
         };

@@ -111,6 +111,11 @@ impl Target {
         let found = if self.data.is_none() { self.find_piece(context, operation)? } else { None };
         // SAFETY: the caller's promise, and the piece holds all that the operation touches.
         unsafe {
+            if let Some(base) = found.as_ref().and_then(|piece| piece.base()) {
+                self.apply_at(base, operation)?;
+                self.count(context.into(), operation.action.counter(), operation.len);
+                return Ok(());
+            }
             let started = match (self.data.as_ref().or(found.as_deref()), operation.action) {
                 (None, _) => 0,
                 (Some(piece), Action::Update(_)) => {
@@ -119,6 +124,10 @@ impl Target {
                 (Some(piece), _) => piece.transfer(context, operation)?,
             };
             let sent = self.send_calls(context, operation, started);
+            // It spans pieces, and a later accumulate to one that is mapped must not overtake it.
+            if sent.is_ok() && self.control.is_some() && self.data.is_none() && found.is_none() {
+                return self.origin.drain(&mut context.into(), Some(self.peer), false);
+            }
             self.finish_own(context, sent)
         }
     }

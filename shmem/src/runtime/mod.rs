@@ -1,6 +1,5 @@
 //! What both APIs are made of. It works on addresses, and checks each against symmetric memory.
 
-mod allocator;
 mod atomic;
 mod barrier;
 mod channel;
@@ -24,7 +23,7 @@ pub(crate) use transfer::Strides;
 pub(crate) use wait::load;
 
 use crate::{Error, Result};
-use allocator::Allocator;
+use ferry_btl::allocator::Allocator;
 use ferry_btl::{Engine, Job, SharedContext};
 use memory::Memory;
 use parking_lot::Mutex;

@@ -12,14 +12,14 @@ static void call_driver(const char *name, uintptr_t first, uintptr_t second, uin
     CHECK(function(first, second, third) == 0);
 }
 
-static void *cuda_allocate(size_t length)
+static void *cuda_allocate(const char *call, size_t length)
 {
     void *context, *memory;
 
     call_driver("cuInit", 0, 0, 0);
     call_driver("cuDevicePrimaryCtxRetain", (uintptr_t)&context, 0, 0);
     call_driver("cuCtxSetCurrent", (uintptr_t)context, 0, 0);
-    call_driver("cuMemAlloc_v2", (uintptr_t)&memory, length, 0);
+    call_driver(call, (uintptr_t)&memory, length, 0);
     return memory;
 }
 

@@ -125,7 +125,7 @@ static void refusals(int *device)
 int main(int argc, char **argv)
 {
     MPI_Win window, owner = MPI_WIN_NULL;
-    int *device = strcmp(argv[1], "ferry") ? cuda_allocate(SIZE) : NULL, *exposed;
+    int *device = strcmp(argv[1], "ferry") ? cuda_allocate("cuMemAlloc_v2", SIZE) : NULL, *exposed;
 
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -11,9 +11,9 @@ static char ours[LENGTH], back[LENGTH], global[LENGTH];
 
 int main(void)
 {
-    char *device = cuda_allocate(2 * LENGTH);
-
     shmem_init();
+    /* No hook tells of this call. */
+    char *device = cuda_allocate("cuMemAllocAsync_ptsz", 2 * LENGTH);
     char *symmetric[] = {shmem_malloc(LENGTH), global};
     int other = 1 - shmem_my_pe();
 

@@ -4,6 +4,8 @@ use crate::common::{bytes_of, open_all, pattern};
 use crate::{SHARED_MEMORY, assert_refused, on_test_device};
 use ferry::device::test::{Count, Reservation, count};
 use ferry::device::{self, kind_of};
+use ferry::window::raw::{Assertions, Items, Part, Place, RawWindow};
+use ferry::window::{Datatype, Hints};
 use ferry::{Counter, MemoryKind};
 
 const MIB: usize = 1 << 20;
@@ -102,5 +104,52 @@ fn a_large_range_grows_and_is_registered_only_where_it_is_reached() {
         // Both allocations and the source, with each of two NICs at most.
         let most = if traffic.total(Counter::Rdma) > 0 { 6 } else { 0 };
         assert!(count(Count::Registrations) <= most, "{}", count(Count::Registrations));
+    });
+}
+
+#[test]
+fn a_payload_beyond_its_allocation_and_a_forked_child_are_refused() {
+    on_test_device(1).on(&["self"]).run(|_, ctx, _| {
+        let range = Reservation::new(2 * MIB).unwrap();
+        range.map(0, 0, MIB).unwrap();
+        // SAFETY: each is refused. The child takes no lock.
+        unsafe {
+            assert_refused(ctx.message(0, 0).send_from(range.as_ptr(), MIB + 1), "last 1 bytes");
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                let copied = device::copy(range.as_ptr(), [0].as_mut_ptr(), 1);
+                libc::_exit(i32::from(!matches!(copied, Err(ferry::Error::Forked))));
+            }
+            assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+        }
+    });
+}
+
+#[test]
+fn a_failed_copy_is_the_error_of_its_own_window() {
+    on_test_device(2).run(|job, ctx, _| {
+        let (range, nothing) = (Reservation::new(MIB).unwrap(), Assertions::empty());
+        // SAFETY: nothing is mapped there, and the addresses outlive the window.
+        let (_stated, hole) = unsafe {
+            (
+                job.engine().register_kind(range.as_ptr(), MIB, MemoryKind::Cuda).unwrap(),
+                Part::create(range.as_ptr(), MIB, 1),
+            )
+        };
+        let hints = Hints::new(job.engine()).with("window_memory=cuda").unwrap();
+        let windows = [hole, Part::allocate(MIB, 1)]
+            .map(|part| RawWindow::new(ctx.into(), job.world(), part, &hints).unwrap());
+        let (data, byte) = ([7u8; 9000], Datatype::of::<u8>());
+        for window in &windows {
+            window.lock_all(ctx.into(), nothing).unwrap();
+        }
+        let (source, place) =
+            (Items::new(data.as_ptr(), 9000, byte), Place::new(1 - job.rank(), 0, 9000, byte));
+        // SAFETY: the data outlives the epochs.
+        let started =
+            windows.each_ref().map(|it| unsafe { it.put(ctx.into(), source, place, None) });
+        let flushed = [1, 0].map(|at| started[at].clone().and(windows[at].unlock_all(ctx.into())));
+        assert!(flushed[0].is_ok() && flushed[1].is_err(), "{flushed:?}");
+        windows.iter().for_each(|window| window.free(ctx.into()).unwrap());
     });
 }

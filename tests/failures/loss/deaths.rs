@@ -1,6 +1,6 @@
 //! A rank on this host dies.
 
-use super::{assert_lost, die, promised, survive};
+use super::{assert_lost, die, pids, promised, survive};
 use crate::common::{
     FERRY, Launch, Memory, Traffic, can_make_hosts, eventually, let_time_pass, wait_until_blocked,
 };
@@ -331,5 +331,20 @@ fn its_rings_make_room_for_those_of_others() {
         super::part(job, ctx, &[0, 1]);
         assert!(job.rank() == 0 || gets_a_ring(&mut job.context().unwrap()));
         Group::new(job.engine(), &[0, 1], 1).unwrap().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
+fn a_new_context_takes_a_neighbour_that_has_just_died_for_lost() {
+    survive(Launch::new(2).on(&["self,posix"]).keep_going(), &[0], |job, ctx, _| {
+        let process = format!("/proc/{}/fd/0", pids(job, ctx)[1]);
+        if job.rank() == 1 {
+            ctx.recv(0).unwrap();
+            die();
+        }
+        let mut fresh = job.engine().context_at(1).unwrap();
+        ctx.send(1, 0, &[], &[]).unwrap();
+        crate::common::eventually("its death", || !std::fs::exists(&process).unwrap_or(false));
+        assert_lost(fresh.send(1, 0, &[], &[]).and_then(|()| fresh.wait_for(&[1], || false)), 1);
     });
 }

@@ -57,8 +57,8 @@ impl Assembly {
 
     /// True once the copies into a GPU have ended.
     pub(super) fn poll_upload(&mut self) -> bool {
-        if let Some(outcome) = self.upload.as_mut().map(|upload| upload.poll()) {
-            self.note(outcome);
+        if let Some(failure) = self.upload.as_mut().map(|upload| upload.poll()) {
+            self.note(failure.map_or(Ok(()), |it| Err(it.1)));
             self.upload.take_if(|upload| upload.is_idle());
         }
         self.upload.is_none()

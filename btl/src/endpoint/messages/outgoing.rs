@@ -234,6 +234,8 @@ impl<'a> Outgoing<'a> {
         }
         let priority = *envelope.priority.insert(envelope.priority_for(&endpoints.io.res, len));
         if device::holds(self.payload) {
+            // Otherwise only the receiver would find out.
+            device::check_extent(self.payload)?;
             let is_summed = endpoints.io.res.process.config.checksum;
             // A payload for an address goes there without a stop, however short it is.
             let is_short = len <= LONGEST_COPIED_OUT && envelope.address.is_none();

@@ -135,7 +135,11 @@ pub(super) unsafe fn copy(
     // SAFETY: the caller's promise.
     unsafe {
         match remote.locate(offset, local.len)? {
-            Some(address) => copy_mapped(address, direction, local),
+            Some(address) => {
+                // The sender of a payload may take it back at any time, and write to it.
+                let _pin = remote.key.is_offer().then(|| remote.pin()).transpose()?;
+                copy_mapped(address, direction, local)
+            }
             None => return res.copier.copy(&res.process, remote, direction, offset, local),
         }
     }

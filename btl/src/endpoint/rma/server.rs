@@ -157,13 +157,14 @@ impl Server {
     #[cold]
     fn poll_device(&mut self, link: &mut Link, io: &mut Io) -> usize {
         let Some(device) = &mut self.device else { return 0 };
-        let refusal = device.poll(&io.res.process.regions.read());
-        let refusal = refusal.map(|(token, status)| {
+        let failed = device.poll(&io.res.process.regions.read());
+        let refusal = |(token, status)| {
             let mut replies = io.res.buffers.copy_of(0u64.as_bytes());
             replies.push(Reply { token, body_len: 0, status }.as_bytes());
             replies
-        });
-        let due = refusal.into_iter().chain(std::iter::from_fn(|| device.poll_replies()));
+        };
+        let refusals = Vec::from_iter(failed.into_iter().map(refusal));
+        let due = refusals.into_iter().chain(std::iter::from_fn(|| device.poll_replies()));
         let sent = due.map(|replies| link.send(io, Word::new(Kind::Replies), replies)).count();
         self.device.take_if(|device| device.is_idle());
         sent

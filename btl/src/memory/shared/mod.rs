@@ -5,10 +5,12 @@
 //! address can never write into a later allocation.
 
 mod arena;
+pub(super) mod heap;
 mod pages;
 mod segment;
 
 pub(crate) use arena::{Arena, Sharing};
+pub use heap::MappableMemory;
 
 use crate::base::os::page_size;
 use crate::base::{Error, Result};

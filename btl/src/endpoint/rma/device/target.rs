@@ -18,8 +18,8 @@ pub(crate) struct Target {
     put: Request,
     /// Whether a put has come since the last poll, so that another is likely.
     is_fresh: bool,
-    /// The token and the status of the first put that has failed since then.
-    refusal: Option<(u32, u32)>,
+    /// The tokens of the puts since then whose region has gone before their copy.
+    stale: Vec<u32>,
     /// Frames of replies, each with how far the upload had got. The origin's window bounds them.
     held: VecDeque<(u64, Buffer)>,
     /// Of the get that the server is at.
@@ -52,7 +52,7 @@ impl Target {
         {
             self.start(regions);
         }
-        (self.put, self.is_fresh) = (*put, true);
+        (self.put, self.is_fresh, self.upload.tag) = (*put, true, put.token);
         // SAFETY: the caller's promise. Dropping a region waits for the copies that have started.
         unsafe { self.upload.fill(to, most, fill) }
     }
@@ -62,7 +62,7 @@ impl Target {
             // SAFETY: the region is still there.
             unsafe { self.upload.start() }
         } else if self.upload.discard() {
-            self.refusal.get_or_insert((self.put.token, status::STALE));
+            self.stale.push(self.put.token);
         }
     }
 
@@ -73,7 +73,7 @@ impl Target {
     }
 
     pub(crate) fn has_puts(&self) -> bool {
-        !self.upload.is_idle() || !self.held.is_empty() || self.refusal.is_some()
+        !self.upload.is_idle() || !self.held.is_empty() || !self.stale.is_empty()
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -89,16 +89,16 @@ impl Target {
         None
     }
 
-    /// Advances the puts. Returns the token and the status of one that has failed, which the origin
+    /// Advances the puts. Returns the token and the status of each that has failed, which the origin
     /// must hear before any [further reply](Self::poll_replies).
-    pub(crate) fn poll(&mut self, regions: &Regions<'_>) -> Option<(u32, u32)> {
+    pub(crate) fn poll(&mut self, regions: &Regions<'_>) -> Vec<(u32, u32)> {
         let is_due = !std::mem::take(&mut self.is_fresh) || !self.held.is_empty();
         // While the GPU is busy, more bytes may join these.
         if is_due && !self.upload.is_copying() {
             self.start(regions);
         }
-        let failed = self.upload.poll().err().map(|error| (self.put.token, failure(error)));
-        self.refusal.take().or(failed)
+        let failed = std::iter::from_fn(|| self.upload.poll()).map(|it| (it.0, failure(it.1)));
+        failed.chain(self.stale.drain(..).map(|token| (token, status::STALE))).collect()
     }
 
     pub(crate) fn poll_replies(&mut self) -> Option<Buffer> {
