@@ -1789,7 +1789,8 @@ enum ferry_status_t ferry_window_attach(const struct ferry_window_t *window,
                                         size_t size);
 
 /**
- * Undoes one ferry_window_attach. On return no peer is accessing the memory.
+ * Undoes one ferry_window_attach. On return no peer is accessing the memory, unless that is from
+ * ferry_mappable_new.
  */
 enum ferry_status_t ferry_window_detach(const struct ferry_window_t *window, const void *base);
 

@@ -220,7 +220,8 @@ pub unsafe extern "C" fn ferry_window_attach(
     })
 }
 
-/// Undoes one ferry_window_attach. On return no peer is accessing the memory.
+/// Undoes one ferry_window_attach. On return no peer is accessing the memory, unless that is from
+/// ferry_mappable_new.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_detach(
     window: Option<&ferry_window_t>,

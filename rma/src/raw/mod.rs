@@ -217,7 +217,8 @@ impl RawWindow {
         self.attached("attach")?.attach(start, region)
     }
 
-    /// Undoes one [`attach`](Self::attach). On return no peer is accessing the memory.
+    /// Undoes one [`attach`](Self::attach). On return no peer is accessing the memory, unless that is
+    /// [mappable](ferry_btl::MappableMemory).
     pub fn detach(&self, base: *const u8) -> Result<()> {
         self.detach_region(base as usize, drop).map(drop)
     }

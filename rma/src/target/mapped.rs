@@ -136,7 +136,8 @@ impl Target {
 
     #[inline(always)]
     fn within(&self, size: usize, Bytes { displacement, len, .. }: Bytes) -> Option<Mapped<'_>> {
-        let offset = displacement.checked_mul(self.unit)?;
+        // A multiplication that checks for overflow would take two more registers.
+        let offset = (displacement <= self.last_displacement).then(|| displacement * self.unit)?;
         let fits = len.wrapping_sub(1) < size.checked_sub(offset)?;
         fits.then_some(Mapped { target: self, base: self.base, offset, len })
     }

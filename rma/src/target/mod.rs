@@ -89,6 +89,8 @@ pub(crate) struct Target {
     /// The same, but 0 in a process with a GPU, whose buffers must be looked at first.
     unchecked_size: usize,
     pub(crate) unit: usize,
+    /// That of the part's end, rounded down.
+    last_displacement: usize,
     pub(crate) access: Access,
     /// The data is mapped, and a flush need not serve peers for a caller that spins on it.
     pub(crate) flushes_at_once: bool,
@@ -219,6 +221,7 @@ impl Targets {
                 part.size
             },
             unit: part.unit,
+            last_displacement: part.size.checked_div(part.unit).unwrap_or(0),
             access: Access::default(),
             flushes_at_once: !base.is_null() && !is_own && settings.has_progress_thread,
             rank,
