@@ -1,29 +1,11 @@
 //! Futures under tokio, whose event loop also drives the context: `ferry run -n 2 -- under_tokio`.
 
 use ferry::{AtomicOp, Job, Port, Remote, RemoteKey, SharedContext, Tag};
-use std::convert::Infallible;
-use tokio::io::{Interest, unix::AsyncFd};
 use zerocopy::{FromBytes, IntoBytes};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const GREETING: Tag = 0;
-
-/// Makes progress whenever the context needs it. No turn is held across an `await`.
-async fn drive(context: &SharedContext) -> Result<Infallible> {
-    let descriptor = context.lock()?.descriptor()?;
-    // SAFETY: an `OwnedFd` stays open, and stays the same, until it is dropped.
-    let descriptor = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE)? };
-    loop {
-        context.lock()?.progress()?;
-        let time = context.lock()?.prepare_to_sleep()?;
-        if time.is_zero() {
-            tokio::task::yield_now().await;
-        } else if let Ok(ready) = tokio::time::timeout(time, descriptor.readable()).await {
-            ready?.clear_ready();
-        }
-    }
-}
 
 async fn visit(context: &SharedContext, theirs: &Remote) -> Result<()> {
     let put = context.lock()?.put_async(theirs, 8, *b"hello");
@@ -61,7 +43,7 @@ pub fn main() -> Result<()> {
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         tokio::select! {
-            Err(error) = drive(&shared) => Err(error),
+            Err(error) = shared.drive() => Err(error.into()),
             outcome = work => outcome,
         }
     })?;

@@ -173,8 +173,9 @@ fn a_types_methods_are_in_its_own_folder() {
                         .iter()
                         .any(|kind| names_after(&it.code, kind).contains(&name))
                 };
-                // The public methods of these two are the API, which has a file for each topic.
-                let is_api = source.part() == "api" && ["Engine", "Context"].contains(&name);
+                // The public methods of these are the API, which has a file for each topic.
+                let is_api = source.part() == "api"
+                    && ["Engine", "Context", "SharedContext"].contains(&name);
                 let is_at_home = all.iter().any(|it| it.folder() == source.folder() && defines(it));
                 assert!(is_at_home || is_api, "{} has methods of {name}", source.path.display());
             }

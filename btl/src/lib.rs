@@ -36,25 +36,28 @@ pub mod fuzz;
 mod simulation;
 
 pub use api::{
-    Activity, AtomicWord, Direct, Lines, LossListener, MessageBuilder, PayloadKind, Pending,
-    Pollers, PoolStats, Question, SendBuffer, Stage, Stall,
+    Activity, AtomicWord, Direct, Lines, LossListener, MessageBuilder, Operation, PayloadKind,
+    Pending, Pollers, PoolStats, Question, SendBuffer, Stage, Stall,
 };
 pub use base::atomics::{self, AtomicOp};
-pub use base::completion::Completion;
+pub use base::completion::{Completion, CompletionQueue};
 pub use base::counters::{Counter, LaneStats};
 pub use base::os::full_fence;
 pub use base::{
-    Error, MAX_CONTEXTS, MAX_FRAME, MAX_HEADER, MAX_TAG, MemoryKind, Port, Priority, Rank, Result,
-    Tag, allocator, racing,
+    ANY_TAG, Error, MAX_CONTEXTS, MAX_FRAME, MAX_HEADER, MAX_TAG, MemoryKind, Port, Priority, Rank,
+    Result, Tag, allocator, racing,
 };
 pub use config::Config;
 pub use context::{Context, Frame};
-pub use endpoint::{Announcement, Answer, ErrorOwner, Landing, Message, Posted, Remote, Way};
-pub use engine::{Engine, EngineOptions, OwnedEngine, SharedContext, Turn};
+pub use endpoint::{
+    Announcement, Answer, Block, ErrorOwner, Landing, Message, Posted, Remote, Way,
+};
+pub use engine::{Engine, EngineOptions, Listener, OwnedEngine, SharedContext, Turn};
 pub use job::{Group, Job};
 pub use lane::{Spread, discover};
 pub use memory::{
-    Call, MappableMemory, Outcome, Region, RegistrationStats, Service, SharedKey, SharedMemory,
+    Access, Call, MappableMemory, Outcome, Region, RegistrationStats, Service, SharedKey,
+    SharedMemory,
 };
 pub use proto::barrier;
 pub use uct::report_freed;

@@ -24,15 +24,48 @@
 #define FERRY_MAX_FRAME 66000
 
 /**
+ * In place of a tag, it gives a handler every message whose tag has no other.
+ */
+#define FERRY_ANY_TAG 65535
+
+/**
  * In place of a rank, this means all of them.
  */
 #define FERRY_ALL_RANKS -1
+
+/**
+ * What a service returns for a call that it has carried out. A value from 1 to 255 refuses the call.
+ */
+#define FERRY_CALL_DONE 0
+
+/**
+ * What a service returns for a call that it cannot carry out yet. The origin's later requests wait
+ * with it, unless it is aside.
+ */
+#define FERRY_CALL_AGAIN -1
+
+/**
+ * While the call waits, later requests overtake it, and a flush does not wait for it.
+ */
+#define FERRY_CALL_ASIDE 1
+
+/**
+ * The call takes effect after every put, get, atomic and call that its context has started toward
+ * that rank. Starting it may wait for them.
+ */
+#define FERRY_CALL_FENCE 2
 
 /**
  * More will follow, so small messages may travel together. The message leaves when its batch is
  * full, with the next one to that receiver which lacks this flag, or at the next progress.
  */
 #define FERRY_SEND_MORE 1
+
+/**
+ * Only the header travels. The receiver gets what it wants of the payload through
+ * ferry_message_left_payload, and both stages are reached when it lets go of the message.
+ */
+#define FERRY_SEND_LEAVE_PAYLOAD 2
 
 /**
  * For ferry_datatype_from_runs: bytes that match any type of their size, and cannot be reduced.
@@ -64,7 +97,7 @@ typedef enum ferry_status_t {
      */
     FERRY_ERROR_INCOMPATIBLE = 4,
     /**
-     * The launcher or the embedder's allgather failed.
+     * The launcher or the embedder's allgather failed, or a server's port cannot be opened or reached.
      */
     FERRY_ERROR_BOOTSTRAP = 5,
     /**
@@ -128,21 +161,33 @@ typedef enum ferry_status_t {
      */
     FERRY_ERROR_CORRUPT = 20,
     /**
+     * The operation was cancelled, and may have been carried out in part.
+     */
+    FERRY_ERROR_CANCELLED = 21,
+    /**
+     * The key allows only gets.
+     */
+    FERRY_ERROR_READ_ONLY = 22,
+    /**
+     * The service of a region refused a call.
+     */
+    FERRY_ERROR_REFUSED = 23,
+    /**
      * Never returned. It keeps later values within the type's range in C++.
      */
     FERRY_STATUS_LIMIT = 2147483647,
 } ferry_status_t;
 
 /**
- * What became of a frame.
+ * What became of a frame or an operation.
  */
 typedef enum ferry_posted_t {
     /**
-     * The transport has it.
+     * The transport has the frame, or the operation is over.
      */
     FERRY_POSTED_DONE = 0,
     /**
-     * It is longer than its lane sends at once, and leaves as the context makes progress.
+     * It goes on as the context makes progress.
      */
     FERRY_POSTED_QUEUED = 1,
     /**
@@ -476,6 +521,28 @@ typedef enum ferry_stage_t {
 } ferry_stage_t;
 
 /**
+ * What an operation does with its blocks.
+ */
+typedef enum ferry_verb_t {
+    /**
+     * Writes them, in any order. It is done when they are at the target.
+     */
+    FERRY_VERB_PUT = 0,
+    /**
+     * Reads them.
+     */
+    FERRY_VERB_GET = 1,
+    /**
+     * Applies `op` to the remote word of one block of 4 or 8 bytes. The local word gets the old value.
+     */
+    FERRY_VERB_ATOMIC = 2,
+    /**
+     * As an atomic that stores `operand` if the remote word is `expected`.
+     */
+    FERRY_VERB_COMPARE_SWAP = 3,
+} ferry_verb_t;
+
+/**
  * Work of the embedder's own, such as a queued task. No rank is quiescent while one lives.
  */
 typedef struct ferry_activity_t ferry_activity_t;
@@ -530,9 +597,19 @@ typedef struct ferry_loss_listener_t ferry_loss_listener_t;
 typedef struct ferry_message_t ferry_message_t;
 
 /**
+ * The bytes of each member of a group.
+ */
+typedef struct ferry_parts_t ferry_parts_t;
+
+/**
  * Threads that make progress, and run handlers, on some shared contexts.
  */
 typedef struct ferry_pollers_t ferry_pollers_t;
+
+/**
+ * Collects the ends of many operations. Any thread may use it.
+ */
+typedef struct ferry_queue_t ferry_queue_t;
 
 /**
  * Memory that every rank which has its key may read and write.
@@ -543,6 +620,16 @@ typedef struct ferry_region_t ferry_region_t;
  * A region of some rank, ready to be accessed.
  */
 typedef struct ferry_remote_t ferry_remote_t;
+
+/**
+ * Accepts clients for as long as it lives.
+ */
+typedef struct ferry_server_t ferry_server_t;
+
+/**
+ * Wakes whoever sleeps for one context. Any thread may use it, even after the context is freed.
+ */
+typedef struct ferry_waker_t ferry_waker_t;
 
 /**
  * Memory that the ranks of a group expose to each other, with the semantics of MPI-3. Ranks are
@@ -608,6 +695,13 @@ typedef struct ferry_options_t {
 } ferry_options_t;
 
 /**
+ * It may do what a message handler may. After a failure, ferry_last_error has the cause.
+ */
+typedef void (*ferry_callback_t)(void *data,
+                                 const struct ferry_context_t *context,
+                                 enum ferry_status_t status);
+
+/**
  * A context of some rank.
  */
 typedef struct ferry_port_t {
@@ -663,6 +757,12 @@ typedef struct ferry_bootstrap_t {
 } ferry_bootstrap_t;
 
 /**
+ * Combines the `length` bytes of `from` into those of `into`, element by element. It is associative
+ * and commutative. Each is aligned as the caller's data, or as from malloc.
+ */
+typedef void (*ferry_combine_t)(void *data, void *into, const void *from, size_t length);
+
+/**
  * Runs on the thread that makes progress. It may send, put, get and wait, but only through the
  * `context` that it is given. Both handles end with the call.
  */
@@ -679,7 +779,14 @@ typedef void (*ferry_loss_callback_t)(void *data,
                                       const char *cause);
 
 /**
- * Names a region to any rank. It is plain bytes: send it any way you like.
+ * Says whether the client that calls `from` a host and port may have this `rank`, which works once
+ * this has returned. It runs on a thread of the server, for one client at a time.
+ */
+typedef bool (*ferry_accept_t)(void *data, size_t rank, const char *from);
+
+/**
+ * Names a region to any rank. It is plain bytes: send it any way you like. In Rust they are those of
+ * `RemoteKey::to_bytes`.
  */
 typedef struct ferry_key_t {
     /**
@@ -691,6 +798,119 @@ typedef struct ferry_key_t {
      */
     uint8_t reserved[16];
 } ferry_key_t;
+
+/**
+ * Adjacent bytes of a transfer.
+ */
+typedef struct ferry_block_t {
+    /**
+     * Their offset in the local memory.
+     */
+    size_t local;
+    /**
+     * Their offset in the peer's region.
+     */
+    size_t remote;
+    /**
+     * How many they are.
+     */
+    size_t length;
+} ferry_block_t;
+
+/**
+ * An operation between local memory and a peer's region. Zero it, and set `size` and what you need.
+ */
+typedef struct ferry_operation_t {
+    /**
+     * sizeof(ferry_operation_t).
+     */
+    size_t size;
+    /**
+     * A ferry_verb_t.
+     */
+    uint32_t verb;
+    /**
+     * For an atomic, a ferry_atomic_t.
+     */
+    uint32_t op;
+    /**
+     * The local memory, which may be a GPU's. Its blocks are in use until the operation is done.
+     */
+    void *local;
+    /**
+     * Its length.
+     */
+    size_t local_length;
+    /**
+     * The list is free on return.
+     */
+    const struct ferry_block_t *blocks;
+    /**
+     * How many there are.
+     */
+    size_t block_count;
+    /**
+     * For an atomic or a compare-and-swap.
+     */
+    uint64_t operand;
+    /**
+     * For a compare-and-swap.
+     */
+    uint64_t expected;
+} ferry_operation_t;
+
+/**
+ * One call, as its service sees it. All that comes from the origin is unchecked. Later releases may
+ * add fields at the end.
+ */
+typedef struct ferry_call_t {
+    /**
+     * The rank that calls.
+     */
+    size_t origin;
+    /**
+     * The region's first byte.
+     */
+    void *memory;
+    /**
+     * The region's size.
+     */
+    size_t length;
+    /**
+     * As the origin gave it.
+     */
+    uint16_t code;
+    /**
+     * As the origin gave it.
+     */
+    uint64_t argument;
+    /**
+     * What the origin wrote; not aligned.
+     */
+    const void *body;
+    /**
+     * Its length.
+     */
+    size_t body_length;
+    /**
+     * Zeroed room for the reply; not aligned.
+     */
+    void *reply;
+    /**
+     * Its length.
+     */
+    size_t reply_length;
+    /**
+     * A word that is 0 at first, and is kept for as long as the call is tried again.
+     */
+    uint64_t *memo;
+} ferry_call_t;
+
+/**
+ * Carries out a call, even while its process computes. It runs on any thread, one call at a time,
+ * and must not block or call ferry.
+ */
+typedef int (*ferry_service_t)(void *data, const struct ferry_call_t *call);
 
 /**
  * Names a byte of a region to any rank. It is plain bytes: send it any way you like.
@@ -727,7 +947,7 @@ typedef struct ferry_listener_t {
      * Runs then, in the progress of the sending context, and may do what a handler may.
      * After a failure, ferry_last_error has the cause. It may be NULL.
      */
-    void (*callback)(void *data, const struct ferry_context_t *context, enum ferry_status_t status);
+    ferry_callback_t callback;
     /**
      * For the callback.
      */
@@ -761,7 +981,7 @@ typedef struct ferry_envelope_t {
      */
     uint16_t priority;
     /**
-     * FERRY_SEND_MORE, or 0.
+     * A sum of FERRY_SEND_MORE and FERRY_SEND_LEAVE_PAYLOAD, or 0.
      */
     uint32_t flags;
     /**
@@ -811,20 +1031,6 @@ typedef void *(*ferry_placer_t)(void *data,
                                 const void *header,
                                 size_t header_length,
                                 size_t length);
-
-/**
- * `count` items, or bytes, from `offset`.
- */
-typedef struct ferry_block_t {
-    /**
-     * In bytes.
-     */
-    ptrdiff_t offset;
-    /**
-     * How many.
-     */
-    size_t count;
-} ferry_block_t;
 
 /**
  * An entry of a host's description of a layout: `count` copies of a run of bytes, or of other
@@ -919,12 +1125,27 @@ enum ferry_status_t ferry_engine_address(const struct ferry_engine_t *engine,
 
 /**
  * Makes the engine with this address a peer, and gives its rank in this engine. It does not
- * communicate, and adding a peer again gives the same rank.
+ * communicate, and adding a peer again gives the same rank. One that was lost or removed gets a new one.
  */
 enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
                                           const void *address,
                                           size_t length,
                                           size_t *rank);
+
+/**
+ * Gives up a peer as if it were lost, and tells it so. Operations toward it fail, and its messages
+ * that nobody receives are dropped. Callbacks of ferry_on_loss run, but no progress fails for it. It
+ * waits for nothing: a private context lets go of its part at its next progress.
+ */
+enum ferry_status_t ferry_engine_remove_peer(const struct ferry_engine_t *engine,
+                                             size_t rank);
+
+/**
+ * Gives whether `rank` is on this host, and not walled off from our memory by a namespace.
+ */
+enum ferry_status_t ferry_peer_shares_host(const struct ferry_engine_t *engine,
+                                           size_t rank,
+                                           bool *shares);
 
 /**
  * Whether the engine has a lane of this transport, such as "tcp". It is false if either is NULL.
@@ -1011,6 +1232,58 @@ enum ferry_status_t ferry_wait(const struct ferry_context_t *context,
                                const struct ferry_completion_t *completion);
 
 /**
+ * Makes an empty queue.
+ */
+enum ferry_status_t ferry_queue_new(struct ferry_queue_t **queue);
+
+/**
+ * Frees a queue, whose operations go on. It ignores NULL.
+ */
+void ferry_queue_free(struct ferry_queue_t *queue);
+
+/**
+ * Adds one entry as soon as `done` is done, which may be now, so start its operations first. The
+ * entry has `value`, and takes the first error of those. `done` may be freed meanwhile.
+ */
+enum ferry_status_t ferry_queue_watch(const struct ferry_queue_t *queue,
+                                      const struct ferry_completion_t *done,
+                                      uint64_t value);
+
+/**
+ * Takes the oldest entry, without making progress. It sets `found`, and with an entry `value`, and
+ * then fails with that entry's error.
+ */
+enum ferry_status_t ferry_queue_pop(const struct ferry_queue_t *queue,
+                                    bool *found,
+                                    uint64_t *value);
+
+/**
+ * Runs `callback` once, in this context's progress, with the first error of the operations of `done`
+ * when those are over. So start them first. `done` may be freed meanwhile.
+ */
+enum ferry_status_t ferry_then(const struct ferry_context_t *context,
+                               const struct ferry_completion_t *done,
+                               ferry_callback_t callback,
+                               void *data);
+
+/**
+ * Makes a waker for this context.
+ */
+enum ferry_status_t ferry_waker_new(const struct ferry_context_t *context,
+                                    struct ferry_waker_t **waker);
+
+/**
+ * Ends a ferry_recv_from on the context, and makes its descriptor readable. If nobody sleeps, the
+ * next to do so is woken. It ignores NULL.
+ */
+void ferry_wake(const struct ferry_waker_t *waker);
+
+/**
+ * Frees a waker. It ignores NULL.
+ */
+void ferry_waker_free(struct ferry_waker_t *waker);
+
+/**
  * Sends a frame of at most FERRY_MAX_FRAME bytes with a tag from 0 to 4095, and never waits. `write`
  * fills it in, mostly in the lane's own memory. Frames between two contexts keep their order.
  *
@@ -1095,6 +1368,38 @@ enum ferry_status_t ferry_allgather(const struct ferry_context_t *context,
                                     void *all);
 
 /**
+ * Combines the members' `length` bytes at `values`, in place. Every member gets the very same bits, of
+ * floating-point sums too. `data` is for `combine`.
+ */
+enum ferry_status_t ferry_allreduce(const struct ferry_context_t *context,
+                                    const struct ferry_group_t *group,
+                                    void *values,
+                                    size_t length,
+                                    ferry_combine_t combine,
+                                    void *data);
+
+/**
+ * Gives the member at place `root`, or with FERRY_ALL_RANKS every member, the bytes of all members.
+ * Their lengths may differ. For any other member `parts` becomes NULL.
+ */
+enum ferry_status_t ferry_gather(const struct ferry_context_t *context,
+                                 const struct ferry_group_t *group,
+                                 int64_t root,
+                                 const void *mine,
+                                 size_t length,
+                                 struct ferry_parts_t **parts);
+
+/**
+ * Returns the bytes of the member at `place`, or NULL if there is none. `length` may be NULL.
+ */
+const void *ferry_part(const struct ferry_parts_t *parts, size_t place, size_t *length);
+
+/**
+ * Frees the parts. It ignores NULL.
+ */
+void ferry_parts_free(struct ferry_parts_t *parts);
+
+/**
  * Joins the ranks of `bootstrap`, or with NULL the job that this process was started in, under any
  * launcher or alone. `options` may be NULL.
  */
@@ -1141,8 +1446,8 @@ const struct ferry_engine_t *ferry_job_engine(const struct ferry_job_t *job);
 const struct ferry_group_t *ferry_job_world(const struct ferry_job_t *job);
 
 /**
- * Runs `handler` for each message with this tag, from 0 to 4095. Messages that came earlier were
- * kept, and are handled first. A NULL handler frees the tag.
+ * Runs `handler` for each message with this tag, from 0 to 4095 or FERRY_ANY_TAG. Messages that came
+ * earlier were kept, and are handled first. A NULL handler frees the tag.
  */
 enum ferry_status_t ferry_set_handler(const struct ferry_engine_t *engine,
                                       uint16_t tag,
@@ -1183,6 +1488,17 @@ enum ferry_status_t ferry_recv(const struct ferry_context_t *context,
                                struct ferry_message_t **message);
 
 /**
+ * Works like ferry_recv, for a message from `rank` or from FERRY_ALL_RANKS. With a rank, only the
+ * loss of that one fails it. `message` becomes NULL once the time has passed, or after a ferry_wake.
+ * UINT64_MAX is no limit.
+ */
+enum ferry_status_t ferry_recv_from(const struct ferry_context_t *context,
+                                    int64_t rank,
+                                    uint16_t tag,
+                                    uint64_t nanoseconds,
+                                    struct ferry_message_t **message);
+
+/**
  * Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
  * NULL.
  */
@@ -1196,6 +1512,24 @@ enum ferry_status_t ferry_try_recv(const struct ferry_context_t *context,
 enum ferry_status_t ferry_message_keep(const struct ferry_context_t *context,
                                        struct ferry_message_t *message,
                                        struct ferry_message_t **kept);
+
+/**
+ * Works like ferry_message_keep, but the message counts as handled only once it is freed. Until then
+ * its sender does not reach the remote stage, and has no credit back for it. The acknowledgement
+ * leaves with this context's next progress after that.
+ */
+enum ferry_status_t ferry_message_defer(const struct ferry_context_t *context,
+                                        struct ferry_message_t *message,
+                                        struct ferry_message_t **kept);
+
+/**
+ * If the payload was left with its sender, this gives a read-only region that holds it, and its
+ * `length`. Else `payload` becomes NULL. The region can be read until the message ends. Free the
+ * handle with ferry_remote_free.
+ */
+enum ferry_status_t ferry_message_left_payload(const struct ferry_message_t *message,
+                                               struct ferry_remote_t **payload,
+                                               size_t *length);
 
 /**
  * Frees a message that was received or kept. It ignores NULL.
@@ -1219,8 +1553,9 @@ const void *ferry_message_header(const struct ferry_message_t *message, size_t *
 const void *ferry_message_payload(const struct ferry_message_t *message, size_t *length);
 
 /**
- * Runs `callback` once for each peer that is lost, or was before, on the first context that makes
- * progress or waits after the loss. An engine may have several. Ranks that leave through
+ * Runs `callback` once for each peer that dies, closes, is cut off or is removed, on the first context
+ * that makes progress or waits after that. It starts with the peers that were lost before, other than
+ * clients. An engine may have several. Ranks that leave through
  * ferry_job_finalize are not lost.
  */
 enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
@@ -1235,8 +1570,9 @@ enum ferry_status_t ferry_on_loss(const struct ferry_engine_t *engine,
 void ferry_loss_listener_free(struct ferry_loss_listener_t *listener);
 
 /**
- * Gives whether `rank` is known to have closed its engine, as opposed to having died or been cut
- * off. It is known only of a rank that this engine was in contact with. Over a network it can
+ * Gives whether `rank` is known to have closed its engine or removed this one, as opposed to having
+ * died or been cut off.
+ * It is known only of a rank that this engine was in contact with. Over a network it can
  * become known a moment after the loss does, so make progress for a while before relying on false.
  */
 enum ferry_status_t ferry_peer_left_in_order(const struct ferry_engine_t *engine,
@@ -1248,6 +1584,39 @@ enum ferry_status_t ferry_peer_left_in_order(const struct ferry_engine_t *engine
  * on, even if nothing is sent to it.
  */
 enum ferry_status_t ferry_check_peer(const struct ferry_engine_t *engine, size_t rank);
+
+/**
+ * Lets engines that know `secret` connect to `address`, which is "HOST:PORT". With a NULL `accept`
+ * all of them may. Whoever is accepted is given to ferry_on_loss in the end.
+ *
+ * A client is a peer whose loss fails only the calls that name it. It can send only to contexts that
+ * are in use, so open those first.
+ */
+enum ferry_status_t ferry_listen(const struct ferry_engine_t *engine,
+                                 const char *address,
+                                 const char *secret,
+                                 ferry_accept_t accept,
+                                 void *data,
+                                 struct ferry_server_t **server);
+
+/**
+ * Returns the port that it listens on, which the system has chosen if that was given as 0. NULL gives 0.
+ */
+uint16_t ferry_server_port(const struct ferry_server_t *server);
+
+/**
+ * Closes the port, and waits for a running `accept`. The clients stay. It ignores NULL.
+ */
+void ferry_server_free(struct ferry_server_t *server);
+
+/**
+ * Becomes a client of the engine that listens at `address`, which is "HOST:PORT", and gives its rank
+ * here. The two then use their best lanes. It waits until they are connected, for at most `peer_timeout`.
+ */
+enum ferry_status_t ferry_connect(const struct ferry_engine_t *engine,
+                                  const char *address,
+                                  const char *secret,
+                                  size_t *rank);
 
 /**
  * Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
@@ -1293,6 +1662,23 @@ void *ferry_region_base(const struct ferry_region_t *region);
  * Gives the key that another rank passes to ferry_remote_open.
  */
 enum ferry_status_t ferry_region_key(const struct ferry_region_t *region, struct ferry_key_t *key);
+
+/**
+ * Makes a key to the `length` bytes at `offset` alone, in which offsets count from the first of them.
+ * This rank refuses any access that the key does not allow, so nobody maps such a part. It works until
+ * it is revoked or the region is freed.
+ */
+enum ferry_status_t ferry_region_share(const struct ferry_region_t *region,
+                                       size_t offset,
+                                       size_t length,
+                                       bool read_only,
+                                       struct ferry_key_t *key);
+
+/**
+ * Ends a key of ferry_region_share. It waits for accesses that are under way, and later ones fail.
+ */
+enum ferry_status_t ferry_region_revoke(const struct ferry_region_t *region,
+                                        const struct ferry_key_t *key);
 
 /**
  * Opens the region that `key` names. It does not communicate, but may map memory, so keep the
@@ -1451,6 +1837,57 @@ enum ferry_status_t ferry_start_flush(const struct ferry_context_t *context,
  * those that it started toward that rank before.
  */
 enum ferry_status_t ferry_fence(const struct ferry_context_t *context);
+
+/**
+ * Starts an operation, and never waits. `done` counts it until it is over, and gets its error; a flush
+ * covers it too. One that is queued advances as this context makes progress. It is busy while
+ * `max_outstanding` operations toward that rank wait for their turn. Short blocks travel together.
+ */
+enum ferry_status_t ferry_post_operation(const struct ferry_context_t *context,
+                                         const struct ferry_remote_t *remote,
+                                         const struct ferry_operation_t *operation,
+                                         const struct ferry_completion_t *done,
+                                         enum ferry_posted_t *posted);
+
+/**
+ * Gives up the operations that `done` counts and that were posted on this context. What has not left
+ * yet never does, and those operations end with FERRY_ERROR_CANCELLED. Others take their course.
+ *
+ * As always, memory is free when `done` is done, and no sooner. That takes an answer from the target
+ * if pieces are under way. To end those too, call ferry_engine_remove_peer.
+ */
+enum ferry_status_t ferry_cancel(const struct ferry_context_t *context,
+                                 const struct ferry_completion_t *done);
+
+/**
+ * Makes `service` answer the calls to this region, until the region is freed or gets another.
+ */
+enum ferry_status_t ferry_region_set_service(const struct ferry_region_t *region,
+                                             ferry_service_t service,
+                                             void *data);
+
+/**
+ * Gives the longest body, and the longest reply, of a call to this region: at least 800 bytes.
+ */
+enum ferry_status_t ferry_call_limit(const struct ferry_context_t *context,
+                                     const struct ferry_remote_t *remote,
+                                     size_t *bytes);
+
+/**
+ * Starts a call to the service of a region, in order with this context's other requests. `body` is
+ * free on return, and `reply` is filled as the result of ferry_get is. A refusal goes to `done`, or
+ * if that is NULL to the next flush. `flags` is a sum of FERRY_CALL_ASIDE and FERRY_CALL_FENCE, or 0.
+ */
+enum ferry_status_t ferry_call(const struct ferry_context_t *context,
+                               const struct ferry_remote_t *remote,
+                               uint16_t code,
+                               uint64_t argument,
+                               uint32_t flags,
+                               const void *body,
+                               size_t body_length,
+                               void *reply,
+                               size_t reply_length,
+                               const struct ferry_completion_t *done);
 
 /**
  * Gives the address of the byte at `offset`.

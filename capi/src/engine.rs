@@ -97,7 +97,7 @@ pub extern "C" fn ferry_engine_address(
 }
 
 /// Makes the engine with this address a peer, and gives its rank in this engine. It does not
-/// communicate, and adding a peer again gives the same rank.
+/// communicate, and adding a peer again gives the same rank. One that was lost or removed gets a new one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_engine_add_peer(
     engine: Option<&ferry_engine_t>,
@@ -111,6 +111,27 @@ pub unsafe extern "C" fn ferry_engine_add_peer(
             Ok(engine_of(engine)?.add_peer(unsafe { slice(address.cast(), length, "address")? })?)
         })
     })
+}
+
+/// Gives up a peer as if it were lost, and tells it so. Operations toward it fail, and its messages
+/// that nobody receives are dropped. Callbacks of ferry_on_loss run, but no progress fails for it. It
+/// waits for nothing: a private context lets go of its part at its next progress.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_engine_remove_peer(
+    engine: Option<&ferry_engine_t>,
+    rank: usize,
+) -> ferry_status_t {
+    guard(|| Ok(engine_of(engine)?.remove_peer(rank)?))
+}
+
+/// Gives whether `rank` is on this host, and not walled off from our memory by a namespace.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_peer_shares_host(
+    engine: Option<&ferry_engine_t>,
+    rank: usize,
+    shares: Option<&mut MaybeUninit<bool>>,
+) -> ferry_status_t {
+    guard(|| give(shares, "shares", || Ok(engine_of(engine)?.shares_host_with(rank)?)))
 }
 
 /// Whether the engine has a lane of this transport, such as "tcp". It is false if either is NULL.

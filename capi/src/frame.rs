@@ -12,13 +12,13 @@ use std::mem::MaybeUninit;
 pub const FERRY_MAX_FRAME: usize = 66000;
 const _: () = assert!(FERRY_MAX_FRAME == ferry_btl::MAX_FRAME);
 
-/// What became of a frame.
+/// What became of a frame or an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub enum ferry_posted_t {
-    /// The transport has it.
+    /// The transport has the frame, or the operation is over.
     FERRY_POSTED_DONE = 0,
-    /// It is longer than its lane sends at once, and leaves as the context makes progress.
+    /// It goes on as the context makes progress.
     FERRY_POSTED_QUEUED = 1,
     /// Nothing was sent. Make progress, and try again.
     FERRY_POSTED_BUSY = 2,

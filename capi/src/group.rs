@@ -4,6 +4,7 @@ use crate::arguments::{boxed, bytes_mut, give, given, slice};
 use crate::context::{ferry_context_t, on};
 use crate::engine::{engine_of, ferry_engine_t};
 use crate::options::{ferry_bootstrap_t, read_bootstrap};
+use crate::rdma::one_or_all;
 use crate::status::{Outcome, fail, ferry_status_t, guard, invalid};
 use ferry_btl::{Engine, Error, Group};
 use ferry_modex::Bootstrap;
@@ -165,4 +166,74 @@ pub unsafe extern "C" fn ferry_allgather(
             Ok(())
         })
     })
+}
+
+/// Combines the `length` bytes of `from` into those of `into`, element by element. It is associative
+/// and commutative. Each is aligned as the caller's data, or as from malloc.
+pub type ferry_combine_t = Option<
+    unsafe extern "C" fn(data: *mut c_void, into: *mut c_void, from: *const c_void, length: usize),
+>;
+
+/// Combines the members' `length` bytes at `values`, in place. Every member gets the very same bits, of
+/// floating-point sums too. `data` is for `combine`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_allreduce(
+    context: Option<&ferry_context_t>,
+    group: Option<&ferry_group_t>,
+    values: *mut c_void,
+    length: usize,
+    combine: ferry_combine_t,
+    data: *mut c_void,
+) -> ferry_status_t {
+    // SAFETY: the caller's promise, and it gave the function and its data together.
+    on(context, |context| unsafe {
+        let (values, combine) = (bytes_mut(values, length, "values")?, given(combine, "combine")?);
+        let combine = |into: &mut [u8], from: &[u8]| {
+            combine(data, into.as_mut_ptr().cast(), from.as_ptr().cast(), length)
+        };
+        ferry_group_t::with(group, |group| Ok(group.allreduce_with(context, values, combine)?))
+    })
+}
+
+/// The bytes of each member of a group.
+pub struct ferry_parts_t(Vec<Vec<u8>>);
+
+/// Gives the member at place `root`, or with FERRY_ALL_RANKS every member, the bytes of all members.
+/// Their lengths may differ. For any other member `parts` becomes NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_gather(
+    context: Option<&ferry_context_t>,
+    group: Option<&ferry_group_t>,
+    root: i64,
+    mine: *const c_void,
+    length: usize,
+    parts: Option<&mut MaybeUninit<*mut ferry_parts_t>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(parts, "parts", || {
+            // SAFETY: the caller's promise.
+            let mine = unsafe { slice(mine.cast(), length, "mine")? };
+            let parts = ferry_group_t::with(group, |group| match one_or_all(root) {
+                Some(root) => Ok(group.gather(context, root, mine)?),
+                None => Ok(Some(group.allgather(context, mine)?)),
+            })?;
+            parts.map_or(Ok(std::ptr::null_mut()), |parts| boxed(ferry_parts_t(parts)))
+        })
+    })
+}
+
+/// Returns the bytes of the member at `place`, or NULL if there is none. `length` may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_part(
+    parts: Option<&ferry_parts_t>,
+    place: usize,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> *const c_void {
+    crate::message::lend(parts.and_then(|parts| parts.0.get(place)).map(Vec::as_slice), length)
+}
+
+/// Frees the parts. It ignores NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_parts_free(parts: Option<Box<ferry_parts_t>>) {
+    drop(parts);
 }

@@ -13,6 +13,8 @@ pub mod engine;
 
 pub mod context;
 
+pub mod notice;
+
 pub mod frame;
 
 pub mod group;
@@ -23,11 +25,17 @@ pub mod message;
 
 pub mod loss;
 
+pub mod server;
+
 pub mod memory;
 
 pub mod device;
 
 pub mod rdma;
+
+pub mod operation;
+
+pub mod service;
 
 pub mod messaging;
 

@@ -23,8 +23,9 @@ pub type ferry_loss_callback_t = Option<
     ),
 >;
 
-/// Runs `callback` once for each peer that is lost, or was before, on the first context that makes
-/// progress or waits after the loss. An engine may have several. Ranks that leave through
+/// Runs `callback` once for each peer that dies, closes, is cut off or is removed, on the first context
+/// that makes progress or waits after that. It starts with the peers that were lost before, other than
+/// clients. An engine may have several. Ranks that leave through
 /// ferry_job_finalize are not lost.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_on_loss(
@@ -55,8 +56,9 @@ pub extern "C" fn ferry_loss_listener_free(listener: Option<Box<ferry_loss_liste
     drop(listener);
 }
 
-/// Gives whether `rank` is known to have closed its engine, as opposed to having died or been cut
-/// off. It is known only of a rank that this engine was in contact with. Over a network it can
+/// Gives whether `rank` is known to have closed its engine or removed this one, as opposed to having
+/// died or been cut off.
+/// It is known only of a rank that this engine was in contact with. Over a network it can
 /// become known a moment after the loss does, so make progress for a while before relying on false.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_peer_left_in_order(

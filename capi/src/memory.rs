@@ -3,7 +3,7 @@
 use crate::arguments::{boxed, check_buffer, give, given};
 use crate::engine::{engine_of, ferry_engine_t};
 use crate::status::{ferry_status_t, guard, invalid};
-use ferry_btl::{MappableMemory, Region, Remote, RemoteKey};
+use ferry_btl::{Access, MappableMemory, Region, Remote, RemoteKey};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -15,7 +15,8 @@ pub struct ferry_region_t(pub(crate) Region);
 /// A region of some rank, ready to be accessed.
 pub struct ferry_remote_t(pub(crate) Remote);
 
-/// Names a region to any rank. It is plain bytes: send it any way you like.
+/// Names a region to any rank. It is plain bytes: send it any way you like. In Rust they are those of
+/// `RemoteKey::to_bytes`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct ferry_key_t {
@@ -24,6 +25,8 @@ pub struct ferry_key_t {
     /// Room for later releases.
     pub reserved: [u8; 16],
 }
+
+const _: () = assert!(size_of::<ferry_key_t>() == RemoteKey::SIZE);
 
 impl From<RemoteKey> for ferry_key_t {
     fn from(key: RemoteKey) -> Self {
@@ -115,6 +118,33 @@ pub extern "C" fn ferry_region_key(
     key: Option<&mut MaybeUninit<ferry_key_t>>,
 ) -> ferry_status_t {
     guard(|| give(key, "key", || Ok(given(region, "region")?.0.key().into())))
+}
+
+/// Makes a key to the `length` bytes at `offset` alone, in which offsets count from the first of them.
+/// This rank refuses any access that the key does not allow, so nobody maps such a part. It works until
+/// it is revoked or the region is freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_share(
+    region: Option<&ferry_region_t>,
+    offset: usize,
+    length: usize,
+    read_only: bool,
+    key: Option<&mut MaybeUninit<ferry_key_t>>,
+) -> ferry_status_t {
+    let (bytes, access) = (
+        offset..offset.wrapping_add(length),
+        if read_only { Access::ReadOnly } else { Access::ReadWrite },
+    );
+    guard(|| give(key, "key", || Ok(given(region, "region")?.0.share(bytes, access)?.into())))
+}
+
+/// Ends a key of ferry_region_share. It waits for accesses that are under way, and later ones fail.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_revoke(
+    region: Option<&ferry_region_t>,
+    key: Option<&ferry_key_t>,
+) -> ferry_status_t {
+    guard(|| Ok(given(region, "region")?.0.revoke(given(key, "key")?.into())?))
 }
 
 /// Opens the region that `key` names. It does not communicate, but may map memory, so keep the

@@ -3,10 +3,17 @@
 use crate::arguments::{Data, boxed, check_buffer, give, given, is_on_device, slice};
 use crate::context::{ferry_context_t, on};
 use crate::engine::{engine_of, ferry_engine_t};
+use crate::memory::ferry_remote_t;
+use crate::rdma::one_or_all;
 use crate::status::{ferry_status_t, guard};
 use ferry_btl::{Message, Port, Posted, device};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::time::Duration;
+
+/// In place of a tag, it gives a handler every message whose tag has no other.
+pub const FERRY_ANY_TAG: u16 = 0xffff;
+const _: () = assert!(FERRY_ANY_TAG == ferry_btl::ANY_TAG);
 
 /// A context of some rank.
 #[derive(Clone, Copy)]
@@ -38,8 +45,8 @@ pub type ferry_handler_t = Option<
     ),
 >;
 
-/// Runs `handler` for each message with this tag, from 0 to 4095. Messages that came earlier were
-/// kept, and are handled first. A NULL handler frees the tag.
+/// Runs `handler` for each message with this tag, from 0 to 4095 or FERRY_ANY_TAG. Messages that came
+/// earlier were kept, and are handled first. A NULL handler frees the tag.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_set_handler(
     engine: Option<&ferry_engine_t>,
@@ -140,6 +147,29 @@ pub extern "C" fn ferry_recv(
     on(context, |context| give(message, "message", || boxed(ferry_message_t(context.recv(tag)?))))
 }
 
+/// Works like ferry_recv, for a message from `rank` or from FERRY_ALL_RANKS. With a rank, only the
+/// loss of that one fails it. `message` becomes NULL once the time has passed, or after a ferry_wake.
+/// UINT64_MAX is no limit.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_recv_from(
+    context: Option<&ferry_context_t>,
+    rank: i64,
+    tag: u16,
+    nanoseconds: u64,
+    message: Option<&mut MaybeUninit<*mut ferry_message_t>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(message, "message", || {
+            let found = context.recv_from(
+                one_or_all(rank),
+                tag,
+                Some(Duration::from_nanos(nanoseconds)),
+            )?;
+            found.map_or(Ok(std::ptr::null_mut()), |found| boxed(ferry_message_t(found)))
+        })
+    })
+}
+
 /// Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
 /// NULL.
 #[unsafe(no_mangle)]
@@ -177,6 +207,40 @@ pub extern "C" fn ferry_message_keep(
     })
 }
 
+/// Works like ferry_message_keep, but the message counts as handled only once it is freed. Until then
+/// its sender does not reach the remote stage, and has no credit back for it. The acknowledgement
+/// leaves with this context's next progress after that.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_defer(
+    context: Option<&ferry_context_t>,
+    message: Option<&mut ferry_message_t>,
+    kept: Option<&mut MaybeUninit<*mut ferry_message_t>>,
+) -> ferry_status_t {
+    on(context, |context| {
+        give(kept, "kept", || {
+            boxed(ferry_message_t(context.defer(&mut given(message, "message")?.0)))
+        })
+    })
+}
+
+/// If the payload was left with its sender, this gives a read-only region that holds it, and its
+/// `length`. Else `payload` becomes NULL. The region can be read until the message ends. Free the
+/// handle with ferry_remote_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_message_left_payload(
+    message: Option<&ferry_message_t>,
+    payload: Option<&mut MaybeUninit<*mut ferry_remote_t>>,
+    length: Option<&mut MaybeUninit<usize>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(payload, "payload", || {
+            let left = given(message, "message")?.0.left_payload();
+            given(length, "length")?.write(left.map_or(0, |left| left.len()));
+            left.map_or(Ok(std::ptr::null_mut()), |left| boxed(ferry_remote_t(left.clone())))
+        })
+    })
+}
+
 /// Frees a message that was received or kept. It ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_message_free(message: Option<Box<ferry_message_t>>) {
@@ -190,7 +254,7 @@ pub extern "C" fn ferry_message_source(message: Option<&ferry_message_t>) -> fer
     ferry_port_t { rank: source.rank(), context: source.context() as u32 }
 }
 
-fn lend(bytes: Option<&[u8]>, length: Option<&mut MaybeUninit<usize>>) -> *const c_void {
+pub(crate) fn lend(bytes: Option<&[u8]>, length: Option<&mut MaybeUninit<usize>>) -> *const c_void {
     length.map(|length| length.write(bytes.map_or(0, <[u8]>::len)));
     bytes.map_or(std::ptr::null(), |bytes| bytes.as_ptr().cast())
 }

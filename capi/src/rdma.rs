@@ -33,6 +33,14 @@ pub enum ferry_atomic_t {
     FERRY_ATOMIC_LOAD = 5,
 }
 
+pub(crate) fn atomic_of(op: u32) -> Outcome<AtomicOp> {
+    use AtomicOp::*;
+    [Add, And, Or, Xor, Swap, Load]
+        .get(op as usize)
+        .copied()
+        .ok_or_else(|| invalid("`op` is no ferry_atomic_t"))
+}
+
 /// Starts to write `length` bytes at `offset`. They are in use until `done`, which may be NULL, or
 /// until a flush, local or not. They are there after a flush.
 #[unsafe(no_mangle)]
@@ -160,11 +168,8 @@ pub unsafe extern "C" fn ferry_atomic(
     old: *mut c_void,
     done: Option<&ferry_completion_t>,
 ) -> ferry_status_t {
-    use AtomicOp::*;
     on(context, |context| {
-        let op = *[Add, And, Or, Xor, Swap, Load]
-            .get(op as usize)
-            .ok_or_else(|| invalid("`op` is no ferry_atomic_t"))?;
+        let op = atomic_of(op)?;
         let atomic = Atomic {
             remote: &given(remote, "remote")?.0,
             offset,

@@ -19,7 +19,7 @@ pub enum ferry_status_t {
     FERRY_ERROR_UNREACHABLE = 3,
     /// A peer runs another version, or with other settings.
     FERRY_ERROR_INCOMPATIBLE = 4,
-    /// The launcher or the embedder's allgather failed.
+    /// The launcher or the embedder's allgather failed, or a server's port cannot be opened or reached.
     FERRY_ERROR_BOOTSTRAP = 5,
     /// The system refused something, such as memory or a descriptor.
     FERRY_ERROR_SYSTEM = 6,
@@ -51,6 +51,12 @@ pub enum ferry_status_t {
     FERRY_ERROR_OTHER = 19,
     /// A message failed its checksum.
     FERRY_ERROR_CORRUPT = 20,
+    /// The operation was cancelled, and may have been carried out in part.
+    FERRY_ERROR_CANCELLED = 21,
+    /// The key allows only gets.
+    FERRY_ERROR_READ_ONLY = 22,
+    /// The service of a region refused a call.
+    FERRY_ERROR_REFUSED = 23,
     /// Never returned. It keeps later values within the type's range in C++.
     FERRY_STATUS_LIMIT = 0x7fff_ffff,
 }
@@ -121,6 +127,9 @@ impl From<ferry_btl::Error> for Failed {
             ContextInUse { .. } | TagInUse { .. } => FERRY_ERROR_IN_USE,
             OutOfBounds { .. } | Misaligned { .. } => FERRY_ERROR_RANGE,
             Stale { .. } => FERRY_ERROR_STALE,
+            Cancelled => FERRY_ERROR_CANCELLED,
+            ReadOnly { .. } => FERRY_ERROR_READ_ONLY,
+            Refused { .. } => FERRY_ERROR_REFUSED,
             Corrupt { .. } => FERRY_ERROR_CORRUPT,
             Closed | Forked => FERRY_ERROR_CLOSED,
             NoSuchContext { .. } | NoSuchTag { .. } | HeaderTooLong { .. } | Invalid(_) => {

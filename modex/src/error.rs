@@ -38,6 +38,11 @@ pub enum Error {
     #[doc(hidden)]
     Rendezvous(String),
 
+    /// A listener could not be opened, or a client could not reach one.
+    #[error("{0}")]
+    #[doc(hidden)]
+    Introduction(String),
+
     /// A forked child tried to use its parent's connection to the launcher.
     #[error("a forked child cannot use its parent's job; call ferry only in the parent")]
     Forked,

@@ -24,6 +24,8 @@ mod exit;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod host;
+#[doc(hidden)]
+pub mod introduction;
 mod launcher;
 mod message;
 mod open;

@@ -76,7 +76,13 @@ static int add_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **pro
 static int del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **procs,
                      endpoint_t **endpoints)
 {
-    (void)btl, (void)count, (void)procs, (void)endpoints;
+    (void)btl, (void)procs;
+    /* At the end of the job or of a session the engine is about to close, which loses no frame. */
+    for (size_t i = 0; i < count && host_fenced_ranks > 0 && !host_is_finalizing(); i++)
+        if (endpoints[i] && ferry_engine_remove_peer(engine, rank_of(endpoints[i])) != FERRY_OK) {
+            host_report(COMPONENT, "cannot remove a peer");
+            return OPAL_ERROR;
+        }
     return OPAL_SUCCESS;
 }
 

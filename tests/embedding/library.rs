@@ -52,6 +52,11 @@ fn messaging_works_from_c() {
 }
 
 #[test]
+fn services_work_from_c() {
+    run_on_each_lane("services", "the server has served");
+}
+
+#[test]
 fn a_loss_is_told_to_c() {
     let program = build(&in_tree("tests/embedding/programs/loss.c"), "loss", BY_PKG_CONFIG);
     for transports in ["posix", "tcp"] {

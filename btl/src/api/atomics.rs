@@ -2,16 +2,17 @@
 //! against each other on every lane, and against the target's own. A handle may
 //! [choose a NIC](Context::with_nic_atomics) instead.
 
+use crate::base::Direction;
 use crate::base::atomics::{self, Word};
 use crate::base::bytes::Span;
 use crate::device;
-use crate::endpoint::rma::{keys, nic};
+use crate::endpoint::rma::{backlog, keys, nic};
 use crate::endpoint::routes::{self, Rail};
 use crate::endpoint::{Endpoint, Peer};
 use crate::lane::Fetch;
 use crate::proto::completions::Hold;
 use crate::wire::{self, Request, verb};
-use crate::{Answer, AtomicOp, Completion, Context, Counter, Error, Rank, Remote, Result};
+use crate::{Answer, AtomicOp, Block, Completion, Context, Counter, Error, Rank, Remote, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 mod sealed {
@@ -37,12 +38,14 @@ struct Atomic<W> {
     operands: [W; 2],
     /// Where the old value goes, which need not be aligned.
     old: Option<*mut W>,
+    /// Whether the call waits for room, or else leaves it to the backlog.
+    waits: bool,
 }
 
 impl<W: AtomicWord> Atomic<W> {
     #[inline(always)]
     fn new(offset: usize, op: Option<AtomicOp>, operands: [W; 2]) -> Self {
-        Self { offset, op, operands, old: None }
+        Self { offset, op, operands, old: None, waits: true }
     }
 }
 
@@ -189,6 +192,56 @@ impl Context {
         }
     }
 
+    /// `operands` are the operand, and the value to compare with.
+    ///
+    /// # Safety
+    /// The block lies in `local`, which is writable until the operation has ended.
+    pub(super) unsafe fn post_atomic(
+        &mut self,
+        to: &Remote,
+        (local, word): (Span, Block),
+        op: Option<AtomicOp>,
+        operands: [u64; 2],
+        done: &Hold,
+    ) -> Result<()> {
+        let old = local.ptr.wrapping_add(word.local).cast_mut();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match word.len {
+                4 => self.post_on_word(
+                    to,
+                    Atomic::new(word.remote, op, operands.map(|it| it as u32)),
+                    old.cast(),
+                    done,
+                ),
+                8 => {
+                    self.post_on_word(to, Atomic::new(word.remote, op, operands), old.cast(), done)
+                }
+                len => Err(Error::Invalid(format!("an atomic has 4 or 8 bytes, not {len}"))),
+            }
+        }
+    }
+
+    unsafe fn post_on_word<W: AtomicWord>(
+        &mut self,
+        to: &Remote,
+        atomic: Atomic<W>,
+        old: *mut W,
+        done: &Hold,
+    ) -> Result<()> {
+        let posted = Atomic { old: Some(old), waits: false, ..atomic };
+        // SAFETY: the caller's promise.
+        unsafe {
+            if device::holds(Span { ptr: old.cast(), len: size_of::<W>() }) {
+                self.fetch_to_device(to, atomic, old)
+            } else if self.try_mapped_atomic(to, posted)? {
+                Ok(())
+            } else {
+                self.issue_atomic(to, posted, Some(done))
+            }
+        }
+    }
+
     #[cold]
     unsafe fn fetch_to_device<W: AtomicWord>(
         &mut self,
@@ -226,7 +279,7 @@ impl Context {
         to: &Remote,
         atomic: Atomic<W>,
     ) -> Result<bool> {
-        let (Atomic { offset, op, operands: [operand, expected], old }, width) =
+        let (Atomic { offset, op, operands: [operand, expected], old, .. }, width) =
             (atomic, size_of::<W>());
         let address = to.locate(offset, width)?;
         if !to.key.address().wrapping_add(offset).is_multiple_of(width) {
@@ -254,7 +307,8 @@ impl Context {
         atomic: Atomic<W>,
         done: Option<&Hold>,
     ) -> Result<()> {
-        let (Atomic { offset, op, operands, old }, width) = (atomic, size_of::<W>());
+        let (Atomic { offset, op, operands, old, waits }, width) = (atomic, size_of::<W>());
+        to.check_direction(Direction::Put)?;
         if let (Some(rail), Ok(operands)) =
             (to.atomics_on, FromBytes::read_from_bytes(operands.as_bytes()))
         {
@@ -262,13 +316,16 @@ impl Context {
             return unsafe {
                 self.issue_to_nic(
                     (to, rail),
-                    Atomic { offset, op, operands, old: old.map(<*mut W>::cast) },
+                    Atomic { offset, op, operands, old: old.map(<*mut W>::cast), waits },
                     done,
                 )
             };
         }
         let id = self.endpoint_for(to)?;
-        self.make_room(id)?;
+        let later = done.filter(|_| !waits);
+        if later.is_none() {
+            self.make_room(id)?;
+        }
         let (Endpoint { requests, link, .. }, io) = self.core.endpoints.get(id);
         io.res.counters.operation(link.rail.lane, Counter::Atomics, width);
         io.res.counters.note(link.rail.lane, Counter::Emulated);
@@ -276,6 +333,17 @@ impl Context {
         let detail = op.map_or(wire::ATOMICS.len() - 1, |op| op as usize) as u16;
         let request = Request { body_len, reply_len, detail, ..to.request(verb::ATOMIC, offset) };
         let answer = old.map_or(Answer::None, |old| Answer::Into(old.cast()));
+        if let Some(done) = later {
+            let mut body = [0; 16];
+            body[..2 * width].copy_from_slice(operands.as_bytes());
+            backlog::post(
+                &mut self.core.endpoints,
+                id,
+                backlog::Work::Atomic(request, body, answer),
+                done,
+            );
+            return Ok(());
+        }
         // SAFETY: the caller vouches for `old`, and the whole body is written.
         unsafe {
             requests
@@ -293,7 +361,7 @@ impl Context {
         done: Option<&Hold>,
     ) -> Result<()> {
         to.check_opener(self.core.process())?;
-        let Atomic { offset, op, operands: [operand, expected], old } = atomic;
+        let Atomic { offset, op, operands: [operand, expected], old, .. } = atomic;
         self.core.res().counters.operation(rail.lane, Counter::Atomics, size_of::<u64>());
         let start = |context: &mut Self, fetch, old: Option<*mut u64>, done: Option<&Hold>| {
             let old =

@@ -107,6 +107,14 @@ impl<'a> MessageBuilder<'a> {
         self
     }
 
+    /// Only the header travels. The receiver [finds](crate::Message::left_payload) the payload as a
+    /// region, and gets what it wants of that, when and where it likes. Both stages are reached when it
+    /// lets go of the message. The payload takes no credit and has no checksum.
+    pub fn leave_payload(mut self) -> Self {
+        self.envelope.leaves_payload = true;
+        self
+    }
+
     /// `counter` counts the message until it reaches `stage`.
     pub fn count(mut self, stage: Stage, counter: &Completion) -> Self {
         self.listeners(stage).counters.push(counter.ticket());
@@ -303,6 +311,7 @@ impl<'a> MessageBuilder<'a> {
             if let (Receivers::One(to), None, None, None) =
                 (&self.to, &local, &remote, &envelope.address)
                 && matches!(lease, Lease::Blocking | Lease::Local(Payload::Borrowed))
+                && !envelope.leaves_payload
                 && !device::holds(payload)
                 && let bytes = std::slice::from_raw_parts(payload.ptr, payload.len)
                 && outgoing::try_send(&mut self.context.core.endpoints, *to, &envelope, bytes)

@@ -214,20 +214,21 @@ impl Context {
     /// On return the endpoint has room for the request.
     #[inline(always)]
     fn prepare_call(&mut self, to: &Remote, question: Question) -> Result<EndpointId> {
-        let id = self.endpoint_for(to)?;
+        let mut id = self.endpoint_for(to)?;
         let (longer, limit) =
             (question.body_len.max(question.reply_len), body_limit(&self.core.endpoints[id].link));
         if longer > limit {
             return Err(too_long(longer, limit));
         }
         to.locate(0, 0)?;
-        // Requests keep their order, so only the side endpoints could be overtaken.
+        // Requests keep their order, so only the backlog and the side endpoints could be overtaken.
+        let endpoints = &self.core.endpoints;
         if question.follows_earlier
-            && !flush::toward(&self.core.endpoints, to.rank())
-                .skip(1)
-                .all(|side| side.requests.ledger.is_flushed())
+            && (endpoints[id].has_backlog()
+                || !flush::toward(endpoints, to.rank()).skip(1).all(Endpoint::is_flushed))
         {
             self.drain(Some(to.rank()), false)?;
+            id = self.endpoint_for(to)?;
         }
         self.make_room(id)?;
         let lane = self.core.endpoints[id].link.rail.lane;

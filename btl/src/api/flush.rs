@@ -58,8 +58,7 @@ impl Context {
     /// Whether no operation of this context toward `rank` is under way.
     #[inline]
     pub fn is_flushed(&mut self, rank: Rank) -> bool {
-        flush::toward(&self.core.endpoints, rank)
-            .all(|endpoint| endpoint.requests.ledger.is_flushed())
+        flush::toward(&self.core.endpoints, rank).all(|endpoint| endpoint.is_flushed())
     }
 
     /// Puts, gets, atomics and calls that this context starts toward a rank after this take effect
@@ -121,7 +120,10 @@ impl Context {
         let outcome = match rank.map(|rank| endpoints.table.find(Port::service(rank))) {
             Some(None) => Ok(()),
             // One ledger tells all, so this costs the same however many other targets there are.
-            Some(Some(id)) if routes::sides(endpoints, id).next().is_none() => {
+            Some(Some(id))
+                if routes::sides(endpoints, id).next().is_none()
+                    && !endpoints[id].has_backlog() =>
+            {
                 let (endpoint, io) = endpoints.get(id);
                 let frame = endpoint.ask_for_acknowledgement(io, flush.local);
                 self.wait_for_operations(|context| {

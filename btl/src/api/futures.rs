@@ -1,6 +1,8 @@
 //! Operations that own their buffers, to poll, wait for or await.
 
-use crate::{AtomicOp, AtomicWord, Completion, Context, Error, Remote, Result};
+use crate::base::bytes::Span;
+use crate::endpoint::Payload;
+use crate::{AtomicOp, AtomicWord, Block, Completion, Context, Error, Operation, Remote, Result};
 use std::pin::Pin;
 use std::task::Poll;
 
@@ -36,6 +38,11 @@ impl<T: Send + 'static> Pending<T> {
         self.take()
     }
 
+    /// [Cancels](Context::cancel) it on `context`, on which it was started. It still has to end.
+    pub fn cancel(&self, context: &mut Context) {
+        context.cancel(&self.done);
+    }
+
     fn take(&mut self) -> Result<T> {
         let value = self.value.pop();
         self.done.take_error()?;
@@ -69,8 +76,7 @@ impl<T: Send + 'static> Drop for Pending<T> {
     }
 }
 
-/// Each starts its operation at once. Like its blocking twin, it first waits if too many requests
-/// toward that rank are unanswered.
+/// Each returns at once, as [`Context::post_operation`] does, but is never busy.
 impl Context {
     /// A [put](Self::put) that ends, and gives `data` back, when that is at the target.
     pub fn put_async<T>(&mut self, to: &Remote, offset: usize, data: T) -> Pending<T>
@@ -78,11 +84,8 @@ impl Context {
         T: AsRef<[u8]> + Send + 'static,
     {
         Pending::start(data, |data, done| {
-            let bytes = (*data).as_ref();
-            // SAFETY: `Pending` keeps the bytes until `done` is, even if it is dropped.
-            unsafe { self.start_put(to, offset, bytes.as_ptr(), bytes.len(), Some(done))? };
-            self.start_flush(Some(to.rank()), done);
-            Ok(())
+            let bytes = Span::of((*data).as_ref());
+            self.post_own(to, offset, bytes, done, |blocks| Operation::Put(blocks))
         })
     }
 
@@ -91,10 +94,10 @@ impl Context {
     where
         T: AsMut<[u8]> + Send + 'static,
     {
-        self.fetching(into, |context, into, done| {
+        Pending::start(into, |into, done| {
             let bytes = into.as_mut();
-            // SAFETY: as for a put.
-            unsafe { context.start_get(from, offset, bytes.as_mut_ptr(), bytes.len(), Some(done)) }
+            let bytes = Span { ptr: bytes.as_mut_ptr(), len: bytes.len() };
+            self.post_own(from, offset, bytes, done, |blocks| Operation::Get(blocks))
         })
     }
 
@@ -109,9 +112,10 @@ impl Context {
     where
         W: AtomicWord + Send + 'static,
     {
-        // SAFETY: as for a put.
-        self.fetching(operand, |context, old, done| unsafe {
-            context.start_fetch_atomic(to, offset, op, operand, old, Some(done))
+        Pending::start(operand, |old, done| {
+            self.post_own(to, offset, bytes_of(old), done, |[word]| {
+                Operation::Atomic(*word, op, widen(operand))
+            })
         })
     }
 
@@ -126,19 +130,42 @@ impl Context {
     where
         W: AtomicWord + Send + 'static,
     {
-        // SAFETY: as for a put.
-        self.fetching(new, |context, old, done| unsafe {
-            context.start_compare_swap(to, offset, expected, new, old, Some(done))
+        Pending::start(new, |old, done| {
+            let (expected, new) = (widen(expected), widen(new));
+            self.post_own(to, offset, bytes_of(old), done, |&[word]| Operation::CompareSwap {
+                word,
+                expected,
+                new,
+            })
         })
     }
 
-    fn fetching<T: Send + 'static>(
+    /// `local` is the buffer of the [`Pending`] that has `done`.
+    fn post_own(
         &mut self,
-        value: T,
-        start: impl FnOnce(&mut Self, &mut T, &Completion) -> Result<()>,
-    ) -> Pending<T> {
-        let pending = Pending::start(value, |value, done| start(self, value, done));
-        self.send_batches();
-        pending
+        remote: &Remote,
+        offset: usize,
+        local: Span,
+        done: &Completion,
+        operation: impl FnOnce(&[Block; 1]) -> Operation<'_>,
+    ) -> Result<()> {
+        let blocks = [Block { local: 0, remote: offset, len: local.len }];
+        // SAFETY: `Pending` keeps the bytes until `done` is, even if it is dropped.
+        unsafe {
+            self.post_keeping(remote, (local, Payload::Borrowed), operation(&blocks), done, false)
+        }
+        .map(drop)
     }
+}
+
+fn bytes_of<W>(word: &mut W) -> Span {
+    Span { ptr: std::ptr::from_mut(word).cast(), len: size_of::<W>() }
+}
+
+fn widen<W: AtomicWord>(word: W) -> u64 {
+    let bytes = word.as_bytes();
+    bytes.try_into().map_or_else(
+        |_| u32::from_ne_bytes(bytes.try_into().unwrap_or_default()).into(),
+        u64::from_ne_bytes,
+    )
 }

@@ -1,11 +1,15 @@
-//! Active messages: a tag, a header and a payload, in order between each pair of contexts.
+//! Sending and handling active messages: a tag, a header and a payload, in order between each pair of contexts.
 
 use crate::base::bytes::Span;
-use crate::base::{check_tag, fork};
-use crate::context::{Core, Needs};
+use crate::base::{ANY_TAG, check_tag, fork};
+use crate::context::Core;
 use crate::endpoint::messages::outgoing::{self, Envelope, Lease, Outgoing};
 use crate::{Announcement, Context, Engine, Error, Landing, Message, Port, Posted, Result, Tag};
 use std::sync::Arc;
+
+fn handlers_place(tag: Tag) -> Result<usize> {
+    if tag == ANY_TAG { Ok(tag.into()) } else { check_tag(tag) }
+}
 
 impl Engine {
     /// Runs `handler` for each message with this tag, on the thread that progresses the context
@@ -13,13 +17,16 @@ impl Engine {
     ///
     /// A handler may send, put, get and wait, but no other handler of its context runs meanwhile.
     /// A panic in it comes out of [`Context::progress`] as an error.
+    ///
+    /// With [`ANY_TAG`](crate::ANY_TAG) it gets every tag that has no other handler, so nothing is left for
+    /// [`Context::recv`].
     pub fn on(
         &self,
         tag: Tag,
         handler: impl Fn(&mut Context, &mut Message) + Send + Sync + 'static,
     ) -> Result<()> {
         self.process().check_open()?;
-        let is_inserted = self.0.common.handlers.insert(check_tag(tag)?, Arc::new(handler));
+        let is_inserted = self.0.common.handlers.insert(handlers_place(tag)?, Arc::new(handler));
         if is_inserted { Ok(()) } else { Err(Error::TagInUse { tag }) }
     }
 
@@ -41,7 +48,7 @@ impl Engine {
     /// Frees a tag of its handler and placer. A context that is handling messages right now may
     /// finish its batch.
     pub fn remove_handler(&self, tag: Tag) -> Result<()> {
-        self.0.common.handlers.remove(fork::check().and(check_tag(tag))?);
+        self.0.common.handlers.remove(fork::check().and(handlers_place(tag))?);
         self.process().placers.set(tag, None);
         Ok(())
     }
@@ -151,6 +158,7 @@ impl Context {
             outcome = outcome.and(self.wait_for_others(&local));
             let completions = &mut self.core.res().completions;
             outcome = outcome.and(if is_heard { Ok(()) } else { completions.take_error(&local) });
+            completions.listeners(&local).is_awaited = true;
             completions.finish(local, Ok(()));
             self.core.endpoints.settle();
         }
@@ -163,45 +171,5 @@ impl Context {
             self.core.drive();
         }
         outcome
-    }
-
-    /// Takes a message from its handler, to read it later on any thread. An empty one stays behind.
-    pub fn keep(&mut self, message: &mut Message) -> Message {
-        self.hand_over(std::mem::take(message))
-    }
-
-    #[inline]
-    fn hand_over(&mut self, mut message: Message) -> Message {
-        let core = &mut *self.core;
-        message.loan = Some(core.info.loans.lend(&mut core.endpoints.io.res.buffers));
-        message
-    }
-
-    /// The next message with a tag that has no handler, if one has come. It makes no progress.
-    #[inline(always)]
-    pub fn try_recv(&mut self, tag: Tag) -> Result<Option<Message>> {
-        check_tag(tag)?;
-        Ok(if self.core.dispatcher.may_have_messages() { self.take_message(tag) } else { None })
-    }
-
-    fn take_message(&mut self, tag: Tag) -> Option<Message> {
-        let core = &mut *self.core;
-        core.dispatcher.take(&mut core.endpoints, tag).map(|message| self.hand_over(message))
-    }
-
-    /// Waits for the next message with a tag that has no handler.
-    pub fn recv(&mut self, tag: Tag) -> Result<Message> {
-        let Core { dispatcher, endpoints, common, .. } = &mut *self.core;
-        if dispatcher.has_handler(&mut endpoints.io.res, &common.handlers, check_tag(tag)?) {
-            return Err(Error::TagInUse { tag });
-        }
-        let mut found = None;
-        self.wait_on(Needs::Anyone, |context| {
-            if context.core.dispatcher.may_have_messages() {
-                found = context.take_message(tag);
-            }
-            found.is_some()
-        })?;
-        Ok(found.unwrap_or_default())
     }
 }

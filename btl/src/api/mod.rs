@@ -10,10 +10,14 @@ mod flush;
 mod frames;
 mod futures;
 mod messages;
+mod operations;
 mod peers;
 mod pollers;
 mod progress;
+mod receive;
 mod regions;
+#[cfg(feature = "tokio")]
+mod tokio;
 mod transfers;
 
 pub use atomics::AtomicWord;
@@ -21,6 +25,7 @@ pub use builder::{Lines, MessageBuilder, PayloadKind, SendBuffer, Stage};
 pub use calls::Question;
 pub use contexts::PoolStats;
 pub use futures::Pending;
+pub use operations::Operation;
 pub use peers::LossListener;
 pub use pollers::Pollers;
 pub use progress::{Activity, Stall};

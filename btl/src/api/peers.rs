@@ -28,7 +28,7 @@ impl Engine {
         self.process().rank
     }
 
-    /// How many peers there are, this engine included. Every rank of its
+    /// How many peers there are or have been, this engine included. Every rank of its
     /// [job](crate::EngineOptions::rank_in_job) counts, even before it is added.
     pub fn size(&self) -> usize {
         self.process().peers.len()
@@ -52,7 +52,7 @@ impl Engine {
     /// Whether any peer is known to be lost. It reads one word.
     #[inline]
     pub fn has_lost_peers(&self) -> bool {
-        self.process().peers.losses() > 0
+        self.process().peers.has_losses()
     }
 
     /// Fails if one of `ranks` is known to be lost. It connects to none of them.
@@ -60,14 +60,15 @@ impl Engine {
         self.process().peers.first_loss_among(ranks).map_or(Ok(()), Err)
     }
 
-    /// Whether `rank` is known to have closed its engine, which tells an orderly end from a death
+    /// Whether `rank` is known to have closed its engine or removed this one, which tells an orderly end from a death
     /// or a cut link. Over a network this can become known a moment after the loss does.
     pub fn left_in_order(&self, rank: Rank) -> Result<bool> {
-        self.process().peer(rank).map(|peer| peer.has_left())
+        self.process().peer(rank).map(|peer| self.process().peers.has_left(&peer))
     }
 
-    /// Runs `callback` once for each peer that is lost, or was before, with the error that
-    /// operations toward it end with. An engine may have several.
+    /// Runs `callback` once for each peer that dies, closes, is cut off or is removed, with the error that
+    /// operations toward it end with. [`Self::left_in_order`] tells which. It starts with the peers that were lost
+    /// before, other than clients. An engine may have several.
     ///
     /// It runs with the rights of a [handler](Self::on), on the first context that makes progress
     /// or waits after the loss. Ranks that leave through [`finalize`](crate::Job::finalize) are
@@ -76,7 +77,10 @@ impl Engine {
         &self,
         callback: impl Fn(&mut Context, Rank, &Error) + Send + Sync + 'static,
     ) -> LossListener {
-        let callback: Arc<LossCallback> = Arc::new(callback);
+        let callback = Arc::new(LossCallback {
+            departures: self.process().peers.listen(),
+            call: Box::new(callback),
+        });
         self.0.common.loss_listeners.add(&callback);
         LossListener { _callback: callback }
     }

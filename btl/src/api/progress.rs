@@ -75,7 +75,30 @@ impl Context {
     /// A descriptor that becomes readable, after [`Self::prepare_to_sleep`], when this context needs
     /// progress. Only poll it.
     pub fn descriptor(&mut self) -> Result<OwnedFd> {
-        self.core.alarm.descriptor()
+        let core = &mut *self.core;
+        core.alarm.descriptor(&core.notifier)
+    }
+
+    /// A waker that any thread can use on whoever sleeps for this context. It makes
+    /// [`Self::wait_until`] ask its condition again, ends a [`Self::recv_from`], and makes the
+    /// [descriptor](Self::descriptor) readable. If nobody sleeps, the next to do so is woken.
+    pub fn waker(&self) -> std::task::Waker {
+        self.core.notifier.clone().into()
+    }
+
+    /// Runs `callback` with the first error of `done`'s operations, once those are over, so start them
+    /// first. It runs in this context's progress, with the rights of a handler. `done` may be dropped
+    /// meanwhile.
+    pub fn then(
+        &mut self,
+        done: &Completion,
+        callback: impl FnOnce(&mut Self, Result<()>) + Send + 'static,
+    ) {
+        self.core.res().counters.begun.add(1);
+        let notifier = self.core.notifier.clone();
+        done.when_done(move |outcome| {
+            notifier.post(context::dispatch::callback(|context, _| callback(context, outcome)))
+        });
     }
 
     /// Returns how long the caller may sleep on the [descriptor](Self::descriptor) before it makes

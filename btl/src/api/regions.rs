@@ -48,7 +48,8 @@ impl Engine {
         Region::new(self.regions()?, Backing::on_gpu(gpu, len)?)
     }
 
-    /// Exposes the caller's vector where it lies, and frees it with the region.
+    /// Exposes the caller's vector where it lies, and frees it with the region, unless
+    /// [`Region::into_vec`] takes it back.
     pub fn expose<T>(&self, mut items: Vec<T>) -> Result<Region>
     where
         T: FromBytes + IntoBytes + Send + Sync + 'static,
@@ -61,7 +62,7 @@ impl Engine {
     ///
     /// # Safety
     /// The memory is readable and writable, and no Rust reference points into it, until the region
-    /// is dropped. No thread of this process accesses it through a [`Remote`] while the region is
+    /// is dropped and each [operation](crate::Context::post_operation) that was given it has ended. No thread of this process accesses it through a [`Remote`] while the region is
     /// being dropped.
     pub unsafe fn register(&self, address: *mut u8, len: usize) -> Result<Region> {
         // SAFETY: the caller's promise.

@@ -2,6 +2,7 @@
 
 use super::error::contain;
 use super::{Error, Result};
+use crossbeam_queue::SegQueue;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::sync::Arc;
@@ -11,16 +12,20 @@ use std::task::Waker;
 
 /// Counts the operations that were started with it and still use their buffers, and keeps the
 /// first error. Any thread may look at it; it is reusable, and clones count together.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Completion(Arc<State>);
 
-#[derive(Debug, Default)]
+type Listener = Box<dyn FnOnce(Result<()>) + Send>;
+
+#[derive(Default)]
 struct State {
     pending: AtomicUsize,
     failed: AtomicBool,
     error: Mutex<Option<Error>>,
+    /// Whether it has had a waker or a listener.
     has_waker: AtomicBool,
     waker: Mutex<Option<Waker>>,
+    listeners: Mutex<Vec<Listener>>,
     /// A buffer that operations still use. Each of them holds this state.
     abandoned: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -50,6 +55,23 @@ impl Completion {
         drop(earlier);
     }
 
+    /// Gives `listener` the first error as soon as it is done, which may be now. It runs on any thread.
+    pub(crate) fn when_done(&self, listener: impl FnOnce(Result<()>) + Send + 'static) {
+        self.0.listeners.lock().push(Box::new(listener));
+        self.0.has_waker.store(true, SeqCst);
+        self.tell_listeners();
+    }
+
+    fn tell_listeners(&self) {
+        let mut listeners = self.0.listeners.lock();
+        // The caller may have seen the end of earlier operations than those that they wait for.
+        if !listeners.is_empty() && self.is_done() {
+            let (due, outcome) = (std::mem::take(&mut *listeners), self.take_error());
+            drop(listeners);
+            due.into_iter().for_each(|listener| listener(outcome.clone()));
+        }
+    }
+
     pub(crate) fn abandon(&self, buffer: Box<dyn Any + Send>) {
         let waker = self.0.waker.lock().take();
         *self.0.abandoned.lock() = Some(buffer);
@@ -58,6 +80,7 @@ impl Completion {
 
     #[inline(never)]
     fn wake(&self) {
+        self.tell_listeners();
         let waker = self.0.waker.lock().clone();
         if let Err(error) = contain(|| waker.map(Waker::wake)) {
             crate::base::report::error(format_args!("a task could not be woken: {error}"));
@@ -82,10 +105,44 @@ impl Completion {
     }
 }
 
+impl std::fmt::Debug for Completion {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Completion({} pending)", self.pending())
+    }
+}
+
+/// Collects the ends of many operations, so that nobody has to look at each [`Completion`]. Any
+/// thread may use it, and clones are the same queue.
+#[derive(Clone, Debug, Default)]
+pub struct CompletionQueue(Arc<SegQueue<(u64, Result<()>)>>);
+
+impl CompletionQueue {
+    /// An empty one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds one entry as soon as `done` is done, which may be now, so start its operations first. The
+    /// entry has `value`, and takes the first error of those. `done` may be dropped meanwhile.
+    pub fn watch(&self, done: &Completion, value: u64) {
+        let entries = self.0.clone();
+        done.when_done(move |outcome| entries.push((value, outcome)));
+    }
+
+    /// The oldest entry. This does not make progress.
+    pub fn pop(&self) -> Option<(u64, Result<()>)> {
+        self.0.pop()
+    }
+}
+
 /// One unfinished piece of work. Dropping it finishes it.
 pub(crate) struct Ticket(Completion);
 
 impl Ticket {
+    pub(crate) fn is_of(&self, completion: &Completion) -> bool {
+        Arc::ptr_eq(&self.0.0, &completion.0)
+    }
+
     pub(crate) fn fail(self, error: Error) {
         let state = &self.0.0;
         let mut first = state.error.lock();

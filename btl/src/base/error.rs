@@ -47,6 +47,10 @@ pub enum Error {
     Misaligned { offset: usize, width: usize },
     #[error("rank {rank} no longer exposes this region; keep a region until its users are done")]
     Stale { rank: Rank },
+    #[error("this key to a region of rank {rank} only allows reading; ask its owner for another")]
+    ReadOnly { rank: Rank },
+    #[error("the operation was cancelled, and may have been carried out in part")]
+    Cancelled,
     #[error("the service of a region on rank {rank} refused a call with code {code}")]
     Refused { rank: Rank, code: u8 },
     #[error(

@@ -15,6 +15,7 @@ mod names;
 pub(crate) mod os;
 pub(crate) mod procfs;
 pub mod racing;
+pub(crate) mod rank_map;
 pub(crate) mod report;
 pub(crate) mod sysv;
 

@@ -13,6 +13,8 @@ pub type Tag = u16;
 pub const MAX_CONTEXTS: usize = 1023;
 /// The largest tag.
 pub const MAX_TAG: Tag = 4095;
+/// In place of a tag, it gives a [handler](crate::Engine::on) every message whose tag has no other.
+pub const ANY_TAG: Tag = Tag::MAX;
 /// The longest header, in bytes.
 pub const MAX_HEADER: usize = 256;
 /// The longest frame, in bytes, on every lane.

@@ -294,6 +294,35 @@ pub(crate) fn allow_tracing_by(pid: u32) {
     // SAFETY: it touches no memory.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };
 }
+/// Copies between this process and another. Each range has its local address, its remote one and its
+/// length. Returns how many bytes were copied.
+///
+/// # Safety
+/// The local ranges are valid for the direction, and the process has lent the remote ones.
+pub(crate) unsafe fn copy_with_process(
+    pid: u32,
+    direction: super::Direction,
+    ranges: &[(*const u8, usize, usize)],
+) -> Option<usize> {
+    let vector =
+        |start: *const u8, iov_len| libc::iovec { iov_base: start.cast_mut().cast(), iov_len };
+    let (local, remote): (Vec<_>, Vec<_>) = ranges
+        .iter()
+        .map(|&(ours, theirs, len)| {
+            (vector(ours, len), vector(std::ptr::without_provenance(theirs), len))
+        })
+        .unzip();
+    let call = if direction == super::Direction::Put {
+        libc::process_vm_writev
+    } else {
+        libc::process_vm_readv
+    };
+    let count = ranges.len() as libc::c_ulong;
+    // SAFETY: the caller's promise, and both vectors have this many entries.
+    usize::try_from(unsafe { call(pid as i32, local.as_ptr(), count, remote.as_ptr(), count, 0) })
+        .ok()
+}
+
 pub(crate) fn process_exists(pid: u32) -> bool {
     // SAFETY: signal 0 is never delivered.
     let failed = unsafe { libc::kill(pid as libc::pid_t, 0) } != 0;

@@ -1,6 +1,7 @@
 //! Sleeping in the embedder's own event loop, on one descriptor for the whole context.
 
 use super::monitor::CHECK_EVERY;
+use super::notifier::Notifier;
 use super::{Context, Core, Tenure};
 use crate::base::os::{Event, EventSet};
 use crate::base::{Error, Result};
@@ -46,8 +47,17 @@ impl Alarm {
         Ok(self.descriptors.insert(descriptors?))
     }
 
-    pub(crate) fn descriptor(&mut self) -> Result<OwnedFd> {
-        self.open().and_then(|(set, _)| set.duplicate()).map_err(no_descriptor)
+    pub(crate) fn descriptor(&mut self, notifier: &Notifier) -> Result<OwnedFd> {
+        let mut open = || {
+            let (set, _) = self.open()?;
+            if notifier.event.get().is_none() {
+                let event = Event::new()?;
+                set.add(event.descriptor())?;
+                notifier.event.get_or_init(|| event);
+            }
+            set.duplicate()
+        };
+        open().map_err(no_descriptor)
     }
 
     /// That turn may have taken what a lane would have announced, or have left work.
@@ -98,8 +108,13 @@ pub(crate) fn prepare_to_sleep(context: &mut Context) -> Result<Duration> {
 }
 
 fn arm_lanes(core: &mut Core, descriptors: &mut Vec<RawFd>) -> Option<Duration> {
-    let is_idle = core.drive() + core.housekeep() == 0 && !core.has_work_for_handlers();
-    let has_news = core.res().fault.is_some() || !core.res().frames.whole.is_empty();
+    core.notifier.event.get().inspect(|event| event.clear());
+    let events = core.drive() + core.housekeep();
+    core.queue_loss_callbacks();
+    let is_idle = events == 0 && !core.has_work_for_handlers();
+    let has_news = core.notifier.take_wake()
+        || core.res().fault.is_some()
+        || !core.res().frames.whole.is_empty();
     if !is_idle || has_news || !core.endpoints.io.lanes.arm(descriptors) {
         return None;
     }

@@ -3,14 +3,16 @@
 use super::alarm::Alarm;
 use super::dispatch::Dispatcher;
 use super::monitor::Monitor;
+use super::notifier::Notifier;
 use super::pace::{Caller, HOUSEKEEP_EVERY, Pace, ROUND};
 use super::{Common, ContextInfo, Owner, Slot, dispatch, frames};
 use crate::base::{Result, SERVICE, fork, report};
 use crate::endpoint::messages::pull;
 use crate::endpoint::rma::flush;
-use crate::endpoint::{Endpoints, Process, Resources, connect};
+use crate::endpoint::{self, Endpoints, Process, Resources, connect};
 use std::os::fd::RawFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
 const LINGER: usize = 32;
@@ -27,6 +29,7 @@ pub(crate) struct Core {
     /// Room for those that a wait sleeps on.
     pub(super) descriptors: Vec<RawFd>,
     pub(crate) alarm: Alarm,
+    pub(crate) notifier: Arc<Notifier>,
     /// Whether its waits also drive every context that nobody holds, as the end of a job needs.
     pub(crate) serves_all: bool,
     pub(super) is_closed: bool,
@@ -56,6 +59,7 @@ impl Core {
             service,
             descriptors,
             alarm,
+            notifier: Notifier::new(id, &common),
             serves_all,
             is_closed,
             common,
@@ -189,26 +193,41 @@ impl Core {
         // A mapping would keep the memory of a dropped region.
         self.res().destinations.retain(|_, region| !region.is_stale());
         self.process().reap();
-        let events =
-            if self.is_closed { 0 } else { self.monitor.check(&mut self.endpoints, &self.common) };
-        events + self.forget_the_lost()
+        self.res().retry_pinned_offers();
+        let checked = (!self.is_closed)
+            .then(|| self.monitor.check(&mut self.endpoints, &self.common))
+            .flatten();
+        if checked.is_some() && self.process().peers.departures() > 0 {
+            self.dispatcher.drop_orphans(&mut self.endpoints);
+            endpoint::reuse_ids(&mut self.endpoints);
+        }
+        if checked.is_some() {
+            self.dispatcher.unexpected.wake_stale_tasks();
+        }
+        checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
     }
 
-    /// Ends what is under way toward lost peers, and returns how many of those were news.
-    pub(super) fn forget_the_lost(&mut self) -> usize {
-        match self.monitor.forget_the_lost(&mut self.endpoints) {
-            0 => 0,
-            losses => losses + self.answer_peers(),
+    /// Ends what is under way toward lost peers. Returns 1 if any of those was news.
+    pub(crate) fn forget_the_lost(&mut self) -> usize {
+        let departures = self.process().peers.departures();
+        if self.info.departures_seen.load(Relaxed) == departures {
+            return 0;
         }
+        self.info.departures_seen.store(departures, Relaxed);
+        endpoint::forget_the_lost(&mut self.endpoints);
+        self.dispatcher.unexpected.wake_all_tasks();
+        1 + self.answer_peers()
     }
 
     /// Several contexts may do this for one loss, since any of them may never be progressed again.
     pub(super) fn queue_loss_callbacks(&mut self) {
-        let losses = self.monitor.losses_seen;
-        if self.common.loss_listeners.are_behind(losses) {
-            let tell = dispatch::callback(move |context, _| {
-                dispatch::tell_loss_listeners(context, losses)
-            });
+        let has_seen_any = self.info.departures_seen.load(Relaxed) > 0;
+        if has_seen_any
+            && !self.dispatcher.tells_of_losses
+            && self.common.loss_listeners.are_behind()
+        {
+            self.dispatcher.tells_of_losses = true;
+            let tell = dispatch::callback(|context, _| dispatch::tell_loss_listeners(context));
             self.res().callbacks.push_back((tell, Ok(())));
             self.res().counters.sent.add(1);
         }
@@ -217,7 +236,7 @@ impl Core {
     /// Whether a handler or a callback could run.
     #[inline]
     pub(crate) fn has_work_for_handlers(&self) -> bool {
-        self.dispatcher.has_work(&self.endpoints.io.res, &self.common.handlers)
+        self.dispatcher.has_work(&self.endpoints.io.res, &self.common.handlers, &self.notifier)
     }
 
     /// For the end of a job, which drops the messages that wait for `recv`.

@@ -1,12 +1,14 @@
-//! Running the embedder's handlers and callbacks, and keeping the messages that have no handler.
+//! Running the embedder's handlers and callbacks, and acknowledging the messages that it is done with.
 
 use super::handlers::{Handler, Handlers};
+use super::notifier::Notifier;
+use super::unexpected::Unexpected;
 use super::{Context, Core};
 use crate::base::error::contain;
-use crate::base::{Result, Tag};
+use crate::base::{Rank, Result, Tag};
+use crate::endpoint::messages::message::Acknowledgement;
 use crate::endpoint::{Callback, Endpoints, Message, Process, Resources};
 use crate::wire::Delivery;
-use std::collections::VecDeque;
 use std::time::Instant;
 
 /// The most messages that one round handles, so that handlers which feed themselves let it end.
@@ -17,16 +19,16 @@ pub(crate) struct Dispatcher {
     /// By tag. They are taken out while one runs.
     handlers: Vec<Option<Handler>>,
     version: u64,
-    /// By tag: the messages that have no handler, and wait for `recv`.
-    unexpected: Vec<VecDeque<Message>>,
-    count: usize,
-    /// The memory that those take.
-    bytes: usize,
+    pub(crate) unexpected: Unexpected,
     /// Those that the end of the job has dropped.
     dropped: usize,
     /// Whether one of those may still hold its sender's credit.
     holds_credit: bool,
     pub(crate) is_handling: bool,
+    /// That of the message whose handler runs, unless the handler has put it off.
+    current: Acknowledgement,
+    /// Whether a callback that tells the listeners of losses is due.
+    pub(super) tells_of_losses: bool,
     /// No handler starts after this, but for the first of a round.
     pub(crate) deadline: Option<Instant>,
 }
@@ -43,9 +45,16 @@ fn return_credit_of<'a>(
 
 impl Dispatcher {
     #[inline]
-    pub(super) fn has_work(&self, res: &Resources, handlers: &Handlers) -> bool {
-        let is_waiting = res.inbox.has_ready() || !res.callbacks.is_empty();
-        (is_waiting || self.count > 0 && self.version != handlers.version()) && !self.is_handling
+    pub(super) fn has_work(
+        &self,
+        res: &Resources,
+        handlers: &Handlers,
+        notifier: &Notifier,
+    ) -> bool {
+        let is_waiting =
+            res.inbox.has_ready() || !res.callbacks.is_empty() || notifier.has_callbacks();
+        (is_waiting || self.unexpected.len() > 0 && self.version != handlers.version())
+            && !self.is_handling
     }
 
     #[inline]
@@ -78,11 +87,10 @@ impl Dispatcher {
     fn take_new_handlers(&mut self, res: &mut Resources, handlers: &Handlers) {
         self.version = handlers.version();
         self.handlers = handlers.by_tag();
-        for (unexpected, _) in
-            self.unexpected.iter_mut().zip(&self.handlers).filter(|it| it.1.is_some())
+        for tag in
+            self.unexpected.tags().filter(|&tag| matches!(self.handlers.get(tag), Some(Some(_))))
         {
-            while let Some(message) = unexpected.pop_back() {
-                (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
+            for message in self.unexpected.take_all(tag, |_| true).into_iter().rev() {
                 res.inbox.ready[message.priority() as usize].push_front(Box::new(message));
                 // It was counted as delivered, and will be again.
                 res.counters.sent.add(1);
@@ -93,17 +101,27 @@ impl Dispatcher {
 
     #[inline(never)]
     fn keep(&mut self, res: &mut Resources, boxed: Box<Message>) {
-        let message = res.inbox.unbox(boxed);
-        let tag = usize::from(message.tag());
-        self.unexpected.resize_with(self.unexpected.len().max(tag + 1), VecDeque::new);
-        (self.count, self.bytes, self.holds_credit) =
-            (self.count + 1, self.bytes + message.footprint(), true);
-        self.unexpected[tag].push_back(message);
+        self.unexpected.push(res.inbox.unbox(boxed));
+        self.holds_credit = true;
         res.counters.begun.add(1);
     }
 
+    /// Keeps the messages of a rank with a tag that has no handler, without waiting for their turn.
+    pub(crate) fn keep_arrivals(&mut self, res: &mut Resources, rank: Rank, tag: Tag) {
+        for class in 0..res.inbox.ready.len() {
+            for message in std::mem::take(&mut res.inbox.ready[class]) {
+                if (message.source().rank, message.tag()) == (rank, tag) {
+                    self.keep(res, message);
+                    res.counters.delivered.add(1);
+                } else {
+                    res.inbox.ready[class].push_back(message);
+                }
+            }
+        }
+    }
+
     fn is_full(&self, process: &Process) -> bool {
-        self.bytes > process.config.receive_queue
+        self.unexpected.bytes() > process.config.receive_queue
     }
 
     /// Lets senders go on although their messages wait for `recv`: what this context waits for may
@@ -111,7 +129,7 @@ impl Dispatcher {
     pub(super) fn return_credit(&mut self, endpoints: &mut Endpoints) {
         if !self.is_full(&endpoints.io.res.process) && std::mem::take(&mut self.holds_credit) {
             self.unexpected
-                .iter_mut()
+                .each_queue()
                 .for_each(|messages| return_credit_of(messages.iter_mut(), endpoints));
             endpoints.send_reports();
         }
@@ -119,13 +137,24 @@ impl Dispatcher {
 
     /// For the end of a job, which drops them all: their senders must be able to finish first.
     pub(super) fn drop_excess(&mut self, endpoints: &mut Endpoints) {
-        for tag in 0..self.unexpected.len() {
+        for tag in self.unexpected.tags() {
             while self.is_full(&endpoints.io.res.process)
-                && let Some(message) = self.take_unexpected(endpoints, tag, Delivery::NO_ROOM)
+                && let Some(message) = self.unexpected.take(tag, None)
             {
-                endpoints.io.res.buffers.give(message.into_buffer());
+                discard(endpoints, message);
                 self.dropped += 1;
             }
+        }
+    }
+
+    /// Drops the messages of clients that have gone and of peers that were removed, once nothing with
+    /// their tag has been received for a second.
+    pub(super) fn drop_orphans(&mut self, endpoints: &mut Endpoints) {
+        let process = endpoints.io.res.process.clone();
+        for tag in self.unexpected.idle_tags() {
+            let orphans =
+                self.unexpected.take_all(tag, |it| process.peers.is_disowned(it.source().rank));
+            orphans.into_iter().for_each(|message| discard(endpoints, message));
         }
     }
 
@@ -133,7 +162,7 @@ impl Dispatcher {
     pub(super) fn describe(&self, process: &Process) -> String {
         let cure = "hold up their senders, so receive them or raise `receive_queue`";
         if self.is_full(process) {
-            format!("; {} messages wait for `recv` and {cure}", self.count)
+            format!("; {} messages wait for `recv` and {cure}", self.unexpected.len())
         } else {
             String::new()
         }
@@ -142,42 +171,54 @@ impl Dispatcher {
     /// Whether [`Self::take`] could find anything.
     #[inline(always)]
     pub(crate) fn may_have_messages(&self) -> bool {
-        self.count > 0 || self.is_handling
+        self.unexpected.len() > 0 || self.is_handling
     }
 
-    /// The next message with a tag that has no handler.
-    pub(crate) fn take(&mut self, endpoints: &mut Endpoints, tag: Tag) -> Option<Message> {
-        let kept = self.take_unexpected(endpoints, tag.into(), Delivery::HANDLED);
-        let message =
-            kept.or_else(|| self.is_handling.then(|| self.take_from_inbox(endpoints, tag))?);
+    /// The next message with a tag that has no handler, from one rank or any. It is acknowledged, unless
+    /// its sender still has the payload.
+    #[inline(always)]
+    pub(crate) fn take(
+        &mut self,
+        endpoints: &mut Endpoints,
+        tag: Tag,
+        from: Option<Rank>,
+    ) -> Option<Message> {
+        let kept = self
+            .unexpected
+            .take(tag.into(), from)
+            .inspect(|_| endpoints.io.res.counters.ended.add(1));
+        let message = kept
+            .or_else(|| self.is_handling.then(|| self.take_from_inbox(endpoints, tag, from))?);
+        if let Some(message) = message.as_ref().filter(|it| it.left_payload().is_none()) {
+            endpoints.consume(message.acknowledgement, Delivery::HANDLED);
+        }
         endpoints.send_reports();
         message
     }
 
-    #[inline]
-    fn take_unexpected(
-        &mut self,
-        endpoints: &mut Endpoints,
-        tag: usize,
-        delivery: Delivery,
-    ) -> Option<Message> {
-        let message = self.unexpected.get_mut(tag)?.pop_front()?;
-        (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
-        endpoints.consume(message.acknowledgement, delivery);
-        endpoints.io.res.counters.ended.add(1);
-        Some(message)
+    /// The caller acknowledges the message whose handler runs, in place of that one's return.
+    pub(crate) fn take_acknowledgement(&mut self) -> Acknowledgement {
+        std::mem::take(&mut self.current)
     }
 
     /// Inside a handler nothing moves on from the inbox by itself.
     #[cold]
-    fn take_from_inbox(&mut self, endpoints: &mut Endpoints, tag: Tag) -> Option<Message> {
+    fn take_from_inbox(
+        &mut self,
+        endpoints: &mut Endpoints,
+        tag: Tag,
+        from: Option<Rank>,
+    ) -> Option<Message> {
         let mut ready = std::mem::take(&mut endpoints.io.res.inbox.ready);
-        let found = ready
-            .iter_mut()
-            .find_map(|queue| queue.remove(queue.iter().position(|it| it.tag() == tag)?));
-        let bytes = || self.bytes + ready.iter().flatten().map(|it| it.footprint()).sum::<usize>();
-        if let Some(message) = &found {
-            endpoints.consume(message.acknowledgement, Delivery::HANDLED);
+        let found = ready.iter_mut().find_map(|queue| {
+            queue.remove(queue.iter().position(|it| {
+                it.tag() == tag && from.is_none_or(|rank| rank == it.source().rank)
+            })?)
+        });
+        let bytes = || {
+            self.unexpected.bytes() + ready.iter().flatten().map(|it| it.footprint()).sum::<usize>()
+        };
+        if found.is_some() {
             endpoints.io.res.counters.delivered.add(1);
         } else if bytes() <= endpoints.io.res.process.config.receive_queue {
             ready.iter_mut().for_each(|queue| {
@@ -190,26 +231,39 @@ impl Dispatcher {
     }
 
     pub(super) fn close(&mut self, context: usize) {
-        if let count @ 1.. = self.count + self.dropped {
+        self.unexpected.wake_all_tasks();
+        if let count @ 1.. = self.unexpected.len() + self.dropped {
             log::warn!("context {context} closes with {count} messages that nobody received");
         }
         *self = Self { is_handling: self.is_handling, ..Self::default() };
     }
 }
 
+fn discard(endpoints: &mut Endpoints, message: Message) {
+    endpoints.consume(message.acknowledgement, Delivery::NO_ROOM);
+    endpoints.io.res.counters.ended.add(1);
+    // The destructor of a landing is the embedder's.
+    contain(|| drop(message)).unwrap_or_else(|panic| endpoints.io.res.raise(panic));
+}
+
 /// Returns the number of handlers and callbacks that have run.
 pub(super) fn run_handlers(context: &mut Context) -> usize {
-    let Core { dispatcher, endpoints, common, .. } = &mut *context.core;
+    let Core { dispatcher, endpoints, common, notifier, .. } = &mut *context.core;
     dispatcher.refresh(&mut endpoints.io.res, &common.handlers);
-    let mut count = if endpoints.io.res.callbacks.is_empty() { 0 } else { run_callbacks(context) };
+    let mut count = if endpoints.io.res.callbacks.is_empty() && !notifier.has_callbacks() {
+        0
+    } else {
+        run_callbacks(context)
+    };
     let handlers = std::mem::take(&mut context.core.dispatcher.handlers);
     context.core.dispatcher.is_handling = true;
     while let Some(mut message) = context.core.res().inbox.pop() {
         if let Some(Some(handler)) = handlers.get(usize::from(message.tag())) {
-            let acknowledgement = message.acknowledgement;
+            context.core.dispatcher.current = message.acknowledgement;
             let has_returned = run(context, |context| handler(context, &mut message));
             let res = context.core.res();
             res.inbox.recycle(message, &mut res.buffers);
+            let acknowledgement = context.core.dispatcher.take_acknowledgement();
             context.core.endpoints.consume(
                 acknowledgement,
                 if has_returned { Delivery::HANDLED } else { Delivery::PANICKED },
@@ -242,6 +296,15 @@ pub(crate) fn callback(code: impl FnOnce(&mut Context, Result<()>) + Send + 'sta
 /// Runs the callbacks that are due now, but none that those cause.
 #[inline(never)]
 pub(super) fn run_callbacks(context: &mut Context) -> usize {
+    let Core { notifier, endpoints, .. } = &mut *context.core;
+    for callback in
+        notifier.has_callbacks().then(|| notifier.take_callbacks()).into_iter().flatten()
+    {
+        let res = &mut endpoints.io.res;
+        res.callbacks.push_back((callback, Ok(())));
+        res.counters.sent.add(1);
+        res.counters.ended.add(1);
+    }
     let was_handling = std::mem::replace(&mut context.core.dispatcher.is_handling, true);
     let (most, mut count) = (context.core.res().callbacks.len(), 0);
     while let Some((callback, outcome)) = context.core.res().callbacks.pop_front() {
@@ -256,14 +319,12 @@ pub(super) fn run_callbacks(context: &mut Context) -> usize {
     count
 }
 
-/// Makes the calls that are owed for the first `losses` losses.
-pub(super) fn tell_loss_listeners(context: &mut Context, losses: usize) {
-    while let Some((callback, nth)) = context.core.common.loss_listeners.take_call(losses) {
-        if let Some((callback, peer)) =
-            callback.upgrade().zip(context.core.process().peers.loss(nth))
-        {
-            peer.check().unwrap_or_else(|error| callback(context, peer.rank, &error));
-        }
+/// Makes the calls that are owed for losses, each after the context has acted on that loss.
+pub(super) fn tell_loss_listeners(context: &mut Context) {
+    context.core.dispatcher.tells_of_losses = false;
+    while let Some((callback, (rank, error))) = context.core.common.loss_listeners.take_call() {
+        context.core.forget_the_lost();
+        callback.upgrade().inspect(|callback| (callback.call)(context, rank, &error));
     }
 }
 

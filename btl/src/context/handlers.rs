@@ -1,8 +1,8 @@
 //! What the embedder has registered with the engine, for its contexts to run.
 
 use super::Context;
-use crate::base::{Error, Rank};
-use crate::endpoint::Message;
+use crate::base::{ANY_TAG, Error, MAX_TAG, Rank};
+use crate::endpoint::{Departures, Message};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -25,8 +25,10 @@ impl Handlers {
 
     pub(crate) fn by_tag(&self) -> Vec<Option<Handler>> {
         let registered = self.registered.lock();
-        let tags = registered.last_key_value().map_or(0, |(tag, _)| tag + 1);
-        (0..tags).map(|tag| registered.get(&tag).cloned()).collect()
+        let tags = registered.last_key_value().map_or(0, |(&tag, _)| tag.min(MAX_TAG.into()) + 1);
+        (0..tags)
+            .map(|tag| registered.get(&tag).or(registered.get(&ANY_TAG.into())).cloned())
+            .collect()
     }
 
     /// False if the tag is taken.
@@ -51,12 +53,15 @@ impl Handlers {
     }
 }
 
-pub(crate) type LossCallback = dyn Fn(&mut Context, Rank, &Error) + Send + Sync;
+pub(crate) struct LossCallback {
+    pub(crate) departures: Arc<Departures>,
+    #[expect(clippy::type_complexity, reason = "it is named only here")]
+    pub(crate) call: Box<dyn Fn(&mut Context, Rank, &Error) + Send + Sync>,
+}
 
 #[derive(Default)]
 pub(crate) struct LossListeners {
-    /// Each with the number of losses that it has been told.
-    all: Mutex<Vec<(Weak<LossCallback>, usize)>>,
+    all: Mutex<Vec<(Weak<LossCallback>, Weak<Departures>)>>,
     is_muted: AtomicBool,
 }
 
@@ -64,12 +69,12 @@ impl LossListeners {
     /// It is called for as long as it lives.
     pub(crate) fn add(&self, callback: &Arc<LossCallback>) {
         let mut all = self.all.lock();
-        all.retain(|(callback, _)| callback.strong_count() > 0);
-        all.push((Arc::downgrade(callback), 0));
+        all.retain(|it| it.0.strong_count() > 0);
+        all.push((Arc::downgrade(callback), Arc::downgrade(&callback.departures)));
     }
 
     pub(super) fn exist(&self) -> bool {
-        self.all.lock().iter().any(|(callback, _)| callback.strong_count() > 0)
+        self.all.lock().iter().any(|it| it.0.strong_count() > 0)
     }
 
     /// From now on peers leave in order.
@@ -77,18 +82,17 @@ impl LossListeners {
         self.is_muted.store(true, Ordering::Relaxed);
     }
 
-    /// Whether a call is owed, given that this many peers are lost.
-    pub(super) fn are_behind(&self, losses: usize) -> bool {
-        losses > 0
-            && !self.is_muted.load(Ordering::Relaxed)
-            && self.all.lock().iter().any(|(_, told)| *told < losses)
+    /// Whether a call is owed.
+    pub(super) fn are_behind(&self) -> bool {
+        let is_behind = |departures: &Weak<Departures>| {
+            departures.upgrade().is_some_and(|it| !it.lock().is_empty())
+        };
+        !self.is_muted.load(Ordering::Relaxed) && self.all.lock().iter().any(|it| is_behind(&it.1))
     }
 
-    /// One of those calls, with the number of its loss. The caller has to make it.
-    pub(super) fn take_call(&self, losses: usize) -> Option<(Weak<LossCallback>, usize)> {
-        let mut all = self.all.lock();
-        let owed = all.iter_mut().find(|(_, told)| *told < losses);
-        let (callback, told) = owed.filter(|_| !self.is_muted.load(Ordering::Relaxed))?;
-        Some((callback.clone(), std::mem::replace(told, *told + 1)))
+    /// One of those calls, with its arguments. The caller has to make it.
+    pub(super) fn take_call(&self) -> Option<(Weak<LossCallback>, (Rank, Error))> {
+        let all = (!self.is_muted.load(Ordering::Relaxed)).then(|| self.all.lock())?;
+        all.iter().find_map(|it| Some((it.0.clone(), it.1.upgrade()?.lock().pop_front()?)))
     }
 }

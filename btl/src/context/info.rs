@@ -23,6 +23,8 @@ pub(crate) struct ContextInfo {
     work: AtomicU8,
     /// The thread that has a turn on it, so that asking for a second is an error and no deadlock.
     holder: AtomicUsize,
+    /// How many of the engine's departures it has let go of.
+    pub(crate) departures_seen: AtomicUsize,
     pub(crate) loans: Arc<Loans>,
     pub(crate) counters: Arc<Counters>,
 }
@@ -34,6 +36,7 @@ impl ContextInfo {
             addresses: io.lanes.addresses.clone(),
             work: AtomicU8::new(NO_WORK),
             holder: AtomicUsize::new(0),
+            departures_seen: AtomicUsize::new(0),
             loans: Arc::default(),
             counters: io.res.counters.clone(),
         }

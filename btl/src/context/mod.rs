@@ -13,10 +13,12 @@ pub(crate) mod handlers;
 mod info;
 mod lock;
 mod monitor;
+mod notifier;
 mod pace;
 mod sleepers;
 mod stall;
-mod wait;
+mod unexpected;
+pub(crate) mod wait;
 
 pub(crate) use self::core::Core;
 pub(crate) use alarm::prepare_to_sleep;
@@ -142,15 +144,15 @@ impl Context {
     }
 
     #[inline]
-    fn has_unreported_loss(&self) -> bool {
-        self.core.monitor.losses_reported < self.core.process().peers.losses()
+    pub(crate) fn has_unreported_loss(&self) -> bool {
+        self.core.monitor.losses_reported < self.core.process().peers.reports()
     }
 
     /// The error of the next loss that this context has not reported, once the handlers have had
     /// that peer's last messages.
     #[cold]
-    fn report_loss(&mut self) -> Result<()> {
-        let peer = self.core.process().peers.loss(self.core.monitor.losses_reported);
+    pub(crate) fn report_loss(&mut self) -> Result<()> {
+        let peer = self.core.process().peers.report(self.core.monitor.losses_reported);
         self.core.forget_the_lost();
         let inbox = &self.core.endpoints.io.res.inbox;
         if !self.core.dispatcher.is_handling
@@ -179,17 +181,22 @@ impl Context {
         needs: Needs<'_>,
         mut done: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
-        if done(self) { Ok(()) } else { wait::until(self, needs, done) }
+        if done(self) { Ok(()) } else { wait::until(self, needs, None, done) }
     }
 
     /// A wait that never ends early, and so may cover a borrowed buffer.
     #[inline]
     pub(crate) fn wait_for_operations(
         &mut self,
-        done: impl FnMut(&mut Self) -> bool,
+        mut done: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
-        let guard = AbortOnUnwind;
-        let outcome = self.wait_on(Needs::Operations, done);
+        let (guard, mut outcome) = (AbortOnUnwind, Ok(()));
+        if !done(self) {
+            let ranks = self.core.process().peers.len();
+            let waiter = self.core.endpoints.waiters.enter(ranks);
+            outcome = wait::until(self, Needs::Operations, None, done);
+            self.core.endpoints.waiters.leave(waiter);
+        }
         std::mem::forget(guard);
         outcome
     }

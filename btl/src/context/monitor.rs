@@ -25,8 +25,7 @@ pub(super) struct Monitor {
     last_check: Option<Instant>,
     last_neighbours: Option<Instant>,
     last_nudge: Option<Instant>,
-    /// How many of the engine's losses the context has acted on, and how many it has reported.
-    pub(super) losses_seen: usize,
+    /// How many of the engine's reports the context has made.
     pub(super) losses_reported: usize,
 }
 
@@ -36,28 +35,22 @@ fn is_due(last: &mut Option<Instant>, period: Duration, now: Instant) -> bool {
 }
 
 impl Monitor {
-    /// Returns how many things happened.
-    pub(super) fn check(&mut self, endpoints: &mut Endpoints, common: &Common) -> usize {
+    /// Returns how many things happened, or `None` if it is not time for a check yet.
+    pub(super) fn check(&mut self, endpoints: &mut Endpoints, common: &Common) -> Option<usize> {
         let now = clock::now();
         if !endpoints.io.res.pending.is_empty() && is_due(&mut self.last_nudge, NUDGE_EVERY, now) {
             nudge_receivers(endpoints);
         }
         let gap = self.last_check.map_or(CHECK_EVERY, |last| now - last);
         if !is_due(&mut self.last_check, CHECK_EVERY, now) {
-            return 0;
+            return None;
         }
         let process = endpoints.io.res.process.clone();
-        let is_needed =
-            |it: &&Endpoint| it.has_unsent() || it.awaits_report() || it.requests.is_owed_answers();
-        endpoints
-            .table
-            .all
-            .iter()
-            .filter(is_needed)
-            .for_each(|it| process.peers.check_alive(&it.link.peer));
+        let needed = endpoints.table.all.iter().filter(|it| it.needs_its_peer());
+        needed.for_each(|it| process.peers.check_alive(&it.link.peer));
         if endpoints.io.res.is_service() {
             if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
-                process.peers.check_for_deaths(common.loss_listeners.exist());
+                process.peers.check_for_departures(common.loss_listeners.exist());
             }
             // On uct_tcp a connection to a silent host blocks, and pings must be answered between two of those.
             let is_early = || clock::now() - now < CHECK_EVERY;
@@ -72,20 +65,7 @@ impl Monitor {
         if let Some(timeout) = process.config.silence_limit() {
             count_silence(endpoints, &process, gap.min(LONGEST_GAP), timeout);
         }
-        endpoints.io.lanes.check_peers(&process.regions.control)
-    }
-
-    /// Returns the number of losses that were news.
-    pub(super) fn forget_the_lost(&mut self, endpoints: &mut Endpoints) -> usize {
-        let before = self.losses_seen;
-        while self.losses_seen < endpoints.io.res.process.peers.losses() {
-            let peer = endpoints.io.res.process.peers.loss(self.losses_seen);
-            self.losses_seen += 1;
-            if let Some((Err(error), peer)) = peer.map(|peer| (peer.check(), peer)) {
-                endpoints.forget(&peer, &error);
-            }
-        }
-        self.losses_seen - before
+        Some(endpoints.io.lanes.check_peers(&process.regions.control))
     }
 }
 
@@ -101,7 +81,7 @@ fn count_silence(
         LazyCell::new(|| process.peers.neighbours().any(|it| procfs::is_stopped(it.record.pid)));
     for id in 0..endpoints.table.all.len() {
         let (endpoint, io) = endpoints.get(id);
-        let can_answer = endpoint.link.is_to_service() && endpoint.takes_control_frames(&io.res);
+        let can_answer = endpoint.link.is_to_service() && endpoint.carries_frames();
         let Endpoint { link, liveness, .. } = endpoint;
         if !can_answer || !link.is_alive() || link.peer.rank == process.rank {
             continue;

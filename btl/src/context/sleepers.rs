@@ -29,7 +29,9 @@ impl Sleepers {
         descriptors.push(alarm.descriptor());
         let mut asleep = self.asleep.lock();
         asleep.push((context, alarm.clone()));
-        self.count.store(asleep.len(), Ordering::SeqCst);
+        self.count.store(asleep.len(), Ordering::Relaxed);
+        // It pairs with the fence of a notifier.
+        std::sync::atomic::fence(Ordering::SeqCst);
         Some(Sleeper(self, alarm))
     }
 

@@ -31,11 +31,12 @@ pub(crate) enum Needs<'a> {
     Ranks { all: &'a [Rank], next: &'a [Rank], subject: Option<&'a dyn Subject> },
 }
 
-/// `done` has just said no. It is not asked again after a yes.
+/// `done` has just said no. It is not asked again after a yes, and no sleep goes beyond `deadline`.
 #[inline]
-pub(super) fn until(
+pub(crate) fn until(
     context: &mut Context,
     needs: Needs<'_>,
+    deadline: Option<Instant>,
     mut done: impl FnMut(&mut Context) -> bool,
 ) -> Result<()> {
     if context.core.weight() == 1 {
@@ -56,7 +57,7 @@ pub(super) fn until(
             }
         }
         if let Some(time) = wait.pause(context, needs, events)?
-            && sleep(context, time, &mut done)
+            && sleep(context, deadline.map_or(time, |it| time.min(it - Instant::now())), &mut done)
         {
             return Ok(());
         }

@@ -6,18 +6,19 @@
 
 use super::rma::nic;
 use super::routes::{self, Rail, Side, address_of};
-use super::{EndpointId, Endpoints, Io, Peer};
+use super::{EndpointId, Endpoints, Io, Peer, Process};
 use crate::base::error::naming_the_limit;
-use crate::base::{Error, Port, Rank, Result, SERVICE, os, report};
+use crate::base::{Error, Port, Rank, Result, SERVICE, os, procfs, report};
 use crate::lane::{Address, Connection, Place, Role};
 use crate::proto::queue::{CONTROL, Item};
-use crate::wire::{self, Control, Hello, Kind, Malformed, Word};
+use crate::wire::{self, Control, Farewell, Hello, Kind, Malformed, Word};
 use ferry_modex::Record;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use zerocopy::IntoBytes;
 
 const MOST_UNANSWERED: usize = 256;
+pub(crate) const ADDED_AGAIN: &str = "it has lost or removed this rank, and added it again";
 
 #[derive(Default)]
 pub(super) struct Greetings {
@@ -25,6 +26,12 @@ pub(super) struct Greetings {
     attempts: HashMap<EndpointId, Attempts>,
     /// Those of peers that could not be answered, such as for lack of descriptors.
     unanswered: Vec<Vec<u8>>,
+}
+
+impl Greetings {
+    pub(super) fn forget(&mut self, id: EndpointId) {
+        self.attempts.remove(&id);
+    }
 }
 
 struct Attempts {
@@ -36,8 +43,8 @@ struct Attempts {
 
 /// What a peer asks of the engine as a whole.
 pub(crate) trait Contexts {
-    /// Opens the context if need be, and has it poll the lane.
-    fn address_for_peer(&self, context: usize, lane: usize) -> Result<Address>;
+    /// Has the context poll the lane. It opens the context if need be, but not for a client.
+    fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address>;
     /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
     fn drive_for_peer(&self, context: usize);
 }
@@ -46,9 +53,13 @@ pub(crate) trait Contexts {
 #[cold]
 pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId> {
     let process = endpoints.io.res.process.clone();
+    let peer = process.peer(port.rank)?;
+    peer.check()?;
+    if peer.is_added_again {
+        // The new connection must not share a stream with one that is about to be closed.
+        super::forget_the_lost(endpoints);
+    }
     let id = endpoints.table.at(&process, port)?;
-    let peer = endpoints[id].link.peer.clone();
-    process.check_open().and(peer.check())?;
     let is_itself = (port.rank, port.context) == (process.rank, endpoints.io.res.context);
     if let Some(lane) =
         process.lanes.iter().position(|lane| is_itself && lane.role == Role::Loopback)
@@ -216,6 +227,8 @@ fn greet(endpoints: &mut Endpoints, id: EndpointId, mut attempts: Attempts) -> R
         your_lane: rail.peers_lane,
         my_endpoint: id,
         your_rank: link.peer.rank,
+        my_rank: link.peer.our_rank.get().copied(),
+        is_added_again: link.peer.is_added_again,
     });
     link.queue.push_first(Item::new(Word::new(Kind::Hello), io.res.buffers.copy_of(&hello)));
     link.mark_pending(&mut io.res.pending);
@@ -272,6 +285,12 @@ pub(crate) fn send_control(endpoints: &mut Endpoints, id: EndpointId, control: &
     endpoint.link.send(io, Word::new(Kind::Control), frame);
 }
 
+pub(crate) fn say_goodbye(endpoints: &mut Endpoints, id: EndpointId) {
+    let (endpoint, io) = endpoints.get(id);
+    let frame = io.res.buffers.copy_of(Farewell::CLOSED.as_bytes());
+    endpoint.link.send(io, Word::new(Kind::Farewell), frame);
+}
+
 /// Answers the greetings and control frames that have come, and returns their number.
 #[cold]
 pub(crate) fn answer(endpoints: &mut Endpoints, contexts: &dyn Contexts) -> usize {
@@ -279,7 +298,8 @@ pub(crate) fn answer(endpoints: &mut Endpoints, contexts: &dyn Contexts) -> usiz
     while let Some((word, frame)) = endpoints.io.res.control.pop_front() {
         let outcome = match word.is(Kind::Hello) {
             true => handle_hello(endpoints, frame.bytes(), true),
-            false => handle_control(endpoints, word.sender(), frame.bytes(), contexts),
+            false => (endpoints.table.named_by(word))
+                .map_or(Ok(()), |via| handle_control(endpoints, via, frame.bytes(), contexts)),
         };
         outcome.unwrap_or_else(Malformed::report);
         endpoints.io.res.buffers.give(frame);
@@ -301,14 +321,14 @@ fn handle_control(
         // An answer can go astray as a greeting can.
         return Ok(());
     }
-    let link = &endpoints.table.all.get(via).ok_or(Malformed)?.link;
+    let link = &endpoints[via].link;
     let (peer, rail) = (link.peer.clone(), link.rail);
     match control {
         Control::Welcome { my_endpoint, your_rank, .. } => {
             finish_greeting(endpoints, via, my_endpoint, your_rank)?
         }
         Control::Find { context, for_endpoint } => {
-            let found = contexts.address_for_peer(context, rail.lane);
+            let found = contexts.address_for_peer(&peer, context, rail.lane);
             let found = found.map_err(|it| String::from_iter(it.to_string().chars().take(200)));
             let answer = match &found {
                 Ok(Address { device, interface }) => {
@@ -325,11 +345,6 @@ fn handle_control(
             handle_found(endpoints, via, for_endpoint, Err(cause.to_owned()))?
         }
         Control::Nudge { context } => contexts.drive_for_peer(context),
-        Control::Goodbye => peer.said_goodbye.store(true, Release),
-        Control::Abandoned => {
-            let cause = "it cannot send its answers to this rank; its standard error says why";
-            process.peers.mark_lost(&peer, cause)
-        }
     }
     Ok(())
 }
@@ -378,10 +393,35 @@ fn finish_greeting(
     }
     endpoints.greetings.attempts.remove(&id);
     let (endpoint, io) = endpoints.get(id);
-    if endpoint.link.is_connecting() && endpoint.link.connection.is_some() {
+    if *endpoint.link.peer.our_rank.get_or_init(|| our_rank) != our_rank {
+        io.res.process.peers.mark_lost(&endpoint.link.peer, ADDED_AGAIN);
+    } else if endpoint.link.is_connecting() && endpoint.link.connection.is_some() {
         endpoint.link.open(io, Word::stamp(our_rank, io.res.context), twin);
     }
     Ok(())
+}
+
+/// The peer that a greeting is from, which is added if it is new. One that is lost comes back only if
+/// it knows that, and has added this engine again.
+fn greeter(process: &Process, record: &Record, hello: &Hello<'_>) -> Result<Arc<Peer>> {
+    hello.my_rank.map_or(Ok(()), |rank| process.peer(rank)?.check())?;
+    let stale = || Error::lost(hello.my_rank.unwrap_or_default(), "its greeting is out of date");
+    match process.peers.with_engine(record.engine_id) {
+        None if process.host.shares_memory_with(&record.host) && procfs::is_gone(record.pid) => {
+            return Err(stale());
+        }
+        Some(known) if known.our_rank.get().is_some_and(|&ours| ours > hello.your_rank) => {
+            return Err(stale());
+        }
+        Some(known) if known.our_rank.get().is_some_and(|&ours| ours < hello.your_rank) => {
+            process.peers.mark_lost(&known, ADDED_AGAIN)
+        }
+        Some(known) if !hello.is_added_again && !process.peers.is_removed(known.rank) => {
+            known.check()?
+        }
+        _ => {}
+    }
+    process.admit(record)
 }
 
 /// With `may_retry`, a greeting that cannot be answered now is kept for later.
@@ -398,7 +438,7 @@ fn handle_hello(endpoints: &mut Endpoints, bytes: &[u8], may_retry: bool) -> Res
     if !io.res.is_service() || hello.context > SERVICE || !has_lanes {
         return Err(Malformed);
     }
-    let connected = process.admit(&record).and_then(|peer| {
+    let connected = greeter(&process, &record, &hello).and_then(|peer| {
         // It tells a death from a shutdown.
         peer.directory(&process);
         process.peers.check_alive(&peer);

@@ -14,14 +14,14 @@ use crate::proto::receipts::Account;
 use crate::wire::{Kind, Malformed, Word};
 use std::collections::VecDeque;
 
-/// What became of a message that was [posted](crate::Context::post), or of a
-/// [frame](crate::Context::send_frame).
+/// What became of a [message](crate::Context::post), a [frame](crate::Context::send_frame) or an
+/// [operation](crate::Context::post_operation) whose call never waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use = "a busy answer means that nothing was sent"]
 pub enum Posted {
-    /// The transport has it.
+    /// The transport has the message, or the operation is over.
     Done,
-    /// A copy waits in this context's queue, and leaves as the context makes progress.
+    /// The operation, or a copy of the message, goes on as the context makes progress.
     Queued,
     /// Nothing was sent, because the way is [congested](crate::MessageBuilder::is_congested). Make
     /// progress and try again.

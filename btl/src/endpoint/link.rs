@@ -32,6 +32,8 @@ pub(crate) enum State {
 pub(crate) struct Link {
     pub(crate) id: EndpointId,
     pub(crate) peer: Arc<Peer>,
+    /// How a frame names this endpoint. One that was meant for an earlier holder of the id differs.
+    pub(super) name: u64,
     context: usize,
     pub(crate) rail: Rail,
     pub(crate) state: State,
@@ -59,6 +61,7 @@ impl Link {
     pub(super) fn new(id: EndpointId, peer: Arc<Peer>, context: usize) -> Self {
         Self {
             id,
+            name: Word::twin(id, peer.rank),
             peer,
             context,
             rail: Rail::default(),
@@ -84,7 +87,8 @@ impl Link {
     }
 
     pub(super) fn open(&mut self, io: &mut Io, stamp: u64, twin: EndpointId) {
-        (self.state, self.stamp, self.twin) = (State::Open, stamp, Word::stamp(twin, 0));
+        let twin = Word::twin(twin, Word(stamp).sender());
+        (self.state, self.stamp, self.twin) = (State::Open, stamp, twin);
         self.drain(io);
     }
 
@@ -130,6 +134,11 @@ impl Link {
     #[inline]
     pub(crate) fn is_ring(&self) -> bool {
         self.connection.as_ref().is_some_and(Connection::is_ring)
+    }
+
+    /// Whether the lane has given back every frame.
+    pub(super) fn has_nothing_in_flight(&self) -> bool {
+        self.in_flight.is_empty()
     }
 
     pub(super) fn uses(&self, connection: ConnectionId) -> bool {

@@ -5,6 +5,7 @@
 //! handler or a callback: what cannot be done now says so, or stays pending until the next progress.
 
 pub(crate) mod connect;
+mod departure;
 mod frames;
 mod link;
 pub(crate) mod messages;
@@ -17,12 +18,14 @@ pub(crate) mod routes;
 mod table;
 pub(crate) mod way;
 
+pub(crate) use departure::{forget_the_lost, reuse_ids};
 pub use frames::Posted;
 pub use messages::landing::{Announcement, Landing};
 pub use messages::message::Message;
-pub(crate) use peers::{Peer, Peers};
+pub(crate) use peers::{Departures, Peer, Peers};
 pub(crate) use process::Process;
 pub(crate) use resources::{Callback, Io, Listeners, Payload, Resources};
+pub use rma::backlog::Block;
 pub use rma::owner::ErrorOwner;
 pub use rma::remote::Remote;
 pub use rma::requests::Answer;
@@ -38,9 +41,9 @@ use crate::proto::queue::Item;
 use crate::proto::receipts::Receipts;
 use crate::wire::{self, Delivery, Kind, Malformed, Receipt, Report, Word};
 use link::Link;
-use messages::{incoming, outgoing};
+use messages::incoming;
 use partial::Partial;
-use rma::{device, nic, requests, server};
+use rma::{backlog, device, nic, requests, server};
 use std::collections::VecDeque;
 
 /// The place of an endpoint among those of its context.
@@ -66,14 +69,16 @@ pub(crate) struct Endpoint {
     nic: Option<Box<nic::Queue>>,
     devices: Option<Box<device::Queue>>,
     rails: Option<Box<routes::Rails>>,
-    /// The payloads of messages that go to an address by a put, and are not all issued.
-    puts: VecDeque<outgoing::Put>,
+    /// The one-sided operations that were started without waiting, and are not all issued.
+    backlog: VecDeque<backlog::Item>,
+    /// Set once its peer is lost and it has been failed for that: how many endpoints had been by then.
+    forgotten: Option<u64>,
     pub(crate) liveness: Liveness,
 }
 
 impl Endpoint {
     fn new(link: Link) -> Self {
-        let (receipts, frames, incoming, requests, server, puts, liveness) = Default::default();
+        let (receipts, frames, incoming, requests, server, backlog, liveness) = Default::default();
         let (is_paused, nic, devices, rails) = (false, None, None, None);
         Self {
             link,
@@ -86,7 +91,8 @@ impl Endpoint {
             nic,
             devices,
             rails,
-            puts,
+            backlog,
+            forgotten: None,
             liveness,
         }
     }
@@ -115,7 +121,7 @@ impl Endpoint {
                 link.queue_control(&mut res.pending, Word::new(Kind::Pong), Default::default());
             }
             Kind::Pong => self.liveness.handle_answer(),
-            Kind::Hello | Kind::Control | Kind::Help => return Err(Malformed),
+            Kind::Hello | Kind::Control | Kind::Help | Kind::Farewell => return Err(Malformed),
         }
         Ok(())
     }
@@ -235,7 +241,7 @@ impl Endpoint {
         self.link.queue.len() > 0
             || self.server.has_replies()
             || self.receipts.has_offers()
-            || !self.puts.is_empty()
+            || !self.backlog.is_empty()
             || self.nic.as_ref().is_some_and(|nic| nic.has_unstarted())
     }
 
@@ -253,12 +259,25 @@ impl Endpoint {
         self.receipts.len() > 0 || self.is_paused
     }
 
-    /// Whether it carries frames, and its peer can tell which endpoint they are from. It is so if
-    /// either end is a service context.
-    pub(crate) fn takes_control_frames(&self, res: &Resources) -> bool {
-        self.nic.is_none()
-            && self.devices.is_none()
-            && (self.link.port().is_service() || res.is_service())
+    /// Whether something here waits for its peer.
+    pub(crate) fn needs_its_peer(&self) -> bool {
+        self.has_unsent() || self.awaits_report() || self.requests.is_owed_answers()
+    }
+
+    /// Whether all its one-sided operations are known to be done.
+    #[inline]
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.requests.ledger.is_flushed() && self.backlog.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// A side endpoint for RDMA or for GPUs does not.
+    pub(crate) fn carries_frames(&self) -> bool {
+        self.nic.is_none() && self.devices.is_none()
     }
 
     /// Ends everything toward the peer with `error`. No buffer is touched afterwards.
@@ -266,7 +285,8 @@ impl Endpoint {
     fn fail(&mut self, io: &mut Io, error: &Error) {
         self.link.fail(io, error);
         let res = &mut io.res;
-        let holds = self.receipts.handle_failure().chain(self.puts.drain(..).map(|put| put.hold));
+        let holds =
+            self.receipts.handle_failure().chain(self.backlog.drain(..).map(|item| item.hold));
         for hold in holds.chain(self.nic.iter_mut().flat_map(|nic| nic.handle_failure())) {
             res.completions.finish(hold, Err(error.clone()));
         }

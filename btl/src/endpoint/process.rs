@@ -119,6 +119,21 @@ impl Process {
         self.peers.admit(record, of_our_job.map(|(_, rank)| rank as Rank), own)
     }
 
+    /// Makes the engine with this record a client, if `accept` says yes to its rank.
+    pub(crate) fn admit_client(
+        &self,
+        record: &Record,
+        accept: impl FnOnce(Rank) -> Result<()>,
+    ) -> Result<Arc<Peer>> {
+        self.check_open()?;
+        let (own, _) = self.record.get().ok_or(Error::Closed)?;
+        let client = self.peers.number_client(record, own)?;
+        // It tells a death from a shutdown, and cannot be mapped after either.
+        client.directory(self);
+        accept(client.rank)?;
+        Ok(self.peers.admit_client(client, record, own))
+    }
+
     pub(crate) fn peer(&self, rank: Rank) -> Result<Arc<Peer>> {
         self.check_open()?;
         self.peers.get(rank)

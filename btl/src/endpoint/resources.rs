@@ -45,9 +45,11 @@ pub(crate) struct Listeners {
     pub(crate) callbacks: Vec<Callback>,
     /// Another operation, which follows this one and shares its failure.
     pub(super) next: Option<Hold>,
-    pub(super) payload: Payload,
+    pub(crate) payload: Payload,
     /// Exposes the payload to its receivers.
     pub(super) offer: Option<Region>,
+    /// Whether a blocking call ends it, and so must wait for each receiver that is reading the offer.
+    pub(crate) is_awaited: bool,
     /// Whether quiescence waits for it.
     pub(crate) is_counted: bool,
 }
@@ -77,6 +79,8 @@ pub(crate) struct Resources {
     pub(super) fronts: Vec<Option<Front>>,
     /// The regions that payloads were put into.
     pub(crate) destinations: HashMap<RemoteKey, Remote>,
+    /// Operations that are over but for a receiver which is stopped while it reads their payload.
+    pinned_offers: Vec<(Hold, Result<()>)>,
     /// Receipts that have come since the last [`Self::settle`].
     pub(super) receipts_read: usize,
     /// A failure that has no listener, until a call can report it.
@@ -111,6 +115,7 @@ impl Resources {
             copier: Copier::default(),
             fronts: process.lanes.iter().map(|_| None).collect(),
             destinations: HashMap::new(),
+            pinned_offers: Vec::new(),
             receipts_read: 0,
             fault: None,
             window: config.send_window,
@@ -162,10 +167,23 @@ impl Resources {
         if self.completions.has_ended() || self.receipts_read > 0 { self.settle_each() } else { 0 }
     }
 
+    pub(crate) fn retry_pinned_offers(&mut self) {
+        self.pinned_offers
+            .drain(..)
+            .for_each(|(hold, outcome)| self.completions.finish(hold, outcome));
+    }
+
     #[inline(never)]
     fn settle_each(&mut self) -> usize {
         let mut count = 0;
         while let Some((listeners, mut outcome)) = self.completions.poll_ended() {
+            let may_wait = std::mem::take(&mut listeners.is_awaited) || self.process.is_closed();
+            if !may_wait && listeners.offer.as_ref().is_some_and(|offer| !offer.withdraw()) {
+                let (listeners, hold) = (std::mem::take(listeners), self.completions.open());
+                *self.completions.listeners(&hold) = listeners;
+                self.pinned_offers.push((hold, outcome));
+                continue;
+            }
             if let Some(payload) = listeners.offer.take()
                 && outcome.is_err()
             {

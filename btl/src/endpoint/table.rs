@@ -1,17 +1,18 @@
 //! The endpoints of one context: finding them, making progress on them, and ending them.
 
+use super::departure::Waiters;
 use super::link::{Link, State};
 use super::messages::message::Acknowledgement;
-use super::messages::outgoing;
-use super::rma::{device, direct};
+use super::rma::{backlog, device, direct};
 use super::{Endpoint, EndpointId, Io, Partial, Peer, Process, Resources, connect};
 use crate::base::bytes::BufferPool;
+use crate::base::rank_map::RankMap;
 use crate::base::{Error, Port, Result, SERVICE, fork, os};
 use crate::lane::{ConnectionId, Event, Interfaces, Read, Receiver, Status};
-use crate::wire::{self, Control, Delivery, Kind, Malformed, Word};
+use crate::wire::{self, Delivery, Kind, Malformed, Word};
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use zerocopy::IntoBytes;
 
 /// Connections closed between two rounds of progress, so that peers' goodbyes do not pile up.
 const DISCONNECTS_AT_ONCE: usize = 32;
@@ -20,7 +21,9 @@ const DISCONNECTS_AT_ONCE: usize = 32;
 pub(crate) struct Table {
     pub(crate) all: Vec<Endpoint>,
     /// By rank, then by one more than the context's id, with the service context first.
-    by_port: Vec<Vec<Option<u32>>>,
+    pub(super) by_port: RankMap<Vec<Option<u32>>>,
+    /// The ids that are free again.
+    pub(super) vacant: Vec<EndpointId>,
 }
 
 #[inline]
@@ -51,13 +54,36 @@ impl Table {
 
     /// If the port has an endpoint already, the new one is a side endpoint.
     pub(super) fn add(&mut self, peer: Arc<Peer>, context: usize) -> EndpointId {
-        let (id, column) = (self.all.len(), column(context));
-        self.by_port.resize_with(self.by_port.len().max(peer.rank + 1), Vec::new);
-        let row = &mut self.by_port[peer.rank];
+        let (id, column) = (self.vacant.pop().unwrap_or(self.all.len()), column(context));
+        let row = self.by_port.entry(peer.rank);
         row.resize(row.len().max(column + 1), None);
         row[column].get_or_insert(id as u32);
-        self.all.push(Endpoint::new(Link::new(id, peer, context)));
+        let endpoint = Endpoint::new(Link::new(id, peer, context));
+        match self.all.get_mut(id) {
+            Some(vacant) => *vacant = endpoint,
+            None => self.all.push(endpoint),
+        }
         id
+    }
+
+    /// The endpoint for the first frame from a port. `None` if that is to be dropped.
+    #[cold]
+    fn add_for_frame(
+        &mut self,
+        process: &Process,
+        source: Port,
+    ) -> Result<Option<EndpointId>, Malformed> {
+        match (!process.peers.is_removed(source.rank)).then(|| self.add_first(process, source)) {
+            Some(Ok(id)) => Ok(Some(id)),
+            None | Some(Err(Error::Closed)) => Ok(None),
+            Some(Err(_)) => Err(Malformed),
+        }
+    }
+
+    /// The endpoint that a word names by its id, unless its peer has gone since.
+    #[inline(always)]
+    pub(super) fn named_by(&self, word: Word) -> Option<EndpointId> {
+        (self.all.get(word.sender())?.link.name == word.twin_bits()).then(|| word.sender())
     }
 }
 
@@ -71,10 +97,9 @@ impl Arrivals<'_> {
         let (word, bytes) = frame.split_first_chunk().ok_or(Malformed)?;
         let word = Word(u64::from_ne_bytes(*word));
         let id = if word.names_a_port() {
-            match table.at(&res.process, word.source()) {
-                Ok(id) => id,
-                Err(Error::Closed) => return Ok(()),
-                Err(_) => return Err(Malformed),
+            match table.find(word.source()) {
+                None => table.add_for_frame(&res.process, word.source())?,
+                known => known,
             }
         } else if word.is(Kind::Hello) || word.is(Kind::Control) {
             let copy = res.buffers.copy_of(bytes);
@@ -82,10 +107,18 @@ impl Arrivals<'_> {
             return Ok(());
         } else if word.is(Kind::Help) {
             return direct::handle_help(res, bytes);
+        } else if word.is(Kind::Farewell) {
+            // It is noted at once, since the end of its connection may be the very next event.
+            res.process.peers.handle_farewell(word.twins_rank(), wire::read(bytes)?.0);
+            return Ok(());
         } else {
-            word.sender()
+            table.named_by(word)
         };
-        table.all.get_mut(id).ok_or(Malformed)?.handle_frame(word, bytes, res)
+        id.and_then(|id| table.all.get_mut(id)).map_or(
+            Ok(()),
+            #[inline(always)]
+            |it| it.handle_frame(word, bytes, res),
+        )
     }
 }
 
@@ -102,7 +135,8 @@ impl Receiver for Arrivals<'_> {
 
     fn place_payload(&mut self, start: &mut [u8], missing: usize, read: Read<'_>) -> Option<usize> {
         let (Self(table, res), word) = (self, Word(wire::read(start).ok()?.0));
-        let id = if word.names_a_port() { table.find(word.source())? } else { word.sender() };
+        let id =
+            if word.names_a_port() { table.find(word.source()) } else { table.named_by(word) }?;
         table.all.get_mut(id)?.place_payload(res, word, Partial { start, missing, read })
     }
 }
@@ -110,6 +144,7 @@ impl Receiver for Arrivals<'_> {
 pub(crate) struct Endpoints {
     pub(crate) table: Table,
     pub(super) greetings: connect::Greetings,
+    pub(crate) waiters: Waiters,
     pub(crate) io: Io,
 }
 
@@ -124,10 +159,20 @@ impl std::ops::Index<EndpointId> for Endpoints {
 
 impl Endpoints {
     pub(crate) fn open(process: &Arc<Process>, context: usize) -> Result<Self> {
-        let rings = process.config.rings.then(|| (process.id, process.regions.arena.clone()));
-        let lanes = Interfaces::open(&process.lanes, context, rings, process.manager.as_ref())?;
+        let rings = process.config.rings.then(|| process.regions.arena.clone());
+        let lanes = Interfaces::open(
+            &process.lanes,
+            (process.id, context),
+            rings,
+            process.manager.as_ref(),
+        )?;
         let io = Io { lanes, res: Resources::new(process.clone(), context) };
-        Ok(Self { table: Table::default(), greetings: Default::default(), io })
+        Ok(Self {
+            table: Table::default(),
+            greetings: Default::default(),
+            waiters: Waiters::default(),
+            io,
+        })
     }
 
     #[inline]
@@ -195,7 +240,7 @@ impl Endpoints {
         if self[id].incoming.account.is_open() && !self[id].link.is_alive() {
             self.send_reports_to(id);
         }
-        let events = outgoing::advance_puts(self, id) + device::queue::advance(self, id);
+        let events = backlog::advance(self, id) + device::queue::advance(self, id);
         let (endpoint, io) = self.get(id);
         events + endpoint.announce_puts(io)
     }
@@ -286,8 +331,17 @@ impl Endpoints {
     /// The embedder is done with a message. Its sender hears that with the next reports.
     #[inline]
     pub(crate) fn consume(&mut self, acknowledgement: Acknowledgement, delivery: Delivery) {
-        let (endpoint, io) = self.get(acknowledgement.origin as usize);
-        endpoint.incoming.consume(&mut endpoint.link, &mut io.res, acknowledgement, delivery);
+        let origin = Word(acknowledgement.origin);
+        if let Some(endpoint) =
+            self.table.all.get_mut(origin.sender()).filter(|it| it.link.name == origin.0)
+        {
+            endpoint.incoming.consume(
+                &mut endpoint.link,
+                &mut self.io.res,
+                acknowledgement,
+                delivery,
+            );
+        }
     }
 
     /// The embedder is done with a frame.
@@ -355,19 +409,23 @@ impl Endpoints {
         if matches!(endpoint.link.state, State::Failed(_)) {
             return;
         }
-        if endpoint.link.peer.is_abandoned.load(Acquire) && endpoint.takes_control_frames(&io.res) {
+        let peer = endpoint.link.peer.clone();
+        if peer.is_client && !matches!(error, Error::Closed | Error::PeerLost { .. }) {
+            // Any other error would come out of the server's progress.
+            io.res.process.peers.mark_lost(&peer, error);
+        }
+        let error = &peer.check().err().filter(|_| peer.is_client).unwrap_or_else(|| error.clone());
+        if let Some(farewell) =
+            peer.loss().and_then(|loss| loss.farewell).filter(|_| endpoint.carries_frames())
+        {
             // If even this cannot be sent, the peer's `peer_timeout` ends its waits.
-            endpoint.link.send_ahead(
-                io,
-                Word::new(Kind::Control),
-                &wire::encode(&Control::Abandoned),
-            );
+            endpoint.link.send_ahead(io, Word::new(Kind::Farewell), farewell.as_bytes());
         }
         endpoint.fail(io, error);
         let rank = endpoint.link.peer.rank;
         if self.table.find(Port::service(rank)) == Some(id) {
             for other in
-                self.table.by_port[rank].clone().into_iter().flatten().map(|id| id as usize)
+                self.table.by_port.entry(rank).clone().into_iter().flatten().map(|id| id as usize)
             {
                 if self[other].link.is_connecting() && self[other].link.connection.is_none() {
                     self.fail(other, error);
@@ -376,19 +434,11 @@ impl Endpoints {
         }
     }
 
-    /// Ends all that concerns a peer which is lost. What it sent before it went still counts.
+    /// Reads what the lanes have now. The number of rounds is limited, since other peers may go on.
     #[cold]
-    pub(crate) fn forget(&mut self, peer: &Peer, error: &Error) {
+    pub(super) fn take_in_arrivals(&mut self) {
         std::iter::repeat_with(|| self.receive()).take(1024).find(|&arrived| arrived == 0);
         self.handle_events();
-        for id in 0..self.table.all.len() {
-            if self[id].link.peer.rank == peer.rank {
-                self.fail(id, error);
-                self.table.all[id].incoming.drop_unfinished();
-                self.table.all[id].frames = Default::default();
-            }
-        }
-        self.io.lanes.forget(peer.record.engine_id);
     }
 
     #[cold]
@@ -403,6 +453,7 @@ impl Endpoints {
         self.io.lanes.close();
         let res = &mut self.io.res;
         res.pulls.drain(..).for_each(|pull| pull.cancel(&mut res.completions));
+        res.retry_pinned_offers();
         self.settle();
         let res = &mut self.io.res;
         (res.buffers, res.copier) = (BufferPool::default(), Default::default());

@@ -75,6 +75,18 @@ pub(crate) fn of_transfer(endpoints: &mut Endpoints, to: &Remote, len: usize) ->
     }
 }
 
+/// Whether a list of blocks with this many bytes goes by the kernel's vectored copies.
+pub(super) fn takes_vectors(
+    endpoints: &mut Endpoints,
+    to: &Remote,
+    local: Span,
+    len: usize,
+) -> Result<bool> {
+    Ok(!device::holds(local)
+        && of_transfer(endpoints, to, len) == Way::Copy
+        && flush::has_passed_fence(endpoints, to.rank())?)
+}
+
 /// Whether such a transfer is done when the call that starts it returns.
 pub(super) fn is_direct(endpoints: &mut Endpoints, to: &Remote, len: usize) -> bool {
     matches!(of_transfer(endpoints, to, len), Way::Mapped | Way::Copy)
@@ -125,6 +137,7 @@ pub(super) fn plan(
     (offset, local): (usize, Span),
 ) -> Result<Plan> {
     remote.check_opener(&endpoints.io.res.process)?;
+    remote.check_direction(direction)?;
     if remote.key.is_device() || device::holds(local) {
         return plan_with_device(endpoints, remote, direction, (offset, local));
     }
@@ -159,7 +172,8 @@ fn plan_copy(endpoints: &mut Endpoints, remote: &Remote, len: usize) -> Result<P
     if matches!(spare_core, Some(Distance::Near)) && is_short && config.rings {
         return by_requests(endpoints, remote);
     }
-    let helper = spare_core.map(|_| Port::service(rank));
+    // A helper that is stopped in the middle of its half would be waited for.
+    let helper = spare_core.filter(|_| !remote.peer.is_client).map(|_| Port::service(rank));
     Ok(if flush::has_passed_fence(endpoints, rank)? {
         Plan::Direct { helper }
     } else {
@@ -323,6 +337,9 @@ pub(super) fn of_message(
     let copied = endpoints[id].link.limits.copy.saturating_sub(envelope.header.len());
     let is_short = len <= copied.min(payload_of_a_frame(endpoints, id, envelope));
     let (protocol, checks) = (config.address_protocol, config.checksum);
+    if envelope.leaves_payload && len > 0 {
+        return Ok(Route::Offer);
+    }
     let may_be_offered = !is_short || config.rendezvous_threshold.is_some();
     if let Some(key) = envelope.address.filter(|_| len > 0).map(|address| address.key()) {
         if protocol == "put" || (key.is_device() || is_device) && !checks {
@@ -349,14 +366,15 @@ pub(super) fn of_message(
 
 fn destination(endpoints: &mut Endpoints, key: RemoteKey) -> Result<Remote> {
     let res = &mut endpoints.io.res;
-    if let Some(region) = res.destinations.get(&key) {
+    if let Some(region) = res.destinations.get(&key).filter(|it| it.peer.loss().is_none()) {
         return if region.is_stale() { Err(region.stale()) } else { Ok(region.clone()) };
     }
     if res.destinations.len() == MOST_DESTINATIONS {
         res.destinations.clear();
     }
     let region = Remote::open(&res.process, key)?;
-    Ok(res.destinations.entry(key).or_insert(region).clone())
+    res.destinations.insert(key, region.clone());
+    Ok(region)
 }
 
 /// The longest payload that one frame takes, whatever its preamble.

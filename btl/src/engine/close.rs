@@ -4,7 +4,6 @@ use super::Engine;
 use crate::base::backoff::Backoff;
 use crate::base::{Error, fork, report};
 use crate::endpoint::{Endpoints, connect};
-use crate::wire::Control;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -89,11 +88,11 @@ fn say_goodbye(endpoints: &mut Endpoints) {
         let (link, peer) = (&endpoint.link, &endpoint.link.peer);
         let is_apart = link.is_open() && res.process.lanes[link.rail.lane].is_network;
         if is_apart
-            && endpoint.takes_control_frames(res)
+            && endpoint.carries_frames()
             && peer.check().is_ok()
             && !peer.said_goodbye.load(Relaxed)
         {
-            connect::send_control(endpoints, id, &Control::Goodbye);
+            connect::say_goodbye(endpoints, id);
         }
     }
 }

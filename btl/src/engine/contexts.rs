@@ -71,6 +71,10 @@ impl Contexts {
         Some(entry.slot.clone())
     }
 
+    pub(super) fn is_in_use(&self, id: usize) -> bool {
+        matches!(self.entries.read().get(id), Some(Some(entry)) if entry.used != Use::Free)
+    }
+
     pub(crate) fn count_private(&self) -> usize {
         let entries = self.entries.read();
         entries.iter().flatten().filter(|entry| entry.used == Use::Private).count()
@@ -198,12 +202,7 @@ impl Contexts {
             self.engine_owned(info.id).and_then(Locked::try_new).is_some_and(|core| {
                 let endpoints = &mut Context::new(core, Tenure::Visit).core.endpoints;
                 flush::forget_flushed(endpoints, true);
-                endpoints
-                    .io
-                    .res
-                    .unflushed
-                    .iter()
-                    .all(|&id| endpoints[id].requests.ledger.is_flushed())
+                endpoints.io.res.unflushed.iter().all(|&id| endpoints[id].is_flushed())
             })
         })
     }

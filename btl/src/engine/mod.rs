@@ -4,12 +4,14 @@
 pub(crate) mod bound;
 mod close;
 mod contexts;
+mod listener;
 pub(crate) mod mailbox;
 mod options;
 mod progress_thread;
 mod shared;
 
 pub use close::OwnedEngine;
+pub use listener::Listener;
 pub use options::EngineOptions;
 pub use shared::{SharedContext, Turn};
 
@@ -17,7 +19,7 @@ use crate::base::bytes::Buffer;
 use crate::base::counters::{Counters, LaneStats};
 use crate::base::{Error, Rank, Result, SERVICE, fork};
 use crate::context::{Common, Core, Owner, Slot};
-use crate::endpoint::{Message, Process, connect, routes};
+use crate::endpoint::{Message, Peer, Process, connect, routes};
 use crate::lane::Address;
 use crate::lane::discover::{Selection, Unusable};
 use crate::wire;
@@ -104,21 +106,38 @@ impl Engine {
 
     /// Makes the engine with this [address](Self::address) a peer, and returns its rank here.
     /// Nothing is connected before first use. Adding a peer again returns the same rank; one that
-    /// contacts us first is added then.
+    /// contacts us first is added then. One that was lost or removed gets a new rank.
     pub fn add_peer(&self, address: &[u8]) -> Result<Rank> {
         fork::check()?;
         let record = Record::decode(address)?;
         let peer = self.process().admit(&record)?;
         if peer.rank != self.process().rank {
-            // It may be a neighbour whose wake-ups do not arrive.
-            self.0.common.thread.wake();
-            routes::find(
-                &self.0.contexts.service().ok_or(Error::Closed)?.lock().endpoints.io,
-                peer.rank,
-                &record,
-            )?;
+            self.check_route(peer.rank, &record)?;
         }
         Ok(peer.rank)
+    }
+
+    fn check_route(&self, rank: Rank, record: &Record) -> Result<()> {
+        // It may be a neighbour whose wake-ups do not arrive.
+        self.0.common.thread.wake();
+        let service = self.0.contexts.service().ok_or(Error::Closed)?;
+        routes::find(&service.lock().endpoints.io, rank, record).map(drop)
+    }
+
+    /// Gives up a peer as if it were lost, and tells it so. Operations toward it fail, what has not
+    /// been sent is dropped, and so are its messages that nobody receives.
+    /// [Listeners](Self::on_loss) are told, but no progress reports it. It waits for nothing.
+    ///
+    /// A private context lets go of its part at its next progress. Until then it may still handle the
+    /// peer's messages. A neighbour keeps any region that it has mapped.
+    pub fn remove_peer(&self, rank: Rank) -> Result<()> {
+        let peer = self.process().peer(rank)?;
+        if rank == self.process().rank {
+            return Err(Error::Invalid("an engine cannot remove itself; close it instead".into()));
+        }
+        self.process().peers.remove(&peer);
+        self.0.contexts.visit(|_| true, |context| _ = context.core.forget_the_lost());
+        Ok(())
     }
 
     #[inline(always)]
@@ -141,7 +160,10 @@ impl Engine {
 }
 
 impl connect::Contexts for Engine {
-    fn address_for_peer(&self, context: usize, lane: usize) -> Result<Address> {
+    fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address> {
+        if peer.is_client && !self.0.contexts.is_in_use(context) {
+            return Err(Error::Invalid("the server has no such context in use".into()));
+        }
         self.0.contexts.open(self, context).map(|info| info.addresses.give_out(lane))
     }
 

@@ -121,12 +121,16 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
     }
 }
 
-/// Drives the engine-owned contexts that were left with work and not touched since the last look.
-/// It runs no handler of theirs.
+/// Drives the engine-owned contexts that were left with work and not touched since the last look, or
+/// that hold something for a peer which has gone. It runs no handler of theirs.
 fn drive_abandoned(engine: &Engine) -> usize {
-    let mut events = 0;
+    let (mut events, departures) = (0, engine.process().peers.departures());
     engine.0.contexts.visit(
-        |info| info.id != SERVICE && info.look_for_abandoned_work(),
+        |info| {
+            info.id != SERVICE
+                && (info.look_for_abandoned_work()
+                    || info.departures_seen.load(SeqCst) != departures)
+        },
         |context| {
             flush::ask_for_acknowledgements(&mut context.core.endpoints);
             events += context.core.housekeep();

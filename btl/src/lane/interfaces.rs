@@ -12,6 +12,7 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Instant;
 
 /// Takes frames as they arrive. It has no way to send, and a panic in it may abort the process.
 pub(crate) trait Receiver {
@@ -89,11 +90,11 @@ pub(crate) struct Interfaces {
 }
 
 impl Interfaces {
-    /// With `rings`, the engine's id and memory, busy connections on this host turn into rings.
+    /// With `rings`, the engine's memory, busy connections on this host turn into rings.
     pub(crate) fn open(
         lanes: &[Lane],
-        context: usize,
-        rings: Option<(u64, Arc<Arena>)>,
+        (engine, context): (u64, usize),
+        rings: Option<Arc<Arena>>,
         manager: Option<&Arc<Manager>>,
     ) -> Result<Self> {
         let name = if context == SERVICE {
@@ -124,7 +125,7 @@ impl Interfaces {
         let mut relay = Relay::default();
         for (id, helper) in lanes.iter().zip(&of_uct).filter_map(|(lane, id)| id.zip(lane.helper)) {
             let address = address(&worker, helper).unwrap_or_default();
-            worker.wire_up_over(id, of_uct[helper], &lanes[helper].transport, address);
+            worker.wire_up_over(id, of_uct[helper], &lanes[helper].transport, address, engine);
             relay
                 .helpers
                 .extend(lanes[helper].socket_device().map(|it| (id, (helper, it.clone()))));
@@ -138,7 +139,7 @@ impl Interfaces {
                 .rev()
                 .fold(0, |bits, lane| bits << 1 | u32::from(lane.is_network)),
             worker,
-            rings: Rings::new(rings),
+            rings: Rings::new(rings.map(|arena| (engine, arena))),
             sockets,
             relay,
             by_lane,
@@ -349,10 +350,12 @@ impl Interfaces {
         self.repair.run(&mut self.worker, own_control_page)
     }
 
-    /// Drops what is still to come from an engine that is lost.
-    pub(crate) fn forget(&mut self, engine: u64) {
+    /// Drops what is still to come from an engine that is lost. A stream that was made after the
+    /// `loss` stays, since the engine may be about to greet again.
+    pub(crate) fn forget(&mut self, engine: u64, loss: Instant) {
         self.rings.forget(|writer| writer == engine);
-        self.sockets.iter_mut().for_each(|it| it.forget(|peer| peer == engine));
+        self.worker.forget(engine);
+        self.sockets.iter_mut().for_each(|it| it.forget(|peer| peer == engine, loss));
     }
 
     /// Its connections are closed already.

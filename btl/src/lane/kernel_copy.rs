@@ -34,6 +34,10 @@ impl KernelCopy {
         reaches.then(|| self.worker.connect(self.interface, address))?.ok().map(Neighbour)
     }
 
+    pub(crate) fn disconnect(&mut self, neighbour: Neighbour) {
+        self.worker.disconnect(neighbour.0);
+    }
+
     /// It is done on return.
     ///
     /// # Safety

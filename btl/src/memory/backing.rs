@@ -5,6 +5,7 @@ use crate::base::bytes::Span;
 use crate::base::{Error, MemoryKind, Result};
 use memmap2::{MmapMut, MmapRaw};
 use std::any::Any;
+use std::sync::Arc;
 
 pub(crate) struct Backing {
     pub(super) address: *mut u8,
@@ -16,7 +17,10 @@ pub(crate) struct Backing {
     pub(super) in_chunk: Option<usize>,
     /// Whether it is exposed for one transfer, by a peer that will not outstay it.
     pub(super) is_brief: bool,
-    _owner: Box<dyn Any + Send + Sync>,
+    pub(super) is_read_only: bool,
+    /// Whether it is a part of another region, whose rest its peers must not reach.
+    pub(super) is_part: bool,
+    pub(super) owner: Box<dyn Any + Send + Sync>,
 }
 
 // SAFETY: the pointer is to memory that the owner keeps alive, and is never made a reference.
@@ -54,7 +58,28 @@ impl Backing {
 
     pub(crate) fn kept_by(address: *mut u8, len: usize, owner: impl Any + Send + Sync) -> Self {
         let (kind, key) = Default::default();
-        Self { address, len, kind, key, in_chunk: None, is_brief: false, _owner: Box::new(owner) }
+        Self {
+            address,
+            len,
+            kind,
+            key,
+            in_chunk: None,
+            is_brief: false,
+            is_read_only: false,
+            is_part: false,
+            owner: Box::new(owner),
+        }
+    }
+
+    /// Nobody maps it, since a mapping would open more than that.
+    pub(super) fn part_of(
+        whole: &Arc<Self>,
+        offset: usize,
+        len: usize,
+        is_read_only: bool,
+    ) -> Self {
+        let part = Self::kept_by(whole.address.wrapping_add(offset), len, whole.clone());
+        Self { kind: whole.kind, is_read_only, is_part: true, ..part }
     }
 
     /// Memory that the caller keeps.

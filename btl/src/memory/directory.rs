@@ -74,6 +74,8 @@ pub(super) struct Extent {
     pub(super) key: SharedKey,
     /// One more than where it starts in that, if that is a chunk of the heap, and else 0.
     pub(super) in_chunk: usize,
+    /// Not 0 if peers may only read it.
+    pub(super) is_read_only: usize,
 }
 
 /// One page of a directory, the engine's own or a peer's.
@@ -194,8 +196,9 @@ impl Page {
         self.layout().entries[slot % SLOTS].mark.load(Acquire) == generation
     }
 
+    /// It may be repeated.
     pub(super) fn retire(&self, slot: usize) {
-        self.generation(slot).fetch_add(1, SeqCst);
+        self.generation(slot).fetch_add(self.generation(slot).load(Relaxed) % 2, SeqCst);
     }
 
     /// Those who may still be using a slot that is retired. `None` if there are none.

@@ -40,6 +40,12 @@ impl GivenKeys {
         offset: usize,
     ) -> Option<(Piece, &[LaneKeys])> {
         let all = memory.address.addr()..memory.address.addr() + memory.len;
+        if memory.is_part && memory.is_read_only {
+            // UCX lets a NIC write wherever it may read, so the owner's CPU serves these.
+            let none =
+                self.registered.entry(all.start).or_insert_with(|| nics.register(0..0, false));
+            return Some((part(memory, &all, 0), &none.by_lane));
+        }
         if memory.kind == MemoryKind::Host {
             let register = || nics.register(all.clone(), memory.is_brief);
             return Some((
@@ -60,7 +66,12 @@ impl GivenKeys {
         let allocation = allocation_at(memory, offset)?;
         // A key lasts as long as its allocation is known.
         let allocation = self.exported.entry(allocation.range.start).or_insert(allocation);
-        let key = allocation.key().filter(|key| key.len() <= LONGEST_IPC_KEY).unwrap_or_default();
+        // It opens the whole allocation.
+        let key = allocation
+            .key()
+            .filter(|_| !memory.is_part)
+            .filter(|key| key.len() <= LONGEST_IPC_KEY)
+            .unwrap_or_default();
         Some((part(memory, &allocation.range, key.len() as u64), key))
     }
 }

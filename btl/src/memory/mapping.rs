@@ -33,10 +33,10 @@ impl Mapping {
 
     pub(crate) fn of_own(table: &RegionTable, key: RemoteKey) -> Option<Self> {
         let memory = table.read().get(key.slot(), key.generation)?.memory.clone();
-        let is_it = (memory.address as u64, memory.len as u64, memory.kind)
-            == (key.address, key.len, key.kind());
+        let is_it = (memory.address as u64, memory.len as u64, memory.kind, memory.is_read_only)
+            == (key.address, key.len, key.kind(), key.is_read_only());
         let listed = is_it.then(|| Self::listed(table.page(key.slot() as usize), key))?;
-        if memory.kind != MemoryKind::Host {
+        if memory.kind != MemoryKind::Host || memory.is_part {
             return Some(listed);
         }
         Some(Self { address: memory.address, _memory: Some(memory), ..listed })
@@ -46,8 +46,9 @@ impl Mapping {
         let slot = key.slot() as usize;
         let Some(page) = directory.page(key.engine, slot) else { return Some(Self::NONE) };
         let pin = page.pin(slot, key.generation)?;
-        let extent =
-            Some(pin.extent()).filter(|it| (it.address, it.len) == (key.address, key.len))?;
+        let extent = Some(pin.extent()).filter(|it| {
+            (it.address, it.len, it.is_read_only != 0) == (key.address, key.len, key.is_read_only())
+        })?;
         let listed = Self::listed(page.clone(), key);
         let (in_chunk, offset) = (extent.in_chunk > 0, extent.in_chunk.saturating_sub(1));
         let open = || match in_chunk {

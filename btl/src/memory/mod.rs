@@ -17,7 +17,7 @@ pub(crate) use mapping::Mapping;
 pub use nics::RegistrationStats;
 pub(crate) use nics::{Front, LaneKeys, Nics, Registration, or_copied, piece_of};
 pub(crate) use pins::Holders;
-pub use region::Region;
+pub use region::{Access, Region};
 pub use service::{Call, Outcome, Service};
 pub(crate) use shared::{Arena, Sharing};
 pub use shared::{MappableMemory, SharedKey, SharedMemory};

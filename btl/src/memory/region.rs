@@ -3,11 +3,25 @@
 use super::backing::Backing;
 use super::{RegionTable, Service};
 use crate::base::bytes::Span;
-use crate::base::{MemoryKind, Result, fork};
+use crate::base::{Error, MemoryKind, Result, fork};
 use crate::device::{self, Stated};
 use crate::wire::{RemoteAddress, RemoteKey};
-
+use parking_lot::Mutex;
+use std::any::Any;
+use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
+use zerocopy::{FromBytes, IntoBytes};
+
+/// What a key to a [part](Region::share) of a region allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Only gets.
+    ReadOnly,
+    /// Puts, gets and atomics.
+    ReadWrite,
+}
 
 /// Memory that every rank which has its [key](Self::key) may read and write.
 ///
@@ -16,6 +30,8 @@ use std::sync::Arc;
 /// [`Error::Stale`](crate::Error::Stale).
 pub struct Region {
     table: Arc<RegionTable>,
+    /// Those that have keys of their own. They end with it, since its memory may.
+    parts: Mutex<HashMap<RemoteKey, Self>>,
     /// Before the memory, so that it ends before those addresses can be used again.
     _stated: Option<Stated>,
     memory: Arc<Backing>,
@@ -25,14 +41,15 @@ pub struct Region {
 impl Region {
     pub(crate) fn new(table: &Arc<RegionTable>, memory: Backing) -> Result<Self> {
         let (start, kind) = (memory.address.expose_provenance(), memory.kind);
-        let is_stated = kind != MemoryKind::Host && !memory.is_brief;
+        let is_stated = kind != MemoryKind::Host && !memory.is_brief && !memory.is_part;
         let stated = is_stated.then(|| Stated::new(start..start + memory.len, kind));
         let memory = Arc::new(memory);
         let (slot, generation) = table.insert(memory.clone())?;
         let (address, len) = (memory.address as u64, memory.len as u64);
-        let place = (kind as u32) << RemoteKey::KIND_SHIFT | slot as u32;
+        let access = if memory.is_read_only { RemoteKey::READ_ONLY } else { 0 };
+        let place = (kind as u32) << RemoteKey::KIND_SHIFT | access | slot as u32;
         let key = RemoteKey { engine: table.engine, address, len, place, generation };
-        Ok(Self { table: table.clone(), memory, key, _stated: stated })
+        Ok(Self { table: table.clone(), memory, key, _stated: stated, parts: Mutex::default() })
     }
 
     /// Exposes memory of any kind that the caller keeps.
@@ -61,8 +78,65 @@ impl Region {
     /// The payload stays readable until the region is dropped.
     pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
         let mut memory = Backing::borrowed(payload, device::kind_of(payload.ptr));
-        memory.is_brief = true;
+        (memory.is_brief, memory.is_read_only) = (true, true);
         Self::new(table, memory)
+    }
+
+    /// Lets no neighbour begin another copy, and returns whether dropping it would wait for none.
+    pub(crate) fn withdraw(&self) -> bool {
+        fork::is_child() || self.table.withdraw(self.key.slot() as usize)
+    }
+
+    /// Keeps the memory for an operation, if that is the engine's to keep.
+    pub(crate) fn keeper(&self) -> Box<dyn Send> {
+        Box::new(self.memory.clone())
+    }
+
+    /// Makes a key to these bytes alone, in which offsets count from the first of them. It works
+    /// until it is [revoked](Self::revoke) or the region is dropped.
+    ///
+    /// This rank refuses any access that the key does not allow. So nobody maps such a part, and no
+    /// NIC serves one that is read-only.
+    pub fn share(&self, bytes: Range<usize>, access: Access) -> Result<RemoteKey> {
+        fork::check()?;
+        self.key.check_bounds(bytes.start, bytes.end.wrapping_sub(bytes.start))?;
+        let memory =
+            Backing::part_of(&self.memory, bytes.start, bytes.len(), access == Access::ReadOnly);
+        let part = Self::new(&self.table, memory)?;
+        Ok(self.parts.lock().entry(part.key).or_insert(part).key)
+    }
+
+    /// Ends a key that [`Self::share`] has made, in the way that dropping a region does.
+    pub fn revoke(&self, key: RemoteKey) -> Result<()> {
+        fork::check()?;
+        let part = self.parts.lock().remove(&key);
+        part.map(drop).ok_or_else(|| {
+            Error::Invalid("this key is to no part of this region, or is revoked already".into())
+        })
+    }
+
+    /// Drops it, and returns its items, with all that peers were told is there. The vector that was
+    /// [exposed](crate::Engine::expose) comes back without a copy, unless a handle or an operation of
+    /// this process still has it.
+    pub fn into_vec<T: FromBytes + IntoBytes + 'static>(mut self) -> Result<Vec<T>> {
+        let count = self.len().checked_div(size_of::<T>()).unwrap_or(0);
+        if count * size_of::<T>() != self.len() {
+            return Err(Error::Invalid(format!(
+                "{} bytes are no whole number of these items",
+                self.len()
+            )));
+        }
+        let (mut memory, _stated) = (self.memory.clone(), self._stated.take());
+        drop(self);
+        let owner = Arc::get_mut(&mut memory).map(|it| &mut *it.owner as &mut dyn Any);
+        if let Some(items) = owner.and_then(|owner| owner.downcast_mut()) {
+            return Ok(std::mem::take(items));
+        }
+        let mut items = T::new_vec_zeroed(count)
+            .map_err(|_| Error::system("copy a region", "out of memory"))?;
+        // SAFETY: the backing keeps the memory, and the items are as many bytes.
+        unsafe { device::copy(memory.address, items.as_mut_bytes().as_mut_ptr(), memory.len)? };
+        Ok(items)
     }
 
     /// Drops it, and returns whether a peer has marked it as copied. In doubt it says no.

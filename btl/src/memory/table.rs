@@ -35,6 +35,11 @@ impl Exposed {
         self.memory.kind != MemoryKind::Host
     }
 
+    #[inline]
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.memory.is_read_only
+    }
+
     /// The address of the `len` bytes at `offset`, if it has those and the CPU may touch them.
     #[inline]
     pub(crate) fn locate(&self, offset: usize, len: usize) -> Option<*mut u8> {
@@ -132,8 +137,13 @@ impl RegionTable {
     pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot()?;
         let (key, in_chunk) = (memory.key, memory.in_chunk.map_or(0, |offset| offset + 1));
-        let extent =
-            Extent { address: memory.address as u64, len: memory.len as u64, key, in_chunk };
+        let extent = Extent {
+            address: memory.address as u64,
+            len: memory.len as u64,
+            key,
+            in_chunk,
+            is_read_only: memory.is_read_only.into(),
+        };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
         let generation = unsafe { self.page(slot).publish(slot, extent, memory.is_brief) };
         let mut exposed = self.exposed.write();
@@ -165,6 +175,13 @@ impl RegionTable {
         // Its destructor is the embedder's, and may drop a region.
         drop(exposed);
         drop(old);
+    }
+
+    /// Lets no further pin be taken, and returns whether [`Self::remove`] would wait for none.
+    pub(super) fn withdraw(&self, slot: usize) -> bool {
+        let page = self.page(slot);
+        page.retire(slot);
+        page.holders(slot).is_none_or(|mut holders| page.have_ended(&mut holders))
     }
 
     /// Returns once no access is under way and none can start.

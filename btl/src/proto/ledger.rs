@@ -25,8 +25,8 @@ pub(crate) struct Flush {
 #[derive(Clone, Copy)]
 pub(crate) enum Issuer {
     Embedder,
-    /// A message that puts its payload.
-    Message,
+    /// A put from the backlog, which a flush of its own follows.
+    Backlog,
 }
 
 impl Flush {
@@ -130,11 +130,11 @@ impl Ledger {
         flush.reports.and_then(|issuer| self.errors[issuer as usize].take()).map_or(Ok(()), Err)
     }
 
-    /// Whether a flush is still to take one. A message needs none once the target has failed.
+    /// Whether a flush is still to take one. The backlog needs none once the target has failed.
     #[inline]
     pub(crate) fn has_error(&self) -> bool {
         self.errors[Issuer::Embedder as usize].is_some()
-            || self.errors[Issuer::Message as usize].is_some() && self.done != u64::MAX
+            || self.errors[Issuer::Backlog as usize].is_some() && self.done != u64::MAX
     }
 
     /// The owners of the operations that are not known to be done, for a target that has failed.

@@ -2,6 +2,7 @@
 
 use super::Malformed;
 use serde::{Deserialize, Serialize};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A context introduces itself to a service context, which need not know its engine yet.
 #[derive(Serialize, Deserialize)]
@@ -15,6 +16,24 @@ pub(crate) struct Hello<'a> {
     pub(crate) your_lane: usize,
     pub(crate) my_endpoint: usize,
     pub(crate) your_rank: usize,
+    /// The rank that the sender knows itself to have at the receiver.
+    pub(crate) my_rank: Option<usize>,
+    /// Whether the sender has lost or removed the receiver before.
+    pub(crate) is_added_again: bool,
+}
+
+/// The body of a [`Kind::Farewell`](super::Kind::Farewell) frame.
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub(crate) struct Farewell(u8);
+
+impl Farewell {
+    /// The sender's engine closes in order.
+    pub(crate) const CLOSED: Self = Self(0);
+    /// The sender's embedder has removed the receiver from its peers.
+    pub(crate) const REMOVED: Self = Self(1);
+    /// The sender cannot send the answers that it owes, and has given the receiver up.
+    pub(crate) const ABANDONED: Self = Self(2);
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,13 +62,9 @@ pub(crate) enum Control<'a> {
     Nudge {
         context: usize,
     },
-    /// The sender's engine closes in order.
-    Goodbye,
-    /// The sender cannot send the answers that it owes, and has given the receiver up.
-    Abandoned,
 }
 
-pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode<T: Serialize>(value: &T) -> Vec<u8> {
     postcard::to_allocvec(value).expect("these types always serialise")
 }
 

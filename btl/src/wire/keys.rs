@@ -4,14 +4,14 @@ use crate::base::{Error, MemoryKind, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// Names a [`Region`](crate::Region) to any rank. It is plain bytes: send it any way you like. Their
-/// number may differ between releases.
+/// number may differ between releases, but that of [`to_bytes`](Self::to_bytes) does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct RemoteKey {
     pub(crate) engine: u64,
     pub(crate) address: u64,
     pub(crate) len: u64,
-    /// The slot, below the kind.
+    /// The slot, below [`Self::READ_ONLY`] and the kind.
     pub(crate) place: u32,
     pub(crate) generation: u32,
 }
@@ -21,6 +21,35 @@ impl RemoteKey {
     pub(crate) const OFFER: u32 = 2;
     /// The bits of `place` from here on hold the kind of the memory.
     pub(crate) const KIND_SHIFT: u32 = 28;
+    pub(crate) const READ_ONLY: u32 = 1 << 27;
+
+    /// The length of [`Self::to_bytes`], and the size of C's `ferry_key_t`.
+    pub const SIZE: usize = 48;
+
+    /// The bytes of the `ferry_key_t` that names the same region in C.
+    pub fn to_bytes(&self) -> [u8; Self::SIZE] {
+        let mut bytes = [0; Self::SIZE];
+        bytes[..size_of::<Self>()].copy_from_slice(self.as_bytes());
+        bytes
+    }
+
+    /// Reads what [`Self::to_bytes`] has given, or a `ferry_key_t`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        match Self::read_from_prefix(bytes) {
+            Ok((key, _)) if bytes.len() == Self::SIZE => Ok(key),
+            _ => Err(Error::Invalid(format!(
+                "a key has {} bytes, and not {}",
+                Self::SIZE,
+                bytes.len()
+            ))),
+        }
+    }
+
+    /// Whether it allows only gets.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.place & Self::READ_ONLY != 0
+    }
 
     /// Where the region's memory lives.
     #[inline]
@@ -36,7 +65,7 @@ impl RemoteKey {
     /// The region's place in its owner's table.
     #[inline]
     pub(crate) fn slot(&self) -> u32 {
-        self.place & ((1 << Self::KIND_SHIFT) - 1)
+        self.place & (Self::READ_ONLY - 1)
     }
 
     /// Fails unless the region has `len` bytes at `offset`.

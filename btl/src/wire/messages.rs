@@ -29,6 +29,8 @@ impl Preamble {
     pub(crate) const AWAITED: u64 = 1 << 5;
     /// It waits for no other receiver, and may be asked to [help](super::Help) with the copy.
     pub(crate) const IDLE: u64 = 1 << 6;
+    /// The offered payload stays with its sender until the message is released, and takes no credit.
+    pub(crate) const LEFT: u64 = 1 << 7;
 
     pub(crate) fn has(&self, flags: u64) -> bool {
         self.flags & flags != 0

@@ -7,7 +7,7 @@ mod messages;
 mod requests;
 mod word;
 
-pub(crate) use control::{Control, Hello, decode, encode};
+pub(crate) use control::{Control, Farewell, Hello, decode, encode};
 pub use keys::{RemoteAddress, RemoteKey};
 pub(crate) use messages::{Delivery, Preamble, Receipt, Report};
 pub(crate) use requests::*;
@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, IntoBytes};
 
-pub(crate) const PROTOCOL: u16 = 4;
+pub(crate) const PROTOCOL: u16 = 5;
 
 /// A frame that no faithful peer sends.
 #[derive(Debug)]

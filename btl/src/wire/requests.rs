@@ -82,6 +82,7 @@ pub(crate) mod status {
     pub(crate) const PART: u32 = 4;
     /// The target could not copy its device memory.
     pub(crate) const DEVICE_FAILED: u32 = 5;
+    pub(crate) const READ_ONLY: u32 = 6;
     /// Plus the service's code.
     pub(crate) const REFUSED: u32 = 256;
 }

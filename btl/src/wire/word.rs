@@ -34,12 +34,15 @@ pub(crate) enum Kind {
     /// Asks a service context for a sign of life.
     Ping,
     Pong,
+    /// A [`Farewell`](super::Farewell).
+    Farewell,
 }
 
 /// From the lowest bit: kind 4, flags 5, header length 9, tag 12, sender's context 10, sender 24.
 ///
-/// The sender is named in the receiver's terms, which it learnt when it connected: by its rank, or
-/// by the number of the receiver's endpoint to it.
+/// The sender is named in the receiver's terms, which it learnt when it connected: by its port, or
+/// by the number of the receiver's endpoint to it. Such numbers are reused and ranks are not, so in the
+/// second case the rank takes the 24 bits below the number.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Word(pub(crate) u64);
 
@@ -66,6 +69,21 @@ impl Word {
     /// The bits that name a sender.
     pub(crate) const fn stamp(sender: usize, context: usize) -> u64 {
         (context as u64) << 30 | (sender as u64) << 40
+    }
+
+    /// The bits that name a sender by the receiver's endpoint to it.
+    pub(crate) const fn twin(endpoint: usize, rank: usize) -> u64 {
+        (rank as u64) << 16 | (endpoint as u64) << 40
+    }
+
+    /// Those bits of a word that has them.
+    #[inline]
+    pub(crate) fn twin_bits(self) -> u64 {
+        self.0 & !0xffff
+    }
+
+    pub(crate) fn twins_rank(self) -> usize {
+        (self.0 >> 16) as usize % MOST_SENDERS
     }
 
     #[inline]
@@ -98,9 +116,9 @@ impl Word {
     #[inline]
     pub(crate) fn kind(self) -> Result<Kind, Malformed> {
         use Kind::*;
-        const ALL: [Kind; 13] = [
+        const ALL: [Kind; 14] = [
             Message, First, More, Batch, Frame, Report, Requests, Replies, Hello, Control, Help,
-            Ping, Pong,
+            Ping, Pong, Farewell,
         ];
         ALL.get(self.0 as usize & 15).copied().ok_or(Malformed)
     }

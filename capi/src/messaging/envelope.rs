@@ -1,11 +1,12 @@
 //! All of a message but its payload.
 
 use super::address::ferry_address_t;
-use crate::arguments::{Data, given, growable, slice};
+use crate::arguments::{given, growable, slice};
 use crate::context::{ferry_completion_t, ferry_context_t, on};
 use crate::message::ferry_port_t;
-use crate::status::{Outcome, ferry_status_t, guard, invalid};
-use ferry_btl::{Context, MessageBuilder, Port, Priority, Stage};
+use crate::notice::{ferry_callback_t, to_closure};
+use crate::status::{Outcome, ferry_status_t, invalid};
+use ferry_btl::{MessageBuilder, Port, Priority, Stage};
 use std::ffi::c_void;
 
 /// Which messages leave, and are handled, first. Order holds within a priority.
@@ -36,6 +37,9 @@ pub enum ferry_stage_t {
 /// More will follow, so small messages may travel together. The message leaves when its batch is
 /// full, with the next one to that receiver which lacks this flag, or at the next progress.
 pub const FERRY_SEND_MORE: u32 = 1;
+/// Only the header travels. The receiver gets what it wants of the payload through
+/// ferry_message_left_payload, and both stages are reached when it lets go of the message.
+pub const FERRY_SEND_LEAVE_PAYLOAD: u32 = 2;
 
 /// A completion or a callback that is notified, exactly once, when a message reaches a stage or
 /// fails before it.
@@ -49,13 +53,7 @@ pub struct ferry_listener_t {
     pub counter: *const ferry_completion_t,
     /// Runs then, in the progress of the sending context, and may do what a handler may.
     /// After a failure, ferry_last_error has the cause. It may be NULL.
-    pub callback: Option<
-        unsafe extern "C" fn(
-            data: *mut c_void,
-            context: *const ferry_context_t,
-            status: ferry_status_t,
-        ),
-    >,
+    pub callback: ferry_callback_t,
     /// For the callback.
     pub data: *mut c_void,
 }
@@ -75,7 +73,7 @@ pub struct ferry_envelope_t {
     pub tag: u16,
     /// A ferry_priority_t.
     pub priority: u16,
-    /// FERRY_SEND_MORE, or 0.
+    /// A sum of FERRY_SEND_MORE and FERRY_SEND_LEAVE_PAYLOAD, or 0.
     pub flags: u32,
     /// At most 256 bytes.
     pub header: *const c_void,
@@ -123,10 +121,14 @@ impl ferry_envelope_t {
             Some(&Some(priority)) => message = message.priority(priority),
             Some(None) => {}
         }
-        match self.flags {
-            0 => {}
-            FERRY_SEND_MORE => message = message.more(),
-            _ => return Err(invalid("`flags` has a bit that this ferry does not know")),
+        if self.flags & !(FERRY_SEND_MORE | FERRY_SEND_LEAVE_PAYLOAD) != 0 {
+            return Err(invalid("`flags` has a bit that this ferry does not know"));
+        }
+        if self.flags & FERRY_SEND_MORE != 0 {
+            message = message.more();
+        }
+        if self.flags & FERRY_SEND_LEAVE_PAYLOAD != 0 {
+            message = message.leave_payload();
         }
         // SAFETY: as for `with_message`.
         unsafe {
@@ -152,13 +154,10 @@ impl ferry_listener_t {
         if let Some(counter) = unsafe { self.counter.as_ref() } {
             message = message.count(stage, &counter.0);
         }
-        let (Some(callback), data) = (self.callback, Data(self.data)) else { return Ok(message) };
-        Ok(message.then(stage, move |context: &mut Context, outcome| {
-            let status = guard(|| Ok(outcome?));
-            // SAFETY: the embedder gave the callback and its data together.
-            ferry_context_t::lend(context, |context| unsafe {
-                callback(data.get(), context, status)
-            });
-        }))
+        // SAFETY: the embedder gave the callback and its data together.
+        Ok(match unsafe { to_closure(self.callback, self.data) } {
+            Some(callback) => message.then(stage, callback),
+            None => message,
+        })
     }
 }

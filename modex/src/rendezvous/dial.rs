@@ -63,7 +63,7 @@ fn connect(address: &str, deadline: Instant) -> io::Result<Link> {
     outcome
 }
 
-fn connect_to(address: SocketAddr, deadline: Instant) -> io::Result<Link> {
+pub(crate) fn connect_to(address: SocketAddr, deadline: Instant) -> io::Result<Link> {
     let left = deadline.saturating_duration_since(Instant::now());
     let stream = TcpStream::connect_timeout(&address, left.clamp(FIRST_PAUSE, CONNECT_TIMEOUT))?;
     // With nobody listening, TCP may connect us to ourselves. A reset frees the port at once.

@@ -4,11 +4,11 @@
 //! listening. Its [hub] thread then serves every [member], rank 0 included, over a [link].
 
 mod admit;
-mod dial;
+pub(crate) mod dial;
 pub(crate) mod frame;
 pub(crate) mod handshake;
 mod hub;
-mod link;
+pub(crate) mod link;
 mod member;
 mod settings;
 

@@ -6,7 +6,7 @@ use crate::base::bytes::{BufferPool, Span};
 use crate::base::error::contain;
 use crate::base::{Result, report};
 use crate::device::{self, Upload};
-use crate::endpoint::{Message, Process};
+use crate::endpoint::{Message, Process, Remote};
 use crate::lane::Read;
 use crate::wire::{Delivery, Malformed, Preamble, RemoteAddress, RemoteKey};
 
@@ -89,6 +89,17 @@ impl Assembly {
         }
     }
 
+    pub(super) fn leave_with_sender(&mut self, offer: RemoteKey, process: &Process) {
+        match Remote::open_any(process, offer) {
+            Ok(mut payload) => {
+                // A load takes no pin, and the sender may take the memory back at any time.
+                payload.mapping.address = std::ptr::null_mut();
+                self.message.elsewhere = Some(Box::new(Elsewhere::Sender(payload)));
+            }
+            Err(_) => self.fail(Delivery::UNREADABLE),
+        }
+    }
+
     /// Lets the tag's placer, if there is one, choose.
     pub(super) fn ask_for_landing(&mut self, process: &Process) {
         let (message, len) = (&self.message, self.len());
@@ -138,7 +149,7 @@ impl Assembly {
         let region = regions
             .get(key.slot(), key.generation)
             .filter(|_| !key.is_offer() && key.engine == process.id);
-        let region = region.filter(|region| region.is_device() == key.is_device());
+        let region = region.filter(|it| it.is_device() == key.is_device() && !it.is_read_only());
         match region.and_then(|region| region.locate_any(address.offset(), self.len())) {
             Some(start) => access(start),
             None => self.fail(Delivery::STALE),
@@ -170,6 +181,7 @@ impl Assembly {
             None => self.message.bytes.push(bytes),
             Some(Elsewhere::Landing(landing)) => write(landing.start),
             Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, write),
+            Some(Elsewhere::Sender(_)) => {}
         }
         Ok(())
     }
@@ -193,6 +205,7 @@ impl Assembly {
             Some(&Elsewhere::Region(address, _)) => {
                 self.in_region(address, process, |start| len = read(start.wrapping_add(offset)))
             }
+            Some(Elsewhere::Sender(_)) => {}
         }
         self.missing -= len;
     }
@@ -215,7 +228,7 @@ impl Assembly {
         match self.message.elsewhere.as_deref() {
             Some(Elsewhere::Landing(landing)) => write(landing.start),
             Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, write),
-            None => {}
+            _ => {}
         }
         if self.failure.is_some() {
             upload.discard();
@@ -255,6 +268,7 @@ impl Assembly {
             None => sum = crc32c::crc32c_append(sum, self.message.payload()),
             Some(Elsewhere::Landing(landing)) => add(landing.start),
             Some(&Elsewhere::Region(address, _)) => self.in_region(address, process, add),
+            Some(Elsewhere::Sender(_)) => {}
         }
         self.note(copied);
         if sum != self.preamble.checksum {

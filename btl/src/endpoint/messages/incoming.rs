@@ -134,16 +134,28 @@ impl Incoming {
         let address = read_if(preamble.has(Preamble::ADDRESSED), &mut bytes)?;
         let offer = read_if(preamble.has(Preamble::OFFERED), &mut bytes)?;
         let (header, bytes) = wire::split(bytes, part.word.header_len())?;
-        let len = header.len().checked_add(preamble.len as usize).ok_or(Malformed)?;
+        let is_left = preamble.has(Preamble::LEFT);
+        let len = header
+            .len()
+            .checked_add(if is_left { 0 } else { preamble.len as usize })
+            .ok_or(Malformed)?;
         let mut message = Message::default();
         part.fill(&mut message, link, res, header, len)?;
         let mut assembly = Assembly::new(message, preamble);
         match address {
+            _ if is_left => assembly.leave_with_sender(offer.ok_or(Malformed)?, &res.process),
             Some(address) => assembly.land_at(address, &res.process),
             None if preamble.has(Preamble::PUT) => return Err(Malformed),
             None => assembly.ask_for_landing(&res.process),
         }
-        if assembly.failure.is_none() {
+        // A client must not make its server allocate without bound.
+        if link.peer.is_client
+            && assembly.message.elsewhere.is_none()
+            && len > res.process.config.receive_queue
+        {
+            assembly.fail(Delivery::NO_ROOM);
+        }
+        if assembly.failure.is_none() && !is_left {
             assembly.offer = offer;
             if assembly.missing > 0 && assembly.message.elsewhere.is_none() {
                 assembly.reserve(&mut res.buffers);
@@ -178,7 +190,7 @@ impl Incoming {
             let Assembly { mut message, preamble, failure, .. } = assembly;
             let failure =
                 self.has_gap[priority as usize].then_some(Delivery::UNREADABLE).or(failure);
-            if preamble.has(Preamble::TRACKED) || failure.is_some() {
+            if preamble.has(Preamble::TRACKED | Preamble::LEFT) || failure.is_some() {
                 message.acknowledgement.token = preamble.token;
             }
             if let Some(failure) = failure {
@@ -212,8 +224,8 @@ impl Incoming {
             link.peer.check().is_err()
         };
         self.has_gap[acknowledgement.priority as usize] |= is_explained;
-        // A stale address is the sender's mistake alone.
-        if failure != Delivery::STALE && !is_explained {
+        // A stale address is the sender's mistake alone, and so is all that goes wrong with a client's.
+        if failure != Delivery::STALE && !is_explained && !link.peer.is_client {
             res.raise(failure.error(link.peer.rank, res.process.rank));
         }
         res.counters.delivered.add(1);
@@ -313,7 +325,7 @@ impl Part {
         message.bytes.push(bytes);
         (message.source, message.tag) = (self.source.source(), self.word.tag() as Tag);
         message.header_len = header_len as u16;
-        let (credit, origin) = (credits::cost(len), link.id as u32);
+        let (credit, origin) = (credits::cost(len), link.name);
         message.acknowledgement =
             Acknowledgement { credit, origin, token: 0, priority: self.priority };
         Ok(())

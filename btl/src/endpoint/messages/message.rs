@@ -2,7 +2,7 @@
 
 use crate::base::bytes::{Buffer, Loan};
 use crate::base::{Port, Priority, Tag};
-use crate::endpoint::Landing;
+use crate::endpoint::{Landing, Remote};
 use crate::wire::RemoteAddress;
 
 /// A message that has arrived.
@@ -17,19 +17,22 @@ pub struct Message {
     pub(crate) acknowledgement: Acknowledgement,
     /// Set once the embedder owns the message.
     pub(crate) loan: Option<Loan>,
+    /// Set if its acknowledgement waits for its end. Dropping this sends it.
+    pub(crate) release: Option<Box<dyn Send + Sync>>,
 }
 
 pub(super) enum Elsewhere {
     Landing(Landing),
     Region(RemoteAddress, usize),
+    Sender(Remote),
 }
 
 /// What the sender is owed when the message is consumed.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Acknowledgement {
     pub(crate) credit: usize,
-    /// The endpoint that it came from.
-    pub(crate) origin: u32,
+    /// The name of the endpoint that it came from, which may have gone since.
+    pub(crate) origin: u64,
     /// 0 if no receipt is wanted.
     pub(super) token: u32,
     pub(super) priority: Priority,
@@ -68,8 +71,8 @@ impl Message {
     }
 
     /// Its payload, aligned to 64 bytes unless it is in a [`Landing`]. It is empty for a message
-    /// [to an address](Self::address), since peers may write there at any time, and for one that
-    /// has [landed](Self::landing) on a GPU.
+    /// [to an address](Self::address), since peers may write there at any time, for one that has
+    /// [landed](Self::landing) on a GPU, and for one that was [left](Self::left_payload).
     #[inline]
     pub fn payload(&self) -> &[u8] {
         match self.elsewhere.as_deref() {
@@ -82,7 +85,18 @@ impl Message {
     pub fn address(&self) -> Option<(RemoteAddress, usize)> {
         match *self.elsewhere.as_deref()? {
             Elsewhere::Region(address, len) => Some((address, len)),
-            Elsewhere::Landing(_) => None,
+            _ => None,
+        }
+    }
+
+    /// If its payload was [left with its sender](crate::MessageBuilder::leave_payload): a read-only
+    /// region that holds it. That lasts until the handler returns, or until a message that was kept
+    /// or received is dropped.
+    #[inline]
+    pub fn left_payload(&self) -> Option<&Remote> {
+        match self.elsewhere.as_deref()? {
+            Elsewhere::Sender(payload) => Some(payload),
+            _ => None,
         }
     }
 
@@ -90,7 +104,7 @@ impl Message {
     pub fn landing(&self) -> Option<(*mut u8, usize)> {
         match self.elsewhere.as_deref()? {
             Elsewhere::Landing(landing) => Some((landing.start, landing.len)),
-            Elsewhere::Region(..) => None,
+            _ => None,
         }
     }
 
@@ -100,7 +114,7 @@ impl Message {
         let is_it = |it: &mut Box<_>| matches!(&**it, Elsewhere::Landing(it) if it.holds::<T>());
         match *self.elsewhere.take_if(is_it)? {
             Elsewhere::Landing(landing) => landing.into_owner(),
-            Elsewhere::Region(..) => None,
+            _ => None,
         }
     }
 

@@ -5,6 +5,6 @@ mod assembly;
 pub(super) mod inbox;
 pub(super) mod incoming;
 pub(super) mod landing;
-pub(super) mod message;
+pub(crate) mod message;
 pub(crate) mod outgoing;
 pub(crate) mod pull;

@@ -8,13 +8,13 @@ use crate::base::{
 };
 use crate::device;
 use crate::endpoint::link::Link;
-use crate::endpoint::rma::{direct, flush, owner};
+use crate::endpoint::rma::backlog::{self, Block, Blocks, Work};
+use crate::endpoint::rma::direct;
 use crate::endpoint::way::{self, Route};
-use crate::endpoint::{Endpoint, EndpointId, Endpoints, Io, Payload, Remote, Resources, Transfer};
+use crate::endpoint::{Endpoint, EndpointId, Endpoints, Io, Payload, Remote, Resources};
 use crate::memory::Region;
 use crate::proto::completions::Hold;
 use crate::proto::credits;
-use crate::proto::ledger::{Flush, Issuer};
 use crate::proto::queue::Item;
 use crate::wire::{Kind, Preamble, RemoteAddress, RemoteKey, Word};
 use zerocopy::IntoBytes;
@@ -31,12 +31,14 @@ pub(crate) struct Envelope<'a> {
     pub(crate) address: Option<RemoteAddress>,
     /// It may wait for the next one.
     pub(crate) more: bool,
+    /// The receiver gets the payload when and where it likes.
+    pub(crate) leaves_payload: bool,
 }
 
 impl<'a> Envelope<'a> {
     #[inline]
     pub(crate) fn new(tag: Tag, header: &'a [u8]) -> Self {
-        Self { tag, header, priority: None, address: None, more: false }
+        Self { tag, header, priority: None, address: None, more: false, leaves_payload: false }
     }
 
     #[inline]
@@ -214,6 +216,11 @@ impl<'a> Outgoing<'a> {
     pub(crate) fn check(&mut self, endpoints: &mut Endpoints, to: &[Port]) -> Result<Priority> {
         let (envelope, len) = (&mut self.envelope, self.payload.len);
         envelope.check()?;
+        if envelope.leaves_payload && envelope.address.is_some() {
+            return Err(Error::Invalid(
+                "a payload cannot both go to an address and stay with its sender".into(),
+            ));
+        }
         for &port in to {
             match endpoints.to(port) {
                 Ok(_) | Err(Error::PeerLost { .. }) => {}
@@ -221,9 +228,11 @@ impl<'a> Outgoing<'a> {
             }
             if let Some(address) = envelope.address {
                 address.key().check_bounds(address.offset(), len)?;
-                if endpoints.io.res.process.peer(port.rank)?.record.engine_id
-                    != address.key().engine
-                {
+                if address.key().is_read_only() {
+                    return Err(Error::ReadOnly { rank: port.rank });
+                }
+                let peer = endpoints.io.res.process.peer(port.rank)?;
+                if peer.loss().is_none() && peer.record.engine_id != address.key().engine {
                     let cure = "send the message to the rank that owns the region";
                     return Err(Error::Invalid(format!(
                         "the address is not rank {}'s; {cure}",
@@ -350,7 +359,8 @@ impl<'a> Outgoing<'a> {
         let (offer, is_blocking) =
             (self.offer.filter(|_| read.is_some()), matches!(self.lease, Lease::Blocking));
         let handled = self.remote.as_ref().map(|remote| io.res.completions.share(remote));
-        let is_checked = io.res.process.config.checksum && !link.is_to_service();
+        let is_left = offer.is_some() && envelope.leaves_payload;
+        let is_checked = io.res.process.config.checksum && !link.is_to_service() && !is_left;
         let start = self.payload.ptr;
         // SAFETY: `new` was promised so; the span is not null, even if it is empty. A payload that is
         // short or summed is in host memory.
@@ -363,6 +373,7 @@ impl<'a> Outgoing<'a> {
             (Preamble::CHECKED, is_checked),
             (Preamble::TRACKED, handled.is_some()),
             (Preamble::IDLE, offer.is_some() && is_blocking && is_alone),
+            (Preamble::LEFT, is_left),
             (Preamble::AWAITED, offer.is_some() && is_blocking),
         ];
         let preamble = Preamble {
@@ -380,7 +391,10 @@ impl<'a> Outgoing<'a> {
         head.push(envelope.header);
         count(link, &io.res, total);
         let word = envelope.word(if has_preamble { Kind::First } else { Kind::Message });
-        let (priority, cost) = (envelope.priority.unwrap_or_default(), cost(link, total));
+        let (priority, cost) = (
+            envelope.priority.unwrap_or_default(),
+            cost(link, if is_left { envelope.header.len() } else { total }),
+        );
         if offer.is_none() && tail.is_none() && put.is_none() {
             let payload = if matches!(route, Route::Short) { payload() } else { &[] };
             let short = Short { word, class: priority as usize, head: head.bytes(), payload, cost };
@@ -429,7 +443,7 @@ impl<'a> Outgoing<'a> {
         let (offset, len) = (self.envelope.address.map_or(0, |it| it.offset()), self.payload.len);
         // It must not overtake an earlier payload that is still to be put.
         let main = endpoints.table.find(Port::service(region.rank()));
-        if main.is_none_or(|main| endpoints[main].puts.is_empty())
+        if main.is_none_or(|main| !endpoints[main].has_backlog())
             && way::is_direct(endpoints, region, len)
             && !device::holds(self.payload)
             // SAFETY: `new` was promised so, and `check` has checked the range.
@@ -438,40 +452,13 @@ impl<'a> Outgoing<'a> {
             return Ok(None);
         }
         let main = endpoints.to(Port::service(region.rank()))?;
-        let (endpoint, Io { res, .. }) = endpoints.get(main);
+        let res = &mut endpoints.io.res;
         let (local, put) = (self.borrow_payload(res)?, res.completions.open());
         res.completions.listeners(&put).next = Some(local);
-        let mut region = region.clone();
-        region.owner = owner::MESSAGE;
+        let block = Block { local: 0, remote: offset, len };
         // SAFETY: the local stage follows the put.
-        let transfer = unsafe { Transfer::new(Direction::Put, offset, self.payload) };
-        endpoint.puts.push_back(Put { transfer, region, hold: res.completions.share(&put) });
-        endpoint.link.mark_pending(&mut res.pending);
-        advance_puts(endpoints, main);
+        let blocks = unsafe { Blocks::new(Direction::Put, region, self.payload, &[block]) };
+        backlog::post(endpoints, main, Work::Blocks(blocks), &put);
         Ok(Some(put))
     }
-}
-
-/// A payload on its way to an address.
-pub(crate) struct Put {
-    transfer: Transfer,
-    region: Remote,
-    pub(crate) hold: Hold,
-}
-
-/// Issues the puts of the endpoint to a service context, and returns how many it is done with.
-pub(crate) fn advance_puts(endpoints: &mut Endpoints, id: EndpointId) -> usize {
-    let mut count = 0;
-    while let Some(mut put) = endpoints.table.all[id].puts.pop_front() {
-        let issued = put.transfer.advance(endpoints, &put.region, Some(&put.hold));
-        if let Ok(false) = issued {
-            endpoints.table.all[id].puts.push_front(put);
-            break;
-        }
-        let flush = Flush { local: false, reports: Some(Issuer::Message) };
-        flush::begin(endpoints, Some(put.region.rank()), flush, &put.hold);
-        endpoints.io.res.completions.finish(put.hold, issued.map(drop));
-        count += 1;
-    }
-    count
 }

@@ -13,7 +13,7 @@ use crate::wire::{Delivery, Preamble};
 
 /// The first unfinished message of one endpoint and priority.
 pub(crate) struct Pull {
-    from: EndpointId,
+    pub(crate) from: EndpointId,
     priority: Priority,
     step: Step,
 }
@@ -122,7 +122,9 @@ impl Pull {
         // SAFETY: the message keeps its memory until the reading is over, and a pin keeps a region.
         let mut transfer = unsafe { Transfer::new(Direction::Get, 0, Span { ptr: into, len }) };
         if is_direct {
-            let may_help = assembly.preamble.has(Preamble::IDLE) && region.is_none();
+            let may_help = assembly.preamble.has(Preamble::IDLE)
+                && region.is_none()
+                && !endpoint.link.peer.is_client;
             transfer.plan = way::Plan::Direct { helper: may_help.then(|| endpoint.link.port()) };
         }
         Ok(Box::new(Reading { payload, transfer, region, done: io.res.completions.open() }))

@@ -5,26 +5,31 @@
 //! no cache line between the cores. The origin lends it that half as a region, copies its own, and
 //! takes the region back. Unless the peer has marked it as copied by then, the origin copies it too.
 
+use super::backlog::Block;
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
-use crate::base::{Direction, Error, MemoryKind, Port, Result, racing};
+use crate::base::{Direction, Error, MemoryKind, Port, Rank, Result, os, racing};
 use crate::endpoint::routes::address_of;
 use crate::endpoint::{Endpoints, Peer, Process, Remote, Resources};
 use crate::lane::{Address, KernelCopy, Neighbour, Role};
 use crate::memory::Region;
 use crate::wire::{self, Help, Kind, Malformed, Word};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, Weak};
 use zerocopy::IntoBytes;
 
 /// A region cannot be dropped during one copy, so that is kept short.
 const PIECE: usize = 4 << 20;
+/// The most blocks that the kernel takes in one call.
+const LONGEST_VECTOR: usize = 1024;
 
 /// One context's use of the lane that copies. It is opened on first use.
 #[derive(Default)]
 pub(crate) struct Copier {
     open: Option<KernelCopy>,
     lane: usize,
-    by_rank: Vec<Option<Neighbour>>,
+    by_rank: BTreeMap<Rank, (Neighbour, Weak<Peer>)>,
 }
 
 impl Copier {
@@ -39,13 +44,25 @@ impl Copier {
     }
 
     #[inline]
-    pub(crate) fn reaches(&mut self, process: &Process, peer: &Peer) -> bool {
-        matches!(self.by_rank.get(peer.rank), Some(Some(_)))
-            || !peer.refuses_copies.load(Relaxed) && self.connect(process, peer)
+    pub(crate) fn reaches(&mut self, process: &Process, peer: &Arc<Peer>) -> bool {
+        !peer.refuses_copies.load(Relaxed)
+            && (self.by_rank.contains_key(&peer.rank) || self.connect(process, peer))
+    }
+
+    pub(crate) fn forget_the_lost(&mut self) {
+        self.by_rank.retain(|_, (neighbour, peer)| {
+            let is_there = peer.upgrade().is_some_and(|peer| peer.loss().is_none());
+            self.open.iter_mut().filter(|_| !is_there).for_each(|open| open.disconnect(*neighbour));
+            is_there
+        });
     }
 
     #[cold]
-    fn connect(&mut self, process: &Process, peer: &Peer) -> bool {
+    fn connect(&mut self, process: &Process, peer: &Arc<Peer>) -> bool {
+        // Its pid may be another process's by now.
+        if peer.loss().is_some() {
+            return false;
+        }
         let neighbour = process.descriptors.lend(|| {
             let lane = process.lanes.iter().position(|lane| lane.role == Role::Copies)?;
             let theirs = peer
@@ -55,12 +72,14 @@ impl Copier {
                 .find(|it| it.transport == process.lanes[lane].transport)?;
             peer.directory(process)?;
             let open = self.open(process, lane).ok()?;
-            open.connect(&address_of(theirs))
-                .filter(|&neighbour| is_permitted(open, neighbour, peer))
+            let neighbour = open.connect(&address_of(theirs))?;
+            is_permitted(open, neighbour, peer).then_some(neighbour).or_else(|| {
+                open.disconnect(neighbour);
+                None
+            })
         });
         peer.refuses_copies.fetch_or(neighbour.is_none(), Relaxed);
-        self.by_rank.resize(self.by_rank.len().max(peer.rank + 1), None);
-        self.by_rank[peer.rank] = neighbour;
+        self.by_rank.extend(neighbour.map(|it| (peer.rank, (it, Arc::downgrade(peer)))));
         neighbour.is_some()
     }
 
@@ -76,7 +95,7 @@ impl Copier {
     ) -> Result<bool> {
         let (peer, rank, len) = (&remote.peer, remote.rank(), local.len);
         peer.check()?;
-        let neighbour = self.reaches(process, peer).then(|| self.by_rank[rank]).flatten();
+        let neighbour = self.reaches(process, peer).then(|| self.by_rank[&rank].0);
         let Some((neighbour, open)) = neighbour.zip(self.open.as_mut()) else { return Ok(false) };
         for start in (offset..offset + len).step_by(PIECE) {
             let _pin = remote.pin()?;
@@ -93,7 +112,6 @@ impl Copier {
                 peer.check()?;
                 if !is_permitted(open, neighbour, peer) {
                     peer.refuses_copies.store(true, Relaxed);
-                    self.by_rank[rank] = None;
                     return Ok(false);
                 }
                 let cause =
@@ -162,6 +180,38 @@ pub(crate) unsafe fn copy_mapped(address: *mut u8, direction: Direction, local: 
     unsafe { racing::copy(from, to, local.len) };
 }
 
+/// Has the kernel copy the first of these blocks in one call, and returns how many. After any failure
+/// that is none, and a [`copy`] of the first finds the cause.
+///
+/// # Safety
+/// The blocks lie in the region and in `local`, which is valid for the direction.
+pub(super) unsafe fn copy_vector(
+    res: &Resources,
+    remote: &Remote,
+    direction: Direction,
+    local: Span,
+    blocks: &[Block],
+) -> Result<usize> {
+    let (mut len, first) = (0, remote.key.address());
+    let short = blocks.iter().take(LONGEST_VECTOR).take_while(|it| {
+        let fits = it.len <= PIECE - len;
+        len += if fits { it.len } else { 0 };
+        fits
+    });
+    let ranges = Vec::from_iter(
+        short.map(|it| (local.ptr.wrapping_add(it.local), first + it.remote, it.len)),
+    );
+    let _pin = remote.peer.check().and_then(|()| remote.pin())?;
+    // SAFETY: the caller's promise, and the pin keeps the region.
+    if len == 0
+        || unsafe { os::copy_with_process(remote.peer.record.pid, direction, &ranges) } != Some(len)
+    {
+        return Ok(0);
+    }
+    count(res, remote, direction, len);
+    Ok(ranges.len())
+}
+
 pub(super) fn count(res: &Resources, remote: &Remote, direction: Direction, len: usize) {
     let lane = if remote.as_ptr().is_some() { remote.lane } else { res.copier.lane };
     res.counters.operation(lane, direction.into(), len);
@@ -178,6 +228,7 @@ pub(crate) unsafe fn transfer(
     offset: usize,
     local: Span,
 ) -> Result<bool> {
+    remote.check_direction(direction)?;
     // SAFETY: the caller's promise.
     Ok(unsafe { copy(res, remote, direction, offset, local)? }
         .then(|| count(res, remote, direction, local.len))
@@ -239,13 +290,15 @@ pub(super) unsafe fn copy_with_help(
 pub(crate) fn handle_help(res: &mut Resources, bytes: &[u8]) -> Result<(), Malformed> {
     let (Help { offset, slot, generation, is_put, buffer }, _) = wire::read(bytes)?;
     let process = &res.process;
-    if buffer.engine == process.id || is_put != 0 && generation & wire::RemoteKey::OFFER != 0 {
+    if buffer.engine == process.id {
         return Err(Malformed);
     }
     let Ok(lent) = Remote::open(process, buffer) else { return Ok(()) };
     let regions = process.regions.read();
-    let start =
-        regions.get(slot, generation).and_then(|region| region.locate(offset as usize, lent.len()));
+    let start = regions
+        .get(slot, generation)
+        .filter(|it| is_put == 0 || !it.is_read_only())
+        .and_then(|region| region.locate(offset as usize, lent.len()));
     let direction = if is_put != 0 { Direction::Get } else { Direction::Put };
     if let (Some(ptr), Ok(pin)) = (start, lent.pin())
         // SAFETY: the range was just checked, and the region stays while the table is locked.

@@ -3,6 +3,7 @@
 //! Stores and kernel copies are done when they return. Requests are done when the target says so,
 //! and a NIC's puts when a read has followed them. A lane's own flush proves nothing about the target.
 
+use super::backlog;
 use crate::base::{Port, Rank, Result};
 use crate::endpoint::{Endpoint, EndpointId, Endpoints, routes};
 use crate::proto::completions::Hold;
@@ -18,6 +19,24 @@ pub(crate) fn toward(endpoints: &Endpoints, rank: Rank) -> impl Iterator<Item = 
 
 /// Begins a flush toward one rank or all, as a part of the operation that `done` is a hold on.
 pub(crate) fn begin(endpoints: &mut Endpoints, rank: Option<Rank>, flush: Flush, done: &Hold) {
+    for index in 0..endpoints.io.res.unflushed.len() {
+        let id = endpoints.io.res.unflushed[index];
+        if endpoints[id].has_backlog()
+            && rank.is_none_or(|rank| rank == endpoints[id].link.peer.rank)
+        {
+            backlog::push(endpoints, id, backlog::Work::Flush(flush), done);
+        }
+    }
+    begin_at_once(endpoints, rank, flush, done);
+}
+
+/// As [`begin`], for what has been issued, and so not for the backlog.
+pub(super) fn begin_at_once(
+    endpoints: &mut Endpoints,
+    rank: Option<Rank>,
+    flush: Flush,
+    done: &Hold,
+) {
     begin_on(endpoints, |it| rank.is_none_or(|rank| rank == it.link.peer.rank), flush, done);
 }
 
@@ -60,15 +79,17 @@ pub(crate) fn ask_for_acknowledgements(endpoints: &mut Endpoints) {
 #[inline]
 pub(crate) fn forget_flushed(endpoints: &mut Endpoints, thorough: bool) {
     let (all, unflushed) = (&mut endpoints.table.all, &mut endpoints.io.res.unflushed);
-    while unflushed.pop_if(|&mut id| all[id].requests.unlist_if_flushed()).is_some() {}
+    let mut unlist =
+        |id: EndpointId| !all[id].has_backlog() && all[id].requests.unlist_if_flushed();
+    while unflushed.pop_if(|&mut id| unlist(id)).is_some() {}
     if thorough {
-        unflushed.retain(|&id| !all[id].requests.unlist_if_flushed());
+        unflushed.retain(|&id| !unlist(id));
     }
 }
 
 /// Puts all that was started so far before all that follows toward the same rank. Requests keep
 /// their order, and other ways wait when they come to be used. Returns whether only a flush will
-/// do, because loads and stores or side endpoints are involved.
+/// do, because loads and stores, side endpoints or a backlog are involved.
 pub(crate) fn fence(endpoints: &mut Endpoints) -> bool {
     let mut must_flush = false;
     for index in 0..endpoints.io.res.unflushed.len() {
@@ -76,7 +97,9 @@ pub(crate) fn fence(endpoints: &mut Endpoints) -> bool {
         let is_side = endpoints.table.find(endpoints[id].link.port()) != Some(id);
         let (endpoint, io) = endpoints.get(id);
         endpoint.requests.ledger.handle_fence();
-        must_flush |= is_side || endpoint.link.peer.has_direct_access(&io.res.process);
+        must_flush |= is_side
+            || endpoint.has_backlog()
+            || endpoint.link.peer.has_direct_access(&io.res.process);
     }
     must_flush
 }

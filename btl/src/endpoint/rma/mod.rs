@@ -1,7 +1,9 @@
 //! One-sided operations on an endpoint. They go [directly](direct), by a [NIC](nic), or as
 //! [`requests`] to the target's [`server`]. A [`transfer`] moves a long one by any of these,
-//! and with a GPU's memory also by the ways of [`device`].
+//! and with a GPU's memory also by the ways of [`device`]. What a caller does not wait for
+//! is issued from the [`backlog`].
 
+pub(crate) mod backlog;
 pub(crate) mod device;
 pub(crate) mod direct;
 pub(crate) mod flush;

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The owner of the operations that nobody has claimed: the flush of their context.
 pub(super) const NOBODY: u32 = 0;
-/// The owner of the put of a message's payload: the flush that precedes that message.
-pub(crate) const MESSAGE: u32 = OWNED;
+/// The owner of a put from the backlog, such as of a message's payload: the flush that follows it.
+pub(crate) const BACKLOG: u32 = OWNED;
 
 type Callback = dyn Fn(usize, Rank, Error) + Send + Sync;
 
@@ -32,7 +32,7 @@ impl ErrorOwner {
         let mut owners = OWNERS.lock();
         loop {
             let token = NEXT.fetch_add(1, Relaxed) | OWNED;
-            if token != MESSAGE
+            if token != BACKLOG
                 && let std::collections::btree_map::Entry::Vacant(free) = owners.entry(token)
             {
                 free.insert(Arc::new(report));

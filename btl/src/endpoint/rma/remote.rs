@@ -2,7 +2,7 @@
 
 use super::keys::Keys;
 use crate::base::counters::OWN_MEMORY;
-use crate::base::{Error, Rank, Result, fork};
+use crate::base::{Direction, Error, Rank, Result, fork};
 use crate::endpoint::routes::Rail;
 use crate::endpoint::{Peer, Process};
 use crate::memory::{Mapping, Pin};
@@ -42,7 +42,7 @@ impl Remote {
     pub(crate) fn open_any(process: &Process, key: RemoteKey) -> Result<Self> {
         fork::check()?;
         let peer = process.peers.with_engine(key.engine).ok_or_else(|| {
-            Error::Invalid("this key is from no known engine; add its owner as a peer first".into())
+            Error::Invalid("this key is from no known engine; add its owner as a peer first, unless that has gone".into())
         })?;
         let (lane, mapping) = if key.engine == process.id {
             (OWN_MEMORY, Mapping::of_own(&process.regions, key))
@@ -108,6 +108,15 @@ impl Remote {
             return Err(self.stale());
         }
         Ok(self.as_ptr().map(|start| start.wrapping_add(offset)))
+    }
+
+    /// The owner checks this too.
+    #[inline]
+    pub(crate) fn check_direction(&self, direction: Direction) -> Result<()> {
+        match direction {
+            Direction::Put if self.key.is_read_only() => Err(Error::ReadOnly { rank: self.rank() }),
+            _ => Ok(()),
+        }
     }
 
     /// Fails unless a context of this engine may start operations on it.

@@ -1,7 +1,7 @@
 //! The origin's side of requests. They travel together and in order, and their replies go straight
 //! to where the caller wants them.
 
-use super::owner::{self, MESSAGE, NOBODY};
+use super::owner::{self, BACKLOG, NOBODY};
 use crate::base::bytes::{self, Buffer, Span};
 use crate::base::error::contain;
 use crate::base::{Error, Rank, Result, fork, racing};
@@ -81,7 +81,7 @@ pub(super) fn report_failure(
     match hold {
         Some(hold) => res.completions.finish(hold, Err(error)),
         None if owner == NOBODY => ledger.handle_error(Issuer::Embedder, error),
-        None if owner == MESSAGE => ledger.handle_error(Issuer::Message, error),
+        None if owner == BACKLOG => ledger.handle_error(Issuer::Backlog, error),
         None => owner::report(owner, res.context, rank, error),
     }
 }
@@ -486,6 +486,7 @@ impl Requests {
 fn failure(rank: Rank, status: u32) -> Error {
     match status {
         status::STALE => Error::Stale { rank },
+        status::READ_ONLY => Error::ReadOnly { rank },
         status::PANICKED => Error::Panicked { message: format!("in a service of rank {rank}") },
         status::DEVICE_FAILED => Error::system(
             format!("reach the device memory of rank {rank}"),

@@ -121,7 +121,7 @@ impl Server {
         let may_go_on = !link.is_idle() && !self.has_gap && self.backlog.is_empty();
         (may_go_on && put.verb == verb::PUT && put.body_len as usize == len).then_some(())?;
         let regions = res.process.regions.read();
-        let region = regions.get(put.slot, put.generation)?;
+        let region = regions.get(put.slot, put.generation).filter(|it| !it.is_read_only())?;
         let to = region.locate_any(put.offset as usize, len)?;
         // SAFETY: the range was just checked, and the region stays while the table is locked.
         let moved = unsafe {
@@ -323,6 +323,10 @@ impl Visit<'_> {
             self.refuse(request.token, status::STALE);
             return true;
         };
+        if region.is_read_only() && matches!(request.verb, verb::PUT | verb::ATOMIC) {
+            self.refuse(request.token, status::READ_ONLY);
+            return true;
+        }
         if (region.is_device() || self.server.device.is_some())
             && let Some(is_over) = self.with_device(region, request, body, *memo as usize)
         {

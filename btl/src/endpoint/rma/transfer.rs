@@ -59,6 +59,7 @@ pub(crate) struct Transfer {
     /// What is left of the local buffer.
     local: Span,
     total: usize,
+    may_be_helped: bool,
     pub(crate) plan: Plan,
 }
 
@@ -68,7 +69,24 @@ impl Transfer {
     /// until the operation that is given there has ended, or else until a flush has.
     #[inline]
     pub(crate) unsafe fn new(direction: Direction, offset: usize, local: Span) -> Self {
-        Self { direction, offset, local, total: local.len, plan: Plan::Undecided }
+        Self {
+            direction,
+            offset,
+            local,
+            total: local.len,
+            may_be_helped: true,
+            plan: Plan::Undecided,
+        }
+    }
+
+    /// For a caller that must not wait for the peer, as it would for a helper that is stopped.
+    pub(crate) fn without_help(self) -> Self {
+        Self { may_be_helped: false, ..self }
+    }
+
+    /// How many bytes are not issued yet.
+    pub(crate) fn left(&self) -> usize {
+        self.local.len
     }
 
     /// Whether every piece is done or under way.
@@ -184,7 +202,8 @@ impl Transfer {
         } else {
             2 * DIRECT_PIECE
         });
-        let helper = helper.filter(|_| piece.len >= WORTH_HELP && remote.as_ptr().is_none());
+        let helper = helper
+            .filter(|_| self.may_be_helped && piece.len >= WORTH_HELP && remote.as_ptr().is_none());
         // SAFETY: `new` was promised so.
         let is_copied = unsafe {
             match helper {

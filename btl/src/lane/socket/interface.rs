@@ -40,11 +40,12 @@ struct Entry {
     users: usize,
     state: State,
     activity: Activity,
+    since: Instant,
 }
 
 impl Entry {
     fn new(pair: Pair, state: State) -> Self {
-        Self { pair, users: 0, state, activity: Activity::default() }
+        Self { pair, users: 0, state, activity: Activity::default(), since: Instant::now() }
     }
 
     fn stream(&self) -> Option<&Stream> {
@@ -401,12 +402,15 @@ impl Sockets {
         }
     }
 
-    /// Ends the streams and dials toward the engines that are gone.
-    pub(crate) fn forget(&mut self, is_gone: impl Fn(u64) -> bool) {
+    /// Ends the streams and dials toward the engines that are gone, but no stream that was made `after`.
+    pub(crate) fn forget(&mut self, is_gone: impl Fn(u64) -> bool, after: Instant) {
         self.manager
             .cancel(|pair| pair.local.context == self.context && is_gone(pair.remote.engine));
         self.take_news();
-        let gone = self.entries.iter().filter(|(_, entry)| is_gone(entry.pair.remote.engine));
+        let gone = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| is_gone(entry.pair.remote.engine) && entry.since <= after);
         Vec::from_iter(gone.map(|(key, _)| key))
             .into_iter()
             .for_each(|key| self.handle_broken(key, &io::Error::other("it is lost")));
@@ -415,7 +419,8 @@ impl Sockets {
     /// Its events can still be polled.
     pub(crate) fn shut_down(&mut self) {
         self.manager.remove_context(self.context, self.is_service());
-        self.forget(|_| true);
+        self.take_news();
+        self.forget(|_| true, Instant::now());
         self.spare_buffer = Vec::new();
     }
 }

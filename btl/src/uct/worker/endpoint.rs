@@ -33,6 +33,51 @@ pub(super) struct Endpoint {
     pub(super) put_short: usize,
 }
 
+/// An id whose endpoint is gone gives one that is disconnected.
+#[derive(Default)]
+pub(super) struct Endpoints {
+    all: slab::Slab<(u32, Endpoint)>,
+    made: u32,
+    gone: Endpoint,
+}
+
+impl Endpoints {
+    pub(super) fn insert(&mut self, endpoint: Endpoint) -> EndpointId {
+        self.made = self.made.wrapping_add(1);
+        EndpointId(self.all.insert((self.made, endpoint)) as u32, self.made)
+    }
+
+    fn remove(&mut self, id: EndpointId) -> Endpoint {
+        let is_there = self.all.get(id.0 as usize).is_some_and(|it| it.0 == id.1);
+        if is_there { self.all.remove(id.0 as usize).1 } else { Endpoint::default() }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = (EndpointId, &Endpoint)> {
+        self.all
+            .iter()
+            .map(|(place, (number, endpoint))| (EndpointId(place as u32, *number), endpoint))
+    }
+}
+
+impl std::ops::Index<EndpointId> for Endpoints {
+    type Output = Endpoint;
+
+    #[inline]
+    fn index(&self, id: EndpointId) -> &Endpoint {
+        self.all.get(id.0 as usize).filter(|it| it.0 == id.1).map_or(&self.gone, |it| &it.1)
+    }
+}
+
+impl std::ops::IndexMut<EndpointId> for Endpoints {
+    #[inline]
+    fn index_mut(&mut self, id: EndpointId) -> &mut Endpoint {
+        self.all
+            .get_mut(id.0 as usize)
+            .filter(|it| it.0 == id.1)
+            .map_or(&mut self.gone, |it| &mut it.1)
+    }
+}
+
 /// The endpoints on a NIC, which finds out that a peer is dead only by sending to it.
 #[derive(Default)]
 pub(super) struct Watched {
@@ -143,7 +188,7 @@ impl Worker {
             bcopy: after_word(limits.bcopy),
             zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
         };
-        self.endpoints.push(Endpoint {
+        Ok(self.endpoints.insert(Endpoint {
             handle,
             is_connected: peer.is_some(),
             has_sent: false,
@@ -153,14 +198,13 @@ impl Worker {
             can_check: interface.can_check,
             limits,
             put_short: interface.capabilities.put.short,
-        });
-        Ok(EndpointId(self.endpoints.len() - 1))
+        }))
     }
 
     /// Ends what is under way on the endpoint with an error. Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let Endpoint { handle, must_cancel, .. } = std::mem::take(&mut self.endpoints[id.0]);
-
+        let Endpoint { handle, must_cancel, .. } = self.endpoints.remove(id);
+        self.watched.endpoints.retain(|&watched| watched != id);
         if !handle.is_null() {
             if must_cancel {
                 // SAFETY: the endpoint is connected.
@@ -169,8 +213,8 @@ impl Worker {
             // SAFETY: no callback is running, and we never use UCT's pending queue.
             unsafe { sys::uct_ep_destroy(handle) };
             self.shared().broken.retain(|broken| broken.0 != handle);
-            self.hang_up(id);
         }
+        self.hang_up(id);
     }
 
     /// Now and then, sends something to the peers on NICs. A dead one's endpoint breaks later.
@@ -184,7 +228,7 @@ impl Worker {
         *last_check = None;
         for _ in 0..CHECKS_AT_ONCE.min(endpoints.len()) {
             *next = (*next + 1) % endpoints.len();
-            let endpoint = &mut self.endpoints[endpoints[*next].0];
+            let endpoint = &mut self.endpoints[endpoints[*next]];
             if endpoint.is_connected && endpoint.is_acknowledged() && endpoint.can_check {
                 // SAFETY: the endpoint is connected, and its interface has this call.
                 unsafe { sys::uct_ep_check(endpoint.handle, 0, null_mut()) };
@@ -196,13 +240,17 @@ impl Worker {
     /// answer is no such frame.
     pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
         let endpoints = self.watched.endpoints.iter();
-        endpoints.filter(|id| !self.endpoints[id.0].is_acknowledged()).count() > 0
+        endpoints.filter(|&&id| !self.endpoints[id].is_acknowledged()).count() > 0
     }
 
     /// An endpoint that UCT has declared dead since the last call.
     pub(crate) fn take_broken(&mut self) -> Option<(EndpointId, Status)> {
         while let Some((handle, status)) = self.shared().broken.pop() {
-            let id = self.endpoints.iter().position(|ep| ep.handle == handle).map(EndpointId);
+            let id = self
+                .endpoints
+                .all()
+                .find(|it| it.1.handle == handle && !handle.is_null())
+                .map(|it| it.0);
             if let Some(id) = id.filter(|&id| !self.forget_if_wiring(id, status)) {
                 return Some((id, status));
             }

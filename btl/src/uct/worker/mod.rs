@@ -22,7 +22,6 @@ use crate::base::os::{self, Event};
 use crate::base::sysv;
 use crate::wire::Malformed;
 use callbacks::{Shared, Sink};
-use endpoint::Endpoint;
 use ferry_uct_sys as sys;
 use serde::{Deserialize, Serialize};
 use std::os::fd::RawFd;
@@ -38,8 +37,9 @@ const BOTH_WAYS: u32 = sys::UCT_PROGRESS_SEND | sys::UCT_PROGRESS_RECV;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct InterfaceId(usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct EndpointId(usize);
+/// A place that is reused, and a number that is not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct EndpointId(u32, u32);
 
 /// It has no `Debug`, since it may hold a secret.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -91,7 +91,7 @@ pub(crate) struct Worker {
     handle: sys::uct_worker_h,
     events: *mut sys::ucs_async_context_t,
     interfaces: Vec<Interface>,
-    endpoints: Vec<Endpoint>,
+    endpoints: endpoint::Endpoints,
     wire_up: wire_up::WireUp,
     watched: endpoint::Watched,
 
@@ -108,7 +108,7 @@ impl Worker {
             handle: null_mut(),
             events: null_mut(),
             interfaces: Vec::new(),
-            endpoints: Vec::new(),
+            endpoints: Default::default(),
 
             wire_up: Default::default(),
             watched: Default::default(),
@@ -357,8 +357,9 @@ impl Worker {
 
     /// Destroys every endpoint and interface; the worker stays, with nothing to do.
     pub(crate) fn close(&mut self) {
-        (0..self.endpoints.len()).for_each(|index| self.disconnect(EndpointId(index)));
-
+        Vec::from_iter(self.endpoints.all().map(|it| it.0))
+            .into_iter()
+            .for_each(|id| self.disconnect(id));
         self.wire_up = Default::default();
         self.interfaces.drain(..).for_each(Interface::close);
     }

@@ -123,7 +123,7 @@ impl Worker {
         to: Place,
         mut from: Span,
     ) -> Result<(), Status> {
-        let endpoint = &self.endpoints[id.0];
+        let endpoint = &self.endpoints[id];
         let (handle, Place { address, key }) = (endpoint.usable()?, to);
         // SAFETY: the caller's promise; UCT copies before it returns.
         unsafe {
@@ -147,7 +147,7 @@ impl Worker {
         work: Work<'_>,
         token: Token,
     ) -> Result<(), Status> {
-        let handle = self.endpoints[id.0].usable()?;
+        let handle = self.endpoints[id].usable()?;
         let (completion, shared) = (completion(Some(on_finished)), self.shared.as_ptr());
         let transfer = Transfer { completion, shared, endpoint: id, token, old: 0 };
         let transfer = Box::into_raw(match self.shared().spare_transfers.pop() {

@@ -128,7 +128,7 @@ impl Worker {
     /// Sends the interface a short message, and returns where that arrived.
     fn first_message(&mut self, id: InterfaceId) -> Result<*mut u8, Failure> {
         let endpoint = self.create_endpoint(id, Some(&self.address(id).clone()))?;
-        let (interface, handle) = (self.interfaces[id.0].handle, self.endpoints[endpoint.0].handle);
+        let (interface, handle) = (self.interfaces[id.0].handle, self.endpoints[endpoint].handle);
         let mut data: *mut u8 = null_mut();
         // SAFETY: both handles are live, and the handler forgets `data` before that goes.
         let outcome = unsafe {

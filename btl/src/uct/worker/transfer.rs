@@ -14,13 +14,13 @@ const JOINED: usize = 128;
 
 impl Worker {
     pub(crate) fn limits(&self, id: EndpointId) -> FrameLimits {
-        self.endpoints[id.0].limits
+        self.endpoints[id].limits
     }
 
     /// Sends a word and a few bytes that are no frame, in order with the frames. False if there is
     /// no room.
     pub(crate) fn signal(&mut self, id: EndpointId, word: u64, bytes: &[u8]) -> bool {
-        let (endpoint, len) = (&self.endpoints[id.0], bytes.len());
+        let (endpoint, len) = (&self.endpoints[id], bytes.len());
         // SAFETY: the endpoint is connected, and the bytes fit.
         let send = |handle| unsafe {
             sys::uct_ep_am_short(handle, SIGNAL_ID, word, bytes.as_ptr().cast(), len as u32)
@@ -40,7 +40,7 @@ impl Worker {
         head: Span,
         tail: Span,
     ) -> Result<Counter, Status> {
-        let endpoint = &mut self.endpoints[id.0];
+        let endpoint = &mut self.endpoints[id];
         let (handle, len) = (endpoint.usable()?, head.len + tail.len);
         endpoint.has_sent = true;
         let whole = head.len == 0 || tail.len == 0;
@@ -76,7 +76,7 @@ impl Worker {
         head: Span,
         tail: Span,
     ) -> Result<(), Status> {
-        let endpoint = &self.endpoints[id.0];
+        let endpoint = &self.endpoints[id];
         let handle = endpoint.usable()?;
         if head.len + tail.len > endpoint.limits.bcopy {
             return Err(Status::TOO_LONG);
@@ -102,7 +102,7 @@ impl Worker {
         remote: u64,
         len: usize,
     ) -> Result<(), Status> {
-        let handle = self.endpoints[id.0].usable()?;
+        let handle = self.endpoints[id].usable()?;
         let (iov, mut done) = (iov(local, len), completion(Some(callbacks::ignore)));
         let done = &raw mut done;
         // SAFETY: the caller vouches for the ranges, and `done` outlives the operation.

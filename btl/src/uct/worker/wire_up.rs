@@ -21,6 +21,7 @@ pub(super) const NOTICE_ID: u8 = 2;
 /// What stands for the interface in the address of one that needs wire-up.
 #[derive(Serialize, Deserialize)]
 struct Dial {
+    engine: u64,
     id: usize,
     interface: Vec<u8>,
     helper_transport: String,
@@ -32,25 +33,25 @@ enum Notice {
     Ask {
         to: usize,
         from: Address,
-        caller: usize,
+        caller: EndpointId,
         endpoint: Vec<u8>,
         is_shared: bool,
     },
     Accept {
-        caller: usize,
-        callee: usize,
+        caller: EndpointId,
+        callee: EndpointId,
         endpoint: Vec<u8>,
     },
     Refuse {
-        caller: usize,
+        caller: EndpointId,
     },
     /// Goes over the new pair itself.
     Ready {
-        callee: usize,
+        callee: EndpointId,
     },
     /// The caller has dropped its end of a pair that is not shared.
     Dropped {
-        callee: usize,
+        callee: EndpointId,
     },
 }
 
@@ -71,9 +72,11 @@ pub(super) struct WireUp {
     accepted: HashMap<EndpointId, (InterfaceId, Address)>,
     ready: HashMap<(InterfaceId, Address), EndpointId>,
     /// Our calls that are not shared: the helper, and once it has accepted, the callee's end.
-    apart: HashMap<EndpointId, (EndpointId, Option<usize>)>,
+    apart: HashMap<EndpointId, (EndpointId, Option<EndpointId>)>,
     /// Our ends of such calls by peers. Nothing is sent on them, so they never notice a break.
     passive: HashSet<EndpointId>,
+    /// The peer's engine, for each endpoint that only the wire-up knows of.
+    engines: HashMap<EndpointId, u64>,
 }
 
 impl WireUp {
@@ -94,11 +97,17 @@ impl Worker {
         helper: Option<InterfaceId>,
         transport: &str,
         address: Address,
+        engine: u64,
     ) {
         let own = &mut self.interfaces[id.0];
         let interface = std::mem::take(&mut own.address.interface);
-        let dial =
-            Dial { id: id.0, interface, helper_transport: transport.into(), helper: address };
+        let dial = Dial {
+            engine,
+            id: id.0,
+            interface,
+            helper_transport: transport.into(),
+            helper: address,
+        };
         (own.address.interface, own.helper, own.helper_transport) =
             (wire::encode(&dial), helper, dial.helper_transport);
     }
@@ -135,34 +144,41 @@ impl Worker {
         is_shared: bool,
     ) -> Result<EndpointId, Failure> {
         if is_shared && let Some(pair) = self.wire_up.ready.remove(&(id, peer.clone())) {
+            self.wire_up.engines.remove(&pair);
             return Ok(pair);
         }
-        let Dial { id: to, helper, .. } = dial(peer)?;
-        let helper = self.helper_to(id, helper)?;
+        let Dial { id: to, helper, engine, .. } = dial(peer)?;
+        let helper = self.helper_to(id, helper, engine)?;
         let (caller, endpoint) = self.half_of_pair(id)?;
         self.wire_up.calls.insert(caller, Call { helper, device: peer.device.clone() });
         self.wire_up.apart.extend((!is_shared).then_some((caller, (helper, None))));
         let from = self.address(id).clone();
-        self.notify(helper, &Notice::Ask { to, from, caller: caller.0, endpoint, is_shared });
+        self.notify(helper, &Notice::Ask { to, from, caller, endpoint, is_shared });
         Ok(caller)
     }
 
-    fn helper_to(&mut self, id: InterfaceId, peer: Address) -> Result<EndpointId, Failure> {
+    fn helper_to(
+        &mut self,
+        id: InterfaceId,
+        peer: Address,
+        engine: u64,
+    ) -> Result<EndpointId, Failure> {
         let own = self.interfaces.get(id.0).filter(|it| it.capabilities.needs_wire_up);
         let helper = own.ok_or_else(|| Failure("it takes no wire-up".into()))?.helper;
         let key = (helper.unwrap_or(id), peer);
         if let Some(&endpoint) = self.wire_up.helpers.get(&key) {
             return Ok(endpoint);
         }
-        let endpoint = EndpointId(self.endpoints.len());
-        if let Some(helper) = helper {
-            self.create_endpoint(helper, Some(&key.1))?;
-            // Nothing else would notice a peer that dies before it has answered.
-            self.watched.endpoints.extend(self.interfaces[helper.0].is_nic().then_some(endpoint));
-        } else {
-            self.endpoints.push(Default::default());
-            self.wire_up.relayed.insert(endpoint, key.clone());
-        }
+        let endpoint = match helper {
+            Some(helper) => self.create_endpoint(helper, Some(&key.1))?,
+            None => self.endpoints.insert(Default::default()),
+        };
+        // Nothing else would notice a peer that dies before it has answered.
+        self.watched
+            .endpoints
+            .extend(helper.filter(|it| self.interfaces[it.0].is_nic()).map(|_| endpoint));
+        self.wire_up.relayed.extend(helper.is_none().then(|| (endpoint, key.clone())));
+        self.wire_up.engines.insert(endpoint, engine);
         self.wire_up.helpers.insert(key, endpoint);
         Ok(endpoint)
     }
@@ -171,7 +187,7 @@ impl Worker {
     fn half_of_pair(&mut self, interface: InterfaceId) -> Result<(EndpointId, Vec<u8>), Failure> {
         let id = self.create_endpoint(interface, None)?;
         let mut address = vec![0; self.interfaces[interface.0].endpoint_address_len];
-        let (handle, to) = (self.endpoints[id.0].handle, address.as_mut_ptr().cast());
+        let (handle, to) = (self.endpoints[id].handle, address.as_mut_ptr().cast());
         // SAFETY: the endpoint is live, and the buffer has the length that its interface asks for.
         attempt(|| unsafe { sys::uct_ep_get_address(handle, to) })
             .inspect_err(|_| self.disconnect(id))?;
@@ -179,7 +195,7 @@ impl Worker {
     }
 
     fn join(&mut self, id: EndpointId, device: &[u8], endpoint: &[u8]) -> Result<(), Failure> {
-        let (own, peer) = (&mut self.endpoints[id.0], Padded::new(&Address::new(device, endpoint)));
+        let (own, peer) = (&mut self.endpoints[id], Padded::new(&Address::new(device, endpoint)));
         // SAFETY: the endpoint is live, and the padding covers whatever it reads.
         attempt(|| unsafe {
             sys::uct_ep_connect_to_ep(own.handle, peer.device(), peer.interface().cast())
@@ -234,7 +250,6 @@ impl Worker {
                 });
             }
             Notice::Accept { caller, callee, endpoint } => {
-                let caller = EndpointId(caller);
                 let Some(call) = self.wire_up.calls.remove(&caller) else { return };
                 self.wire_up.apart.entry(caller).and_modify(|it| it.1 = Some(callee));
                 match self.join(caller, &call.device, &endpoint) {
@@ -249,18 +264,18 @@ impl Worker {
                 }
             }
             Notice::Refuse { caller } => {
-                if self.wire_up.calls.remove(&EndpointId(caller)).is_some() {
-                    self.declare_broken(EndpointId(caller), Status::REJECTED);
+                if self.wire_up.calls.remove(&caller).is_some() {
+                    self.declare_broken(caller, Status::REJECTED);
                 }
             }
             Notice::Dropped { callee } => {
-                if self.wire_up.passive.remove(&EndpointId(callee)) {
-                    self.disconnect(EndpointId(callee));
+                if self.wire_up.passive.remove(&callee) {
+                    self.disconnect(callee);
                 }
             }
             Notice::Ready { callee } => {
-                let pair = self.wire_up.accepted.remove(&EndpointId(callee));
-                self.wire_up.ready.extend(pair.map(|peer| (peer, EndpointId(callee))));
+                let pair = self.wire_up.accepted.remove(&callee);
+                self.wire_up.ready.extend(pair.map(|peer| (peer, callee)));
             }
         }
     }
@@ -269,11 +284,12 @@ impl Worker {
         &mut self,
         id: InterfaceId,
         from: Address,
-        caller: usize,
+        caller: EndpointId,
         theirs: &[u8],
         is_shared: bool,
     ) -> Result<(), Failure> {
-        let helper = self.helper_to(id, dial(&from)?.helper)?;
+        let Dial { helper, engine, .. } = dial(&from)?;
+        let helper = self.helper_to(id, helper, engine)?;
         self.poll_interface(id);
         let joined = self.half_of_pair(id).and_then(|(callee, endpoint)| {
             self.join(callee, &from.device, theirs).inspect_err(|_| self.disconnect(callee))?;
@@ -281,14 +297,15 @@ impl Worker {
         });
         let (callee, endpoint) =
             joined.inspect_err(|_| self.notify(helper, &Notice::Refuse { caller }))?;
+        self.wire_up.engines.insert(callee, engine);
         self.wire_up.passive.extend((!is_shared).then_some(callee));
         self.wire_up.accepted.extend(is_shared.then_some((callee, (id, from))));
-        self.notify(helper, &Notice::Accept { caller, callee: callee.0, endpoint });
+        self.notify(helper, &Notice::Accept { caller, callee, endpoint });
         Ok(())
     }
 
     fn declare_broken(&mut self, id: EndpointId, status: Status) {
-        let handle = self.endpoints[id.0].handle;
+        let handle = self.endpoints[id].handle;
         self.shared().broken.push((handle, status));
     }
 
@@ -300,7 +317,17 @@ impl Worker {
         self.disconnect(id);
     }
 
+    /// Drops the helpers toward an engine that is lost, and our ends of its calls.
+    pub(crate) fn forget(&mut self, engine: u64) {
+        for (id, _) in Vec::from_iter(self.wire_up.engines.extract_if(|_, it| *it == engine)) {
+            self.wire_up.passive.remove(&id);
+            self.forget_if_wiring(id, Status::DISCONNECTED);
+            self.disconnect(id);
+        }
+    }
+
     pub(super) fn hang_up(&mut self, id: EndpointId) {
+        self.wire_up.engines.remove(&id);
         self.wire_up.apart.remove(&id);
         // A call is given up only with its peer, whose helper may stay busy for ever.
         if let Some(call) = self.wire_up.calls.remove(&id) {

@@ -9,7 +9,7 @@ use crate::base::counters::Counter;
 use crate::base::{Direction, Error, Result};
 use crate::device::{self, AsyncCopy, Staging};
 use crate::endpoint::rma::flush;
-use crate::endpoint::rma::owner::{MESSAGE, NOBODY};
+use crate::endpoint::rma::owner::{BACKLOG, NOBODY};
 use crate::endpoint::rma::requests::report_failure;
 use crate::endpoint::{Endpoint, EndpointId, Endpoints, Payload, Remote, Resources, Transfer};
 use crate::memory::LongPin;
@@ -216,7 +216,7 @@ impl Piece {
             }
             if into.is_none() {
                 // Its errors would be too late for the flush that waits for this piece.
-                let issuers = [(NOBODY, Issuer::Embedder), (MESSAGE, Issuer::Message)];
+                let issuers = [(NOBODY, Issuer::Embedder), (BACKLOG, Issuer::Backlog)];
                 let reports = issuers.iter().find(|it| it.0 == self.remote.owner).map(|it| it.1);
                 flush::begin_for_staged(
                     endpoints,

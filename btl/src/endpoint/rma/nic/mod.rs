@@ -138,7 +138,7 @@ impl Share {
         }
         let place = Place { address: remote.key.address + offset as u64, key: self.key };
         // A NIC fails all of a region's operations at once, which one flush could not sort out.
-        let is_awaited = action.borrows() || remote.owner == super::owner::MESSAGE;
+        let is_awaited = action.borrows() || remote.owner == super::owner::BACKLOG;
         let hold = done.filter(|_| is_awaited).map(|done| io.res.completions.share(done));
         // SAFETY: the caller's promise.
         unsafe { queue.push(&mut requests.ledger, remote, place, action, hold) };

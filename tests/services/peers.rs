@@ -1,0 +1,204 @@
+//! Listening, connecting, leaving, and coming back.
+
+use crate::common::{Launch, Traffic, eventually};
+use crate::{Pair, SECRET, Side, with_pair};
+use ferry::{Counter, Error, Port};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::mpsc;
+
+fn is_lost<T>(outcome: ferry::Result<T>, lost: usize) -> bool {
+    matches!(outcome, Err(Error::PeerLost { rank, .. }) if rank == lost)
+}
+
+#[test]
+fn a_client_needs_the_secret_and_the_servers_consent() {
+    Launch::new(1).on(&["self,sysv,tcp"]).run_bare(|set| {
+        let ([mut server, mut client], (sender, asked)) =
+            ([(); 2].map(|()| Side::open(&set.config)), mpsc::channel());
+        let accept = move |rank, from: std::net::SocketAddr| {
+            sender.send(rank).is_ok() && from.ip().is_loopback() && rank > 1
+        };
+        assert!(
+            server
+                .engine
+                .listen("127.0.0.1:0", " \n", |_, _| true)
+                .unwrap_err()
+                .to_string()
+                .contains("secret is empty")
+        );
+        let listener = server.engine.listen("127.0.0.1:0", SECRET, accept).unwrap();
+        let (address, mut strangers) = (listener.address(), Vec::new());
+        for nth in 0..300 {
+            strangers.push(TcpStream::connect(address).unwrap());
+            strangers[nth].write_all(&vec![nth as u8; nth % 3 * 40]).unwrap();
+        }
+        let refusal = |secret| client.engine.connect(address, secret).unwrap_err().to_string();
+        assert!(refusal("a guess").contains("another secret") && asked.try_recv().is_err());
+        assert!(refusal(SECRET).contains("declined"));
+        let traffic = Traffic::from_now(&client.engine);
+        let ranks = [SECRET.into(), format!("\u{feff}{SECRET}\r\n")]
+            .map(|it| client.engine.connect(address, &it).unwrap());
+        assert_eq!((ranks, Vec::from_iter(asked.try_iter())), ([1, 1], vec![1, 2]));
+        client.ctx.send(1, 0, &[], b"hello").unwrap();
+        assert_eq!(server.ctx.recv(0).unwrap().source(), Port::new(2, 0));
+        traffic.assert_on(&["sysv"], Counter::Messages);
+        // Each stranger is hung up on, with a reset if it has sent more than was read.
+        strangers
+            .iter_mut()
+            .for_each(|it| assert!(it.read_to_end(&mut Vec::new()).map_or(true, |len| len <= 36)));
+        drop(listener);
+        assert!(
+            client.engine.connect(address, SECRET).unwrap_err().to_string().contains("refused")
+        );
+        assert!(server.departures.try_recv().is_err());
+    });
+}
+
+#[test]
+fn a_client_that_leaves_is_reported_once_and_fails_only_what_names_it() {
+    with_pair("", |mut pair, set| {
+        let ([region], traffic) =
+            ([pair.client.engine.allocate(8).unwrap()], Traffic::from_now(&pair.client.engine));
+        let sent = pair.client.ctx.message(1, 0).send_async(region.key().to_bytes());
+        let key = ferry::RemoteKey::from_bytes(pair.receive(0).payload()).unwrap();
+        pair.until(|_| sent.is_done());
+        traffic.assert_on(&[set.lane()], Counter::Messages);
+        let Pair { mut server, client, listener } = pair;
+        let remote = server.engine.remote(key).unwrap();
+        drop((region, client));
+        assert_eq!(server.next_departure(), (1, true));
+
+        let next = Side::open(&set.config);
+        next.engine.connect(listener.address(), SECRET).unwrap();
+        assert_eq!(server.engine.size(), 3);
+        assert!(is_lost(server.ctx.send(1, 0, &[], &[]), 1) && is_lost(server.ctx.flush(1), 1));
+        assert!(
+            is_lost(server.ctx.recv_from(Some(1), 0, None), 1)
+                && server.engine.remote(key).is_err()
+        );
+        assert!(is_lost(server.ctx.get_async(&remote, 0, [0; 8]).wait(&mut server.ctx), 1));
+        let timeout = Some(std::time::Duration::from_millis(300));
+        assert!(
+            server.ctx.recv_from(None, 0, timeout).unwrap().is_none()
+                && server.departures.try_recv().is_err()
+        );
+    });
+}
+
+#[test]
+fn a_removed_peer_is_told_and_comes_back_under_a_new_rank() {
+    with_pair("", |mut pair, _| {
+        for rank in 1..5 {
+            let sent = pair.client.ctx.message(rank, 0).send_async([rank as u8]);
+            let message = pair.receive(0);
+            assert_eq!((message.source().rank(), message.payload()), (rank, &[rank as u8][..]));
+            pair.until(|_| sent.is_done());
+            // Either side may end it.
+            let (remover, other) = if rank % 2 == 0 {
+                (&mut pair.server, &mut pair.client)
+            } else {
+                (&mut pair.client, &mut pair.server)
+            };
+            remover.engine.remove_peer(rank).unwrap();
+            assert_eq!(remover.next_departure().0, rank);
+            eventually("the other side to hear of it", || {
+                remover.ctx.progress().is_ok() && other.engine.check_peer(rank).is_err()
+            });
+            assert!(
+                is_lost(other.ctx.wait_for(&[rank], || false), rank)
+                    && other.engine.left_in_order(rank).unwrap()
+            );
+            // The loss of a server is no client's, so progress reports it.
+            assert_eq!(pair.client.ctx.progress().is_err(), rank % 2 == 0);
+            [&pair.server, &pair.client]
+                .iter()
+                .for_each(|side| side.departures.try_iter().for_each(drop));
+            assert_eq!(
+                pair.client.engine.connect(pair.listener.address(), SECRET).unwrap(),
+                rank + 1
+            );
+            assert!(is_lost(pair.client.ctx.send(rank, 0, &[], &[]), rank));
+        }
+        assert!(
+            pair.server.engine.remove_peer(0).is_err()
+                && pair.server.engine.remove_peer(99).is_err()
+        );
+    });
+}
+
+#[test]
+fn a_peer_that_was_added_by_its_address_can_be_added_again() {
+    Launch::new(1).run_bare(|set| {
+        let [mut one, mut other] = [(); 2].map(|()| Side::open(&set.config));
+        for rank in 1..4 {
+            assert_eq!(one.engine.add_peer(other.engine.address()).unwrap(), rank);
+            let sent = one.ctx.message(rank, 0).send_async([]);
+            let mut source = None;
+            eventually("the message", || {
+                let _losses = [one.ctx.progress(), other.ctx.progress()];
+                source = source.or(other.ctx.try_recv(0).unwrap().map(|it| it.source().rank()));
+                sent.is_done()
+            });
+            assert_eq!((sent.wait(&mut one.ctx).is_ok(), source), (true, Some(rank)));
+            one.engine.remove_peer(rank).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_neighbour_that_closes_fails_no_progress_and_its_messages_stay() {
+    Launch::new(1).on(&["self,sysv"]).run_bare(|set| {
+        let [mut stays, mut leaves] = [(); 2].map(|()| Side::open(&set.config));
+        leaves
+            .ctx
+            .send(leaves.engine.add_peer(stays.engine.address()).unwrap(), 0, &[], b"last")
+            .unwrap();
+        drop(leaves);
+        assert_eq!(stays.next_departure(), (1, true));
+        stays.ctx.flush(1).unwrap();
+        assert_eq!(stays.ctx.recv(0).unwrap().payload(), b"last");
+        assert!(is_lost(stays.ctx.recv(0), 1));
+    });
+}
+
+#[test]
+fn a_client_cannot_make_its_server_open_a_context_or_keep_messages_for_good() {
+    with_pair("receive_queue=1m", |mut pair, _| {
+        let astray = pair.client.ctx.message(Port::new(1, 7), 0).send_async([]);
+        let huge = pair.client.ctx.message(1, 0).send_async(vec![0; 2 << 20]);
+        pair.until(|_| astray.is_done() && huge.is_done());
+        let errors =
+            [astray, huge].map(|sent| sent.wait(&mut pair.client.ctx).unwrap_err().to_string());
+        assert!(
+            errors[0].contains("no such context") && errors[1].contains("no room"),
+            "{errors:?}"
+        );
+
+        // Its landing shows for how long a message is kept.
+        struct Landing(
+            Vec<u8>,
+            #[expect(dead_code, reason = "it is only dropped")] std::sync::Arc<()>,
+        );
+        impl AsMut<[u8]> for Landing {
+            fn as_mut(&mut self) -> &mut [u8] {
+                &mut self.0
+            }
+        }
+        let landings = std::sync::Arc::new(());
+        let weak = std::sync::Arc::downgrade(&landings);
+        pair.server
+            .engine
+            .place(9, move |it| {
+                Some(ferry::Landing::owned(Landing(vec![0; it.len], weak.upgrade()?)))
+            })
+            .unwrap();
+        drop(pair.client.ctx.message(1, 9).send_async([0; 5000]));
+        pair.until(|_| std::sync::Arc::strong_count(&landings) == 2);
+        let Pair { mut server, client, .. } = pair;
+        drop(client);
+        eventually("the message to be dropped", || {
+            server.ctx.progress().is_ok() && std::sync::Arc::strong_count(&landings) == 1
+        });
+    });
+}
