@@ -16,5 +16,6 @@ pub mod modex {
 #[doc = include_str!("../docs/gpus.md")]
 #[doc = include_str!("../docs/messaging.md")]
 #[doc = include_str!("../docs/openshmem.md")]
+#[doc = include_str!("../docs/services.md")]
 #[doc = include_str!("../docs/windows.md")]
 struct Manual;

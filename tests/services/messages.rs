@@ -90,7 +90,7 @@ fn a_task_is_woken_by_its_message_or_by_its_sources_loss() {
 
 #[test]
 fn a_deferred_message_keeps_its_receipt_and_its_credit_until_it_is_dropped() {
-    with_pair("send_window=64k", |mut pair, _| {
+    with_pair("send_window=512k; send_queue=16m", |mut pair, _| {
         let ((sender, deferred), handled) = (mpsc::channel(), Completion::new());
         pair.server
             .engine
@@ -102,7 +102,7 @@ fn a_deferred_message_keeps_its_receipt_and_its_credit_until_it_is_dropped() {
                 .ctx
                 .message(1, tag)
                 .count(Stage::Remote, &handled)
-                .send_owned([0; 16 << 10])
+                .send_owned(vec![0; 128 << 10])
                 .unwrap();
         }
         let mut held = Vec::new();

@@ -127,7 +127,9 @@ fn a_target_that_does_not_answer_makes_calls_busy_and_never_wait() {
                     && matches!(cancelled.wait(&mut origin.ctx), Err(Error::Cancelled))
             );
             crate::eventually("the target to catch up", || {
-                target.ctx.progress().and(origin.ctx.progress()).is_ok() && last.is_done()
+                target.ctx.progress().unwrap();
+                origin.ctx.progress().unwrap();
+                last.is_done()
             });
             assert!(
                 std::iter::from_fn(|| queue.pop())

@@ -167,7 +167,14 @@ fn a_client_cannot_make_its_server_open_a_context_or_keep_messages_for_good() {
     with_pair("receive_queue=1m", |mut pair, _| {
         let astray = pair.client.ctx.message(Port::new(1, 7), 0).send_async([]);
         let huge = pair.client.ctx.message(1, 0).send_async(vec![0; 2 << 20]);
-        pair.until(|_| astray.is_done() && huge.is_done());
+        eventually("both refusals", || {
+            pair.server.ctx.progress().unwrap();
+            // Progress too reports that a queue was dropped.
+            if let Err(error) = pair.client.ctx.progress() {
+                assert!(error.to_string().contains("no such context"), "{error}");
+            }
+            astray.is_done() && huge.is_done()
+        });
         let errors =
             [astray, huge].map(|sent| sent.wait(&mut pair.client.ctx).unwrap_err().to_string());
         assert!(

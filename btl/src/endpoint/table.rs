@@ -242,7 +242,8 @@ impl Endpoints {
         }
         let events = backlog::advance(self, id) + device::queue::advance(self, id);
         let (endpoint, io) = self.get(id);
-        events + endpoint.announce_puts(io)
+        // With its queues empty the endpoint is not advanced again.
+        events + usize::from(endpoint.send_batch(io, false)) + endpoint.announce_puts(io)
     }
 
     #[inline(never)]
