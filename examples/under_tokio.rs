@@ -39,7 +39,7 @@ pub fn main() -> Result<()> {
     let work = async {
         visit(&shared, &theirs).await?;
         greeted.notified().await;
-        Ok(())
+        Result::Ok(())
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         tokio::select! {

@@ -37,6 +37,7 @@ pub(crate) struct Item {
     pub(crate) hold: Hold,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the common one would need an allocation")]
 pub(crate) enum Work {
     Blocks(Blocks),
     /// With its body, and where its reply goes.

@@ -203,9 +203,8 @@ pub(super) unsafe fn copy_vector(
     );
     let _pin = remote.peer.check().and_then(|()| remote.pin())?;
     // SAFETY: the caller's promise, and the pin keeps the region.
-    if len == 0
-        || unsafe { os::copy_with_process(remote.peer.record.pid, direction, &ranges) } != Some(len)
-    {
+    let copy = || unsafe { os::copy_with_process(remote.peer.record.pid, direction, &ranges) };
+    if len == 0 || copy() != Some(len) {
         return Ok(0);
     }
     count(res, remote, direction, len);
