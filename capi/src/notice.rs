@@ -34,7 +34,9 @@ pub extern "C" fn ferry_queue_watch(
     value: u64,
 ) -> ferry_status_t {
     guard(|| {
-        given(done, "done").and_then(|done| Ok(given(queue, "queue")?.0.watch(&done.0, value)))
+        let (queue, done) = (given(queue, "queue")?, given(done, "done")?);
+        queue.0.watch(&done.0, value);
+        Ok(())
     })
 }
 
