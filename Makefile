@@ -3,7 +3,7 @@ CARGO_DIR := $(shell scripts/find-cargo 2>/dev/null)
 export PATH := $(if $(CARGO_DIR),$(CARGO_DIR):)$(PATH)
 CARGO := $(if $(CARGO_DIR),"$(CARGO_DIR)/cargo",cargo)
 
-.PHONY: install demo test test-verbs test-newest-ucx test-ompi5 test-cuda gpu-bundle lint rust
+.PHONY: install demo test test-verbs test-models test-newest-ucx test-ompi5 test-slurm test-aarch64 test-cuda gpu-bundle lint rust
 
 demo: rust
 	@scripts/install-packages build
@@ -19,6 +19,10 @@ test-verbs: rust
 	@scripts/install-packages build test
 	scripts/count-skips tests/expected-skips/test-verbs scripts/test-verbs
 
+test-models: rust
+	@scripts/install-packages build test
+	scripts/count-skips tests/expected-skips/test-models scripts/test-models
+
 test-newest-ucx: rust
 	@scripts/install-packages build test
 	scripts/count-skips tests/expected-skips/test scripts/with-newest-ucx $(CARGO) test --workspace --locked
@@ -26,6 +30,15 @@ test-newest-ucx: rust
 test-ompi5: rust
 	@scripts/install-packages build test
 	scripts/count-skips tests/expected-skips/test scripts/with-ompi5 $(CARGO) test --workspace --locked --test embedding open_mpi
+
+test-slurm: rust
+	@scripts/install-packages build test slurm
+	$(CARGO) build --locked
+	tests/launcher/slurm "$${CARGO_TARGET_DIR:-target}/debug/ferry"
+
+test-aarch64: rust
+	@scripts/install-packages build aarch64
+	scripts/test-aarch64
 
 test-cuda: rust
 	@scripts/install-packages build test
@@ -45,7 +58,7 @@ lint: rust
 	$(CC) -Wall -Wextra -Werror -fsyntax-only -Icapi/include -Ishmem/include tests/device/*.c tests/device/bundle/*.c tests/device/programs/symmetric.c
 	@! grep -rnE '\b(u|nano)?sleep\(' tests --exclude=waiting.rs --exclude=check.h || \
 		{ echo "A test waits for a condition; see docs/testing.md." && false; }
-	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts tests/device/bundle/make tests/device/bundle/run fuzz/run .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts tests/launcher/slurm tests/device/bundle/make tests/device/bundle/run fuzz/run .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.
 install: rust

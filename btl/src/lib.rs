@@ -45,10 +45,11 @@ pub use base::counters::{Counter, LaneStats};
 pub use base::os::full_fence;
 pub use base::{
     ANY_TAG, Error, MAX_CONTEXTS, MAX_FRAME, MAX_HEADER, MAX_TAG, MemoryKind, Port, Priority, Rank,
-    Result, Tag, allocator, racing,
+    Result, Tag, allocator, racing, report,
 };
 pub use config::Config;
 pub use context::{Context, Frame};
+pub use endpoint::rma::keys::LongKey;
 pub use endpoint::{
     Announcement, Answer, Block, ErrorOwner, Landing, Message, Posted, Remote, Way,
 };

@@ -7,6 +7,8 @@
 
 pub mod status;
 
+pub mod log;
+
 pub mod options;
 
 pub mod engine;

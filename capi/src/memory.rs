@@ -2,8 +2,9 @@
 
 use crate::arguments::{boxed, check_buffer, give, given};
 use crate::engine::{engine_of, ferry_engine_t};
+use crate::rdma::FERRY_ALL_RANKS;
 use crate::status::{ferry_status_t, guard, invalid};
-use ferry_btl::{Access, MappableMemory, Region, Remote, RemoteKey};
+use ferry_btl::{Access, LongKey, MappableMemory, Region, Remote, RemoteKey};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -40,6 +41,15 @@ impl From<&ferry_key_t> for RemoteKey {
     }
 }
 
+/// A key that also has those of its owner's NICs, so that a peer need not ask for them. It is plain
+/// bytes: send it any way you like.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct ferry_long_key_t {
+    /// Not for the embedder to read.
+    pub opaque: [u8; 120],
+}
+
 /// Allocates and exposes `length` zeroed bytes, aligned to a page. Ranks on this host map them.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_region_allocate(
@@ -63,6 +73,26 @@ pub unsafe extern "C" fn ferry_region_register(
             check_buffer(address, length, "address")?;
             // SAFETY: the caller's promise.
             boxed(ferry_region_t(unsafe { engine_of(engine)?.register(address.cast(), length)? }))
+        })
+    })
+}
+
+/// Works like ferry_region_register, for a buffer that is exposed again and again, such as a send
+/// buffer. A NIC's registration of it comes from the cache, so it serves no atomics. No peer may use
+/// the key after the region is freed: a NIC would still let it reach those pages.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ferry_region_register_cached(
+    engine: Option<&ferry_engine_t>,
+    address: *mut c_void,
+    length: usize,
+    region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(region, "region", || {
+            check_buffer(address, length, "address")?;
+            // SAFETY: the caller's promise.
+            let region = unsafe { engine_of(engine)?.register_cached(address.cast(), length)? };
+            boxed(ferry_region_t(region))
         })
     })
 }
@@ -120,6 +150,27 @@ pub extern "C" fn ferry_region_key(
     guard(|| give(key, "key", || Ok(given(region, "region")?.0.key().into())))
 }
 
+/// Gives the key that `rank` passes to ferry_remote_open_long. If that rank may come by a NIC, this
+/// registers the region now, and spares the rank a round trip. With FERRY_ALL_RANKS it does not.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_region_long_key(
+    engine: Option<&ferry_engine_t>,
+    region: Option<&ferry_region_t>,
+    rank: i64,
+    key: Option<&mut MaybeUninit<ferry_long_key_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(key, "key", || {
+            let (engine, region) = (engine_of(engine)?, &given(region, "region")?.0);
+            let key = match rank {
+                FERRY_ALL_RANKS => region.key().into(),
+                rank => engine.long_key(region, rank as usize)?,
+            };
+            Ok(ferry_long_key_t { opaque: zerocopy::transmute!(key) })
+        })
+    })
+}
+
 /// Makes a key to the `length` bytes at `offset` alone, in which offsets count from the first of them.
 /// This rank refuses any access that the key does not allow, so nobody maps such a part. It works until
 /// it is revoked or the region is freed.
@@ -159,6 +210,21 @@ pub extern "C" fn ferry_remote_open(
         give(remote, "remote", || {
             let key = given(key, "key")?.into();
             boxed(ferry_remote_t(engine_of(engine)?.remote(key)?))
+        })
+    })
+}
+
+/// Works like ferry_remote_open, for a key from ferry_region_long_key.
+#[unsafe(no_mangle)]
+pub extern "C" fn ferry_remote_open_long(
+    engine: Option<&ferry_engine_t>,
+    key: Option<&ferry_long_key_t>,
+    remote: Option<&mut MaybeUninit<*mut ferry_remote_t>>,
+) -> ferry_status_t {
+    guard(|| {
+        give(remote, "remote", || {
+            let key: LongKey = zerocopy::transmute!(given(key, "key")?.opaque);
+            boxed(ferry_remote_t(engine_of(engine)?.remote_long(&key)?))
         })
     })
 }

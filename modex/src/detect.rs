@@ -1,5 +1,9 @@
 //! Which launcher, if any, started this process.
 
+use std::fs::File;
+use std::sync::OnceLock;
+
+use crate::pmi1::inherit;
 use crate::{Choice, Error, Options, Result};
 
 const USE_ANOTHER: &str = "start the job with `ferry run`, `mpirun`, `mpiexec`, `srun --mpi=pmix` \
@@ -11,9 +15,47 @@ const FIRST_SPECIAL_SLURM_STEP: u64 = 0xffff_fff0;
 /// Whether some launcher started this process as part of a job.
 ///
 /// When it is false, [`detect`](crate::detect()) gives a job of one: for a shell in a Slurm
-/// allocation, say, or the only task of `mpirun` or `srun`. Reads only the environment.
+/// allocation, say, or the only task of `mpirun` or `srun`. It contacts no launcher.
 pub fn launched() -> bool {
-    classify(&Options::default(), variable) != Ok(Choice::Single)
+    classify(&Options::default(), variable, Process::this()) != Ok(Choice::Single)
+}
+
+/// What tells a variable that is meant for this process from one that it has only inherited.
+#[derive(Clone, Copy)]
+pub(crate) struct Process {
+    descriptor: Descriptor,
+    /// Whether it has a terminal, and was started by a task of Slurm's and not as one.
+    is_interactive: bool,
+}
+
+/// What `PMI_FD` leads to.
+#[derive(Clone, Copy, PartialEq)]
+enum Descriptor {
+    Nothing,
+    Slurm,
+    Launcher,
+}
+
+impl Process {
+    /// As it was at the first call, since joining a job takes the descriptor over.
+    pub(crate) fn this() -> Self {
+        static THIS: OnceLock<Process> = OnceLock::new();
+        *THIS.get_or_init(|| {
+            let task = variable("SLURM_TASK_PID").and_then(|pid| pid.parse().ok());
+            let descriptor = match inherit::maker_of_socket() {
+                None => Descriptor::Nothing,
+                maker if maker == task.and_then(parent_of) => Descriptor::Slurm,
+                Some(_) => Descriptor::Launcher,
+            };
+            let is_child = task.is_some_and(|task| task != std::process::id() as i32);
+            Self { descriptor, is_interactive: is_child && File::open("/dev/tty").is_ok() }
+        })
+    }
+}
+
+fn parent_of(pid: i32) -> Option<i32> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
 }
 
 /// An empty variable counts as unset, so that `PMI_FD= program` works.
@@ -26,12 +68,16 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 ///
 /// A launch that cannot be joined is an error. Going on as many jobs of one rank would give
 /// wrong answers in silence.
-pub(crate) fn classify(options: &Options, var: impl Fn(&str) -> Option<String>) -> Result<Choice> {
+pub(crate) fn classify(
+    options: &Options,
+    var: impl Fn(&str) -> Option<String>,
+    process: Process,
+) -> Result<Choice> {
     // No launcher sets this by itself, so it is the user's wish.
     if options.address.is_some() || var("FERRY_RENDEZVOUS").is_some() {
         return Ok(Choice::Rendezvous);
     }
-    let choice = launcher(&var)?;
+    let choice = launcher(&var, process)?;
     let size = options.size.map(|size| size.to_string()).or_else(|| var("FERRY_SIZE"));
     let has_peers = match size {
         Some(size) => size.trim() != "1",
@@ -42,7 +88,7 @@ pub(crate) fn classify(options: &Options, var: impl Fn(&str) -> Option<String>) 
 }
 
 /// Launchers nest (`mpirun` starts its daemons with `srun`), so the likely innermost goes first.
-fn launcher(var: impl Fn(&str) -> Option<String>) -> Result<Choice> {
+fn launcher(var: impl Fn(&str) -> Option<String>, process: Process) -> Result<Choice> {
     let pmix_or_nothing = |who: &str, sign: String| match var("PMIX_NAMESPACE") {
         Some(_) => Ok(Choice::Pmix),
         None => Err(Error::Launcher {
@@ -57,7 +103,19 @@ fn launcher(var: impl Fn(&str) -> Option<String>) -> Result<Choice> {
         })
     };
 
-    if var("PMI_FD").is_some() {
+    // With `--mpi=pmi2` Slurm gives even a shell a descriptor, and all that it starts inherits that.
+    let in_shell = is_slurm_shell(&var, process);
+    let is_inherited = var("PMI_FD").is_some()
+        && match process.descriptor {
+            Descriptor::Launcher => false,
+            Descriptor::Slurm => in_shell,
+            Descriptor::Nothing => {
+                let is_shells = var("PMI_SIZE") == var("SLURM_STEP_NUM_TASKS")
+                    && var("PMI_RANK").as_deref() == Some("0");
+                var("PMIX_NAMESPACE").is_some() || (in_shell && is_shells)
+            }
+        };
+    if var("PMI_FD").is_some() && !is_inherited {
         return Ok(Choice::Pmi1);
     }
     if var("PMI_PORT").is_some() {
@@ -69,12 +127,12 @@ fn launcher(var: impl Fn(&str) -> Option<String>) -> Result<Choice> {
         });
     }
     if let Some(choice) = unless_alone("Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE")
-        .or_else(|| unless_alone("a PMI launcher", "PMI_SIZE"))
+        .or_else(|| unless_alone("a PMI launcher", "PMI_SIZE").filter(|_| !is_inherited))
     {
         return choice;
     }
     if let Some(choice) = unless_alone("Slurm's srun", "SLURM_STEP_NUM_TASKS") {
-        return if is_slurm_shell(&var) { Ok(Choice::Single) } else { choice };
+        return if in_shell { Ok(Choice::Single) } else { choice };
     }
     match ["PMIX_NAMESPACE", "PMIX_RANK", "PMI_RANK"].into_iter().find(|name| var(name).is_some()) {
         Some(name) => pmix_or_nothing("a launcher", format!("{name} is set")),
@@ -82,11 +140,11 @@ fn launcher(var: impl Fn(&str) -> Option<String>) -> Result<Choice> {
     }
 }
 
-/// `salloc`'s shell, or the one task of `srun --pty` that has the terminal.
-fn is_slurm_shell(var: impl Fn(&str) -> Option<String>) -> bool {
+/// Whether it was started from `salloc`'s shell, or from that of `srun --pty`.
+fn is_slurm_shell(var: impl Fn(&str) -> Option<String>, process: Process) -> bool {
     let number = |name| var(name)?.parse::<u64>().ok();
     number("SLURM_STEP_ID").is_some_and(|step| step >= FIRST_SPECIAL_SLURM_STEP)
-        || (var("SLURM_PTY_PORT").is_some() && number("SLURM_PROCID") == Some(0))
+        || (var("SLURM_PTY_PORT").is_some() && process.is_interactive)
 }
 
 #[cfg(test)]
@@ -98,7 +156,13 @@ mod tests {
             let mut pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         };
-        match classify(&Options::default(), var) {
+        let descriptor = match var("socket").as_deref() {
+            Some("closed") => Descriptor::Nothing,
+            Some("slurm") => Descriptor::Slurm,
+            _ => Descriptor::Launcher,
+        };
+        let process = Process { descriptor, is_interactive: var("terminal").is_some() };
+        match classify(&Options::default(), var, process) {
             Ok(choice) => format!("{choice:?}"),
             Err(error) => error.to_string(),
         }
@@ -111,7 +175,7 @@ mod tests {
             "FERRY_RANK=0 FERRY_SIZE=1 FERRY_SECRET=s",
             "SLURM_JOB_ID=7 SLURM_NTASKS=8 SLURM_PROCID=0",
             "SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=8",
-            "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=9 SLURM_PROCID=0",
+            "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=9 terminal=yes",
             "SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0",
             "OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=4",
         ] {
@@ -122,6 +186,22 @@ mod tests {
     #[test]
     fn a_descriptor_wins_over_outer_launchers() {
         assert_eq!(verdict("PMI_FD=5 OMPI_COMM_WORLD_SIZE=4 SLURM_STEP_NUM_TASKS=4"), "Pmi1");
+    }
+
+    #[test]
+    fn an_inherited_descriptor_loses() {
+        let shell = "PMI_FD=5 PMI_RANK=0 PMI_SIZE=8 SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=9";
+        for (more, expected) in [
+            ("terminal=yes socket=slurm", "Single"),
+            ("terminal=yes socket=closed", "Single"),
+            ("terminal=yes socket=closed OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=job", "Pmix"),
+            ("terminal=yes socket=another", "Pmi1"),
+            ("socket=slurm", "Pmi1"),
+            ("socket=closed PMI_SIZE=1 PMIX_NAMESPACE=job", "Pmix"),
+            ("terminal=yes socket=closed PMI_SIZE=2", "Pmi1"),
+        ] {
+            assert_eq!(verdict(&format!("{more} {shell}")), expected, "{more}");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::detect::{classify, variable};
+use crate::detect::{Process, classify, variable};
 use crate::launcher::Job;
 use crate::pmi1::Pmi1;
 use crate::pmix::Pmix;
@@ -64,8 +64,9 @@ impl fmt::Debug for Options {
 /// their allgathers in the same order. When it exits, a launcher hears of an orderly end only if
 /// each of them was [finalized](Bootstrap::finalize).
 pub fn open(choice: Choice, options: &Options) -> Result<Box<dyn Bootstrap>> {
+    let process = Process::this();
     match choice {
-        Choice::Auto => open(classify(options, variable)?, options),
+        Choice::Auto => open(classify(options, variable, process)?, options),
         Choice::Single => Ok(Box::new(Single)),
         Choice::Pmi1 => Ok(Box::new(Job::<Pmi1>::join()?)),
         Choice::Pmix => Ok(Box::new(Job::<Pmix>::join()?)),

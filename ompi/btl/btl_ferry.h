@@ -35,7 +35,7 @@ static inline size_t rank_of(endpoint_t *endpoint)
 
 /* Peers get the fields before `region`. */
 typedef struct mca_btl_base_registration_handle_t {
-    ferry_key_t key;
+    ferry_long_key_t key;
     uint64_t base;
     ferry_region_t *region;
 } handle_t;

@@ -73,15 +73,21 @@ static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoin
 {
     handle_t *handle = malloc(sizeof *handle);
     bool is_unknown = is_unknown_to_ferry(base);
-
-    (void)btl, (void)endpoint;
+    /* A window may need atomics, and its key must end with it. A message's buffer comes again. */
+    bool is_window = endpoint == MCA_BTL_ENDPOINT_ANY || flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC;
     /* The host registers even the destination of a get, though no peer uses that handle. */
+    bool is_for_peer =
+        !is_window && flags & (MCA_BTL_REG_FLAG_REMOTE_READ | MCA_BTL_REG_FLAG_REMOTE_WRITE);
+    int64_t rank = is_for_peer ? (int64_t)rank_of(endpoint) : FERRY_ALL_RANKS;
+
+    (void)btl;
     if (!handle || (is_unknown && flags & MCA_BTL_REG_FLAG_REMOTE_READ)
-        || ferry_region_register(engine, base, is_unknown ? 0 : size, &handle->region) != FERRY_OK) {
+        || (is_window ? ferry_region_register : ferry_region_register_cached)(
+               engine, base, is_unknown ? 0 : size, &handle->region) != FERRY_OK) {
         free(handle);
         return NULL;
     }
-    if (ferry_region_key(handle->region, &handle->key) != FERRY_OK) {
+    if (ferry_region_long_key(engine, handle->region, rank, &handle->key) != FERRY_OK) {
         ferry_region_free(handle->region);
         free(handle);
         return NULL;
@@ -214,7 +220,7 @@ static int begin(const handle_t *handle, operation_t operation)
     if (!it)
         return OPAL_ERR_OUT_OF_RESOURCE;
     it->remote = NULL;
-    if (ferry_remote_open(engine, &handle->key, &it->remote) != FERRY_OK
+    if (ferry_remote_open_long(engine, &handle->key, &it->remote) != FERRY_OK
         || (!it->done && ferry_completion_new(&it->done) != FERRY_OK)) {
         ferry_remote_free(it->remote);
         opal_free_list_return(&transfers, &it->super);

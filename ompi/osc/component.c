@@ -94,7 +94,7 @@ static void start(void)
     host_progress_start();
 }
 
-static int query(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+static int query(ompi_win_t *win, void **base, size_t size, unit_t unit, ompi_communicator_t *comm,
                  opal_info_t *info, int flavor)
 {
     (void)win, (void)base, (void)size, (void)unit, (void)info;
@@ -126,7 +126,7 @@ static int finalize(void)
 
 ompi_osc_base_component_t mca_osc_ferry_component = {
     .osc_version = {
-        OMPI_OSC_BASE_VERSION_3_0_0,
+        OSC_VERSION,
         .mca_component_name = "ferry",
         MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                               OMPI_RELEASE_VERSION),

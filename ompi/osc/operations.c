@@ -3,7 +3,7 @@
 
 #include "ompi/op/op.h"
 
-#define TARGET int rank, ptrdiff_t displacement, int target_count, ompi_datatype_t *target_type
+#define TARGET int rank, ptrdiff_t displacement, count_t target_count, ompi_datatype_t *target_type
 #define ARGUMENTS(use) rank, displacement, target_count, datatype_for(target_type, use)
 
 /* This keeps a general case out of line, so that the common case needs no large stack frame. */
@@ -49,20 +49,20 @@ static inline bool lacks_arithmetic(ferry_status_t status, uint32_t op, ompi_dat
 }
 
 /* Tells whether both sides are the same adjacent bytes. Predefined pairs may have padding. */
-static inline bool is_plain(int count, ompi_datatype_t *type, int target_count,
+static inline bool is_plain(count_t count, ompi_datatype_t *type, count_t target_count,
                             ompi_datatype_t *target_type)
 {
     return type == target_type && count == target_count && ompi_datatype_is_predefined(type)
            && (ptrdiff_t)type->super.size == type->super.ub;
 }
 
-NOINLINE int put_items(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+NOINLINE int put_items(const void *source, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_put(window_of(win), NULL, source, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
 }
 
-static int put(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+static int put(const void *source, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     if (refuses(source, count, type))
         return MPI_ERR_BUFFER;
@@ -72,13 +72,13 @@ static int put(const void *source, int count, ompi_datatype_t *type, TARGET, omp
                                                count * type->super.size, rank, displacement));
 }
 
-NOINLINE int get_items(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+NOINLINE int get_items(void *result, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     return outcome(win, ferry_window_get(window_of(win), NULL, result, count,
                                          datatype_for(type, AS_BYTES), ARGUMENTS(AS_BYTES), NULL));
 }
 
-static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
+static int get(void *result, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win)
 {
     if (refuses(result, count, type))
         return MPI_ERR_BUFFER;
@@ -88,7 +88,7 @@ static int get(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_
                                                count * type->super.size, rank, displacement));
 }
 
-NOINLINE int accumulate_items(const void *source, int count, ompi_datatype_t *type, TARGET,
+NOINLINE int accumulate_items(const void *source, count_t count, ompi_datatype_t *type, TARGET,
                            ompi_op_t *op, ompi_win_t *win)
 {
     uint32_t code = op_for(op);
@@ -102,7 +102,7 @@ NOINLINE int accumulate_items(const void *source, int count, ompi_datatype_t *ty
     return lacks_arithmetic(status, code, target_type, win) ? MPI_ERR_OP : outcome(win, status);
 }
 
-static int accumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
+static int accumulate(const void *source, count_t count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
                       ompi_win_t *win)
 {
     const ferry_datatype_t *known = known_datatype(type, AS_NUMBERS);
@@ -117,8 +117,8 @@ static int accumulate(const void *source, int count, ompi_datatype_t *type, TARG
 }
 
 /* Under MPI_NO_OP the source's type may be anything, even MPI_DATATYPE_NULL. */
-static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_t *type,
-                                   void *result, int result_count, ompi_datatype_t *result_type,
+static inline ferry_status_t fetch(const void *source, count_t count, ompi_datatype_t *type,
+                                   void *result, count_t result_count, ompi_datatype_t *result_type,
                                    TARGET, uint32_t op, ompi_win_t *win, ferry_completion_t *done)
 {
     use_t use = use_for(op);
@@ -128,8 +128,8 @@ static inline ferry_status_t fetch(const void *source, int count, ompi_datatype_
         result, result_count, datatype_for(result_type, use), ARGUMENTS(use), op, done);
 }
 
-NOINLINE int get_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
-                         int result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
+NOINLINE int get_accumulate(const void *source, count_t count, ompi_datatype_t *type, void *result,
+                         count_t result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
                          ompi_win_t *win)
 {
     uint32_t code = op_for(op);
@@ -166,7 +166,7 @@ static int compare_and_swap(const void *value, const void *expected, void *resul
                                                   displacement, NULL));
 }
 
-static int rput(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
+static int rput(const void *source, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
                 ompi_request_t **request)
 {
     ferry_completion_t *done = NULL;
@@ -180,7 +180,7 @@ static int rput(const void *source, int count, ompi_datatype_t *type, TARGET, om
     return request_finish(win, status, done, request);
 }
 
-static int rget(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
+static int rget(void *result, count_t count, ompi_datatype_t *type, TARGET, ompi_win_t *win,
                 ompi_request_t **request)
 {
     ferry_completion_t *done = NULL;
@@ -195,7 +195,7 @@ static int rget(void *result, int count, ompi_datatype_t *type, TARGET, ompi_win
 }
 
 /* An accumulate has copied its source when it returns. */
-static int raccumulate(const void *source, int count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
+static int raccumulate(const void *source, count_t count, ompi_datatype_t *type, TARGET, ompi_op_t *op,
                        ompi_win_t *win, ompi_request_t **request)
 {
     *request = &ompi_request_empty;
@@ -203,8 +203,8 @@ static int raccumulate(const void *source, int count, ompi_datatype_t *type, TAR
         accumulate(source, count, type, rank, displacement, target_count, target_type, op, win));
 }
 
-static int rget_accumulate(const void *source, int count, ompi_datatype_t *type, void *result,
-                           int result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
+static int rget_accumulate(const void *source, count_t count, ompi_datatype_t *type, void *result,
+                           count_t result_count, ompi_datatype_t *result_type, TARGET, ompi_op_t *op,
                            ompi_win_t *win, ompi_request_t **request)
 {
     uint32_t code = op_for(op);

@@ -14,6 +14,17 @@
 
 #define COMPONENT "osc/ferry"
 
+/* Open MPI 6 has large counts. */
+#ifdef OMPI_OSC_BASE_VERSION_4_0_0
+#define OSC_VERSION OMPI_OSC_BASE_VERSION_4_0_0
+typedef size_t count_t;
+typedef ptrdiff_t unit_t;
+#else
+#define OSC_VERSION OMPI_OSC_BASE_VERSION_3_0_0
+typedef int count_t;
+typedef int unit_t;
+#endif
+
 typedef struct module {
     ompi_osc_base_module_t super;
     ferry_window_t *window;
@@ -43,14 +54,14 @@ extern bool checks_buffers;
 /* If ferry would touch a GPU's memory there, it prints that and returns true. */
 __attribute__((cold)) bool refuses_address(const void *address);
 
-static inline bool refuses(const void *buffer, int count, const ompi_datatype_t *type)
+static inline bool refuses(const void *buffer, count_t count, const ompi_datatype_t *type)
 {
     return HOST_KNOWS_GPUS && OPAL_UNLIKELY(checks_buffers) && count > 0
            && refuses_address((const char *)buffer + type->super.true_lb);
 }
 
 /* window.c */
-int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+int window_select(ompi_win_t *win, void **base, size_t size, unit_t unit, ompi_communicator_t *comm,
                   opal_info_t *info, int flavor, int *model);
 
 /* open_windows.c keeps track of the windows that a program may leave to MPI_Finalize. */

@@ -89,7 +89,7 @@ static ferry_status_t find_unfenced_members(const ferry_group_t *group, module_t
 }
 
 static ferry_status_t open_window(ompi_communicator_t *comm, opal_info_t *info, int flavor,
-                                  void *base, size_t size, int unit, module_t *module)
+                                  void *base, size_t size, unit_t unit, module_t *module)
 {
     ferry_bootstrap_t ranks = {sizeof ranks, ompi_comm_rank(comm), ompi_comm_size(comm), allgather,
                                comm};
@@ -135,14 +135,14 @@ static int window_free(ompi_win_t *win)
     return OMPI_SUCCESS;
 }
 
-static int shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void *base)
+static int shared_query(ompi_win_t *win, int rank, size_t *size, unit_t *unit, void *base)
 {
     ferry_extent_t part = {0};
     int64_t which = rank == MPI_PROC_NULL ? FERRY_ALL_RANKS : rank;
     ferry_status_t status = ferry_window_shared_query(window_of(win), which, &part);
 
     *size = part.size;
-    *unit = (int)part.unit;
+    *unit = (unit_t)part.unit;
     *(void **)base = part.size > 0 ? part.base : NULL;
     return outcome(win, status);
 }
@@ -169,7 +169,7 @@ static int check_base(ompi_communicator_t *comm, const void *base, size_t size)
     return code == OMPI_SUCCESS && is_refused ? MPI_ERR_BUFFER : code;
 }
 
-int window_select(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+int window_select(ompi_win_t *win, void **base, size_t size, unit_t unit, ompi_communicator_t *comm,
                   opal_info_t *info, int flavor, int *model)
 {
     void *own = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;

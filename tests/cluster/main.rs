@@ -1,9 +1,10 @@
-//! Several hosts, many ranks, and NICs. The tests that need a NIC run under `make test-verbs`.
+//! Several hosts, many ranks, and NICs. The tests that need Soft-RoCE run under `make test-verbs`.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod hosts;
+mod model;
 mod scale;
 mod verbs;
 

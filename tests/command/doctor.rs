@@ -1,4 +1,5 @@
-use crate::common::{FERRY, run};
+use crate::common::installed::scratch;
+use crate::common::{FERRY, TWO_HOSTS, can_make_hosts, run};
 use crate::succeeds;
 use std::process::Command;
 
@@ -28,4 +29,27 @@ fn a_lane_that_is_excluded_as_advised_is_not_tried() {
     let output = run(Command::new("sh").args(["-c", script, FERRY, config]));
     assert_eq!(output.code, Some(0), "{output}");
     assert_eq!(output.text.matches("self-test").count(), 1, "{output}");
+}
+
+#[test]
+fn under_a_launcher_each_lane_between_hosts_is_tried_and_reported() {
+    if !can_make_hosts() {
+        return;
+    }
+    let (mut command, path) = (Command::new(TWO_HOSTS), scratch("report.txt"));
+    command.args([FERRY, "-n", "2", FERRY, "doctor", "--config=devices=^link1", "--report"]);
+    let output = run(command.arg(&path));
+    assert_eq!(output.code, Some(0), "{output}");
+    let report = std::fs::read_to_string(path).unwrap();
+    for words in [
+        "2 ranks on 2 hosts",
+        "ok      the config as it is",
+        "ok      tcp on link0",
+        "warning tcp on docker0: no job starts on it",
+        "verified  tcp",
+        ": 0 errors",
+    ] {
+        assert!(report.contains(words) && output.text.contains(words), "{words}: {output}");
+    }
+    assert!(report.contains("memory domain") && !report.contains("Trying tcp on link1"));
 }

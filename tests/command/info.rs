@@ -66,3 +66,20 @@ fn a_misspelling_is_named_with_its_cure() {
     refuses(&["info", "--config", "transprots=tcp"], "nearest is `transports`");
     refuses(&["info", "--config", "transports=posx"], "nearest is `posix`");
 }
+
+#[test]
+fn the_lines_of_ucx_go_to_standard_error() {
+    let lines = |settings: &[&str]| {
+        let mut command = std::process::Command::new("env");
+        command.args(settings).args([
+            "sh",
+            "-c",
+            r#""$0" info 2>&1 >/dev/null"#,
+            crate::common::FERRY,
+        ]);
+        crate::common::run(&mut command).text.lines().filter(|it| it.starts_with("ucx: ")).count()
+    };
+    assert_eq!(lines(&[]), 0);
+    assert!(lines(&["UCX_LOG_LEVEL=debug"]) > 20);
+    assert_eq!(lines(&["UCX_LOG_LEVEL=debug", "UCX_LOG_FILE=/dev/null"]), 0);
+}

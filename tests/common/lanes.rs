@@ -12,9 +12,15 @@ pub fn has_verbs() -> bool {
     std::env::var_os("FERRY_TEST_VERBS").is_some()
 }
 
+/// The only set that is run, under `make test-verbs` and `make test-models`.
+pub fn nic_set() -> Option<String> {
+    let model = std::env::var("FERRY_TEST_NIC_SET").ok();
+    has_verbs().then(|| VERBS.into()).or(model)
+}
+
 pub(super) fn every_set() -> Vec<String> {
-    if has_verbs() {
-        return vec![VERBS.into()];
+    if let Some(set) = nic_set() {
+        return vec![set];
     }
     let sets = std::env::var("FERRY_TEST_SETS");
     let sets = sets.as_deref().unwrap_or("self,posix self,sysv self,sysv,cma self,tcp");
@@ -60,7 +66,7 @@ impl Set {
 
     /// Whether a lane reaches memory of a peer's own without that peer's help.
     pub fn reaches_own_memory(&self) -> bool {
-        self.has("cma") || self.has("rc_verbs")
+        ["cma", "rc_verbs", "rc_mlx5", "dc_mlx5", "srd"].iter().any(|name| self.has(name))
     }
 
     /// The lane for messages to other ranks, and for mapped memory.

@@ -16,7 +16,7 @@ mod relay;
 mod waiting;
 
 pub use allocator::Counting;
-pub use lanes::{ALWAYS_CMA, Set, Traffic, VERBS, has_verbs};
+pub use lanes::{ALWAYS_CMA, Set, Traffic, VERBS, has_verbs, nic_set};
 pub use process::{FERRY, Output, TWO_HOSTS, can_make_hosts, patience, run, skip};
 pub use random::Random;
 pub use regions::{Memory, bytes_of, open_all, word_of};
@@ -124,7 +124,8 @@ impl Launch {
         thread_local!(static LAUNCHES: Cell<usize> = const { Cell::new(0) });
         let (wanted, mut outputs) = (std::env::var(LAUNCH).ok(), Vec::new());
         for transports in &self.sets {
-            if has_verbs() && !transports.contains("verbs") && transports != "self" {
+            let is_wanted = |nic: String| nic == *transports || transports.contains("verbs");
+            if !nic_set().is_none_or(is_wanted) && transports != "self" {
                 if wanted.is_none() {
                     skip(&format!("on {transports}, which `make test` covers"));
                 }

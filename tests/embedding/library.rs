@@ -142,3 +142,16 @@ fn every_function_survives_nothing_but_nulls() {
         .unwrap();
     assert_eq!(succeeds(&mut Command::new(build(&source, "nulls", BY_PKG_CONFIG))).text, "");
 }
+
+#[test]
+fn lines_go_to_standard_error_or_to_a_callback() {
+    let flags =
+        "-D_GNU_SOURCE -std=gnu11 -Wno-pedantic $(pkg-config --cflags --libs ferry ucx-uct)";
+    let program = build(&in_tree("tests/embedding/programs/log.c"), "log", flags);
+    let output = succeeds(job("1", "transports=self,sysv").arg(program));
+    for (value, start) in [("first", "ucx: "), ("second", "the callback has 1"), ("third", "ucx: ")]
+    {
+        let lines = Vec::from_iter(output.text.lines().filter(|line| line.contains(value)));
+        assert!(!lines.is_empty() && lines.iter().all(|it| it.starts_with(start)), "{output}");
+    }
+}

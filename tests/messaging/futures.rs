@@ -87,7 +87,7 @@ impl Drop for Watched {
 
 #[test]
 fn a_dropped_future_goes_on_and_frees_its_buffer_afterwards() {
-    Launch::new(2).config(ALWAYS_CMA).run(|job, ctx, set| {
+    Launch::new(2).config(ALWAYS_CMA).run(|job, ctx, _| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 500_000);
         let (other, dropped, data) = (1 - job.rank(), Count::default(), pattern(1, 500_000));
         let buffer = || Watched(data.clone(), dropped.clone());
@@ -96,7 +96,7 @@ fn a_dropped_future_goes_on_and_frees_its_buffer_afterwards() {
         drop(fresh.put_async(&remotes[other], 0, buffer()));
         drop(fresh.get_async(&remotes[other], 0, buffer()));
         drop(fresh.message(other, 0).send_async(buffer()));
-        assert_eq!(dropped.get(), if set.has("cma") { 2 } else { 0 });
+        assert_eq!(dropped.get(), 0);
         drop(fresh);
         assert!(ctx.recv(0).unwrap().payload() == data);
         ctx.send_queued();

@@ -49,6 +49,10 @@ through_the_table! {
         done: *mut uct_completion_t) -> ucs_status_t;
     uct_ep_flush = ep_flush(ep: uct_ep_h => (*ep).iface,
         flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
+    uct_ep_pending_add = ep_pending_add(ep: uct_ep_h => (*ep).iface,
+        request: *mut uct_pending_req_t, flags: c_uint) -> ucs_status_t;
+    uct_ep_pending_purge = ep_pending_purge(ep: uct_ep_h => (*ep).iface,
+        purged: uct_pending_purge_callback_t, arg: *mut c_void);
     uct_iface_flush = iface_flush(iface: uct_iface_h => iface,
         flags: c_uint, done: *mut uct_completion_t) -> ucs_status_t;
     uct_iface_progress = iface_progress(iface: uct_iface_h => iface) -> c_uint;

@@ -15,8 +15,7 @@ static ucs_log_func_rc_t forward(const char *file, unsigned line, const char *fu
     /* UCX's own handler is what aborts on a fatal error. */
     if (level == UCS_LOG_LEVEL_FATAL) return UCS_LOG_FUNC_RC_CONTINUE;
     vsnprintf(text, sizeof text, format, arguments);
-    sink(level, text);
-    return UCS_LOG_FUNC_RC_STOP;
+    return sink(level, text) ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
 }
 
 void ferry_uct_redirect_log(ferry_uct_log_t log) {

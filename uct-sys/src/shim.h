@@ -1,10 +1,12 @@
 /* What Rust cannot do by itself: walk a worker's callbacks, format a va_list, and tell versions of
  * UCX apart. */
+#include <stdbool.h>
 #include <ucm/api/ucm.h>
 #include <ucs/debug/debug.h>
 #include <uct/api/uct.h>
 
-typedef void (*ferry_uct_log_t)(ucs_log_level_t level, const char *text);
+/* Returns whether UCX writes the line too. */
+typedef bool (*ferry_uct_log_t)(ucs_log_level_t level, const char *text);
 
 unsigned ferry_uct_worker_progress(uct_worker_h worker);
 

@@ -4,7 +4,8 @@ use crate::base::bytes::Span;
 use crate::device;
 use crate::memory::{Backing, RegionTable};
 use crate::{
-    Counter, Engine, MemoryKind, Region, RegistrationStats, Remote, RemoteKey, Result, SharedKey,
+    Counter, Engine, LongKey, MemoryKind, Rank, Region, RegistrationStats, Remote, RemoteKey,
+    Result, SharedKey,
 };
 use std::path::Path;
 use std::sync::Arc;
@@ -85,7 +86,33 @@ impl Engine {
         kind: MemoryKind,
     ) -> Result<Region> {
         // SAFETY: the caller's promise.
-        unsafe { Region::borrow(self.regions()?, Span { ptr: address, len }, kind) }
+        unsafe { Region::borrow(self.regions()?, Span { ptr: address, len }, kind, false) }
+    }
+
+    /// As [`Self::register`], for a buffer that is exposed again and again, such as a send buffer. A
+    /// NIC's registration of it comes from the cache, so it serves no atomics.
+    ///
+    /// # Safety
+    /// As for [`Self::register`]. Also, no peer uses the key after the region is dropped: a NIC would
+    /// still let it reach those pages.
+    pub unsafe fn register_cached(&self, address: *mut u8, len: usize) -> Result<Region> {
+        let (bytes, kind) = (Span { ptr: address, len }, device::kind_of(address));
+        // SAFETY: the caller's promise.
+        unsafe { Region::borrow(self.regions()?, bytes, kind, true) }
+    }
+
+    /// The region's key for a rank that will use it once or twice. If that rank may come by a NIC,
+    /// this registers the region now, and spares the rank a round trip.
+    pub fn long_key(&self, region: &Region, for_rank: Rank) -> Result<LongKey> {
+        let process = self.process();
+        let is_for_nics =
+            self.regions()?.nics.exist() && process.peer(for_rank)?.directory(process).is_none();
+        Ok(LongKey::new(region.key(), &if is_for_nics { region.nic_keys() } else { Vec::new() }))
+    }
+
+    /// As [`Self::remote`], for a key from [`Self::long_key`].
+    pub fn remote_long(&self, key: &LongKey) -> Result<Remote> {
+        key.open(self.process())
     }
 
     /// Opens the region that `key` names. This is a local act.

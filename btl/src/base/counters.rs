@@ -66,6 +66,8 @@ counters! {
     /// Pieces that went through a host buffer on their way out of or into the caller's GPU. Each also
     /// counts as a put or a get of its own.
     Staged = "staged",
+    /// Round trips for the keys with which a NIC or a GPU reaches a peer's region.
+    KeyRequests = "key_requests",
 }
 
 const COUNTERS: usize = Counter::ALL.len();

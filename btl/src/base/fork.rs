@@ -66,6 +66,12 @@ fn let_go_of_sockets() {
     }
 }
 
+/// Has `prepare` called before each fork from now on.
+pub(crate) fn before_each(prepare: extern "C" fn()) {
+    // SAFETY: the function is safe, and the C library forgets it on unloading.
+    unsafe { libc::pthread_atfork(Some(prepare), None, None) };
+}
+
 /// While one lives, a child may not use UCX, not even for an engine of its own: it would share
 /// the event set of UCX's thread.
 pub(crate) struct Guard(());

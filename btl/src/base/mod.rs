@@ -16,7 +16,7 @@ pub(crate) mod os;
 pub(crate) mod procfs;
 pub mod racing;
 pub(crate) mod rank_map;
-pub(crate) mod report;
+pub mod report;
 pub(crate) mod sysv;
 
 pub use error::{Error, Result};

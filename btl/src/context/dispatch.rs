@@ -5,6 +5,7 @@ use super::notifier::Notifier;
 use super::unexpected::Unexpected;
 use super::{Context, Core};
 use crate::base::error::contain;
+use crate::base::report;
 use crate::base::{Rank, Result, Tag};
 use crate::endpoint::messages::message::Acknowledgement;
 use crate::endpoint::{Callback, Endpoints, Message, Process, Resources};
@@ -233,7 +234,9 @@ impl Dispatcher {
     pub(super) fn close(&mut self, context: usize) {
         self.unexpected.wake_all_tasks();
         if let count @ 1.. = self.unexpected.len() + self.dropped {
-            log::warn!("context {context} closes with {count} messages that nobody received");
+            report::warning(format_args!(
+                "context {context} closes with {count} messages that nobody received"
+            ));
         }
         *self = Self { is_handling: self.is_handling, ..Self::default() };
     }

@@ -3,6 +3,7 @@
 use super::cuda::{Cuda, Entered};
 use super::detect;
 use super::driver::{Driver, Ends, Found, Lines, Outcome, Owner, Stream, allow};
+use crate::base::report;
 use crate::base::{Direction, MemoryKind};
 use crate::config::Config;
 use crate::uct::{
@@ -93,7 +94,9 @@ impl Driver for Uct {
             },
         );
         watched
-            .inspect_err(|cause| log::warn!("each buffer's kind is asked for anew: {cause}"))
+            .inspect_err(|cause| {
+                report::warning(format_args!("each buffer's kind is asked for anew: {cause}"))
+            })
             .is_ok()
     }
 

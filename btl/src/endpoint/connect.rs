@@ -79,6 +79,7 @@ pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId>
         peer.directory(&process);
         let mut untried = routes::ranked(&endpoints.io, &peer)?;
         let preferred = routes::equals(&endpoints.io, &untried).first().copied();
+        preferred.inspect(|&rail| routes::warn_of_fallback(&process, &peer, rail));
         untried.sort_by_key(|&rail| Some(rail) != preferred);
         // The kernel routes by the peer's address alone, so one try of each will do.
         let mut tried = HashSet::new();

@@ -5,10 +5,11 @@
 //! flush orders against that one.
 
 use super::{EndpointId, Endpoints, Io, Peer, Process};
-use crate::base::{Port, Rank, Result, os};
+use crate::base::{Port, Rank, Result, os, report};
 use crate::lane::{Address, Role};
 use ferry_modex::{LaneAddress, Record};
 use std::fmt::Write;
+use std::sync::Once;
 
 /// A pair of lanes that face each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -99,6 +100,23 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
         let _ = write!(report, "\n  {}: {why_not}", lane.label());
     }
     if routes.is_empty() { Err(process.unreachable(rank, peer, report)) } else { Ok(routes) }
+}
+
+/// Says once that a peer is reached by tcp, though this rank would rather use a NIC.
+pub(super) fn warn_of_fallback(process: &Process, peer: &Peer, best: Rail) {
+    static TOLD: Once = Once::new();
+    let (lane, mut better) = (&process.lanes[best.lane], process.lanes[..best.lane].iter());
+    if let Some(nic) = better.find(|it| it.is_nic && lane.is_network && !lane.is_nic) {
+        TOLD.call_once(|| {
+            report::warning(format_args!(
+                "rank {} is reached by {}, since it lacks {} or is on another fabric; if both hosts \
+                 have NICs, select in `transports` and `devices` what they share",
+                peer.rank,
+                lane.label(),
+                nic.transport
+            ))
+        });
+    }
 }
 
 /// The best route, and its equals on the other devices that the config names. Each context starts

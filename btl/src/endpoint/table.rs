@@ -285,6 +285,10 @@ impl Endpoints {
                         (Some(nic), Ok(old)) => {
                             nic.handle_ended(&mut endpoint.requests.ledger, &mut io.res, token, old)
                         }
+                        // The event with the cause follows.
+                        (Some(nic), Err(Status::CANCELED)) if io.lanes.has_broken() => {
+                            nic.handle_cancelled()
+                        }
                         (Some(_), Err(status)) => self.recover_or_lose(token.owner, status),
                     }
                 }

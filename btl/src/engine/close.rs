@@ -40,16 +40,20 @@ impl Drop for OwnedEngine {
         shared.contexts.visit(|_| true, |context| say_goodbye(&mut context.core.endpoints));
         send_what_is_queued(engine, GOODBYE_PATIENCE, disconnect_from_the_departed);
         if shared.process.config.stats {
+            let lanes = engine.stats().into_iter().map(|lane| lane.to_string());
+            let caches = shared.process.regions.nics.stats().into_iter().map(|(nic, cache)| {
+                format!("cache of {nic}: hits={} misses={}", cache.hits, cache.misses)
+            });
             // In one write, which the other ranks' lines cannot split.
-            let line = |lane| format!("ferry: rank {}: {lane}\n", shared.process.rank);
-            eprint!("{}", engine.stats().iter().map(line).collect::<String>());
+            let line = |text| format!("ferry: rank {}: {text}\n", shared.process.rank);
+            eprint!("{}", lanes.chain(caches).map(line).collect::<String>());
         }
         shared.process.close();
         shared.contexts.close();
         shared.process.imports.close();
         shared.common.handlers.clear();
         shared.process.placers.clear();
-        shared.contexts.check_leaks().unwrap_or_else(|leaks| log::warn!("{leaks}"));
+        shared.contexts.check_leaks().unwrap_or_else(report::warning);
         shared.process.peers.clear();
     }
 }

@@ -21,7 +21,7 @@ use crate::base::{Error, Rank, Result, SERVICE, fork};
 use crate::context::{Common, Core, Owner, Slot};
 use crate::endpoint::{Message, Peer, Process, connect, routes};
 use crate::lane::Address;
-use crate::lane::discover::{Selection, Unusable};
+use crate::lane::discover::{Selection, Site, Unusable};
 use crate::wire;
 use ferry_modex::{Record, topology};
 use std::sync::Arc;
@@ -68,7 +68,8 @@ impl Engine {
 
     fn open_as(options: EngineOptions, rank: Rank) -> Result<OwnedEngine> {
         let guard = fork::Guard::new()?;
-        let selection = Selection::new(&options.config, options.spread, &options.unusable)?;
+        let site = Site::here(options.spread, options.ranks, &options.unusable);
+        let selection = Selection::new(&options.config, &site)?;
         Self::open_on(selection, options, rank, guard)
     }
 

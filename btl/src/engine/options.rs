@@ -13,6 +13,8 @@ pub struct EngineOptions {
     pub(crate) config: Config,
     pub(super) spread: Spread,
     pub(super) ranks_on_host: usize,
+    /// The size of the job, which the choice of transport depends on.
+    pub(crate) ranks: usize,
     /// The job's id, this engine's rank in it, and its size.
     pub(super) job: Option<(u64, Rank, usize)>,
     pub(crate) unusable: Vec<Unusable>,
@@ -26,6 +28,7 @@ impl EngineOptions {
             config,
             spread: Spread::default(),
             ranks_on_host: 1,
+            ranks: 1,
             job: None,
             unusable: Vec::new(),
             hook: None,
@@ -47,7 +50,7 @@ impl EngineOptions {
     /// here too, whenever it is added. Other peers are numbered from `size` on. A
     /// [`Job`](crate::Job) ignores this, since it numbers its ranks by itself.
     pub fn rank_in_job(self, job: u64, rank: Rank, size: usize) -> Self {
-        Self { job: Some((job, rank, size)), ..self }
+        Self { job: Some((job, rank, size)), ranks: size, ..self }
     }
 
     /// Makes every blocking wait outside a handler call `hook` now and then, with no shared context

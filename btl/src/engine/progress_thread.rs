@@ -4,6 +4,7 @@
 //! a neighbour rings its doorbell, it takes over and sleeps on the service context's descriptors.
 
 use super::Engine;
+use crate::base::backoff::Backoff;
 use crate::base::{Error, Result, SERVICE, os};
 use crate::context::{Context, Locked, NEIGHBOURS_EVERY, Tenure};
 use crate::endpoint::rma::flush;
@@ -78,6 +79,7 @@ fn run(engine: &Engine) {
 fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
     let thread = &engine.0.common.thread;
     let relieved = || thread.polled.load(SeqCst) || engine.0.thread.stopping.load(SeqCst);
+    let mut backoff = Backoff::default();
     while !relieved() {
         let Some(core) = engine.0.contexts.service().and_then(Locked::try_new) else {
             return;
@@ -86,6 +88,7 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         if service.core.serve() > 0 {
             drop(service);
             drive_abandoned(engine);
+            backoff.reset();
             continue;
         }
         descriptors.clear();
@@ -100,9 +103,9 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         }
         thread.asleep.store(true, SeqCst);
         // Room in a peer's queue, a parked request's turn and a neighbour's death come with no
-        // event, and a sender that dies may take the next frame's signal with it.
+        // event, and a sender that dies may take the next frame's signal with it. srd has no events.
         let time = if stalled {
-            TICK / 20
+            (backoff.idle(Instant::now()) / 8).clamp(TICK / 20, TICK)
         } else if engine.process().peers.some_are_unheard.load(SeqCst)
             || engine.0.contexts.infos().any(|info| info.has_work())
         {

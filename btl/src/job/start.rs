@@ -97,7 +97,7 @@ fn listen(mut all: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     Ok(all)
 }
 
-fn place(options: EngineOptions, here: &Host, hosts: &[Host]) -> EngineOptions {
+fn place(mut options: EngineOptions, here: &Host, hosts: &[Host]) -> EngineOptions {
     let spread = if !hosts
         .iter()
         .all(|host| host.shares_loopback_with(here) || host.shares_memory_with(here))
@@ -109,6 +109,7 @@ fn place(options: EngineOptions, here: &Host, hosts: &[Host]) -> EngineOptions {
         Spread::Loopback
     };
     let neighbours = hosts.iter().filter(|host| host.machine == here.machine).count();
+    options.ranks = hosts.len();
     options.spread(spread).ranks_on_host(neighbours)
 }
 

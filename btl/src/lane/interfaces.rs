@@ -105,7 +105,8 @@ impl Interfaces {
         let mut worker =
             Worker::new().map_err(|cause| Error::system(format!("open {name}"), cause))?;
         let of_uct = uct::open(&mut worker, lanes, &name)?;
-        let sockets = manager.map(|manager| Sockets::open(manager, context)).transpose();
+        let is_fallback = lanes.iter().any(|lane| lane.is_nic);
+        let sockets = manager.map(|it| Sockets::open(it, context, is_fallback)).transpose();
         let sockets =
             sockets.map_err(|cause| Error::system(format!("open tcp for {name}"), cause))?;
         let open = |(lane, of_uct): (&Lane, Option<InterfaceId>)| match &lane.driver {

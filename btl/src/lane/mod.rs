@@ -72,7 +72,7 @@ pub(crate) struct Lane {
     pub(crate) role: Role,
     pub(crate) is_network: bool,
     /// Whether it is a network that needs memory registered.
-    is_nic: bool,
+    pub(crate) is_nic: bool,
     /// Whether a NIC carries out its puts and gets.
     pub(crate) does_rdma: bool,
     /// Whether its peers can map the engine's shared memory.

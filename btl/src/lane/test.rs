@@ -123,7 +123,7 @@ impl State {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Host(Network, usize);
 
 impl Host {

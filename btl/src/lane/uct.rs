@@ -3,6 +3,7 @@
 use super::{Lane, Limits, Role, Status};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
+use crate::base::report;
 use crate::base::{Error, Result, os};
 use crate::memory::{Holders, Page};
 use crate::uct::{EndpointId, FrameLimits, Hole, InterfaceId, Worker};
@@ -29,9 +30,10 @@ pub(super) fn open(
     for (lane, id) in lanes.iter().zip(&interfaces).filter_map(|(lane, id)| Some((lane, (*id)?))) {
         match lane.shared_queue.map(|(slots, size)| worker.find_shared_queue(id, slots, size)) {
             None | Some(Ok(true)) => {}
-            Some(Ok(false)) => {
-                log::warn!("a sender's death could block {} in this UCX", lane.label())
-            }
+            Some(Ok(false)) => report::warning(format_args!(
+                "a sender's death could block {} in this UCX",
+                lane.label()
+            )),
             Some(Err(cause)) if os::check_spare_descriptors(2).is_err() => {
                 return Err(failed(lane, cause));
             }

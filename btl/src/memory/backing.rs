@@ -17,6 +17,8 @@ pub(crate) struct Backing {
     pub(super) in_chunk: Option<usize>,
     /// Whether it is exposed for one transfer, by a peer that will not outstay it.
     pub(super) is_brief: bool,
+    /// Whether a NIC's registration of it comes from the cache, and so outlasts it.
+    pub(super) is_cached: bool,
     pub(super) is_read_only: bool,
     /// Whether it is a part of another region, whose rest its peers must not reach.
     pub(super) is_part: bool,
@@ -65,6 +67,7 @@ impl Backing {
             key,
             in_chunk: None,
             is_brief: false,
+            is_cached: false,
             is_read_only: false,
             is_part: false,
             owner: Box::new(owner),

@@ -47,7 +47,7 @@ impl GivenKeys {
             return Some((part(memory, &all, 0), &none.by_lane));
         }
         if memory.kind == MemoryKind::Host {
-            let register = || nics.register(all.clone(), memory.is_brief);
+            let register = || nics.register(all.clone(), memory.is_cached);
             return Some((
                 part(memory, &all, 0),
                 &self.registered.entry(all.start).or_insert_with(register).by_lane,
@@ -56,7 +56,7 @@ impl GivenKeys {
         let allocation = allocation_at(memory, offset)?;
         let piece = piece_of(&allocation, all.start + offset);
         let piece = piece.start.max(all.start)..piece.end.min(all.end);
-        let register = || nics.register_device(&allocation, piece.clone(), memory.is_brief);
+        let register = || nics.register_device(&allocation, piece.clone(), memory.is_cached);
         let keys = &self.registered.entry(piece.start).or_insert_with(register).by_lane;
         Some((part(memory, &piece, nics.nearest_to(&allocation)), keys))
     }

@@ -1,10 +1,12 @@
 //! The memory domains that need memory registered, each with its cache.
 
-use crate::base::{Error, MemoryKind, Result};
+use crate::base::report;
+use crate::base::{Error, MemoryKind, Result, fork};
 use crate::config::Config;
 use crate::device::{self, Allocation};
 use crate::uct::{Domain, Failure, FreeHook, PackedKey, Pinned};
 use ferry_rcache::{self as rcache, Access, Cache};
+use memmap2::MmapMut;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -46,7 +48,8 @@ pub(crate) struct LaneKeys {
 struct Nic {
     cache: Cache<Registrar>,
     _hook: Option<FreeHook>,
-    witness: (Pinned, Box<u64>),
+    /// It has a page of its own, for the reason that [`before_fork`] has.
+    witness: (Pinned, MmapMut),
     devices: Mutex<DeviceCache>,
     /// A bit for each GPU that it is nearest to.
     gpus: u64,
@@ -109,11 +112,30 @@ pub(crate) fn or_copied<T>(registered: Result<T, rcache::Error<Failure>>) -> Opt
     static TOLD: Once = Once::new();
     let report = |error: &rcache::Error<Failure>| match error {
         rcache::Error::Refused { .. } => {
-            TOLD.call_once(|| eprintln!("ferry: transfers are slowed by copies, because {error}"));
+            TOLD.call_once(|| {
+                report::warning(format_args!("transfers are slowed by copies, because {error}"))
+            });
         }
         _ => log::debug!("a transfer is copied: {error}"),
     };
     registered.inspect_err(report).ok()
+}
+
+static OPEN: Mutex<Vec<Weak<Nic>>> = Mutex::new(Vec::new());
+
+/// Before Linux 5.13 a child lacks every page that is registered, and malloc may need those.
+extern "C" fn before_fork() {
+    if !fork::is_child() {
+        OPEN.lock().iter().filter_map(Weak::upgrade).for_each(|nic| nic.cache.invalidate_all());
+    }
+}
+
+fn purge_before_forks(nic: &Arc<Nic>) {
+    static WATCH: Once = Once::new();
+    WATCH.call_once(|| fork::before_each(before_fork));
+    let mut open = OPEN.lock();
+    open.retain(|nic| nic.strong_count() > 0);
+    open.push(Arc::downgrade(nic));
 }
 
 impl Nic {
@@ -127,18 +149,19 @@ impl Nic {
             _ => None,
         };
         let deaf = |cause: &Failure| {
-            log::warn!("no registration is cached, for lack of memory hooks: {cause}")
+            report::warning(format_args!(
+                "no registration is cached, for lack of memory hooks: {cause}"
+            ))
         };
         let hook = hook.and_then(|hook| hook.inspect_err(deaf).ok());
         if hook.is_none() {
             cache = Cache::new(Registrar(domain.clone()), rcache::Config::uncached());
         }
-        let word = Box::new(0u64);
-        let address = (&raw const *word).addr();
-        let pinned =
-            Pinned::new(domain, address..address + size_of::<u64>(), false).map_err(|cause| {
-                Error::system(format!("register memory with {}", domain.id.name), cause)
-            })?;
+        let failed =
+            |cause| Error::system(format!("register memory with {}", domain.id.name), cause);
+        let word = MmapMut::map_anon(size_of::<u64>()).map_err(|cause| failed(cause.into()))?;
+        let address = word.as_ptr().addr();
+        let pinned = Pinned::new(domain, address..address + word.len(), false).map_err(failed)?;
         let devices = DeviceCache {
             limits: (config.rcache_bytes, config.rcache_entries),
             ..Default::default()
@@ -150,9 +173,9 @@ impl Nic {
         &self.cache.registrar().0
     }
 
-    fn hold(&self, range: Range<usize>, is_brief: bool) -> Option<Hold> {
+    fn hold(&self, range: Range<usize>, is_cached: bool) -> Option<Hold> {
         let cached = || or_copied(self.cache.lookup(range.start, range.len(), Access::all()));
-        if is_brief {
+        if is_cached {
             return cached().map(Hold::Cached);
         }
         // Not the cache's own, which would let peers in after the region has gone.
@@ -210,7 +233,7 @@ impl Nics {
             let opened = |domain| nics.each().find(|nic| Arc::ptr_eq(nic.domain(), domain));
             let nic = domain.as_ref().map(|domain| match opened(domain) {
                 Some(nic) => Ok(nic.clone()),
-                None => Nic::open(domain, *gpus, config).map(Arc::new),
+                None => Nic::open(domain, *gpus, config).map(Arc::new).inspect(purge_before_forks),
             });
             nics.0.push(nic.transpose()?);
         }
@@ -262,8 +285,8 @@ impl Nics {
         }
     }
 
-    pub(super) fn register(&self, range: Range<usize>, is_brief: bool) -> Registered {
-        self.hold_with(|nic| (!range.is_empty()).then(|| nic.hold(range.clone(), is_brief))?)
+    pub(super) fn register(&self, range: Range<usize>, is_cached: bool) -> Registered {
+        self.hold_with(|nic| (!range.is_empty()).then(|| nic.hold(range.clone(), is_cached))?)
     }
 
     /// `range` lies in one [piece](piece_of).
@@ -271,9 +294,9 @@ impl Nics {
         &self,
         allocation: &Arc<Allocation>,
         range: Range<usize>,
-        is_brief: bool,
+        is_cached: bool,
     ) -> Registered {
-        self.hold_with(|nic| match is_brief {
+        self.hold_with(|nic| match is_cached {
             true => nic.cached_device(allocation, range.start).map(Hold::Own),
             false => nic.register_device(allocation, range.clone()).map(Hold::Own),
         })
@@ -312,7 +335,7 @@ impl Nics {
                 Hold::Cached(registration) => registration.key().key(),
             };
             let Some((key, witness_key)) = key.zip(nic.witness.0.key()) else { continue };
-            let witness = (&raw const *nic.witness.1).addr() as u64;
+            let witness = nic.witness.1.as_ptr().addr() as u64;
             for (lane, of_lane) in self.0.iter().enumerate() {
                 if of_lane.as_ref().is_some_and(|of_lane| Arc::ptr_eq(of_lane, nic)) {
                     by_lane[lane] = LaneKeys { witness, witness_key, key };

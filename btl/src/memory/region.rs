@@ -1,7 +1,7 @@
 //! The owner's side of exposed memory.
 
 use super::backing::Backing;
-use super::{RegionTable, Service};
+use super::{LaneKeys, RegionTable, Service};
 use crate::base::bytes::Span;
 use crate::base::{Error, MemoryKind, Result, fork};
 use crate::device::{self, Stated};
@@ -60,6 +60,7 @@ impl Region {
         table: &Arc<RegionTable>,
         bytes: Span,
         kind: MemoryKind,
+        is_cached: bool,
     ) -> Result<Self> {
         let has_driver = || device::gpus().first().is_some_and(|gpu| gpu.kind == kind);
         if kind != MemoryKind::Host && !has_driver() && !table.nics.take(kind) {
@@ -68,7 +69,7 @@ impl Region {
         if kind != MemoryKind::Host && bytes.ptr.addr().checked_add(bytes.len).is_none() {
             return Err(kind.cannot("end beyond the address space"));
         }
-        Self::new(table, Backing::borrowed(bytes, kind))
+        Self::new(table, Backing { is_cached, ..Backing::borrowed(bytes, kind) })
     }
 
     /// Exposes a payload to its receivers, who only read it. A NIC's registration of it comes from
@@ -78,7 +79,7 @@ impl Region {
     /// The payload stays readable until the region is dropped.
     pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
         let mut memory = Backing::borrowed(payload, device::kind_of(payload.ptr));
-        (memory.is_brief, memory.is_read_only) = (true, true);
+        (memory.is_brief, memory.is_cached, memory.is_read_only) = (true, true, true);
         Self::new(table, memory)
     }
 
@@ -155,6 +156,15 @@ impl Region {
     /// What another rank gives to [`Engine::remote`](crate::Engine::remote).
     pub fn key(&self) -> RemoteKey {
         self.key
+    }
+
+    /// Registers it with the NICs, unless that is done, and returns the keys of each lane. A GPU's
+    /// memory has none for the whole.
+    pub(crate) fn nic_keys(&self) -> Vec<LaneKeys> {
+        let regions = self.table.read();
+        let region = regions.get(self.key.slot(), self.key.generation).filter(|it| !it.is_device());
+        let bytes = region.and_then(|it| regions.keys(it, 0, true)).map_or(Vec::new(), |it| it.1);
+        bytes.chunks(size_of::<LaneKeys>()).flat_map(LaneKeys::read_from_bytes).collect()
     }
 
     /// Its size in bytes.

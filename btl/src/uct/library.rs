@@ -1,6 +1,8 @@
 //! UCX as a guest in the process: the right version, its logs in ours, and no signals of its own.
 
+use crate::base::report;
 use ferry_uct_sys as sys;
+use log::Level;
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
@@ -9,6 +11,7 @@ pub(crate) const VERSION: (u16, u16) = (sys::UCT_VERNO_MAJOR as u16, sys::UCT_VE
 
 thread_local! {
     static FIRST_ERROR: Cell<Option<String>> = const { Cell::new(None) };
+    static KEEPS_ERRORS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Must succeed before any other call into UCT.
@@ -28,20 +31,35 @@ pub(super) fn take_logged_error() -> Option<String> {
     FIRST_ERROR.try_with(Cell::take).ok().flatten()
 }
 
-unsafe extern "C" fn forward_log(level: sys::ucs_log_level_t, text: *const c_char) {
+/// Makes a call whose caller will tell of the errors that UCX logs in it.
+pub(super) fn keeping_errors<T>(call: impl FnOnce() -> T) -> T {
+    let before = KEEPS_ERRORS.replace(true);
+    let outcome = call();
+    KEEPS_ERRORS.set(before);
+    outcome
+}
+
+/// It also gets the lines of UCX's other users in the process, and only those that `UCX_LOG_LEVEL`
+/// admits. Returns whether UCX should write the line too.
+unsafe extern "C" fn forward_log(level: sys::ucs_log_level_t, text: *const c_char) -> bool {
     // SAFETY: the shim passes a terminated string.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     let level = match level {
-        // What matters of these reaches the caller as an `Error`.
-        sys::UCS_LOG_LEVEL_ERROR => {
+        sys::UCS_LOG_LEVEL_ERROR if KEEPS_ERRORS.get() => {
             let first = take_logged_error().unwrap_or_else(|| text.to_string());
             let _ = FIRST_ERROR.try_with(|error| error.set(Some(first)));
-            log::Level::Info
+            Level::Info
         }
-        sys::UCS_LOG_LEVEL_WARN => log::Level::Warn,
-        _ => log::Level::Debug,
+        sys::UCS_LOG_LEVEL_ERROR => Level::Error,
+        sys::UCS_LOG_LEVEL_WARN => Level::Warn,
+        _ => Level::Debug,
     };
-    log::log!(target: "ucx", level, "{text}");
+    let has_file = is_set("UCX_LOG_FILE");
+    if report::has_logger() || !has_file && (level != Level::Info || is_set("UCX_LOG_LEVEL")) {
+        report::line("ucx", level, text);
+    }
+    has_file
 }
 
 // Runs after libucs's constructor and before `main`, where Rust would find its signals taken.

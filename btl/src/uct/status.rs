@@ -1,6 +1,6 @@
 //! UCT's status codes, joined with what UCX logged: the code alone rarely names the cause.
 
-use super::library::take_logged_error;
+use super::library::{keeping_errors, take_logged_error};
 use ferry_uct_sys as sys;
 use std::ffi::CStr;
 use std::fmt;
@@ -13,6 +13,7 @@ impl Status {
     pub(crate) const BUSY: Self = Self(sys::UCS_ERR_NO_RESOURCE);
     /// What UCT makes of a NIC's refusal of a key.
     pub(crate) const ACCESS_DENIED: Self = Self(sys::UCS_ERR_CONNECTION_RESET);
+    pub(crate) const CANCELED: Self = Self(sys::UCS_ERR_CANCELED);
     pub(crate) const IO_ERROR: Self = Self(sys::UCS_ERR_IO_ERROR);
     pub(crate) const UNREACHABLE: Self = Self(sys::UCS_ERR_UNREACHABLE);
     pub(super) const REJECTED: Self = Self(sys::UCS_ERR_REJECTED);
@@ -61,7 +62,7 @@ pub(super) fn attempt(call: impl FnOnce() -> sys::ucs_status_t) -> Result<(), Fa
 /// Makes a call whose failure UCX may say more of.
 pub(crate) fn explained(call: impl FnOnce() -> Result<(), Status>) -> Result<(), Failure> {
     take_logged_error();
-    call().map_err(|status| {
+    keeping_errors(call).map_err(|status| {
         let cause = take_logged_error().unwrap_or_else(|| status.to_string());
         Failure(crate::base::error::naming_the_limit(cause))
     })

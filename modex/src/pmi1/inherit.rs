@@ -26,8 +26,13 @@ fn number<T: FromStr>(name: &str) -> Result<T> {
     text.trim().parse().map_err(|_| unusable(format!("{name}={text} is not a valid number")))
 }
 
-/// Takes a copy of `fd`, because an MPI library in this process may close the original.
-fn adopt(fd: RawFd) -> Result<OwnedFd> {
+/// The process that made the socket in `PMI_FD`, if that is one which a launcher has handed down.
+pub fn maker_of_socket() -> Option<i32> {
+    let socket = number("PMI_FD").and_then(inherited).ok()?;
+    Some(getsockopt(&socket, sockopt::PeerCredentials).map_or(0, |maker| maker.pid()))
+}
+
+fn inherited(fd: RawFd) -> Result<BorrowedFd<'static>> {
     let refuse = |why: &str| unusable(format!("PMI_FD={fd} {why}"));
     // SAFETY: F_GETFD touches no memory and changes nothing, whatever the number is.
     let flags = unsafe { libc::fcntl(fd, libc::F_GETFD) };
@@ -38,11 +43,17 @@ fn adopt(fd: RawFd) -> Result<OwnedFd> {
     if flags & libc::FD_CLOEXEC != 0 {
         return Err(refuse("was not inherited from a launcher"));
     }
-    // SAFETY: it is open, was handed to the process for this use, and is borrowed only here.
+    // SAFETY: it is open, was handed to the process for this use, and is borrowed only briefly.
     let original = unsafe { BorrowedFd::borrow_raw(fd) };
     if getsockopt(&original, sockopt::SockType) != Ok(SockType::Stream) {
         return Err(refuse("is not a stream socket"));
     }
+    Ok(original)
+}
+
+/// Takes a copy of `fd`, because an MPI library in this process may close the original.
+fn adopt(fd: RawFd) -> Result<OwnedFd> {
+    let original = inherited(fd)?;
     // A child that kept the socket open would hide this rank's death from the launcher.
     fcntl(original, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))
         .map_err(std::io::Error::from)

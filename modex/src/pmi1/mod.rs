@@ -1,7 +1,7 @@
 //! Bootstrap under a launcher that speaks PMI-1, over the socket in `PMI_FD`.
 
 pub(crate) mod exchange;
-mod inherit;
+pub(crate) mod inherit;
 mod wire;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

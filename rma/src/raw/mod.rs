@@ -15,6 +15,7 @@ use crate::service::WindowService;
 use crate::sync::{Active, Epoch, Fence, Passive};
 use crate::target::{Settings, Targets, agree_on_nics};
 use crate::{Error, Hints, Result, Via};
+use ferry_btl::report;
 use ferry_btl::{Context, Engine, Group, Region};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -247,7 +248,7 @@ impl Drop for RawWindow {
         if self.engine().check_process().is_ok()
             && let Err(mistake) = self.check_nothing_is_open("dropping a window")
         {
-            log::error!("{mistake}");
+            report::error(mistake);
             self.passive.abandon(&self.epoch);
         }
     }

@@ -11,6 +11,7 @@ use crate::members::Members;
 use crate::memory::{Exposed, LocalMemory, View};
 use crate::op::Action;
 use crate::op::wire::{LockReply, Notification, code};
+use ferry_btl::report;
 use ferry_btl::{Call, Outcome, Service, Stall, racing};
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ const IS_NOT_ATTACHED: Outcome = Outcome::Refused(NOT_ATTACHED);
 /// The origin hears only that a copy has failed.
 #[cold]
 fn device_failure(error: ferry_btl::Error) -> Outcome {
-    log::error!("a peer's access to a window has failed: {error}");
+    report::error(format_args!("a peer's access to a window has failed: {error}"));
     Outcome::Refused(DEVICE_FAILED)
 }
 

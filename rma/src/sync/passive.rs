@@ -6,6 +6,7 @@ use super::{Assertions, Epoch};
 use crate::op::Operation;
 use crate::target::{Lock, Stage, Target};
 use crate::{Error, Result, Via};
+use ferry_btl::report;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -184,7 +185,10 @@ impl Passive {
     pub(crate) fn abandon(&self, epoch: &Epoch) {
         for target in (0..epoch.targets.len()).filter_map(|rank| epoch.targets.opened(rank)) {
             if let Err(error) = lock::release(&mut Via::Bound, target) {
-                log::error!("the lock on rank {} could not be freed: {error}", target.peer);
+                report::error(format_args!(
+                    "the lock on rank {} could not be freed: {error}",
+                    target.peer
+                ));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The errors of operations that have no completion. Each waits here for a flush of its own window.
 
 use crate::{Error, Result, Via};
+use ferry_btl::report;
 use ferry_btl::{Engine, ErrorOwner, Rank, Remote};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
@@ -32,7 +33,9 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         for (_, error) in self.errors.get_mut() {
-            log::warn!("a window was dropped with an error that no flush has reported: {error}");
+            report::warning(format_args!(
+                "a window was dropped with an error that no flush has reported: {error}"
+            ));
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::{Plain, Shmem, Symmetric};
 use crate::Result;
 use crate::runtime::{self, Channel, Due, Strides, Update, Users};
+use ferry_btl::report;
 use ferry_btl::{AtomicOp, AtomicWord};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -189,7 +190,9 @@ impl Context<'_> {
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         if let Err(error) = self.channel.quiet() {
-            log::error!("an operation of a context that was dropped has failed: {error}");
+            report::error(format_args!(
+                "an operation of a context that was dropped has failed: {error}"
+            ));
         }
     }
 }

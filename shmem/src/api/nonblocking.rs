@@ -3,6 +3,7 @@
 use super::{Context, Plain, Symmetric};
 use crate::Result;
 use crate::runtime::{Channel, Due, Update};
+use ferry_btl::report;
 use ferry_btl::{AtomicOp, AtomicWord};
 use std::marker::PhantomData;
 
@@ -28,7 +29,9 @@ struct Drain<'a>(&'a Channel);
 impl Drop for Drain<'_> {
     fn drop(&mut self) {
         if let Err(error) = self.0.quiet() {
-            log::error!("an operation of a scope that panicked has failed: {error}");
+            report::error(format_args!(
+                "an operation of a scope that panicked has failed: {error}"
+            ));
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::runtime::{Fill, Runtime, load};
 use crate::{Error, Result};
 use ferry_btl::racing;
+use ferry_btl::report;
 use std::sync::atomic::{Ordering, fence};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -99,7 +100,7 @@ impl<'a, T: Plain> Symmetric<'a, T> {
 impl<T> Drop for Symmetric<'_, T> {
     fn drop(&mut self) {
         if let Err(error) = self.runtime.release(self.start.cast()) {
-            log::error!("a symmetric array could not be freed: {error}");
+            report::error(format_args!("a symmetric array could not be freed: {error}"));
         }
     }
 }

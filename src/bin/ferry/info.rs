@@ -31,22 +31,28 @@ struct Findings {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let config = args.config.read()?;
-    let findings = Findings {
-        one_host: discover::survey(&config, Spread::OneHost)?,
-        across_hosts: discover::survey(&config, Spread::Network)?,
-        config,
-    };
-    let out = &mut io::stdout().lock();
+    let (config, out) = (args.config.read()?, &mut io::stdout().lock());
     if args.json {
-        writeln!(out, "{:#}", findings.to_json())?;
+        writeln!(out, "{:#}", Findings::new(config)?.to_json())?;
     } else {
-        findings.print(out)?;
+        print(config, out)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn print(config: Config, out: &mut impl Write) -> Result<()> {
+    Ok(Findings::new(config)?.print(out)?)
+}
+
 impl Findings {
+    fn new(config: Config) -> Result<Self> {
+        Ok(Self {
+            one_host: discover::survey(&config, Spread::OneHost)?,
+            across_hosts: discover::survey(&config, Spread::Network)?,
+            config,
+        })
+    }
+
     /// Each transport as judged for one host, and for several.
     fn transports(&self) -> impl Iterator<Item = (&TransportInfo, &TransportInfo)> {
         self.one_host.transports.iter().map(|near| {

@@ -31,7 +31,7 @@ enum Command {
     Bench(bench::Args),
     /// Run a random mix of operations from many threads, and check every result
     Stress(stress::Args),
-    /// Check this host, and try each of its lanes
+    /// Check this host and try each of its lanes, or under a launcher those between hosts
     Doctor(doctor::Args),
     /// Run Open MPI's mpirun with ferry's components selected
     #[command(disable_help_flag = true)]

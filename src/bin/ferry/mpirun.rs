@@ -31,7 +31,9 @@ fn open_mpi() -> Result<(Command, u32)> {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let program = env::current_exe()?;
     let components = program.ancestors().nth(2).unwrap_or(&program).join("lib/openmpi");
-    if !["mca_osc_ferry.so", "mca_btl_ferry.so"].iter().all(|name| components.join(name).exists()) {
+    let [has_osc, has_btl] =
+        ["mca_osc_ferry.so", "mca_btl_ferry.so"].map(|name| components.join(name).exists());
+    if !has_osc && !has_btl {
         let cure = "run `make install` where Open MPI's headers are, and use the ferry it installs";
         return Err(
             format!("ferry's components are not in {}; {cure}", components.display()).into()
@@ -48,11 +50,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if version >= 5 && env::var_os(PMIX_SEARCH_PATH).is_none() {
         mpirun.args(["-x", &format!("{PMIX_SEARCH_PATH}=")]);
     }
-    mpirun.envs([
-        ("OMPI_MCA_osc", "ferry"),
-        ("OMPI_MCA_pml", "ob1"),
-        ("OMPI_MCA_btl", "self,ferry"),
-    ]);
+    if has_osc {
+        mpirun.env("OMPI_MCA_osc", "ferry");
+    }
+    if has_btl {
+        mpirun.envs([("OMPI_MCA_pml", "ob1"), ("OMPI_MCA_btl", "self,ferry")]);
+    }
+    if has_osc != has_btl {
+        let absent = if has_osc { "btl" } else { "osc" };
+        eprintln!("ferry: {absent}/ferry is not installed, so Open MPI's own takes its place");
+    }
     // Only variables of this form reach other hosts by themselves.
     let configs = ["OMPI_MCA_ferry_config", "FERRY_CONFIG"].map(env::var);
     let mut config = ferry::Config::default();

@@ -9,7 +9,7 @@ use std::sync::Barrier;
 const NEEDS_NICS: &str = "it needs the NICs of `make test-verbs`";
 
 #[test]
-fn across_hosts_the_default_is_one_nic_and_no_tcp() {
+fn across_hosts_the_default_is_one_nic_and_then_tcp() {
     if !has_verbs() {
         return skip(NEEDS_NICS);
     }
@@ -21,7 +21,9 @@ fn across_hosts_the_default_is_one_nic_and_no_tcp() {
             .filter(|it| it.selected && !it.device.starts_with("memory"));
         Vec::from_iter(selected.map(|it| format!("{} {}", it.transport, it.device)))
     };
-    assert_eq!(networks("", Spread::Network), ["rc_verbs rxe0:1", "ud_verbs rxe0:1"]);
+    let usual = networks("", Spread::Network);
+    assert_eq!(usual[..2], ["rc_verbs rxe0:1", "ud_verbs rxe0:1"]);
+    assert!(usual.len() > 2 && usual[2..].iter().all(|lane| lane.starts_with("tcp ")), "{usual:?}");
     assert_eq!(networks("devices=rxe1", Spread::Network), ["rc_verbs rxe1:1", "ud_verbs rxe1:1"]);
     assert_eq!(networks("transports=rc_verbs; devices=rxe0", Spread::Network), [""; 0]);
     assert_eq!(networks("devices=rxe0", Spread::OneHost), [""; 0]);

@@ -75,6 +75,20 @@ static void remap(char *at)
     }
 }
 
+static void repeat(void)
+{
+    char *buffer = malloc(1 << 20);
+
+    for (seed = 1; seed <= 10; seed++) {
+        memset(buffer, rank == 0 ? seed : 0, 1 << 20);
+        if (rank == 0)
+            MPI_Send(buffer, 1 << 20, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        else
+            MPI_Recv(buffer, 1 << 20, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        CHECK(holds(buffer, seed) && holds(buffer + (1 << 20) - LENGTH, seed));
+    }
+}
+
 int main(int count, char **arguments)
 {
     /* Far from where the kernel would put another thread's mapping meanwhile. */
@@ -85,6 +99,10 @@ int main(int count, char **arguments)
     CHECK((theirs = malloc(LENGTH)) != NULL);
     if (count > 1 && !strcmp(arguments[1], "messages"))
         remap(at);
+    if (count > 1 && !strcmp(arguments[1], "repeats")) {
+        repeat();
+        return MPI_Finalize();
+    }
     MPI_Win_create(theirs, LENGTH, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     remap(at);
     MPI_Win_free(&window);

@@ -4,6 +4,7 @@
 use super::assembly::Assembly;
 use super::message::Elsewhere;
 use crate::base::bytes::Span;
+use crate::base::report;
 use crate::base::{Direction, Error, Priority, Result};
 use crate::device;
 use crate::endpoint::resources::Listeners;
@@ -204,6 +205,6 @@ fn advance_each(endpoints: &mut Endpoints) -> usize {
 
 #[cold]
 fn unreadable(error: Error) -> Delivery {
-    log::warn!("an offered payload cannot be read: {error}");
+    report::warning(format_args!("an offered payload cannot be read: {error}"));
     Delivery::UNREADABLE
 }

@@ -251,8 +251,9 @@ pub(super) unsafe fn copy_with_help(
         endpoints.to(helper).ok().filter(|&id| endpoints[id].link.is_clear()).and_then(|id| {
             let (endpoint, io) = endpoints.get(id);
             // SAFETY: the caller's promise, and the region is dropped on every way out.
-            let lent = unsafe { Region::borrow(&io.res.process.regions, theirs, MemoryKind::Host) }
-                .ok()?;
+            let lent =
+                unsafe { Region::borrow(&io.res.process.regions, theirs, MemoryKind::Host, false) }
+                    .ok()?;
             let (slot, generation, is_put) =
                 (remote.key.slot(), remote.key.generation, direction == Direction::Put);
             let help = Help {

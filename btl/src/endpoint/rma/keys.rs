@@ -2,16 +2,18 @@
 //! and a [`Remote`] and its clones keep the answers.
 
 use crate::base::completion::Completion;
+use crate::base::counters::Counter;
 use crate::base::{Port, Result};
-use crate::endpoint::{Answer, Endpoints, Remote};
+use crate::endpoint::{Answer, Endpoints, Peer, Process, Remote};
 use crate::lane::{NicKey, Place};
 use crate::memory::LaneKeys;
-use crate::wire::{LONGEST_IPC_KEY, Piece, Request, verb};
+use crate::wire::{LONGEST_IPC_KEY, Piece, RemoteKey, Request, verb};
+use ferry_modex::LaneAddress;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// By the owner's lane: the piece's key, and a word there that stays registered.
 type NicKeys = Vec<Option<(NicKey, Place)>>;
@@ -103,21 +105,72 @@ fn request_for_nics(
     let len = peer.record.lanes.len() * size_of::<LaneKeys>();
     request(endpoints, to, (verb::KEYS, offset, len), move |piece, reply| {
         let lanes = reply.chunks(size_of::<LaneKeys>()).flat_map(LaneKeys::read_from_bytes);
-        let known = lanes.zip(&peer.record.lanes).map(|(lane, theirs)| {
-            let ours = process
-                .lanes
-                .iter()
-                .find(|ours| ours.transport == theirs.transport && lane.witness != 0)?;
-            Some((
-                ours.unpack_key(lane.key)?,
-                Place { address: lane.witness, key: ours.unpack_key(lane.witness_key)? },
-            ))
-        });
+        let known = unpack(&process, &peer, lanes);
         match is_whole {
-            true => _ = keys.whole.get_or_init(|| (piece, known.collect())),
-            false => _ = keys.for_nics.0.write().insert(piece.end, (piece, known.collect())),
+            true => _ = keys.whole.get_or_init(|| (piece, known)),
+            false => _ = keys.for_nics.0.write().insert(piece.end, (piece, known)),
         }
     })
+}
+
+fn unpack(process: &Process, owner: &Peer, lanes: impl Iterator<Item = LaneKeys>) -> NicKeys {
+    let unpack = |(lane, theirs): (LaneKeys, &LaneAddress)| {
+        let mut ours = process.lanes.iter().filter(|_| lane.witness != 0);
+        let ours = ours.find(|ours| ours.transport == theirs.transport)?;
+        let witness = Place { address: lane.witness, key: ours.unpack_key(lane.witness_key)? };
+        Some((ours.unpack_key(lane.key)?, witness))
+    };
+    lanes.zip(&owner.record.lanes).map(unpack).collect()
+}
+
+/// A [`RemoteKey`] with the keys of its owner's NICs, so that a peer need not ask for those. It is
+/// plain bytes: send it any way you like.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct LongKey {
+    key: RemoteKey,
+    /// For each NIC, a bit for each lane on it. All are 0 if the owner must be asked.
+    lanes: [u32; 2],
+    nics: [LaneKeys; 2],
+}
+
+impl LongKey {
+    /// `by_lane` may be empty.
+    pub(crate) fn new(key: RemoteKey, by_lane: &[LaneKeys]) -> Self {
+        let mut long = Self::from(key);
+        for (lane, keys) in by_lane.iter().enumerate().filter(|it| it.1.witness != 0) {
+            let fits = |nic: &LaneKeys| [0, keys.witness].contains(&nic.witness);
+            let Some(nic) = long.nics.iter().position(fits) else { return key.into() };
+            (long.lanes[nic], long.nics[nic]) = (long.lanes[nic] | 1 << lane, *keys);
+        }
+        long
+    }
+
+    pub(crate) fn open(&self, process: &Process) -> Result<Remote> {
+        let remote = Remote::open(process, self.key)?;
+        if let Some(keys) = remote.keys.as_ref().filter(|_| self.lanes != [0; 2]) {
+            let by_lane = (0..u32::BITS).map(|lane| {
+                let nic = self.lanes.iter().position(|lanes| lanes >> lane & 1 != 0);
+                nic.map(|nic| self.nics[nic]).unwrap_or_default()
+            });
+            let whole = Piece { start: 0, end: self.key.len, detail: 0 };
+            keys.whole.get_or_init(|| (whole, unpack(process, &remote.peer, by_lane)));
+        }
+        Ok(remote)
+    }
+}
+
+/// One without the keys of any NIC.
+impl From<RemoteKey> for LongKey {
+    fn from(key: RemoteKey) -> Self {
+        Self { key, lanes: [0; 2], nics: Default::default() }
+    }
+}
+
+impl std::fmt::Debug for LongKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("LongKey").field(&self.key).finish()
+    }
 }
 
 /// As [`ask_for_nics`], for the key of a device's allocation.
@@ -158,6 +211,7 @@ fn request(
     if !endpoint.requests.has_room(&endpoint.link)? {
         return Ok(());
     }
+    io.res.counters.note(endpoint.link.rail.lane, Counter::KeyRequests);
     let (done, hold) = (Completion::new(), io.res.completions.open());
     io.res.completions.listeners(&hold).counters.push(done.ticket());
     asked.push((context, done));

@@ -1,6 +1,7 @@
 //! Errors that belong to a layer above, such as a window, and not to a context's next flush.
 
 use crate::base::error::contain;
+use crate::base::report;
 use crate::base::{Error, Rank};
 use crate::endpoint::Remote;
 use crate::wire::OWNED;
@@ -61,8 +62,11 @@ impl Drop for ErrorOwner {
 pub(super) fn report(owner: u32, context: usize, rank: Rank, error: Error) {
     let callback = OWNERS.lock().get(&owner).cloned();
     match callback {
-        Some(callback) => contain(move || callback(context, rank, error))
-            .unwrap_or_else(crate::base::report::error),
-        None => log::warn!("an operation failed after its window was dropped: {error}"),
+        Some(callback) => {
+            contain(move || callback(context, rank, error)).unwrap_or_else(report::error)
+        }
+        None => report::warning(format_args!(
+            "an operation failed after its window was dropped: {error}"
+        )),
     }
 }

@@ -54,6 +54,21 @@ impl From<socket::Device> for Candidate {
 }
 
 impl Candidate {
+    /// A device of a recorded host. Its lane cannot be used.
+    #[cfg(test)]
+    pub(super) fn recorded(transport: &str, name: &str, kind: DeviceKind) -> Self {
+        Self {
+            transport: transport.into(),
+            name: name.into(),
+            kind,
+            domain: [name.into(), name.into()],
+            maps: transport == "sysv",
+            is_nic: name.contains(':'),
+            is_running: true,
+            driver: Driver::Test(Default::default()),
+        }
+    }
+
     pub(super) fn label(&self) -> String {
         crate::lane::label(&self.transport, &self.name, self.kind == DeviceKind::Network)
     }
@@ -65,6 +80,8 @@ impl Candidate {
             return Ok(Capabilities {
                 messages: Limits { short: copy, bcopy: copy, zcopy: long, min_zcopy: 0 },
                 wakes: true,
+                #[cfg(test)]
+                needs_wire_up: self.transport.starts_with("rc_"),
                 bandwidth: f64::from(locality::megabits(&self.name, "/sys".as_ref())) * 1e6 / 8.0,
                 ..Capabilities::default()
             });

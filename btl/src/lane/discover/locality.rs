@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 /// Less is better. A slow port next door is worse than a fast one on the other socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Placement {
-    megabits: Reverse<u32>,
+    /// Beside a fabric such as InfiniBand, Ethernet usually serves management or storage.
+    pub(super) is_ethernet: bool,
+    pub(super) megabits: Reverse<u32>,
     near_gpu: Reverse<Nearness>,
     /// How many of our CPUs are not local to it; more than all if it is on no bus.
     distant_cpus: usize,
@@ -62,7 +64,10 @@ impl Placement {
         // A virtio device lies one level below its PCI function.
         let local = read("device/local_cpulist").or_else(|| read("device/../local_cpulist"));
         let distant = |list: String| cpus.iter().filter(|&&cpu| !lists(&list, cpu)).count();
+        let port = device.split_once(':').map(|(_, port)| format!("ports/{port}/link_layer"));
+        let link_layer = port.and_then(|file| self::read(device, sysfs, &file));
         Self {
+            is_ethernet: link_layer.is_none_or(|name| name.trim() == "Ethernet"),
             megabits: Reverse(megabits(device, sysfs)),
             near_gpu: Reverse(nearness(device, sysfs, gpu)),
             distant_cpus: local.map_or(usize::MAX, distant),

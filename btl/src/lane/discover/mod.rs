@@ -5,11 +5,16 @@ mod container;
 mod locality;
 mod quirks;
 mod select;
+mod site;
+#[cfg(test)]
+mod tests;
 mod tracing;
 
 pub use crate::uct::{Capabilities, Limits};
 pub(crate) use select::{Selection, Unusable};
+pub(crate) use site::Site;
 
+use crate::base::report;
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::Verdict;
@@ -98,10 +103,12 @@ pub struct TransportInfo {
     pub capabilities: Option<Capabilities>,
 }
 
-/// Lists what UCT offers, and what `config` selects for a job that is spread as given.
+/// Lists what UCT offers, and what `config` selects for a small job that is spread as given.
 pub fn survey(config: &Config, spread: Spread) -> Result<Survey> {
     let found = Found::open(config, |_| true)?;
-    let selection = Selection::among(&found, config, spread, &[])?;
+    let site = Site::here(spread, 1, &[]);
+    let config = &site.complete(config, &found.devices);
+    let selection = Selection::among(&found, config, &site)?;
     let mut transports = Vec::new();
     for choice in &selection.choices {
         let device = &choice.device;
@@ -197,7 +204,9 @@ impl Found {
         }
         match socket::Device::all() {
             Ok(devices) => found.devices.extend(devices.into_iter().map(Candidate::from)),
-            Err(cause) => log::warn!("tcp is not offered, since no device can be listed: {cause}"),
+            Err(cause) => report::warning(format_args!(
+                "tcp is not offered, since no device can be listed: {cause}"
+            )),
         }
         tracing::admit_only_the_launchers_processes();
         Ok(found)

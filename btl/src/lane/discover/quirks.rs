@@ -13,12 +13,12 @@ const PREFERENCE: &[&str] = &[
     "xpmem",
     "cma",
     "knem",
-    "dc_mlx5",
     "rc_mlx5",
     "rc_verbs",
     "srd",
     "ud_mlx5",
     "ud_verbs",
+    "dc_mlx5",
     "ugni_rdma",
     "ugni_smsg",
     "ugni_udt",
@@ -43,9 +43,17 @@ pub(super) fn known_transports() -> impl Iterator<Item = &'static str> {
     PREFERENCE.iter().copied()
 }
 
-pub(super) fn preference(transport: &str) -> usize {
-    let known = PREFERENCE.iter().position(|&name| name == transport);
-    known.unwrap_or(PREFERENCE.len())
+/// rc is faster and simpler, but takes two queue pairs for each peer, where dc takes none.
+const MOST_RANKS_ON_RC: usize = 512;
+
+/// Less is better. `ranks` is the size of the job.
+pub(super) fn preference(transport: &str, ranks: usize) -> usize {
+    let place = |transport| PREFERENCE.iter().position(|&name| name == transport);
+    match transport {
+        "dc_mlx5" if ranks > MOST_RANKS_ON_RC => place("knem"),
+        _ => place(transport),
+    }
+    .unwrap_or(PREFERENCE.len())
 }
 
 /// Settings that a sender applies to its peer unchecked, so that they must be equal. UCT finds a

@@ -1,15 +1,13 @@
 //! Turns a config into lanes, and keeps the reason for every choice.
 
 use super::candidate::{Candidate, describe};
-use super::locality::{self, Placement};
-use super::{Found, container, quirks};
+use super::{Found, Site, container, locality, quirks};
 use crate::base::MAX_LANES;
 use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::{ConfigError, Selector, Verdict};
 use crate::device;
-use crate::lane::Spread;
-use crate::lane::{Lane, Role};
+use crate::lane::{Lane, Role, Spread, socket};
 use crate::uct::DeviceKind;
 use std::fmt::Write;
 
@@ -38,11 +36,11 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn new(config: &Config, spread: Spread, unusable: &[Unusable]) -> Result<Self> {
+    pub(crate) fn new(config: &Config, site: &Site) -> Result<Self> {
         let found = Found::open(config, |name| {
             admits(config.memory_domains.judge(&[&name.name, &name.component]))
         })?;
-        let mut selection = Self::among(&found, config, spread, unusable)?;
+        let mut selection = Self::among(&found, &site.complete(config, &found.devices), site)?;
         // Dropping these closes the domains that no lane uses.
         selection.choices.clear();
         if selection.lanes.iter().all(|lane| lane.role == Role::Copies) {
@@ -55,30 +53,26 @@ impl Selection {
         Ok(selection)
     }
 
-    pub(super) fn among(
-        found: &Found,
-        config: &Config,
-        spread: Spread,
-        unusable: &[Unusable],
-    ) -> Result<Self> {
-        check_names(found, config)?;
+    pub(super) fn among(found: &Found, config: &Config, site: &Site) -> Result<Self> {
+        check_names(found, config, site)?;
         let mut devices = found.devices.clone();
-        let cpus = ferry_modex::topology::cores().concat();
-        let gpu = device::current_gpu().map_or("", |gpu| device::gpus()[gpu].pci_address());
         devices.sort_by_cached_key(|device| {
             let transport = position(config.transports.judge(&[&device.transport]));
             let loopback = device.name == quirks::LOOPBACK_DEVICE;
-            let by_default = quirks::preference(&device.transport);
-            let placement = Placement::of(&device.name, "/sys".as_ref(), &cpus, gpu);
+            // Among networks the device counts more than the transport on it.
+            let network = (device.kind == DeviceKind::Network).then(|| {
+                let named = position(judge_device(config, device));
+                (!device.is_nic, named, loopback, site.placement(&device.name))
+            });
             let doubted = container::doubt(&device.transport).is_some();
-            let by_default = (device.kind == DeviceKind::Network, doubted, by_default);
-            (transport, by_default, position(judge_device(config, device)), loopback, placement)
+            (transport, network, doubted, quirks::preference(&device.transport, site.ranks))
         });
         let mut selection = Self::default();
         for device in devices {
-            let lane = match unusable.iter().find(|it| it.transport == device.transport) {
+            let lane = match site.unusable.iter().find(|it| it.transport == device.transport) {
                 Some(unusable) => Err(unusable.cause.clone()),
-                None => selection.lane_for(&device, config, spread),
+                None => check_speed(&device, found, config, site)
+                    .and_then(|()| selection.lane_for(&device, config, site.spread)),
             };
             let reason = match &lane {
                 Ok(lane) => lane.purpose().to_owned(),
@@ -92,7 +86,7 @@ impl Selection {
             selection.choices.push(Choice { device, selected, reason });
         }
         selection.find_helpers();
-        selection.assign_gpus(config);
+        selection.assign_gpus(config, site);
         for domain in &found.domains {
             if let Some(error) = &domain.error {
                 selection.pass_over(&format!("memory domain {}", domain.name), error);
@@ -154,40 +148,36 @@ impl Selection {
                 None => served,
             });
         }
+        if !device.is_nic {
+            // Beside a NIC, tcp is for the hosts that have none of that kind.
+            return describe(device, is_named);
+        }
         // Every lane on a NIC costs each context megabytes of pinned buffers.
-        let is_nic = device.is_nic;
-        let mut nics = self.lanes.iter().filter(|lane| lane.is_nic);
-        let first = nics.clone().next().filter(|_| device.kind == DeviceKind::Network);
-        if let Some(first) = first.filter(|first| {
-            is_nic
-                && !is_named
-                && !serves_a_gpu(config, &device.name)
-                && first.device != device.name
+        let nics = self.lanes.iter().filter(|lane| lane.is_nic);
+        if let Some(first) = nics.clone().next().filter(|first| {
+            !is_named && !serves_a_gpu(config, &device.name) && first.device != device.name
         }) {
             return Err(format!(
-                "{} is faster or nearer; name both in `devices` to use both",
+                "{} is faster, nearer or on a better link layer; name both in `devices` to use both",
                 first.device
             ));
         }
-        let is_beside = |lane: &&Lane| first.is_some() && (!is_nic || lane.device == device.name);
+        let mut beside = nics.filter(|lane| unasked && lane.device == device.name);
         let served = |by: &Lane| Err(format!("{} already serves the network", by.label()));
-        let beside = nics.clone().find(is_beside).filter(|_| unasked);
-        if let Some(complete) =
-            nics.find(|lane| unasked && is_beside(lane) && !lane.capabilities.needs_wire_up)
-        {
+        if let Some(complete) = beside.clone().find(|lane| !lane.capabilities.needs_wire_up) {
             return served(complete);
         }
         let lane = describe(device, is_named)?;
-        beside.filter(|_| lane.capabilities.needs_wire_up).map_or(Ok(lane), served)
+        beside.next().filter(|_| lane.capabilities.needs_wire_up).map_or(Ok(lane), served)
     }
 
     /// Gives each GPU the device that the config names for it, or else the nearest of each transport.
-    fn assign_gpus(&mut self, config: &Config) {
+    fn assign_gpus(&mut self, config: &Config, site: &Site) {
         for gpu in device::gpus() {
             let named = config.gpu_devices.get(gpu.number);
             let fitness = |lane: &Lane| {
                 let is_named = named.is_some_and(|name| goes_by(&lane.device, name));
-                (is_named, locality::nearness(&lane.device, "/sys".as_ref(), gpu.pci_address()))
+                (is_named, locality::nearness(&lane.device, &site.sysfs, gpu.pci_address()))
             };
             let all = Vec::from_iter(
                 self.lanes.iter().map(|lane| (lane.transport.clone(), fitness(lane))),
@@ -252,6 +242,12 @@ impl Selection {
                 Err("it lets strangers in, so it is used only if `transports` names it".into())
             }
             _ if !device.is_running && by_device == Verdict::Any => Err("it has no carrier".into()),
+            // xpmem maps nothing of ours, and its queue would only take memory.
+            (DeviceKind::SharedMemory, Some(by))
+                if unasked && !device.maps && quirks::shared_queue(&device.transport).is_some() =>
+            {
+                Err(format!("{} already serves this host", by.label()))
+            }
             (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
                 Err("a job on one host needs no network".into())
             }
@@ -268,7 +264,29 @@ impl Selection {
     }
 }
 
-fn admits(verdict: Verdict) -> bool {
+/// Passes over the RDMA port of a management network, beside a fabric that only tcp can use.
+fn check_speed(nic: &Candidate, found: &Found, config: &Config, site: &Site) -> Result<(), String> {
+    let is_unasked = |device: &Candidate| {
+        [config.transports.judge(&[&device.transport]), judge_device(config, device)]
+            == [Verdict::Any; 2]
+    };
+    let Some(own) = (nic.is_nic && is_unasked(nic)).then(|| site.placement(&nic.name)) else {
+        return Ok(());
+    };
+    // A bond of four ports may report the speed of one.
+    let is_far_faster = |it: &&Candidate| {
+        let is_usable = it.transport == socket::TRANSPORT && it.is_running && is_unasked(it);
+        is_usable && site.placement(&it.name).megabits.0 / 4 > own.megabits.0
+    };
+    match found.devices.iter().find(is_far_faster) {
+        Some(faster) if own.is_ethernet && own.megabits.0 > 0 => {
+            Err(format!("{} is more than four times as fast", faster.name))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn admits(verdict: Verdict) -> bool {
     matches!(verdict, Verdict::Named(_) | Verdict::Any)
 }
 
@@ -287,7 +305,7 @@ pub(super) fn judge_device(config: &Config, device: &Candidate) -> Verdict {
 }
 
 /// `mlx5_0:1` also goes by `mlx5_0`.
-fn device_names(device: &str) -> [&str; 2] {
+pub(super) fn device_names(device: &str) -> [&str; 2] {
     [device, device.split_once(':').map_or(device, |(nic, _)| nic)]
 }
 
@@ -299,7 +317,7 @@ fn serves_a_gpu(config: &Config, device: &str) -> bool {
     config.gpu_devices.iter().take(device::gpus().len()).any(|name| goes_by(device, name))
 }
 
-fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
+fn check_names(found: &Found, config: &Config, site: &Site) -> Result<(), ConfigError> {
     let domains = found.domains.iter().map(|domain| domain.name.as_str());
     let components = found.components.iter().map(String::as_str);
     let valid = domains.chain(components).chain(quirks::COMPONENTS.iter().copied());
@@ -311,7 +329,7 @@ fn check_names(found: &Found, config: &Config) -> Result<(), ConfigError> {
 
     // A device may belong to a domain that was not opened, and excluding an absent one is harmless.
     let network = found.devices.iter().filter(|device| device.kind == DeviceKind::Network);
-    let in_kernel = kernel_devices();
+    let in_kernel = kernel_devices(site);
     let valid =
         network.flat_map(|it| device_names(&it.name)).chain(in_kernel.iter().map(String::as_str));
     check(
@@ -327,8 +345,8 @@ fn listed(selector: &Selector) -> impl Iterator<Item = &str> {
     selector.names().filter(|&name| admits(selector.judge(&[name])))
 }
 
-fn kernel_devices() -> Vec<String> {
-    let folders = ["/sys/class/net", "/sys/class/infiniband"].map(std::fs::read_dir);
+fn kernel_devices(site: &Site) -> Vec<String> {
+    let folders = ["class/net", "class/infiniband"].map(|it| site.sysfs.join(it).read_dir());
     let entries = folders.into_iter().flatten().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }

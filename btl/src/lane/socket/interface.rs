@@ -76,10 +76,16 @@ pub(crate) struct Sockets {
     pub(crate) notices: Vec<Vec<u8>>,
     spare_buffer: Vec<u8>,
     last_tick: Instant,
+    /// Beside a NIC, the rounds since the last poll while there is no stream.
+    skipped: Option<u8>,
 }
 
 impl Sockets {
-    pub(crate) fn open(manager: &Arc<Manager>, context: usize) -> io::Result<Self> {
+    pub(crate) fn open(
+        manager: &Arc<Manager>,
+        context: usize,
+        is_fallback: bool,
+    ) -> io::Result<Self> {
         os::check_spare_descriptors(SPARE_FOR_CONNECTIONS)?;
         let inbox = if context == SERVICE { manager.service.clone() } else { Inbox::new()? };
         let poller = Poller::new(inbox.clone())?;
@@ -97,6 +103,7 @@ impl Sockets {
             notices: Vec::new(),
             spare_buffer: Vec::new(),
             last_tick: Instant::now(),
+            skipped: is_fallback.then_some(0),
         })
     }
 
@@ -220,7 +227,7 @@ impl Sockets {
             self.tick();
         }
         let mut events = self.take_news();
-        if self.entries.is_empty() && !self.is_service() {
+        if self.entries.is_empty() && (!self.is_service() || self.skips_poll()) {
             return events;
         }
         let mut ready = [EpollEvent::empty(); EVENTS_AT_ONCE];
@@ -235,6 +242,12 @@ impl Sockets {
             };
         }
         events
+    }
+
+    /// A system call in every round would slow the NIC, for peers that may never come.
+    fn skips_poll(&mut self) -> bool {
+        self.skipped = self.skipped.map(|rounds| rounds.wrapping_add(1));
+        self.skipped.is_some_and(|rounds| rounds != 0) && !self.manager.has_deadlines()
     }
 
     fn read(&mut self, key: usize, receiver: &mut impl Receiver) -> usize {
@@ -375,6 +388,7 @@ impl Sockets {
 
     /// False if there is something to do now.
     pub(crate) fn arm(&mut self, descriptors: &mut Vec<RawFd>) -> bool {
+        self.skipped = self.skipped.and(Some(u8::MAX));
         self.poller.arm(descriptors) && !self.has_events() && !self.poller.inbox.has_news()
     }
 

@@ -1,7 +1,7 @@
 //! Where UCT calls back. These are `extern "C"`, so a panic in one aborts and never crosses C.
 
 use super::rdma::{Finished, Transfer};
-use super::{SIGNAL_ID, Status, wire_up};
+use super::{EndpointId, SIGNAL_ID, Status, wire_up};
 use crate::base::bytes::Span;
 use crate::base::os::Event;
 use ferry_uct_sys as sys;
@@ -20,6 +20,8 @@ pub(super) struct Shared {
     /// Whether the next progress has more to do than poll.
     pub(super) has_deferred_work: bool,
     pub(super) broken: Vec<(sys::uct_ep_h, Status)>,
+    /// The endpoints whose pending operation has left.
+    pub(super) resumed: Vec<EndpointId>,
     pub(super) finished: VecDeque<Finished>,
     #[expect(clippy::vec_box, reason = "UCT keeps the address of one that is in use")]
     pub(super) spare_transfers: Vec<Box<Transfer>>,
@@ -89,6 +91,7 @@ pub(super) unsafe extern "C" fn on_error(
     sys::UCS_OK
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Pieces {
     pub(super) word: u64,
     pub(super) head: Span,

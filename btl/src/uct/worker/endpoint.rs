@@ -1,6 +1,6 @@
 //! Making, watching and ending the endpoints of a worker.
 
-use super::{Address, EndpointId, InterfaceId, Padded, Status, Worker};
+use super::{Address, EndpointId, InterfaceId, Padded, Status, Worker, pending};
 use crate::uct::library::take_logged_error;
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const CHECKS_AT_ONCE: usize = 128;
+/// Waiting for a cancel at the very end only spares the user a warning of UCX's.
+const LAST_CANCEL: Duration = Duration::from_millis(100);
 
 /// The most bytes that follow the word of a frame on each path, or 0 where there is no such path.
 #[derive(Clone, Copy, Default)]
@@ -26,8 +28,12 @@ pub(super) struct Endpoint {
     pub(super) is_connected: bool,
     /// Whether a frame has been sent since the peer's NIC was last known to have them all.
     pub(super) has_sent: bool,
-    /// Its queue is shared with other endpoints, and so goes on when it is destroyed.
-    must_cancel: bool,
+    /// Its send queue is shared with other endpoints, and so goes on when it is destroyed.
+    pub(super) shares_queue: bool,
+    /// Whether an operation of it waits in UCT's pending queue.
+    is_pending: bool,
+    /// Whether the NIC has ever been given the caller's memory on it.
+    pub(super) has_borrowed: bool,
     can_check: bool,
     pub(super) limits: FrameLimits,
     pub(super) put_short: usize,
@@ -38,6 +44,10 @@ pub(super) struct Endpoint {
 pub(super) struct Endpoints {
     all: slab::Slab<(u32, Endpoint)>,
     made: u32,
+    /// How many have a pending operation.
+    pub(super) pending: usize,
+    /// Those that are disconnected, and may be destroyed once their cancel has ended.
+    pub(super) closing: Vec<sys::uct_ep_h>,
     gone: Endpoint,
 }
 
@@ -47,7 +57,13 @@ impl Endpoints {
         EndpointId(self.all.insert((self.made, endpoint)) as u32, self.made)
     }
 
+    pub(super) fn set_pending(&mut self, id: EndpointId, is_pending: bool) {
+        let was_pending = std::mem::replace(&mut self[id].is_pending, is_pending);
+        self.pending = self.pending + usize::from(is_pending) - usize::from(was_pending);
+    }
+
     fn remove(&mut self, id: EndpointId) -> Endpoint {
+        self.set_pending(id, false);
         let is_there = self.all.get(id.0 as usize).is_some_and(|it| it.0 == id.1);
         if is_there { self.all.remove(id.0 as usize).1 } else { Endpoint::default() }
     }
@@ -89,7 +105,7 @@ pub(super) struct Watched {
 impl Endpoint {
     #[inline]
     pub(super) fn usable(&self) -> Result<sys::uct_ep_h, Status> {
-        match self.is_connected {
+        match self.is_connected && !self.is_pending {
             true => Ok(self.handle),
             false if self.handle.is_null() => Err(Status::DISCONNECTED),
             false => Err(Status::BUSY),
@@ -99,9 +115,21 @@ impl Endpoint {
     fn is_acknowledged(&mut self) -> bool {
         // SAFETY: an endpoint that has sent is live; without a completion this only asks.
         self.has_sent = self.has_sent
-            && unsafe { sys::uct_ep_flush(self.handle, 0, null_mut()) } != sys::UCS_OK;
+            && (self.is_pending
+                || unsafe { sys::uct_ep_flush(self.handle, 0, null_mut()) } != sys::UCS_OK);
         !self.has_sent
     }
+}
+
+/// Begins to cancel what is under way, unless that has begun. Returns whether nothing is left.
+///
+/// # Safety
+/// The endpoint is connected.
+unsafe fn cancel(handle: sys::uct_ep_h) -> bool {
+    // SAFETY: the caller's promise.
+    let status = unsafe { sys::uct_ep_flush(handle, sys::UCT_FLUSH_FLAG_CANCEL, null_mut()) };
+    // With a full send queue it has not even begun.
+    !matches!(status, sys::UCS_INPROGRESS | sys::UCS_ERR_NO_RESOURCE)
 }
 
 impl Worker {
@@ -158,8 +186,9 @@ impl Worker {
         let address_len = peer.map_or(0, |peer| peer.interface.len());
         let (interface, peer) = (&self.interfaces[id.0], peer.map(Padded::new));
         let mut params = sys::uct_ep_params_t {
-            field_mask: sys::UCT_EP_PARAM_FIELD_IFACE.into(),
+            field_mask: (sys::UCT_EP_PARAM_FIELD_IFACE | sys::UCT_EP_PARAM_FIELD_PATH_INDEX).into(),
             iface: interface.handle,
+            path_index: interface.next_path,
             ..Default::default()
         };
         if let Some(peer) = &peer {
@@ -175,12 +204,11 @@ impl Worker {
         // If the peer resets the connection at once and refuses the next, tcp only logs that, and
         // returns an endpoint that it will free behind our back.
         if let Some(cause) = take_logged_error() {
-            // SAFETY: it was just made, and destroying it cancels that.
-            unsafe { sys::uct_ep_destroy(handle) };
-            self.shared().broken.retain(|broken| broken.0 != handle);
+            self.destroy(handle);
             return Err(Failure(cause));
         }
-        let interface = &self.interfaces[id.0];
+        let interface = &mut self.interfaces[id.0];
+        interface.next_path = (interface.next_path + 1) % interface.paths;
         let limits = interface.capabilities.messages;
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
         let limits = FrameLimits {
@@ -192,7 +220,9 @@ impl Worker {
             handle,
             is_connected: peer.is_some(),
             has_sent: false,
-            must_cancel: peer.is_some()
+            is_pending: false,
+            has_borrowed: false,
+            shares_queue: peer.is_some()
                 && interface.is_nic()
                 && interface.capabilities.put.zcopy > 0,
             can_check: interface.can_check,
@@ -201,20 +231,51 @@ impl Worker {
         }))
     }
 
-    /// Ends what is under way on the endpoint with an error. Later sends fail.
+    /// Ends what is under way on the endpoint with an error, and frees the memory that it was lent.
+    /// Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let Endpoint { handle, must_cancel, .. } = self.endpoints.remove(id);
+        let Endpoint { handle, shares_queue, has_borrowed, .. } = self.endpoints.remove(id);
         self.watched.endpoints.retain(|&watched| watched != id);
-        if !handle.is_null() {
-            if must_cancel {
-                // SAFETY: the endpoint is connected.
-                unsafe { sys::uct_ep_flush(handle, sys::UCT_FLUSH_FLAG_CANCEL, null_mut()) };
+        if shares_queue {
+            // SAFETY: it is connected, and no callback is running.
+            unsafe { pending::purge(handle) };
+            // RDMA needs nothing of the peer's CPU, so it ends within the NIC's own time-out.
+            // SAFETY: as above.
+            while has_borrowed && !unsafe { cancel(handle) } {
+                self.poll();
+                std::thread::yield_now();
             }
-            // SAFETY: no callback is running, and we never use UCT's pending queue.
-            unsafe { sys::uct_ep_destroy(handle) };
-            self.shared().broken.retain(|broken| broken.0 != handle);
+            // A message may wait for a stopped receiver, but has left the caller's memory.
+            self.endpoints.closing.push(handle);
+            self.destroy_cancelled();
+        } else if !handle.is_null() {
+            self.destroy(handle);
         }
         self.hang_up(id);
+    }
+
+    /// Destroying one earlier would lose its send queue for good.
+    pub(super) fn destroy_cancelled(&mut self) {
+        // SAFETY: each is connected until it leaves the list.
+        let cancelled = self.endpoints.closing.extract_if(.., |it| unsafe { cancel(*it) });
+        Vec::from_iter(cancelled).into_iter().for_each(|handle| self.destroy(handle));
+        self.shared().has_deferred_work |= !self.endpoints.closing.is_empty();
+    }
+
+    /// Before the interfaces close, which takes their send queues with them.
+    pub(super) fn destroy_closing(&mut self) {
+        let start = Instant::now();
+        while !self.endpoints.closing.is_empty() && start.elapsed() < LAST_CANCEL {
+            self.poll();
+            self.destroy_cancelled();
+        }
+        std::mem::take(&mut self.endpoints.closing).into_iter().for_each(|it| self.destroy(it));
+    }
+
+    fn destroy(&mut self, handle: sys::uct_ep_h) {
+        // SAFETY: nothing else has the handle, no callback is running, and nothing of it is pending.
+        unsafe { sys::uct_ep_destroy(handle) };
+        self.shared().broken.retain(|broken| broken.0 != handle);
     }
 
     /// Now and then, sends something to the peers on NICs. A dead one's endpoint breaks later.

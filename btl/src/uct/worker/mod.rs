@@ -5,6 +5,7 @@
 
 mod callbacks;
 mod endpoint;
+mod pending;
 mod rdma;
 mod shared_queue;
 mod transfer;
@@ -62,6 +63,9 @@ struct Interface {
     helper_transport: String,
     endpoint_address_len: usize,
     can_check: bool,
+    /// Each port of a bond is a path, and endpoints take them in turn.
+    paths: u32,
+    next_path: u32,
     address: Address,
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
@@ -236,7 +240,11 @@ impl Worker {
                 attempt(|| sys::uct_iface_event_fd_get(handle, descriptor.insert(-1)))?;
                 descriptor.into_iter().for_each(os::close_on_exec);
             }
+            let paths = attr.dev_num_paths.max(1);
             Ok(Interface {
+                paths,
+                // The ranks of a host start at different ones.
+                next_path: std::process::id() % paths,
                 handle,
                 address,
                 helper: None,
@@ -292,7 +300,9 @@ impl Worker {
 
     #[inline(never)]
     fn do_deferred_work(&mut self, sink: &mut Sink<'_>) -> usize {
-        let (mut deferred, mut events) = (std::mem::take(&mut self.shared().deferred), 0);
+        self.destroy_cancelled();
+        let mut events = self.resume();
+        let mut deferred = std::mem::take(&mut self.shared().deferred);
         for (id, bytes) in deferred.iter() {
             match id {
                 wire_up::NOTICE_ID => self.handle_notice(bytes).unwrap_or_else(Malformed::report),
@@ -301,9 +311,10 @@ impl Worker {
             events += 1;
         }
         events += self.relay_notices(|_, _, _| Err(Status::BUSY));
-        let has_unsent = self.wire_up.has_unsent();
+        let has_more = self.wire_up.has_unsent() || !self.endpoints.closing.is_empty();
         let shared = self.shared();
-        shared.has_deferred_work = has_unsent || !shared.deferred.is_empty();
+        shared.has_deferred_work =
+            has_more || !shared.deferred.is_empty() || !shared.resumed.is_empty();
         if shared.deferred.is_empty() {
             deferred.clear();
             shared.deferred = deferred;
@@ -325,6 +336,8 @@ impl Worker {
     /// Whether it needs progress that no descriptor announces.
     pub(crate) fn is_stalled(&self) -> bool {
         self.wire_up.has_unsent()
+            || self.endpoints.pending > 0
+            || !self.endpoints.closing.is_empty()
             || self.interfaces.iter().any(|it| it.is_nic() && it.descriptor.is_none())
     }
 
@@ -360,6 +373,7 @@ impl Worker {
         Vec::from_iter(self.endpoints.all().map(|it| it.0))
             .into_iter()
             .for_each(|id| self.disconnect(id));
+        self.destroy_closing();
         self.wire_up = Default::default();
         self.interfaces.drain(..).for_each(Interface::close);
     }

@@ -4,7 +4,7 @@ use super::callbacks::Shared;
 use super::transfer::{completion, iov};
 use super::{EndpointId, Status, Worker};
 use crate::base::Direction;
-use crate::base::bytes::Span;
+use crate::base::bytes::{Buffer, Span};
 use crate::uct::{NicKey, OpenKey, Pinned};
 use ferry_uct_sys as sys;
 use std::ffi::c_void;
@@ -114,6 +114,84 @@ unsafe extern "C" fn unpack(to: *mut c_void, from: *const c_void, len: usize) {
     unsafe { crate::base::racing::copy(from.cast(), to.cast(), len) }
 }
 
+/// # Safety
+/// As for [`Worker::put_copy`]. `short` is the endpoint's limit for that path.
+unsafe fn post_put(
+    handle: sys::uct_ep_h,
+    Place { address, key }: Place,
+    mut from: Span,
+    short: usize,
+) -> sys::ucs_status_t {
+    // SAFETY: the caller's promise; UCT copies before it returns.
+    unsafe {
+        if from.len <= short {
+            return sys::uct_ep_put_short(handle, from.ptr.cast(), from.len as u32, address, key.0);
+        }
+        sys::uct_ep_put_bcopy(handle, Some(pack), (&raw mut from).cast(), address, key.0).min(0)
+            as i8
+    }
+}
+
+/// Takes the transfer unless it fails.
+///
+/// # Safety
+/// As for [`Worker::start`]. The transfer is from a `Box`.
+unsafe fn post(
+    handle: sys::uct_ep_h,
+    work: Work<'_>,
+    transfer: *mut Transfer,
+) -> sys::ucs_status_t {
+    // SAFETY: the caller's promise. UCT keeps the box only if it answers "in progress".
+    unsafe {
+        let (done, old) = (transfer.cast(), &raw mut (*transfer).old);
+        let in_place = |direction| match direction {
+            Direction::Put => sys::uct_ep_put_zcopy,
+            Direction::Get => sys::uct_ep_get_zcopy,
+        };
+        let status = match work {
+            Work::Mark => sys::uct_ep_flush(handle, 0, done),
+            Work::Send(word, pieces) => {
+                // UCT copies the word and the iov.
+                let (word, iov) = ((&raw const word).cast(), pieces.map(|it| iov(it.ptr, it.len)));
+                sys::uct_ep_am_zcopy(handle, super::FRAME_ID, word, 8, iov.as_ptr(), 2, 0, done)
+            }
+            Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
+                let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
+                in_place(direction)(handle, &iov, 1, address, key.0, done)
+            }
+            Work::DeviceCopy(direction, address, key, local, len) => {
+                let key = key.map_or(NO_KEY, |key| key.0.rkey);
+                in_place(direction)(handle, &iov(local, len), 1, address, key, done)
+            }
+            Work::CopyingGet(Place { address, key }, to, len) => {
+                sys::uct_ep_get_bcopy(handle, Some(unpack), to.cast(), len, address, key.0, done)
+            }
+            Work::Probe(Place { address, key }) => {
+                sys::uct_ep_get_bcopy(handle, Some(unpack), old.cast(), 1, address, key.0, done)
+            }
+            Work::Atomic(Place { address, key }, fetch) => {
+                let apply = |op, value| {
+                    sys::uct_ep_atomic64_fetch(handle, op, value, old, address, key.0, done)
+                };
+                match fetch {
+                    Fetch::Add(value) => apply(sys::UCT_ATOMIC_OP_ADD, value),
+                    Fetch::And(value) => apply(sys::UCT_ATOMIC_OP_AND, value),
+                    Fetch::Or(value) => apply(sys::UCT_ATOMIC_OP_OR, value),
+                    Fetch::Xor(value) => apply(sys::UCT_ATOMIC_OP_XOR, value),
+                    Fetch::Swap(value) => apply(sys::UCT_ATOMIC_OP_SWAP, value),
+                    Fetch::CompareSwap { expected, new } => {
+                        sys::uct_ep_atomic_cswap64(handle, expected, new, address, key.0, old, done)
+                    }
+                }
+            }
+        };
+        if status == sys::UCS_OK {
+            on_finished(done);
+        }
+        status
+    }
+}
+
 impl Worker {
     /// # Safety
     /// The endpoint's interface can put this many bytes through a buffer, and they are readable.
@@ -121,25 +199,29 @@ impl Worker {
         &mut self,
         id: EndpointId,
         to: Place,
-        mut from: Span,
+        from: Span,
     ) -> Result<(), Status> {
-        let endpoint = &self.endpoints[id];
-        let (handle, Place { address, key }) = (endpoint.usable()?, to);
-        // SAFETY: the caller's promise; UCT copies before it returns.
+        let (handle, short) = (self.endpoints[id].usable()?, self.endpoints[id].put_short);
+        // SAFETY: the caller's promise, which holds for a copy too.
         unsafe {
-            Status::check(if from.len <= endpoint.put_short {
-                sys::uct_ep_put_short(handle, from.ptr.cast(), from.len as u32, address, key.0)
-            } else {
-                sys::uct_ep_put_bcopy(handle, Some(pack), (&raw mut from).cast(), address, key.0)
-                    .min(0) as i8
-            })
+            match Status::check(post_put(handle, to, from, short)) {
+                Err(Status::BUSY) => self.leave_pending(id, || {
+                    let mut copy = Buffer::default();
+                    copy.push_span(from);
+                    move |handle: Option<_>| {
+                        let post = |handle| post_put(handle, to, Span::of(copy.bytes()), short);
+                        handle.map_or(sys::UCS_OK, post)
+                    }
+                }),
+                outcome => outcome,
+            }
         }
     }
 
     /// On success, [`Self::take_finished`] gives the token back sooner or later.
     ///
     /// # Safety
-    /// The endpoint's interface can do the work. Its memory and registration stay until it has
+    /// The endpoint's interface can do the work. All that the work names stays until it has
     /// finished, or until the endpoint is disconnected.
     pub(crate) unsafe fn start(
         &mut self,
@@ -148,6 +230,7 @@ impl Worker {
         token: Token,
     ) -> Result<(), Status> {
         let handle = self.endpoints[id].usable()?;
+        self.endpoints[id].has_borrowed = true;
         let (completion, shared) = (completion(Some(on_finished)), self.shared.as_ptr());
         let transfer = Transfer { completion, shared, endpoint: id, token, old: 0 };
         let transfer = Box::into_raw(match self.shared().spare_transfers.pop() {
@@ -157,63 +240,23 @@ impl Worker {
             }
             None => Box::new(transfer),
         });
-        // SAFETY: the caller's promise. UCT keeps the box only if it answers "in progress".
+        // SAFETY: the caller's promise, which outlasts a pending operation. One of the three ways
+        // takes the box.
         unsafe {
-            let (done, old) = (transfer.cast(), &raw mut (*transfer).old);
-            let in_place = |direction| match direction {
-                Direction::Put => sys::uct_ep_put_zcopy,
-                Direction::Get => sys::uct_ep_get_zcopy,
-            };
-            let status = match work {
-                Work::Mark => sys::uct_ep_flush(handle, 0, done),
-                Work::Send(word, pieces) => {
-                    // UCT copies the word and the iov.
-                    let (word, iov) =
-                        ((&raw const word).cast(), pieces.map(|it| iov(it.ptr, it.len)));
-                    sys::uct_ep_am_zcopy(handle, super::FRAME_ID, word, 8, iov.as_ptr(), 2, 0, done)
-                }
-                Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
-                    let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
-                    in_place(direction)(handle, &iov, 1, address, key.0, done)
-                }
-                Work::DeviceCopy(direction, address, key, local, len) => {
-                    let key = key.map_or(NO_KEY, |key| key.0.rkey);
-                    in_place(direction)(handle, &iov(local, len), 1, address, key, done)
-                }
-                Work::CopyingGet(Place { address, key }, to, len) => sys::uct_ep_get_bcopy(
-                    handle,
-                    Some(unpack),
-                    to.cast(),
-                    len,
-                    address,
-                    key.0,
-                    done,
-                ),
-                Work::Probe(Place { address, key }) => {
-                    sys::uct_ep_get_bcopy(handle, Some(unpack), old.cast(), 1, address, key.0, done)
-                }
-                Work::Atomic(Place { address, key }, fetch) => {
-                    let apply = |op, value| {
-                        sys::uct_ep_atomic64_fetch(handle, op, value, old, address, key.0, done)
+            let mut outcome = Status::check(post(handle, work, transfer));
+            if outcome == Err(Status::BUSY) {
+                let work = std::mem::transmute::<Work<'_>, Work<'static>>(work);
+                let retry = move |handle: Option<_>| {
+                    let Some(handle) = handle else {
+                        (*transfer).completion.status = sys::UCS_ERR_CANCELED;
+                        on_finished(transfer.cast());
+                        return sys::UCS_OK;
                     };
-                    match fetch {
-                        Fetch::Add(value) => apply(sys::UCT_ATOMIC_OP_ADD, value),
-                        Fetch::And(value) => apply(sys::UCT_ATOMIC_OP_AND, value),
-                        Fetch::Or(value) => apply(sys::UCT_ATOMIC_OP_OR, value),
-                        Fetch::Xor(value) => apply(sys::UCT_ATOMIC_OP_XOR, value),
-                        Fetch::Swap(value) => apply(sys::UCT_ATOMIC_OP_SWAP, value),
-                        Fetch::CompareSwap { expected, new } => sys::uct_ep_atomic_cswap64(
-                            handle, expected, new, address, key.0, old, done,
-                        ),
-                    }
-                }
-            };
-            match status {
-                sys::UCS_INPROGRESS => {}
-                sys::UCS_OK => on_finished(done),
-                _ => self.shared().spare_transfers.push(Box::from_raw(transfer)),
+                    post(handle, work, transfer)
+                };
+                outcome = self.leave_pending(id, || retry);
             }
-            Status::check(status)
+            outcome.inspect_err(|_| self.shared().spare_transfers.push(Box::from_raw(transfer)))
         }
     }
 

@@ -15,8 +15,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser};
+use ferry::Config;
 use ferry::modex;
-use ferry::{Config, EngineOptions, Job};
 use ferry_modex::topology;
 
 use crate::buffer::MemoryArg;
@@ -118,7 +118,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
-    let job = Job::with_options(EngineOptions::new(config))?;
+    let job = crate::doctor::relay::join(config)?;
     if job.size() < 2 {
         return Err("a benchmark needs two ranks; start two, or run it without a launcher".into());
     }

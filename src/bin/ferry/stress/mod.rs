@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
-use ferry::{Config, Context, EngineOptions, Job, modex};
+use ferry::{Config, Context, Job, modex};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::buffer::MemoryArg;
@@ -74,7 +74,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
-    let job = Job::with_options(EngineOptions::new(config))?;
+    let job = crate::doctor::relay::join(config)?;
     if args.kill && job.size() < 2 {
         return Err("--kill needs a rank that survives; start at least two".into());
     }

@@ -5,6 +5,7 @@
 //!
 //! A NIC answers a stale key by breaking the connection, and drops all that follows. So each
 //! operation is kept until it ends: the one at fault fails, and the rest go on a new connection.
+//! srd keeps no order and does not say which was at fault, so there they are repeated one by one.
 
 use super::Local;
 use crate::base::bytes::{Buffer, Span};
@@ -120,11 +121,16 @@ pub(crate) struct Queue {
     /// How many of the first are started or ended.
     started: usize,
     stale: HashSet<(u32, u32)>,
+    /// Whether the NIC has ended operations without blaming one.
+    is_cancelled: bool,
+    /// How many of the first go one at a time.
+    suspects: usize,
 }
 
 impl Queue {
     pub(crate) fn new(witness: Place) -> Box<Self> {
-        Box::new(Self { witness, operations: VecDeque::new(), started: 0, stale: HashSet::new() })
+        let (operations, started, stale, is_cancelled, suspects) = Default::default();
+        Box::new(Self { witness, operations, started, stale, is_cancelled, suspects })
     }
 
     #[inline]
@@ -188,7 +194,11 @@ impl Queue {
         }
         let (first, before, mut outcome) = (self.first(ledger), self.started, Ok(()));
         // On a broken connection a mark would end at once, as if all had gone well.
-        while self.has_unstarted() && outcome.is_ok() && !io.lanes.has_broken() {
+        while self.has_unstarted()
+            && outcome.is_ok()
+            && !io.lanes.has_broken()
+            && (self.suspects == 0 || self.started == 0)
+        {
             let token = Token { owner: link.id, number: first + self.started as u64 };
             outcome = self.operations[self.started].start(connection, &mut io.lanes, token);
             self.started += usize::from(outcome.is_ok());
@@ -225,7 +235,12 @@ impl Queue {
                     .handle_done(number, |hold, outcome| res.completions.finish(hold, outcome)),
             }
             (number, self.started) = (number + 1, self.started - 1);
+            self.suspects = self.suspects.saturating_sub(1);
         }
+    }
+
+    pub(crate) fn handle_cancelled(&mut self) {
+        self.is_cancelled = true;
     }
 
     /// The connection has broken. False if no single operation is to blame, and so the peer is.
@@ -243,23 +258,29 @@ impl Queue {
             Status::IO_ERROR => Error::system(format!("use a NIC toward rank {rank}"), status),
             _ => return false,
         };
+        let posted = self.operations.iter().take_while(|it| it.stage != Stage::Waiting).count();
+        let is_certain = !std::mem::take(&mut self.is_cancelled) || posted == 1;
         let at_fault = self
             .operations
             .front()
-            .filter(|it| it.stage != Stage::Waiting && !matches!(it.action, Action::Prove));
+            .filter(|it| posted > 0 && !(is_certain && matches!(it.action, Action::Prove)));
         let Some(region) = at_fault.map(|it| it.region) else { return false };
         link.connection.take().into_iter().for_each(|broken| broken.close(&mut io.lanes, true));
         link.connection = connect::for_rdma(io, &link.peer, link.rail).ok();
         if link.connection.is_none() {
             return false;
         }
-        self.stale.extend((status == Status::ACCESS_DENIED).then_some(region));
+        self.suspects = self.suspects.max(if is_certain { 0 } else { posted });
+        self.stale.extend((is_certain && status == Status::ACCESS_DENIED).then_some(region));
         for (place, operation) in self.operations.iter_mut().enumerate() {
             // After a local fault the target may have gone on, and an atomic must not run twice.
             let may_be_applied = status == Status::IO_ERROR
                 && operation.stage != Stage::Waiting
                 && matches!(operation.action, Action::Atomic(..));
-            if place == 0 || may_be_applied || self.stale.contains(&operation.region) {
+            if (is_certain && place == 0)
+                || may_be_applied
+                || self.stale.contains(&operation.region)
+            {
                 // A flush may be counting on a read here.
                 let failed = std::mem::replace(operation, Operation::proof(self.witness));
                 report_failure(
@@ -279,7 +300,7 @@ impl Queue {
 
     /// The connection is closed. Returns the holds of what was under way.
     pub(crate) fn handle_failure(&mut self) -> impl Iterator<Item = Hold> {
-        self.started = 0;
+        (self.started, self.suspects) = (0, 0);
         self.operations.drain(..).filter_map(|operation| operation.hold)
     }
 }

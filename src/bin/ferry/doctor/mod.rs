@@ -1,6 +1,10 @@
 //! `ferry doctor`: checks this host, tries each lane with two ranks, and says how to mend what fails.
 
+mod cluster;
+pub mod relay;
+
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -19,6 +23,10 @@ const SELF_TEST_WITHIN: Duration = Duration::from_secs(60);
 pub struct Args {
     #[command(flatten)]
     config: ConfigArg,
+
+    /// Where rank 0 writes the report, under a launcher
+    #[arg(long, value_name = "FILE", default_value = "ferry-report.txt")]
+    report: PathBuf,
 }
 
 enum Finding {
@@ -34,19 +42,53 @@ fn judged(is_fine: bool, fact: String, cure: &'static str) -> Finding {
     if is_fine { Fine(fact) } else { Poor(fact, cure) }
 }
 
+impl Finding {
+    fn line(&self, subject: &str) -> String {
+        match self {
+            Fine(fact) => format!("ok      {subject}: {fact}\n"),
+            Poor(fact, cure) => format!("warning {subject}: {fact}\n        {cure}\n"),
+            Broken(fact, cure) => format!("FAILED  {subject}: {fact}\n        {cure}\n"),
+        }
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let (config, mut is_broken) = (args.config.read()?, false);
+    if ferry::modex::launched() {
+        return cluster::run(&config, &args.report);
+    }
     let mut report = |subject: &str, finding: Finding| {
         is_broken |= matches!(finding, Broken(..));
-        match finding {
-            Fine(fact) => writeln!(io::stdout(), "ok      {subject}: {fact}"),
-            Poor(fact, cure) => writeln!(io::stdout(), "warning {subject}: {fact}\n        {cure}"),
-            Broken(fact, cure) => {
-                writeln!(io::stdout(), "FAILED  {subject}: {fact}\n        {cure}")
-            }
-        }
+        io::stdout().write_all(finding.line(subject).as_bytes())
     };
     let found = survey(&config, Spread::Network)?;
+    check_host(&found, &mut report)?;
+    let names_devices = config.get("devices").is_some_and(|it| it != "all");
+    for lane in &found.transports {
+        let Some(trial) = trial(&found, lane) else { continue };
+        let finding = match lane.transport == "tcp" && lane.device != "lo" && !names_devices {
+            true => Poor(
+                "not run, since it opens a port to the network".into(),
+                "To run it, name the device in `devices`.",
+            ),
+            false => {
+                let rows = match lane.transport.as_str() {
+                    "cma" => ["--own-memory", "--bytes=1m"],
+                    _ => ["am_latency", "atomic_latency"],
+                };
+                self_test(&lane.transport, &trial, &rows)?
+            }
+        };
+        report(&format!("self-test of {} on {}", lane.transport, lane.device), finding)?;
+    }
+    check_gpus(&found, &mut report)?;
+    Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn check_host(
+    found: &Survey,
+    report: &mut impl FnMut(&str, Finding) -> io::Result<()>,
+) -> Result<()> {
     report("UCX", Fine(format!("{}, as built for", found.ucx_version)))?;
     for (name, error) in found.domains.iter().filter_map(|it| Some((&it.name, it.error.clone()?))) {
         report(
@@ -54,8 +96,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Poor(error, "Check its driver and its permissions, or exclude it in `memory_domains`."),
         )?;
     }
-    report("cma", cma(&found))?;
-    report("/dev/shm", shared_memory(&found))?;
+    report("cma", cma(found))?;
+    report("/dev/shm", shared_memory(found))?;
     let has_nic = found.domains.iter().any(|domain| domain.needs_registration);
     report(
         "open files",
@@ -89,26 +131,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         "across hosts",
         judged(found.transports.iter().any(leaves_host), lanes.join(", "), NO_NETWORK),
     )?;
-    let names_devices = config.get("devices").is_some_and(|it| it != "all");
-    for lane in &found.transports {
-        let Some(trial) = trial(&found, lane) else { continue };
-        let finding = match lane.transport == "tcp" && lane.device != "lo" && !names_devices {
-            true => Poor(
-                "not run, since it opens a port to the network".into(),
-                "To run it, name the device in `devices`.",
-            ),
-            false => {
-                let rows = match lane.transport.as_str() {
-                    "cma" => ["--own-memory", "--bytes=1m"],
-                    _ => ["am_latency", "atomic_latency"],
-                };
-                self_test(&lane.transport, &trial, &rows)?
-            }
-        };
-        report(&format!("self-test of {} on {}", lane.transport, lane.device), finding)?;
-    }
-    check_gpus(&found, &mut report)?;
-    Ok(if is_broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(())
 }
 
 fn check_gpus(
