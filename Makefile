@@ -52,6 +52,7 @@ lint: rust
 	@scripts/install-packages build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) check --workspace --locked
+	! $(CARGO) tree --package ferry --no-default-features --edges normal --locked | grep -E 'clap|indicatif|plotters|serde_json'
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --workspace --no-deps --locked
 	$(MAKE) -C ompi check

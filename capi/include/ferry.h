@@ -14,6 +14,26 @@
 #include <stdint.h>
 
 /**
+ * A failure that no call can return.
+ */
+#define FERRY_LOG_ERROR 1
+
+/**
+ * Something works, but worse than one would expect.
+ */
+#define FERRY_LOG_WARNING 2
+
+/**
+ * A choice that ferry has made, such as a way that it passes over.
+ */
+#define FERRY_LOG_INFO 3
+
+/**
+ * Detail, with the lines that UCX_LOG_LEVEL asks of UCX.
+ */
+#define FERRY_LOG_DEBUG 4
+
+/**
  * Makes ferry_context_new take the free context with the lowest id.
  */
 #define FERRY_ANY_CONTEXT 4294967295
@@ -642,6 +662,12 @@ typedef struct ferry_waker_t ferry_waker_t;
 typedef struct ferry_window_t ferry_window_t;
 
 /**
+ * Takes one line, which has no newline and is valid during the call. `source` is "ucx", or starts
+ * with "ferry". Any thread may call it, also inside a call of ferry, so it must not call ferry.
+ */
+typedef void (*ferry_log_t)(uint32_t level, const char *source, const char *text, void *user);
+
+/**
  * How to open an engine. Zero it, set `size`, and then what you need; NULL stands for all zeros.
  */
 typedef struct ferry_options_t {
@@ -798,6 +824,17 @@ typedef struct ferry_key_t {
      */
     uint8_t reserved[16];
 } ferry_key_t;
+
+/**
+ * A key that also has those of its owner's NICs, so that a peer need not ask for them. It is plain
+ * bytes: send it any way you like.
+ */
+typedef struct ferry_long_key_t {
+    /**
+     * Not for the embedder to read.
+     */
+    uint8_t opaque[120];
+} ferry_long_key_t;
 
 /**
  * Adjacent bytes of a transfer.
@@ -1096,6 +1133,12 @@ const char *ferry_last_error(void);
  * Returns the version of the library, such as "0.1.0".
  */
 const char *ferry_version(void);
+
+/**
+ * Sends this process's log lines up to `level` to `callback`. By default, and after NULL, warnings
+ * and errors go to standard error. On return no thread is in the earlier callback.
+ */
+enum ferry_status_t ferry_set_log(uint32_t level, ferry_log_t callback, void *user);
 
 /**
  * Fails if `config` could not be read as a config string, or as hints.
@@ -1634,6 +1677,16 @@ enum ferry_status_t ferry_region_register(const struct ferry_engine_t *engine,
                                           struct ferry_region_t **region);
 
 /**
+ * Works like ferry_region_register, for a buffer that is exposed again and again, such as a send
+ * buffer. A NIC's registration of it comes from the cache, so it serves no atomics. No peer may use
+ * the key after the region is freed: a NIC would still let it reach those pages.
+ */
+enum ferry_status_t ferry_region_register_cached(const struct ferry_engine_t *engine,
+                                                 void *address,
+                                                 size_t length,
+                                                 struct ferry_region_t **region);
+
+/**
  * Allocates memory as malloc does, aligned to 64 and to `alignment`, which is a power of two. Once it
  * is registered, or is in a window, ranks on this host load and store it. Since nothing waits for
  * those, peers must have ended theirs before the region is freed. It needs no engine. When shared
@@ -1664,6 +1717,15 @@ void *ferry_region_base(const struct ferry_region_t *region);
 enum ferry_status_t ferry_region_key(const struct ferry_region_t *region, struct ferry_key_t *key);
 
 /**
+ * Gives the key that `rank` passes to ferry_remote_open_long. If that rank may come by a NIC, this
+ * registers the region now, and spares the rank a round trip. With FERRY_ALL_RANKS it does not.
+ */
+enum ferry_status_t ferry_region_long_key(const struct ferry_engine_t *engine,
+                                          const struct ferry_region_t *region,
+                                          int64_t rank,
+                                          struct ferry_long_key_t *key);
+
+/**
  * Makes a key to the `length` bytes at `offset` alone, in which offsets count from the first of them.
  * This rank refuses any access that the key does not allow, so nobody maps such a part. It works until
  * it is revoked or the region is freed.
@@ -1687,6 +1749,13 @@ enum ferry_status_t ferry_region_revoke(const struct ferry_region_t *region,
 enum ferry_status_t ferry_remote_open(const struct ferry_engine_t *engine,
                                       const struct ferry_key_t *key,
                                       struct ferry_remote_t **remote);
+
+/**
+ * Works like ferry_remote_open, for a key from ferry_region_long_key.
+ */
+enum ferry_status_t ferry_remote_open_long(const struct ferry_engine_t *engine,
+                                           const struct ferry_long_key_t *key,
+                                           struct ferry_remote_t **remote);
 
 /**
  * Frees the handle. Operations that were started with it go on. It ignores NULL.

@@ -8,7 +8,7 @@ use crate::counters::Tallies;
 use crate::miss::Miss;
 use crate::registration::Domain;
 use crate::request::Request;
-use crate::table::Table;
+use crate::table::{Found, Table};
 use crate::{Access, Config, Counters, Error, FreeLog, Front, Registrar, Registration, system};
 
 /// The registrations of one memory domain.
@@ -27,6 +27,9 @@ pub(crate) struct Shared<R: Registrar> {
     table: Mutex<Table<R>>,
     tallies: Mutex<Tallies>,
 }
+
+/// After a hit, with the number of entries.
+type Answer<R> = (Registration<R>, Option<usize>);
 
 /// Keeps what hits read away from what the mutex's holders write.
 #[repr(align(64))]
@@ -69,7 +72,7 @@ impl<R: Registrar> Cache<R> {
         length: usize,
         access: Access,
     ) -> Result<Registration<R>, Error<R::Error>> {
-        self.0.lookup(Request::new(address, length, access, self.0.page_mask)?)
+        Ok(self.0.lookup(Request::new(address, length, access, self.0.page_mask)?, 0)?.0)
     }
 
     /// Removes every entry that holds any of these bytes. Idle ones are deregistered on return.
@@ -117,19 +120,26 @@ impl<R: Registrar> Shared<R> {
         self.apply_frees(&mut lock(&self.table));
     }
 
-    pub fn lookup(&self, request: Request) -> Result<Registration<R>, Error<R::Error>> {
+    /// `front` tells the caller's front from the others.
+    pub fn lookup(&self, request: Request, front: usize) -> Result<Answer<R>, Error<R::Error>> {
         let table = &mut *lock(&self.table);
-        self.apply_frees(table);
-        let clock = self.clock.0.load(Relaxed);
-        if let Some(registration) = table.find(&request, clock) {
-            table.counters.hits += 1;
-            return Ok(registration);
+        if !self.log.is_applied() {
+            self.apply_frees(table);
         }
+        let clock = self.clock.0.load(Relaxed);
+        let is_alone = match table.find(&request, front, clock) {
+            Found::Entry(registration) => {
+                table.counters.hits += 1;
+                return Ok((registration, Some(table.len())));
+            }
+            Found::Neighbours => false,
+            Found::Nothing => true,
+        };
         table.counters.misses += 1;
-        let miss = Miss { table, domain: &self.domain, config: &self.config, now: clock + 1 };
-        let result = miss.serve(request);
+        let (domain, config) = (&self.domain, &self.config);
+        let result = Miss { table, domain, config, front, now: clock + 1 }.serve(request, is_alone);
         self.clock.0.store(clock + 2, Relaxed);
-        result
+        result.map(|registration| (registration, None))
     }
 
     fn apply_frees(&self, table: &mut Table<R>) {

@@ -20,16 +20,22 @@ pub(crate) struct Miss<'a, R: Registrar> {
     pub table: &'a mut Table<R>,
     pub domain: &'a Arc<Domain<R>>,
     pub config: &'a Config,
+    pub front: usize,
     /// Later than every stamp from before the miss.
     pub now: u64,
 }
 
 impl<R: Registrar> Miss<'_, R> {
-    pub fn serve(mut self, request: Request) -> Result<Registration<R>, Error<R::Error>> {
+    /// It `is_alone` if no entry overlaps the request.
+    pub fn serve(
+        mut self,
+        request: Request,
+        is_alone: bool,
+    ) -> Result<Registration<R>, Error<R::Error>> {
         if !self.config.admits(1, request.bytes()) {
             return Ok(Registration(Lease::new(self.register(request)?)));
         }
-        let union = self.merge(request);
+        let union = if is_alone { request } else { self.merge(request) };
         let wider = !request.serves(&union) && self.config.admits(1, union.bytes());
         // The neighbours may be read-only, or freed a moment ago: that must not fail the request.
         match wider.then(|| self.cache(union)) {
@@ -60,7 +66,7 @@ impl<R: Registrar> Miss<'_, R> {
             drop(victim);
         }
         let region = self.register(extent)?;
-        Ok(self.table.insert(region, self.now))
+        Ok(self.table.insert(region, self.front, self.now))
     }
 
     fn register(&mut self, extent: Request) -> Result<Arc<Region<R>>, Error<R::Error>> {

@@ -48,18 +48,21 @@ impl<R: Registrar> fmt::Debug for Registration<R> {
     }
 }
 
-/// One front's share of a region. The alignment gives its `Arc`'s counts a cache line too.
-#[repr(align(64))]
+/// One front's share of a region.
 pub(crate) struct Lease<R: Registrar> {
     pub region: Arc<Region<R>>,
     /// The clock at the latest lookup through this lease.
     pub used: AtomicU64,
+    /// The front that it was last lent to. It changes only under the cache's mutex.
+    pub front: AtomicUsize,
+    /// Keeps the next lease off its cache line. An aligned allocation is slower.
+    _padding: [u64; 8],
 }
 
 impl<R: Registrar> Lease<R> {
     pub fn new(region: Arc<Region<R>>) -> Arc<Self> {
-        let used = AtomicU64::new(0);
-        Arc::new(Self { region, used })
+        let (used, front, _padding) = Default::default();
+        Arc::new(Self { region, used, front, _padding })
     }
 }
 

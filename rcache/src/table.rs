@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use crate::registration::{Lease, Region};
 use crate::request::Request;
 use crate::{Counters, Registrar, Registration};
@@ -13,7 +15,7 @@ use crate::{Counters, Registrar, Registration};
 pub(crate) struct Entry<R: Registrar> {
     region: Arc<Region<R>>,
     /// No more than the most fronts that ever knew the region at once, and one.
-    leases: Vec<Arc<Lease<R>>>,
+    leases: SmallVec<[Arc<Lease<R>>; 1]>,
     /// Its stamp in the queue.
     queued: u64,
 }
@@ -33,17 +35,26 @@ impl<R: Registrar> Entry<R> {
         stamps.fold(self.queued, u64::max)
     }
 
-    /// A handle on a lease that no front points at.
-    fn lend(&mut self, now: u64) -> Registration<R> {
-        let spare = self.leases.iter().find(|lease| Arc::weak_count(lease) == 0);
+    /// A handle on a lease that no other front points at.
+    fn lend(&mut self, front: usize, now: u64) -> Registration<R> {
+        let own = self.leases.iter().find(|lease| lease.front.load(Relaxed) == front);
+        let spare = own.or_else(|| self.leases.iter().find(|lease| Arc::weak_count(lease) == 0));
         let lease = spare.cloned().unwrap_or_else(|| {
             let lease = Lease::new(Arc::clone(&self.region));
             self.leases.push(Arc::clone(&lease));
             lease
         });
         lease.used.store(now, Relaxed);
+        lease.front.store(front, Relaxed);
         Registration(lease)
     }
+}
+
+pub(crate) enum Found<R: Registrar> {
+    Entry(Registration<R>),
+    /// Some overlap the request, but none serves it.
+    Neighbours,
+    Nothing,
 }
 
 pub(crate) struct Table<R: Registrar> {
@@ -75,13 +86,19 @@ impl<R: Registrar> Table<R> {
         self.bytes
     }
 
-    pub fn find(&mut self, request: &Request, now: u64) -> Option<Registration<R>> {
-        let below = self.entries.range_mut(..=request.start).rev();
-        below
-            .map(|(_, entry)| entry)
-            .take_while(|entry| entry.extent().spans(request))
-            .find(|entry| entry.extent().serves(request))
-            .map(|entry| entry.lend(now))
+    pub fn find(&mut self, request: &Request, front: usize, now: u64) -> Found<R> {
+        let below = self.entries.range_mut(..request.end).rev().map(|(_, entry)| entry);
+        let mut found = Found::Nothing;
+        for entry in below.take_while(|entry| entry.extent().end > request.start) {
+            if entry.extent().serves(request) {
+                return Found::Entry(entry.lend(front, now));
+            }
+            found = Found::Neighbours;
+            if entry.extent().end < request.end {
+                break;
+            }
+        }
+        found
     }
 
     /// The entries that share a byte with `range`, which is not empty.
@@ -91,15 +108,15 @@ impl<R: Registrar> Table<R> {
     }
 
     /// The region must neither contain an entry nor lie inside one.
-    pub fn insert(&mut self, region: Arc<Region<R>>, now: u64) -> Registration<R> {
+    pub fn insert(&mut self, region: Arc<Region<R>>, front: usize, now: u64) -> Registration<R> {
         let extent = region.extent;
         debug_assert!(
             self.overlapping(extent.pages())
                 .all(|other| !other.spans(&extent) && !extent.spans(&other))
         );
         region.cached.store(true, Relaxed);
-        let mut entry = Entry { region, leases: Vec::with_capacity(1), queued: now };
-        let registration = entry.lend(now);
+        let mut entry = Entry { region, leases: SmallVec::new(), queued: now };
+        let registration = entry.lend(front, now);
         self.entries.insert(extent.start, entry);
         self.queue.insert((now, extent.start));
         self.bytes += extent.bytes();

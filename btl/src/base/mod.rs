@@ -17,6 +17,7 @@ pub(crate) mod procfs;
 pub mod racing;
 pub(crate) mod rank_map;
 pub mod report;
+pub(crate) mod sync;
 pub(crate) mod sysv;
 
 pub use error::{Error, Result};

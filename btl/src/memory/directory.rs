@@ -6,6 +6,7 @@
 use super::backing::Backing;
 use super::pins::{Held, Holders, Pins};
 use super::shared::{Arena, SharedKey, SharedMemory};
+use crate::base::sync::{AtomicU32, AtomicU64};
 use crate::base::{Result, os};
 use crate::wire::RemoteKey;
 use ferry_modex::Record;
@@ -15,7 +16,6 @@ use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -386,5 +386,36 @@ impl PeerDirectory {
             later.push(Page::map(&key, engine)?);
         }
         later.get(index).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The cell stands for the region's memory, and loom fails the model if its accesses race.
+    #[test]
+    fn on_weak_memory_a_region_is_freed_only_when_no_peer_has_it() {
+        crate::base::sync::check(300, || {
+            let mut memory = memmap2::MmapMut::map_anon(size_of::<Layout>()).unwrap();
+            let page = Arc::new(Page::at(memory.as_mut_ptr(), SharedKey::default(), memory));
+            let region = loom::sync::Arc::new(loom::cell::UnsafeCell::new(()));
+            let (their_page, their_region) = (page.clone(), region.clone());
+            let peer = loom::thread::spawn(move || {
+                their_page.pin(0, 1).inspect(|_| their_region.with(|_| ()));
+            });
+            region.with_mut(|_| ());
+            let (address, len, key, in_chunk, is_read_only) = Default::default();
+            // SAFETY: the slot is new.
+            unsafe { page.publish(0, Extent { address, len, key, in_chunk, is_read_only }, false) };
+            page.retire(0);
+            if let Some(mut holders) = page.holders(0) {
+                while !page.are_released(&mut holders) {
+                    loom::thread::yield_now();
+                }
+            }
+            region.with_mut(|_| ());
+            peer.join().unwrap();
+        });
     }
 }

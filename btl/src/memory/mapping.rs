@@ -2,11 +2,11 @@
 
 use super::{LongPin, Page, PeerDirectory, Pin, RegionTable, SharedMemory};
 use crate::base::MemoryKind;
+use crate::base::sync::AtomicU32;
 use crate::wire::RemoteKey;
 use std::any::Any;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The constructors give `None` for a region that its owner has dropped.

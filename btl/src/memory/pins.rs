@@ -3,8 +3,8 @@
 //! A pin names the process that holds it. So it ends only when that process is done or dead, and
 //! never by a time-out.
 
+use crate::base::sync::AtomicU64;
 use crate::base::{os, procfs};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 const CELLS: usize = 256;

@@ -223,7 +223,9 @@ impl Targets {
             unit: part.unit,
             last_displacement: part.size.checked_div(part.unit).unwrap_or(0),
             access: Access::default(),
-            flushes_at_once: !base.is_null() && !is_own && settings.has_progress_thread,
+            flushes_at_once: !base.is_null()
+                && (!is_own || settings.is_mostly_mapped)
+                && settings.has_progress_thread,
             rank,
             peer,
             // SAFETY: the owner made a control page there, and this target keeps the mapping.

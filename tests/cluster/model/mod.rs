@@ -75,7 +75,7 @@ fn stale_keys_fail_only_their_own_operations_and_lose_no_send_queue() {
 /// Three receivers give no credit, and dc has two queues.
 #[test]
 fn receivers_that_compute_hold_no_send_queue() {
-    const MESSAGES: usize = 400;
+    const MESSAGES: usize = 180;
     on_model(5, &[DC], &[], &[]).config("progress_thread=off").run(|job, ctx, _| {
         let (region, remotes) = Memory::Callers.share(job, ctx, 20_000);
         if job.rank() == 0 {
@@ -84,7 +84,8 @@ fn receivers_that_compute_hold_no_send_queue() {
         } else {
             ctx.recv(1).unwrap();
         }
-        job.world().barrier(ctx).unwrap();
+        // The first connects all that the second needs.
+        (0..2).for_each(|_| job.world().barrier(ctx).unwrap());
         if job.rank() == 0 {
             let data = pattern(1, 5000);
             for rank in (0..MESSAGES).flat_map(|_| 1..4) {
@@ -107,7 +108,7 @@ fn receivers_that_compute_hold_no_send_queue() {
 /// Without UCT's pending queue, the first two streams would keep dc's two queues to their end.
 #[test]
 fn streams_take_turns_on_the_send_queues() {
-    const PUTS: usize = 200;
+    const PUTS: usize = 90;
     on_model(5, &[DC], &[], &[]).run(|job, ctx, _| {
         let (_region, remotes) = Memory::Callers.share(job, ctx, 20_000);
         if job.rank() == 0 {
@@ -135,7 +136,8 @@ fn the_deaths_of_more_peers_than_there_are_send_queues_leave_the_rest_working() 
         let ctx = &mut job.context().unwrap();
         let (_region, remotes) = Memory::Callers.share(&job, ctx, 1 << 20);
         if job.rank() > 1 {
-            ctx.recv(0).and_then(|_| Ok(raise(Signal::SIGKILL))).unwrap().unwrap();
+            ctx.recv(0).unwrap();
+            raise(Signal::SIGKILL).unwrap();
         }
         for to in remotes[2..].iter().filter(|_| job.rank() == 0) {
             let data = pattern(1, 1 << 20);

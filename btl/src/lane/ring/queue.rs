@@ -5,10 +5,10 @@
 //! at a place that both sides work out from the lengths alone.
 
 use crate::base::bytes::Span;
-use crate::base::os::{full_fence, prefetch, prefetch_for_store};
+use crate::base::os::{prefetch, prefetch_for_store};
+use crate::base::sync::{AtomicU32, AtomicU64, full_fence};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 const SLOTS: u32 = 128;
@@ -378,6 +378,48 @@ mod tests {
         assert_eq!(unsafe { std::slice::from_raw_parts(lent.ptr, lent.len) }, [7; 1000]);
         reader.take_back();
         assert!(writer.push_with(9, 1000, |_| ()));
+    }
+
+    /// The fourth frame takes the room of the first, and loom fails the model if the two race.
+    #[test]
+    fn on_weak_memory_a_frame_is_whole_and_its_room_is_not_reused_early() {
+        use loom::{cell::UnsafeCell, sync::Arc, thread};
+        crate::base::sync::check(16, || {
+            let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
+            let [mut writer, mut reader] = ends(&mut memory);
+            let rooms = Arc::new([(); 3].map(|()| UnsafeCell::new(())));
+            let written = rooms.clone();
+            let writing = thread::spawn(move || {
+                for (word, room) in (0..4).zip(written.iter().cycle()) {
+                    while !writer.push_with(word, LONGEST_FRAME - 8, |_| room.with_mut(|_| ())) {
+                        thread::yield_now();
+                    }
+                }
+            });
+            for (expected, room) in (0..4).zip(rooms.iter().cycle()) {
+                let read = |word, frame: &[u8]| {
+                    assert_eq!((word, frame.len()), (expected, LONGEST_FRAME));
+                    room.with(|_| true)
+                };
+                while reader.pop(1, read) == 0 {
+                    thread::yield_now();
+                }
+            }
+            writing.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn on_weak_memory_no_reader_sleeps_through_a_frame() {
+        crate::base::sync::check(16, || {
+            let mut memory = memmap2::MmapMut::map_anon(BYTES).unwrap();
+            let [mut writer, reader] = ends(&mut memory);
+            let waking = loom::thread::spawn(move || {
+                writer.push_with(1, 0, |_| ()) && writer.take_wish_to_be_woken()
+            });
+            let sleeps = reader.ask_to_be_woken();
+            assert!(waking.join().unwrap() || !sleeps);
+        });
     }
 
     #[test]
