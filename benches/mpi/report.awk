@@ -43,9 +43,9 @@ function table(    f, r, peer, best, name, ours, time, logs, cells) {
     printf "\n\nGeometric mean, without the rows for a busy target and for threads: %.2f\n", exp(logs / cells)
 }
 
-# The scale is logarithmic from 1/2 to 32, and longer bars are cut.
+# The scale is logarithmic from 1/2 to `longest`, and longer bars are cut.
 function x_of(value) {
-    return 130 + 90 * (log(value > 32 ? 32 : value < 0.5 ? 0.5 : value) / log(2) + 1)
+    return 130 + 540 * log(2 * (value > longest ? longest : value < 0.5 ? 0.5 : value)) / log(2 * longest)
 }
 
 function label(x, y, anchor, colour, words) {
@@ -53,20 +53,55 @@ function label(x, y, anchor, colour, words) {
         words >chart
 }
 
-function draw(    colours, step, bottom, tick, f, r, x, y, one) {
+function begin_chart(height) {
     split("#0072b2 #d55e00 #009e73 #cc79a7", colours)
-    step = 6 * flavor_count + 6
-    bottom = 50 + step * row_count
-    one = x_of(1)
-    printf "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"720\" height=\"%d\" ", bottom + 24 >chart
+    printf "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"720\" height=\"%d\" ", height >chart
     print "font-family=\"sans-serif\" font-size=\"12\">" >chart
     print "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>" >chart
-    label(360, 18, "middle", "black", "MPI one-sided calls on " (network == "shm" ? "shared memory" : "TCP") \
-        ": the best peer's time over ferry's")
-    for (f = 1; f <= flavor_count; f++) label(140 + 110 * f, 38, "middle", colours[f], flavors[f])
-    for (tick = 0.5; tick <= 32; tick *= 2) {
+    label(360, 18, "middle", "black", (programs == "bench" ? "One-sided calls" : programs == "messages" ? \
+        "Sends and receives" : "MPI calls") " on " (network == "shm" ? "shared memory" : "TCP") \
+        ": the best peer's time over ferry's (above 1, ferry is faster)")
+}
+
+# A curve for each call of the sweep, on the first flavor. It is dashed where the source is fresh.
+function draw_sweep(    tick, r, words, curve, path, order, curves, verbs, verb_count, y) {
+    begin_chart(350)
+    for (tick = 0.25; tick <= 4; tick *= 2) {
+        y = 185 - 65 * log(tick) / log(2)
+        printf "<path d=\"M60 %.0fH690\" stroke=\"%s\"/>\n", y, (tick == 1 ? "black" : "#ddd") >chart
+        label(52, y + 4, "end", "black", tick "x")
+    }
+    split("8 B,64 B,512 B,4 KiB,32 KiB,256 KiB,2 MiB,16 MiB", words, ",")
+    for (tick = 1; tick <= 8; tick++) label(90 * tick - 30, 335, "middle", "black", words[tick])
+    for (r = 1; r <= row_count; r++) {
+        split(rows[r], words, "_")
+        if (!(words[1] in verbs)) {
+            verbs[words[1]] = ++verb_count
+            label(100 + 80 * verb_count, 40, "middle", colours[verb_count], words[1])
+        }
+        if (!((curve = words[1] " " words[3]) in path)) order[++curves] = curve
+        y = ratio[1, r] > 4 ? 4 : ratio[1, r] < 0.25 ? 0.25 : ratio[1, r]
+        path[curve] = path[curve] sprintf(" %.0f,%.0f", 30 * log(words[2]) / log(2) - 30, 185 - 65 * log(y) / log(2))
+    }
+    label(480, 40, "start", "black", "dashed: freshly written source")
+    for (r = 1; r <= curves; r++) {
+        split(order[r], words, " ")
+        printf "<polyline points=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"2\"%s/>\n", path[order[r]],
+            colours[verbs[words[1]]], (words[2] == "" ? "" : " stroke-dasharray=\"4\"") >chart
+    }
+    print "</svg>" >chart
+}
+
+function draw(    step, bottom, tick, f, r, x, y, one) {
+    step = flavor_count == 1 ? 18 : 6 * flavor_count + 6
+    bottom = 50 + step * row_count
+    longest = programs == "bench" ? 32 : 4
+    one = x_of(1)
+    begin_chart(bottom + 24)
+    for (f = 1; f <= flavor_count && flavor_count > 1; f++) label(140 + 110 * f, 38, "middle", colours[f], flavors[f])
+    for (tick = 0.5; tick <= longest; tick *= 2) {
         printf "<path d=\"M%.0f 46V%d\" stroke=\"%s\"/>\n", x_of(tick), bottom, (tick == 1 ? "black" : "#ddd") >chart
-        label(x_of(tick), bottom + 14, "middle", "black", tick (tick == 32 ? "x or more" : "x"))
+        label(x_of(tick), bottom + 14, "middle", "black", tick (tick == longest ? "x or more" : "x"))
     }
     for (r = 1; r <= row_count; r++) {
         y = 50 + step * (r - 1)
@@ -74,7 +109,7 @@ function draw(    colours, step, bottom, tick, f, r, x, y, one) {
         for (f = 1; f <= flavor_count; f++) {
             if (!((f, r) in ratio)) continue
             x = x_of(ratio[f, r])
-            printf "<path d=\"M%.0f %dH%.1f\" stroke=\"%s\" stroke-width=\"5\"/>\n", one, y + 6 * f - 3, x,
+            printf "<path d=\"M%.0f %dH%.1f\" stroke=\"%s\" stroke-width=\"5\"/>\n", one, y + (flavor_count == 1 ? 5 : 6 * f - 3), x,
                 colours[f] >chart
         }
     }
@@ -83,5 +118,6 @@ function draw(    colours, step, bottom, tick, f, r, x, y, one) {
 
 END {
     table()
-    if (chart != "") draw()
+    if (chart != "" && programs == "sweep") draw_sweep()
+    else if (chart != "") draw()
 }
