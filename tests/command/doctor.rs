@@ -51,5 +51,5 @@ fn under_a_launcher_each_lane_between_hosts_is_tried_and_reported() {
     ] {
         assert!(report.contains(words) && output.text.contains(words), "{words}: {output}");
     }
-    assert!(report.contains("memory domain") && !report.contains("Trying tcp on link1"));
+    assert!(report.contains("MEMORY DOMAIN") && !report.contains("Trying tcp on link1"));
 }

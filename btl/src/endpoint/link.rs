@@ -141,6 +141,12 @@ impl Link {
         self.in_flight.is_empty()
     }
 
+    /// Whether a frame needs more progress to leave.
+    #[inline]
+    pub(super) fn is_holding_frames(&self) -> bool {
+        self.queue.len() > 0 || (self.limits.takes_turns && !self.in_flight.is_empty())
+    }
+
     pub(super) fn uses(&self, connection: ConnectionId) -> bool {
         self.connection.as_ref().map(Connection::id) == Some(connection)
     }
@@ -319,14 +325,16 @@ impl Link {
         // SAFETY: the head is ours, and whoever queued the item vouched for the tail. A frame that
         // is not copied keeps both until the lane says that it has ended.
         let path = unsafe {
-            if connection.is_ring() || head.len + tail.len <= self.limits.copy {
+            let Limits { copy, takes_turns, .. } = self.limits;
+            if connection.is_ring() || (head.len + tail.len <= copy && !takes_turns) {
                 connection.send(&mut io.lanes, stamped, head, tail)?
             } else {
                 let token = Token { owner: self.id, number: self.in_flight.vacant_key() as u64 };
-                connection.start(&mut io.lanes, Work::Send(stamped, [head, tail]), token)?;
+                let work = if takes_turns { Work::SendInTurn } else { Work::Send };
+                connection.start(&mut io.lanes, work(stamped, [head, tail]), token)?;
                 let hold = item.hold.as_ref().map(|hold| io.res.completions.share(hold));
                 self.in_flight.insert((std::mem::take(&mut item.head), hold));
-                Counter::Zcopy
+                if takes_turns { Counter::Bcopy } else { Counter::Zcopy }
             }
         };
         // Signs of life are not the embedder's traffic.

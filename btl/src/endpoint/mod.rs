@@ -238,7 +238,7 @@ impl Endpoint {
 
     #[inline]
     fn is_blocked(&self) -> bool {
-        self.link.queue.len() > 0
+        self.link.is_holding_frames()
             || self.server.has_replies()
             || self.receipts.has_offers()
             || !self.backlog.is_empty()

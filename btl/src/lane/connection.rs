@@ -15,6 +15,8 @@ pub(crate) struct Limits {
     /// For a frame that is one piece of a long put, get or message. Where this is more than `frame`,
     /// the receiver is asked to [place](super::Receiver::place_payload) the piece.
     pub(crate) long: usize,
+    /// Connections take turns, so a frame that has had to wait is [started](Work::SendInTurn).
+    pub(crate) takes_turns: bool,
 }
 
 /// Names a connection in an [`Event`](super::Event). Those that share a stream are alike.

@@ -58,7 +58,7 @@ impl Endpoint {
     }
 
     pub(super) fn limits(&self) -> Limits {
-        let FrameLimits { bcopy, zcopy, .. } = self.limits;
+        let FrameLimits { bcopy, zcopy, shares_queue, .. } = self.limits;
         let frame = match bcopy.max(zcopy) {
             limit if (LONGEST_PACKET..=64 << 10).contains(&limit) => LONGEST_PACKET,
             limit => limit,
@@ -67,6 +67,7 @@ impl Endpoint {
             frame,
             copy: if zcopy > 0 { bcopy.min(IN_PLACE_FROM) } else { bcopy },
             long: frame,
+            takes_turns: shares_queue,
         }
     }
 

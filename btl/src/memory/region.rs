@@ -72,14 +72,14 @@ impl Region {
         Self::new(table, Backing { is_cached, ..Backing::borrowed(bytes, kind) })
     }
 
-    /// Exposes a payload to its receivers, who only read it. A NIC's registration of it comes from
-    /// the cache, and so a peer that came late would still get in.
+    /// Exposes a payload to its receivers, who only read it. If a NIC's registration of it
+    /// `is_cached`, a peer that came late would still get in.
     ///
     /// # Safety
     /// The payload stays readable until the region is dropped.
-    pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span) -> Result<Self> {
+    pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span, is_cached: bool) -> Result<Self> {
         let mut memory = Backing::borrowed(payload, device::kind_of(payload.ptr));
-        (memory.is_brief, memory.is_cached, memory.is_read_only) = (true, true, true);
+        (memory.is_brief, memory.is_cached, memory.is_read_only) = (true, is_cached, true);
         Self::new(table, memory)
     }
 

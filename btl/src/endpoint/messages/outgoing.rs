@@ -430,8 +430,10 @@ impl<'a> Outgoing<'a> {
     /// Lets receivers read the payload until the local stage, which `hold` is on.
     fn expose(&mut self, res: &mut Resources, hold: &Hold) -> Result<()> {
         if self.offer.is_none() {
+            // The embedder can keep the key of a payload that is left.
+            let is_cached = !self.envelope.leaves_payload;
             // SAFETY: the region ends with the local stage.
-            let region = unsafe { Region::offer(&res.process.regions, self.payload)? };
+            let region = unsafe { Region::offer(&res.process.regions, self.payload, is_cached)? };
             self.offer = Some(region.key());
             res.completions.listeners(hold).offer = Some(region);
         }

@@ -18,6 +18,8 @@ pub(crate) struct FrameLimits {
     pub(crate) short: usize,
     pub(crate) bcopy: usize,
     pub(crate) zcopy: usize,
+    /// Its send queue is shared with other endpoints, and so goes on when it is destroyed.
+    pub(crate) shares_queue: bool,
 }
 
 /// All limits are 0 once `handle` is null.
@@ -28,8 +30,6 @@ pub(super) struct Endpoint {
     pub(super) is_connected: bool,
     /// Whether a frame has been sent since the peer's NIC was last known to have them all.
     pub(super) has_sent: bool,
-    /// Its send queue is shared with other endpoints, and so goes on when it is destroyed.
-    pub(super) shares_queue: bool,
     /// Whether an operation of it waits in UCT's pending queue.
     is_pending: bool,
     /// Whether the NIC has ever been given the caller's memory on it.
@@ -215,6 +215,9 @@ impl Worker {
             short: after_word(limits.short),
             bcopy: after_word(limits.bcopy),
             zcopy: if interface.gathers { after_word(limits.zcopy) } else { 0 },
+            shares_queue: peer.is_some()
+                && interface.is_nic()
+                && interface.capabilities.put.zcopy > 0,
         };
         Ok(self.endpoints.insert(Endpoint {
             handle,
@@ -222,9 +225,6 @@ impl Worker {
             has_sent: false,
             is_pending: false,
             has_borrowed: false,
-            shares_queue: peer.is_some()
-                && interface.is_nic()
-                && interface.capabilities.put.zcopy > 0,
             can_check: interface.can_check,
             limits,
             put_short: interface.capabilities.put.short,
@@ -234,9 +234,9 @@ impl Worker {
     /// Ends what is under way on the endpoint with an error, and frees the memory that it was lent.
     /// Later sends fail.
     pub(crate) fn disconnect(&mut self, id: EndpointId) {
-        let Endpoint { handle, shares_queue, has_borrowed, .. } = self.endpoints.remove(id);
+        let Endpoint { handle, limits, has_borrowed, .. } = self.endpoints.remove(id);
         self.watched.endpoints.retain(|&watched| watched != id);
-        if shares_queue {
+        if limits.shares_queue {
             // SAFETY: it is connected, and no callback is running.
             unsafe { pending::purge(handle) };
             // RDMA needs nothing of the peer's CPU, so it ends within the NIC's own time-out.

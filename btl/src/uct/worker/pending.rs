@@ -69,7 +69,7 @@ impl Worker {
         prepare: impl FnOnce() -> P,
     ) -> Result<(), Status> {
         let (shared, endpoint) = (self.shared.as_ptr(), &mut self.endpoints[id]);
-        if !endpoint.shares_queue {
+        if !endpoint.limits.shares_queue {
             return Err(Status::BUSY);
         }
         let (handle, post) = (endpoint.handle, Box::new(prepare()));

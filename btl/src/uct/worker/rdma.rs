@@ -1,7 +1,7 @@
 //! Operations that end later, and report that by a token: RDMA, and sends without a copy.
 
-use super::callbacks::Shared;
-use super::transfer::{completion, iov};
+use super::callbacks::{Pieces, Shared};
+use super::transfer::{completion, iov, post_frame};
 use super::{EndpointId, Status, Worker};
 use crate::base::Direction;
 use crate::base::bytes::{Buffer, Span};
@@ -57,6 +57,8 @@ pub(crate) enum Work<'a> {
     Atomic(Place, Fetch),
     /// Sends a frame from where its two pieces lie, after this word.
     Send(u64, [Span; 2]),
+    /// The same through the transport's buffers, as soon as it is the endpoint's turn.
+    SendInTurn(u64, [Span; 2]),
 }
 
 #[repr(C)]
@@ -155,6 +157,9 @@ unsafe fn post(
                 let (word, iov) = ((&raw const word).cast(), pieces.map(|it| iov(it.ptr, it.len)));
                 sys::uct_ep_am_zcopy(handle, super::FRAME_ID, word, 8, iov.as_ptr(), 2, 0, done)
             }
+            Work::SendInTurn(word, [head, tail]) => {
+                post_frame(handle, super::FRAME_ID, Pieces { word, head, tail })
+            }
             Work::InPlace(direction, Place { address, key }, local, len, pinned) => {
                 let iov = sys::uct_iov_t { memh: pinned.handle, ..iov(local, len) };
                 in_place(direction)(handle, &iov, 1, address, key.0, done)
@@ -230,7 +235,10 @@ impl Worker {
         token: Token,
     ) -> Result<(), Status> {
         let handle = self.endpoints[id].usable()?;
-        self.endpoints[id].has_borrowed = true;
+        match work {
+            Work::SendInTurn(..) => self.endpoints[id].has_sent = true,
+            _ => self.endpoints[id].has_borrowed = true,
+        }
         let (completion, shared) = (completion(Some(on_finished)), self.shared.as_ptr());
         let transfer = Transfer { completion, shared, endpoint: id, token, old: 0 };
         let transfer = Box::into_raw(match self.shared().spare_transfers.pop() {

@@ -3,7 +3,7 @@
 use super::callbacks::{self, Pieces};
 use super::{EndpointId, FRAME_ID, FrameLimits, SIGNAL_ID, Status, Worker};
 use crate::base::Direction;
-use crate::base::bytes::{Buffer, Span};
+use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
@@ -60,12 +60,7 @@ impl Worker {
                 };
                 sys::uct_ep_am_short(handle, FRAME_ID, word, from.cast(), len as u32)
             };
-            return match Status::check(status) {
-                // SAFETY: the caller's promise.
-                Err(Status::BUSY) => unsafe { self.leave_frame(id, FRAME_ID, word, [head, tail]) },
-                outcome => outcome,
-            }
-            .map(|()| Counter::Short);
+            return self.check_sent(id, status).map(|()| Counter::Short);
         }
         // SAFETY: the caller's promise.
         unsafe { self.send_buffered(id, FRAME_ID, word, head, tail) }.map(|()| Counter::Bcopy)
@@ -87,36 +82,18 @@ impl Worker {
             return Err(Status::TOO_LONG);
         }
         // SAFETY: the caller's promise, and they fit.
-        unsafe {
-            match Status::check(post_frame(handle, message_id, Pieces { word, head, tail })) {
-                Err(Status::BUSY) => self.leave_frame(id, message_id, word, [head, tail]),
-                outcome => outcome,
-            }
-        }
+        let status = unsafe { post_frame(handle, message_id, Pieces { word, head, tail }) };
+        self.check_sent(id, status)
     }
 
-    /// Leaves a copy of a frame [pending](Self::leave_pending).
-    ///
-    /// # Safety
-    /// Both pieces are readable, and fit the endpoint's buffers.
-    #[cold]
-    unsafe fn leave_frame(
-        &mut self,
-        id: EndpointId,
-        message_id: u8,
-        word: u64,
-        pieces: [Span; 2],
-    ) -> Result<(), Status> {
-        self.leave_pending(id, || {
-            let mut copy = Buffer::default();
-            // SAFETY: the caller's promise.
-            pieces.into_iter().for_each(|piece| unsafe { copy.push_span(piece) });
-            move |handle: Option<_>| {
-                let pieces = Pieces { word, head: Span::of(copy.bytes()), tail: Span::EMPTY };
-                // SAFETY: the copy is ours, and fits.
-                handle.map_or(sys::UCS_OK, |it| unsafe { post_frame(it, message_id, pieces) })
-            }
-        })
+    /// A frame that is refused stays with its sender, who may not make progress after a success.
+    /// Only its place in the [pending queue](Self::leave_pending) is taken.
+    #[inline]
+    fn check_sent(&mut self, id: EndpointId, status: sys::ucs_status_t) -> Result<(), Status> {
+        match Status::check(status) {
+            Err(Status::BUSY) => self.leave_pending(id, || |_| sys::UCS_OK).and(Err(Status::BUSY)),
+            outcome => outcome,
+        }
     }
 
     /// Copies between this process and another, and returns when that is done.
@@ -156,7 +133,7 @@ impl Worker {
 /// # Safety
 /// The endpoint is connected. The pieces are readable, and fit its buffers.
 #[inline]
-unsafe fn post_frame(handle: sys::uct_ep_h, id: u8, mut pieces: Pieces) -> sys::ucs_status_t {
+pub(super) unsafe fn post_frame(handle: sys::uct_ep_h, id: u8, mut pieces: Pieces) -> sys::ucs_status_t {
     let pieces = (&raw mut pieces).cast();
     // SAFETY: the caller's promise; UCT packs before it returns.
     unsafe { sys::uct_ep_am_bcopy(handle, id, Some(callbacks::pack), pieces, 0) }.min(0) as i8
