@@ -1,4 +1,9 @@
 //! ferry: a transport layer for HPC runtimes, directly on UCX's UCT.
+//!
+//! A [`Job`] starts an [`Engine`] on every rank, and each thread then works through a [`Context`] of
+//! its own. It sends [`Message`]s, and reaches the [`Region`]s of other ranks through [`Remote`]
+//! handles. A [`Group`] has collectives, and [`window`] has MPI's one-sided semantics. A server needs
+//! no job, and starts with [`Engine::listen`].
 
 pub use ferry_btl::*;
 pub use ferry_rma as window;

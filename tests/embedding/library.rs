@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Builds with the flags that a shell makes of `flags`.
-fn build(source: &Path, name: &str, flags: &str) -> PathBuf {
+pub fn build(source: &Path, name: &str, flags: &str) -> PathBuf {
     let (mut shell, program) = (Command::new("sh"), scratch(name));
     shell.args(["-c", &format!(r#"cc -std=c11 "$@" {flags}"#), "sh"]).args(STRICT).arg(source);
     succeeds(shell.arg("-o").arg(&program).env("PKG_CONFIG_LIBDIR", search_path()));
@@ -18,7 +18,7 @@ fn search_path() -> String {
     format!("{}:{}", installed("lib/pkgconfig").display(), system.text.trim())
 }
 
-fn job(ranks: &str, config: &str) -> Command {
+pub fn job(ranks: &str, config: &str) -> Command {
     let mut command = Command::new("env");
     command
         .arg(format!("FERRY_CONFIG={config}"))
@@ -27,7 +27,7 @@ fn job(ranks: &str, config: &str) -> Command {
     command
 }
 
-const BY_PKG_CONFIG: &str = "$(pkg-config --cflags --libs ferry)";
+pub const BY_PKG_CONFIG: &str = "$(pkg-config --cflags --libs ferry)";
 
 /// Runs a program on two ranks and each lane, and expects its last words from both.
 fn run_on_each_lane(name: &str, last_words: &str) {

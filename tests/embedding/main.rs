@@ -4,4 +4,5 @@
 mod common;
 
 mod library;
+mod manual;
 mod open_mpi;

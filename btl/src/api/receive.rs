@@ -56,7 +56,8 @@ impl Context {
         message
     }
 
-    /// The next message with a tag that has no handler, if one has come. It makes no progress.
+    /// The next message with a tag that has no handler, if one has come. It makes no progress,
+    /// unlike C's `ferry_try_recv`, so a loop calls [`Self::progress`] too.
     #[inline(always)]
     pub fn try_recv(&mut self, tag: Tag) -> Result<Option<Message>> {
         check_tag(tag).map(|_| self.find_message(tag, None))
