@@ -173,7 +173,8 @@ pub extern "C" fn ferry_datatype_hvector(
     make(datatype, || Ok(Datatype::hvector(count, block, stride, datatype_of(inner, "inner")?)))
 }
 
-/// Makes a type of `count` blocks of items of `inner`.
+/// Makes a type of `count` blocks, as MPI_Type_create_hindexed does. Each block has its own number
+/// of items of `inner`, at its own offset in bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_hindexed(
     blocks: *const ferry_block_t,
@@ -189,7 +190,8 @@ pub unsafe extern "C" fn ferry_datatype_hindexed(
     })
 }
 
-/// Makes a type of `count` blocks, each of items of its own type.
+/// Makes a type of `count` blocks, as MPI_Type_create_struct does. Block i has items of `types[i]`,
+/// at its own offset in bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_datatype_struct(
     blocks: *const ferry_block_t,

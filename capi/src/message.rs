@@ -137,7 +137,7 @@ pub unsafe extern "C" fn ferry_post(
     })
 }
 
-/// Waits for the next message with a tag that has no handler.
+/// Waits for the next message with a tag that has no handler. Free it with ferry_message_free.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_recv(
     context: Option<&ferry_context_t>,
@@ -170,8 +170,9 @@ pub extern "C" fn ferry_recv_from(
     })
 }
 
-/// Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
-/// NULL.
+/// Takes the next message with a tag that has no handler, or gives NULL if none has come. Unlike
+/// Rust's `try_recv`, it makes one round of progress to find one. Free the message with
+/// ferry_message_free.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_try_recv(
     context: Option<&ferry_context_t>,

@@ -11,7 +11,8 @@ use std::task::Waker;
 /// Collects the ends of many operations. Any thread may use it.
 pub struct ferry_queue_t(CompletionQueue);
 
-/// Makes an empty queue.
+/// Makes an empty completion queue, which collects the ends of many operations; see
+/// ferry_queue_watch.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_queue_new(
     queue: Option<&mut MaybeUninit<*mut ferry_queue_t>>,

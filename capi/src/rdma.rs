@@ -232,7 +232,8 @@ pub extern "C" fn ferry_flush_local(
     }
 }
 
-/// Starts a flush of this context alone, which ends through `done`.
+/// Starts to flush what this context has started toward `rank`, or toward FERRY_ALL_RANKS, and does
+/// not wait. `done` ends when those operations have taken effect.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_start_flush(
     context: Option<&ferry_context_t>,

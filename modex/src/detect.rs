@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::sync::OnceLock;
 
+use nix::unistd::{Pid, getpgid, getpgrp};
+
 use crate::pmi1::inherit;
 use crate::{Choice, Error, Options, Result};
 
@@ -24,7 +26,7 @@ pub fn launched() -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct Process {
     descriptor: Descriptor,
-    /// Whether it has a terminal, and was started by a task of Slurm's and not as one.
+    /// Whether it has a terminal, and was started from a shell that is a task of Slurm's.
     is_interactive: bool,
 }
 
@@ -47,8 +49,10 @@ impl Process {
                 maker if maker == task.and_then(parent_of) => Descriptor::Slurm,
                 Some(_) => Descriptor::Launcher,
             };
-            let is_child = task.is_some_and(|task| task != std::process::id() as i32);
-            Self { descriptor, is_interactive: is_child && File::open("/dev/tty").is_ok() }
+            // A shell gives each command a process group, and a wrapper such as `time` does not.
+            let is_command =
+                task.is_some_and(|it| getpgid(Some(Pid::from_raw(it))) != Ok(getpgrp()));
+            Self { descriptor, is_interactive: is_command && File::open("/dev/tty").is_ok() }
         })
     }
 }

@@ -23,7 +23,7 @@ impl<'a> From<&'a mut Context> for Via<'a> {
 }
 
 impl Via<'_> {
-    /// The same, for one more call.
+    /// Lends the same choice of context to one more call.
     #[inline]
     pub fn again(&mut self) -> Via<'_> {
         match self {

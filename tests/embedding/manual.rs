@@ -1,6 +1,8 @@
 //! The C programs in the manual, built and run as their pages say.
 
-use crate::common::installed::{STRICT, has_open_mpi, in_tree, installed, isolated, scratch, succeeds};
+use crate::common::installed::{
+    STRICT, has_open_mpi, in_tree, installed, isolated, scratch, succeeds,
+};
 use crate::library::{BY_PKG_CONFIG, build, job};
 use ferry::{Config, Engine, EngineOptions};
 use std::path::PathBuf;
@@ -38,7 +40,8 @@ fn a_client_in_c() {
 
 #[test]
 fn an_openshmem_program() {
-    let (mut compiler, program) = (Command::new(installed("bin/ferry-oshcc")), scratch("page-shmem"));
+    let (mut compiler, program) =
+        (Command::new(installed("bin/ferry-oshcc")), scratch("page-shmem"));
     succeeds(compiler.args(STRICT).arg(source("openshmem")).arg("-o").arg(&program));
     succeeds(job("4", "").arg(program)).assert_says("4 PEs have counted");
 }
@@ -59,16 +62,20 @@ fn an_mpi_program() {
 #[test]
 fn every_link_leads_to_a_page_and_a_heading() {
     let pages = [in_tree(""), in_tree("docs")].into_iter().flat_map(|it| it.read_dir().unwrap());
-    let pages = pages.map(|it| it.unwrap().path()).filter(|it| it.extension() == Some("md".as_ref()));
+    let pages =
+        pages.map(|it| it.unwrap().path()).filter(|it| it.extension() == Some("md".as_ref()));
     for page in pages {
         let text = std::fs::read_to_string(&page).unwrap();
         for link in text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let found = std::fs::read_to_string(target).unwrap_or_default().to_lowercase();
-            let headings = found.lines().filter_map(|line| Some(line.strip_prefix('#')?.split_once(' ')?.1));
-            let mut anchors = headings.map(|it| it.replace(' ', "-").replace(['\'', ',', '`', ':'], ""));
-            let is_there = if anchor.is_empty() { !found.is_empty() } else { anchors.any(|it| it == anchor) };
+            let headings =
+                found.lines().filter_map(|line| Some(line.strip_prefix('#')?.split_once(' ')?.1));
+            let mut anchors =
+                headings.map(|it| it.replace(' ', "-").replace(['\'', ',', '`', ':'], ""));
+            let is_there =
+                if anchor.is_empty() { !found.is_empty() } else { anchors.any(|it| it == anchor) };
             assert!(is_there, "{} links to {link}", page.display());
         }
     }

@@ -95,7 +95,8 @@ impl Context {
         let (endpoint, io) = self.core.endpoints.get(id);
         endpoint.send_batch(io, false);
         self.retry(|endpoints| {
-            Ok(!flush::toward(endpoints, rank).any(|endpoint| endpoint.has_unsent()))
+            let has_unsent = flush::toward(endpoints, rank).any(|endpoint| endpoint.has_unsent());
+            Ok(!has_unsent && !endpoints.io.lanes.has_pending_rdma())
         })?;
         self.core.endpoints[id].link.check()
     }

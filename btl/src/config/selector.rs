@@ -47,6 +47,10 @@ impl Selector {
         }
     }
 
+    pub(crate) fn exclude<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        self.excluded.extend(names.map(str::to_ascii_lowercase));
+    }
+
     /// Every name mentioned, excluded ones too, without `^` and in lower case.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.preferred.iter().chain(&self.excluded).map(String::as_str)

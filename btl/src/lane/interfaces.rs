@@ -334,7 +334,14 @@ impl Interfaces {
 
     /// Whether a lane still holds bytes that need progress to leave.
     pub(crate) fn is_sending(&mut self) -> bool {
-        self.worker.is_sending() || self.sockets.as_ref().is_some_and(Sockets::is_sending)
+        self.worker.is_sending()
+            || self.has_pending_rdma()
+            || self.sockets.as_ref().is_some_and(Sockets::is_sending)
+    }
+
+    /// Whether a NIC's operation that was started still waits for its turn.
+    pub(crate) fn has_pending_rdma(&self) -> bool {
+        self.worker.has_pending_rdma()
     }
 
     /// Whether closing now could lose a frame that has left.

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub(crate) const LIMITS: Limits = Limits { frame: 2048, copy: 1000, long: 2048, takes_turns: false };
+pub(crate) const LIMITS: Limits =
+    Limits { frame: 2048, copy: 1000, long: 2048, takes_turns: false };
 
 #[derive(Clone, Default)]
 pub(crate) struct Network(Arc<Mutex<State>>);

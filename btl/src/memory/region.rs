@@ -77,7 +77,11 @@ impl Region {
     ///
     /// # Safety
     /// The payload stays readable until the region is dropped.
-    pub(crate) unsafe fn offer(table: &Arc<RegionTable>, payload: Span, is_cached: bool) -> Result<Self> {
+    pub(crate) unsafe fn offer(
+        table: &Arc<RegionTable>,
+        payload: Span,
+        is_cached: bool,
+    ) -> Result<Self> {
         let mut memory = Backing::borrowed(payload, device::kind_of(payload.ptr));
         (memory.is_brief, memory.is_cached, memory.is_read_only) = (true, is_cached, true);
         Self::new(table, memory)

@@ -40,6 +40,7 @@ pub struct Capabilities {
     pub latency: f64,
     /// UCT's estimate, in bytes a second; for `tcp`, the device's speed, or 0 if that is not known.
     pub bandwidth: f64,
+    pub(crate) survives_failures: bool,
 }
 
 impl Capabilities {
@@ -73,6 +74,7 @@ impl Capabilities {
             wakes: cap.flags & sys::UCT_CAN_AM_BCOPY != 0
                 && has_event(sys::UCT_CAN_EVENT_RECV)
                 && has_event(sys::UCT_CAN_EVENT_FD | sys::UCT_CAN_EVENT_ASYNC_CB),
+            survives_failures: cap.flags & sys::UCT_CAN_ERRHANDLE_PEER_FAILURE != 0,
             latency: attr.latency.c,
             bandwidth: attr.bandwidth.dedicated + attr.bandwidth.shared,
         }

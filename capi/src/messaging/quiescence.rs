@@ -20,7 +20,8 @@ pub extern "C" fn ferry_activity_begin(
     guard(|| give(activity, "activity", || boxed(ferry_activity_t(engine_of(engine)?.activity()))))
 }
 
-/// It frees the handle, and ignores NULL.
+/// Ends an activity of ferry_activity_begin, so that it no longer keeps the job from being
+/// quiescent. It frees the handle, and ignores NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_activity_end(activity: Option<Box<ferry_activity_t>>) {
     drop(activity);

@@ -65,7 +65,8 @@ pub unsafe extern "C" fn ferry_window_post(
     })
 }
 
-/// Opens an epoch on `count` targets, once each has posted.
+/// Opens an epoch for operations toward `count` targets. It waits until each has called
+/// ferry_window_post.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_start(
     window: Option<&ferry_window_t>,
@@ -84,7 +85,8 @@ pub unsafe extern "C" fn ferry_window_start(
     })
 }
 
-/// Ends the epoch of ferry_window_start.
+/// Ends the epoch of ferry_window_start, and tells its targets. Its operations no longer use the
+/// caller's buffers.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_complete(
     window: Option<&ferry_window_t>,
@@ -102,7 +104,8 @@ pub extern "C" fn ferry_window_wait(
     on_window(window, context, |window, via| Ok(window.wait(via)?))
 }
 
-/// As ferry_window_wait if that would not block. `ended` tells whether it did.
+/// Ends the exposure of ferry_window_post if every origin has completed, and never waits. `ended`
+/// tells whether it did.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_test(
     window: Option<&ferry_window_t>,

@@ -173,7 +173,7 @@ pub extern "C" fn ferry_window_abandon(window: Option<Box<ferry_window_t>>) {
     });
 }
 
-/// The part of `rank`, in a window of any flavor.
+/// Describes the part of the window that belongs to `rank`, in a window of any flavor.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_window_extent(
     window: Option<&ferry_window_t>,

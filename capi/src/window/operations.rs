@@ -70,7 +70,8 @@ pub unsafe extern "C" fn ferry_window_put(
     )
 }
 
-/// As ferry_window_put, the other way.
+/// Starts to read items from the window of `rank`. The arguments are those of ferry_window_put. The
+/// result is there when `done`, which may be NULL, or after a flush or the end of the epoch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_get(
     window: Option<&ferry_window_t>,

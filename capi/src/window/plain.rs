@@ -65,7 +65,9 @@ unsafe extern "C" fn put_bytes(
     )
 }
 
-/// As ferry_window_put_bytes, the other way.
+/// Starts to read `length` adjacent bytes from the window of `rank`, at a `displacement` in that
+/// rank's units. They are there after a flush or the end of the epoch. With no bytes the buffer may
+/// be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ferry_window_get_bytes(
     window: Option<&ferry_window_t>,

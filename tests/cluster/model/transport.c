@@ -102,7 +102,8 @@ static bool can_send(endpoint_t *it)
 /* As dc does, it takes a queue before it looks at the credits, and keeps that. */
 static bool admit(endpoint_t *it)
 {
-    RULE(it->socket >= 0 || it->failure, "only a connected endpoint sends");
+    RULE(it->socket >= 0, "only a connected endpoint sends");
+    RULE(!it->failure || !PROFILE(it)->has_atomics, "mlx5 is given nothing after a failure");
     RULE(!it->pending || it->is_in_callback, "nothing overtakes a pending request");
     RULE(!it->is_cancelled, "nothing is sent after a cancel");
     if (PROFILE(it)->shared_queues && !it->has_queue && has_room(it))
@@ -542,6 +543,7 @@ static ucs_status_t query(uct_iface_h iface, uct_iface_attr_t *attr)
                                .ep_addr_len = sizeof(address_t), .dev_num_paths = PATHS};
     attr->cap.flags =
         UCT_IFACE_FLAG_AM_SHORT | UCT_IFACE_FLAG_AM_BCOPY | UCT_IFACE_FLAG_PENDING
+        | UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE
         | (it->connects_by_address ? UCT_IFACE_FLAG_CONNECT_TO_IFACE : UCT_IFACE_FLAG_CONNECT_TO_EP)
         | (it->put_short ? UCT_IFACE_FLAG_PUT_SHORT : 0)
         | (it->has_atomics ? UCT_IFACE_FLAG_ATOMIC_DEVICE : 0)

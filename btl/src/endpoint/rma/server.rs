@@ -52,6 +52,12 @@ pub(crate) struct Server {
     device: Option<Box<Target>>,
 }
 
+/// The origin's fence relies on the order of its requests, which another core must see too.
+#[inline(always)]
+fn order_after_earlier_puts() {
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
+}
+
 impl Server {
     #[inline]
     pub(crate) fn is_parked(&self) -> bool {
@@ -133,6 +139,7 @@ impl Server {
                     .put(&regions, &put, (to, len), move_payload)
                     .ok()?
             } else {
+                order_after_earlier_puts();
                 self.device.is_none().then(|| move_payload(to))?
             }
         };
@@ -341,9 +348,10 @@ impl Visit<'_> {
                 (verb::CALL | verb::CALL_ASIDE, Some(service)) if fits(reply_len) => {
                     return self.call(&**service, region, request, body, memo);
                 }
-                (verb::PUT, _) => region
-                    .locate(offset, body.len())
-                    .map(|to| racing::copy(body.as_ptr(), to, body.len())),
+                (verb::PUT, _) => region.locate(offset, body.len()).map(|to| {
+                    order_after_earlier_puts();
+                    racing::copy(body.as_ptr(), to, body.len())
+                }),
                 (verb::GET, _) => match region
                     .locate(offset, reply_len)
                     .filter(|_| reply_len <= wire::LONGEST_GET)

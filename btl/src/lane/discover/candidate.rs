@@ -80,6 +80,7 @@ impl Candidate {
             return Ok(Capabilities {
                 messages: Limits { short: copy, bcopy: copy, zcopy: long, min_zcopy: 0 },
                 wakes: true,
+                survives_failures: true,
                 #[cfg(test)]
                 needs_wire_up: self.transport.starts_with("rc_"),
                 bandwidth: f64::from(locality::megabits(&self.name, "/sys".as_ref())) * 1e6 / 8.0,
@@ -107,6 +108,10 @@ pub(super) fn describe(device: &Candidate, is_named: bool) -> Result<Lane, Strin
         return Err("it carries no messages".into());
     } else if !(SHORTEST_FRAME..=quirks::longest_frame(transport)).contains(&frame) {
         return Err(format!("its segments of {frame} bytes are unusable; unset UCX's SEG_SIZE"));
+    } else if let Some(cure) =
+        quirks::cure_for_aborts(transport).filter(|_| !capabilities.survives_failures)
+    {
+        return Err(format!("it would abort when a peer fails; {cure}"));
     } else if device.kind == DeviceKind::Loopback {
         Role::Loopback
     } else {

@@ -116,6 +116,11 @@ pub(super) fn lets_strangers_in(transport: &str) -> bool {
     transport == "uct_tcp"
 }
 
+/// For a transport that a setting can keep from handling errors, and from cancelling.
+pub(super) fn cure_for_aborts(transport: &str) -> Option<&'static str> {
+    (transport == "dc_mlx5").then_some("unset UCX_DC_MLX5_TX_POLICY")
+}
+
 /// The longest message that the transport carries whole, whatever it claims.
 pub(super) fn longest_frame(transport: &str) -> usize {
     match transport {

@@ -42,7 +42,7 @@ impl Site {
         Placement::of(device, &self.sysfs, &self.cpus, self.gpu.unwrap_or_else(own_gpu))
     }
 
-    /// The config, with `UCX_NET_DEVICES` as the default of `devices`. A site sets that for all its
+    /// The config, limited to `UCX_NET_DEVICES` unless it has `devices`. A site sets that for all its
     /// hosts and programs, so what does not fit this one is no error.
     pub(super) fn complete(&self, config: &Config, found: &[Candidate]) -> Config {
         let is_set = config.settings().iter().any(|it| it.key == "devices" && it.is_set);
@@ -53,15 +53,17 @@ impl Site {
         let usable = Vec::from_iter(found.iter().filter(|it| {
             it.kind == DeviceKind::Network && admits(config.transports.judge(&[&it.transport]))
         }));
-        let is_here = |name: &&str| usable.iter().any(|it| device_names(&it.name).contains(name));
         // In UCX, one `^` negates the whole list.
-        let (sign, list) = wish.strip_prefix('^').map_or(("", wish), |list| ("^", list));
-        let names = list.split(',').map(str::trim).filter(is_here);
-        let names = Vec::from_iter(names.map(|name| format!("{sign}{name}")));
+        let (is_negated, list) = wish.strip_prefix('^').map_or((false, wish), |list| (true, list));
+        let is_listed = |device: &Candidate| {
+            list.split(',').any(|name| device_names(&device.name).contains(&name.trim()))
+        };
         let mut completed = config.clone();
-        let is_applied =
-            !names.is_empty() && completed.apply(&format!("devices={}", names.join(","))).is_ok();
-        if !is_applied && sign.is_empty() && wish != "all" && !usable.is_empty() {
+        if usable.iter().any(|device| is_listed(device) != is_negated) {
+            // Naming the devices would open them all, and rank them by the list and not by distance.
+            let others = usable.iter().filter(|device| is_listed(device) == is_negated);
+            completed.devices.exclude(others.map(|device| &*device.name));
+        } else if wish != "all" && !usable.is_empty() {
             static TOLD: Once = Once::new();
             let text = "is ignored, since it names no device that the config could use here";
             TOLD.call_once(|| report::warning(format_args!("UCX_NET_DEVICES={wish} {text}")));

@@ -156,6 +156,7 @@ fn the_sites_devices_are_the_default() {
         ("mlx5_0:1", "devices=all", &usual),
         ("mlx5_0:1", "devices=eno1", "tcp on eno1"),
         ("mlx5_0:1", "transports=sysv,tcp", "tcp on ib0, tcp on eno1"),
+        ("mlx5_0:1,mlx5_1:1,ib0,eno1", "", &usual),
         ("all", "", &usual),
         ("absent; stats=on", "", &usual),
     ] {

@@ -27,4 +27,5 @@ use super::Limits;
 pub(super) const TRANSPORT: &str = "tcp";
 
 /// A call on 64 KiB fits one frame. A full socket keeps a copy of what is left of one frame.
-pub(super) const LIMITS: Limits = Limits { frame: 65 << 10, copy: 8 << 10, long: (1 << 20) + 64, takes_turns: false };
+pub(super) const LIMITS: Limits =
+    Limits { frame: 65 << 10, copy: 8 << 10, long: (1 << 20) + 64, takes_turns: false };

@@ -110,6 +110,9 @@ impl State {
     fn new_segment(&mut self, store: &Store, len: usize) -> io::Result<Arc<Segment>> {
         self.made.retain(|segment| segment.strong_count() > 0);
         let usual = FIRST_SEGMENT << self.made.len().min(MOST_DOUBLINGS);
+        // Neighbours keep a freed segment mapped for a while, and a host has only so many.
+        let is_large = matches!(store, Store::SysV) && len > 32 << 20;
+        let usual = if is_large { usual.max(len.saturating_mul(8)) } else { usual };
         let segment = match Segment::create(store, len.max(usual)) {
             // A limit on address space or on sizes may still leave room for what was asked.
             Err(_) if usual > len => Segment::create(store, len),

@@ -27,6 +27,13 @@ pub(super) struct Shared {
     pub(super) spare_transfers: Vec<Box<Transfer>>,
 }
 
+impl Shared {
+    #[inline]
+    pub(super) fn is_broken(&self, handle: sys::uct_ep_h) -> bool {
+        self.broken.iter().any(|broken| broken.0 == handle)
+    }
+}
+
 /// Copies of the notices of the wire-up, and of what came while there was no sink, as a context's
 /// frames to itself do. Their senders' credit bounds them.
 #[derive(Default)]

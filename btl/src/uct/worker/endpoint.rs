@@ -32,7 +32,7 @@ pub(super) struct Endpoint {
     pub(super) has_sent: bool,
     /// Whether an operation of it waits in UCT's pending queue.
     is_pending: bool,
-    /// Whether the NIC has ever been given the caller's memory on it.
+    /// Whether it has carried RDMA, and so the NIC may have the caller's memory.
     pub(super) has_borrowed: bool,
     can_check: bool,
     pub(super) limits: FrameLimits,
@@ -104,12 +104,16 @@ pub(super) struct Watched {
 
 impl Endpoint {
     #[inline]
-    pub(super) fn usable(&self) -> Result<sys::uct_ep_h, Status> {
+    fn usable(&self) -> Result<sys::uct_ep_h, Status> {
         match self.is_connected && !self.is_pending {
             true => Ok(self.handle),
             false if self.handle.is_null() => Err(Status::DISCONNECTED),
             false => Err(Status::BUSY),
         }
+    }
+
+    pub(super) fn has_pending_rdma(&self) -> bool {
+        self.is_pending && self.has_borrowed
     }
 
     fn is_acknowledged(&mut self) -> bool {
@@ -133,6 +137,13 @@ unsafe fn cancel(handle: sys::uct_ep_h) -> bool {
 }
 
 impl Worker {
+    /// mlx5 aborts on a send to a queue that has failed, so that waits for the failure to be taken.
+    #[inline]
+    pub(super) fn usable(&mut self, id: EndpointId) -> Result<sys::uct_ep_h, Status> {
+        let handle = self.endpoints[id].usable()?;
+        if self.shared().is_broken(handle) { Err(Status::BUSY) } else { Ok(handle) }
+    }
+
     pub(crate) fn reaches(&self, id: InterfaceId, peer: &Address) -> bool {
         match self.capabilities(id).needs_wire_up {
             true => self.reaches_over_helper(id, peer),
@@ -280,6 +291,9 @@ impl Worker {
 
     /// Now and then, sends something to the peers on NICs. A dead one's endpoint breaks later.
     pub(crate) fn check_on_peers(&mut self) {
+        if self.has_broken() {
+            return;
+        }
         let Watched { endpoints, next, last_check } = &mut self.watched;
         if endpoints.is_empty()
             || last_check.get_or_insert_with(Instant::now).elapsed() < CHECK_EVERY
@@ -300,8 +314,12 @@ impl Worker {
     /// Whether closing now could lose a frame on a NIC. A check that a peer who has left does not
     /// answer is no such frame.
     pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
-        let endpoints = self.watched.endpoints.iter();
-        endpoints.filter(|&&id| !self.endpoints[id].is_acknowledged()).count() > 0
+        // A flush may send too, so the failure is taken first.
+        let (has_broken, mut endpoints) = (self.has_broken(), self.watched.endpoints.iter());
+        match has_broken {
+            true => endpoints.any(|&id| self.endpoints[id].has_sent),
+            false => endpoints.filter(|&&id| !self.endpoints[id].is_acknowledged()).count() > 0,
+        }
     }
 
     /// An endpoint that UCT has declared dead since the last call.

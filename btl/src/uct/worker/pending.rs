@@ -29,18 +29,24 @@ unsafe extern "C" fn on_turn(request: *mut sys::uct_pending_req_t) -> sys::ucs_s
     // SAFETY: `leave_pending` leaked this box until UCT hears of success, and the worker is borrowed
     // by the call we are in.
     unsafe {
-        let outcome = Status::check(((*pending).post)(Some((*pending).handle)));
+        // UCT goes on with the pending requests of an endpoint whose failure it has just reported.
+        let (handle, shared) = ((*pending).handle, (*pending).shared);
+        let outcome = match (*shared).is_broken(handle) {
+            true => Err(Status::CANCELED),
+            false => Status::check(((*pending).post)(Some(handle))),
+        };
         if outcome == Err(Status::BUSY) {
             return sys::UCS_ERR_NO_RESOURCE;
         }
         let mut pending = Box::from_raw(pending);
         if let Err(status) = outcome {
-            (*pending.shared).broken.push((pending.handle, status));
+            if !(*shared).is_broken(handle) {
+                (*shared).broken.push((handle, status));
+            }
             (pending.post)(None);
         }
-        let shared = &mut *pending.shared;
-        shared.resumed.push(pending.id);
-        shared.has_deferred_work = true;
+        (*shared).resumed.push(pending.id);
+        (*shared).has_deferred_work = true;
     }
     sys::UCS_OK
 }
@@ -85,6 +91,11 @@ impl Worker {
         }
         self.endpoints.set_pending(id, true);
         Ok(())
+    }
+
+    /// Whether a put, get or atomic needs more progress to leave.
+    pub(crate) fn has_pending_rdma(&self) -> bool {
+        self.endpoints.pending > 0 && self.endpoints.all().any(|it| it.1.has_pending_rdma())
     }
 
     /// Lets the endpoints whose operation has left send again. Returns their number.

@@ -206,7 +206,8 @@ impl Worker {
         to: Place,
         from: Span,
     ) -> Result<(), Status> {
-        let (handle, short) = (self.endpoints[id].usable()?, self.endpoints[id].put_short);
+        let (handle, short) = (self.usable(id)?, self.endpoints[id].put_short);
+        self.endpoints[id].has_borrowed = true;
         // SAFETY: the caller's promise, which holds for a copy too.
         unsafe {
             match Status::check(post_put(handle, to, from, short)) {
@@ -234,7 +235,7 @@ impl Worker {
         work: Work<'_>,
         token: Token,
     ) -> Result<(), Status> {
-        let handle = self.endpoints[id].usable()?;
+        let handle = self.usable(id)?;
         match work {
             Work::SendInTurn(..) => self.endpoints[id].has_sent = true,
             _ => self.endpoints[id].has_borrowed = true,

@@ -20,12 +20,12 @@ impl Worker {
     /// Sends a word and a few bytes that are no frame, in order with the frames. False if there is
     /// no room.
     pub(crate) fn signal(&mut self, id: EndpointId, word: u64, bytes: &[u8]) -> bool {
-        let (endpoint, len) = (&self.endpoints[id], bytes.len());
+        let len = bytes.len();
         // SAFETY: the endpoint is connected, and the bytes fit.
         let send = |handle| unsafe {
             sys::uct_ep_am_short(handle, SIGNAL_ID, word, bytes.as_ptr().cast(), len as u32)
         };
-        len <= endpoint.limits.short && endpoint.usable().is_ok_and(|it| send(it) == sys::UCS_OK)
+        len <= self.limits(id).short && self.usable(id).is_ok_and(|it| send(it) == sys::UCS_OK)
     }
 
     /// Sends a copy of the word and both pieces as one frame.
@@ -40,8 +40,8 @@ impl Worker {
         head: Span,
         tail: Span,
     ) -> Result<Counter, Status> {
+        let (handle, len) = (self.usable(id)?, head.len + tail.len);
         let endpoint = &mut self.endpoints[id];
-        let (handle, len) = (endpoint.usable()?, head.len + tail.len);
         endpoint.has_sent = true;
         let whole = head.len == 0 || tail.len == 0;
         if len <= endpoint.limits.short && endpoint.limits.short > 0 && (whole || len <= JOINED) {
@@ -76,9 +76,8 @@ impl Worker {
         head: Span,
         tail: Span,
     ) -> Result<(), Status> {
-        let endpoint = &self.endpoints[id];
-        let handle = endpoint.usable()?;
-        if head.len + tail.len > endpoint.limits.bcopy {
+        let handle = self.usable(id)?;
+        if head.len + tail.len > self.limits(id).bcopy {
             return Err(Status::TOO_LONG);
         }
         // SAFETY: the caller's promise, and they fit.
@@ -108,7 +107,7 @@ impl Worker {
         remote: u64,
         len: usize,
     ) -> Result<(), Status> {
-        let handle = self.endpoints[id].usable()?;
+        let handle = self.usable(id)?;
         let (iov, mut done) = (iov(local, len), completion(Some(callbacks::ignore)));
         let done = &raw mut done;
         // SAFETY: the caller vouches for the ranges, and `done` outlives the operation.
@@ -133,7 +132,11 @@ impl Worker {
 /// # Safety
 /// The endpoint is connected. The pieces are readable, and fit its buffers.
 #[inline]
-pub(super) unsafe fn post_frame(handle: sys::uct_ep_h, id: u8, mut pieces: Pieces) -> sys::ucs_status_t {
+pub(super) unsafe fn post_frame(
+    handle: sys::uct_ep_h,
+    id: u8,
+    mut pieces: Pieces,
+) -> sys::ucs_status_t {
     let pieces = (&raw mut pieces).cast();
     // SAFETY: the caller's promise; UCT packs before it returns.
     unsafe { sys::uct_ep_am_bcopy(handle, id, Some(callbacks::pack), pieces, 0) }.min(0) as i8

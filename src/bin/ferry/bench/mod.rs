@@ -16,10 +16,10 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser};
 use ferry::Config;
-use ferry::modex;
 use ferry_modex::topology;
 
 use crate::buffer::MemoryArg;
+use crate::doctor::relay;
 use crate::{ConfigArg, Result, run};
 use report::Measurement;
 use rows::{Figure, Line, ROWS};
@@ -110,7 +110,7 @@ impl Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = args.config.read()?;
     let is_default = |key| config.get(key) == Config::default().get(key);
-    if modex::launched() || !is_default("bootstrap") || !is_default("bootstrap_address") {
+    if relay::is_rank() || !is_default("bootstrap") || !is_default("bootstrap_address") {
         return be_a_rank(args, config);
     }
     let command = crate::own_command()?;
@@ -118,7 +118,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
-    let job = crate::doctor::relay::join(config)?;
+    let job = relay::join(config)?;
     if job.size() < 2 {
         return Err("a benchmark needs two ranks; start two, or run it without a launcher".into());
     }

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Output, Stdio};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use ferry::modex::{Bootstrap, Callback};
@@ -18,6 +19,11 @@ use crate::Result;
 const PLACE: &str = "FERRY_DOCTOR_PLACE";
 /// A child that is stuck says so earlier, if it can.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Whether a launcher or a doctor has started this process as a rank.
+pub fn is_rank() -> bool {
+    std::env::var_os(PLACE).is_some() || ferry::modex::launched()
+}
 
 /// Joins the job of the launcher, or that of the doctor who has started this process.
 pub fn join(config: Config) -> Result<Job> {
@@ -50,7 +56,8 @@ pub fn run(bootstrap: &mut dyn Bootstrap, arguments: &[&str]) -> Result<Output> 
         .stderr(Stdio::piped())
         .spawn()?;
     let pid = Pid::from_raw(child.id() as i32);
-    let output = std::thread::spawn(move || child.wait_with_output());
+    let (ended, end) = mpsc::channel();
+    std::thread::spawn(move || ended.send(child.wait_with_output()));
     let (mut requests, mut is_late) = (BufReader::new(&ours).lines(), false);
     loop {
         let request = match requests.next() {
@@ -69,7 +76,10 @@ pub fn run(bootstrap: &mut dyn Bootstrap, arguments: &[&str]) -> Result<Output> 
         let _ = (&ours).write_all(&[b"[", &all.join(&b',')[..], b"]\n"].concat());
     }
     ours.shutdown(std::net::Shutdown::Both)?;
-    let mut output = output.join().map_err(|_| "a thread panicked")??;
+    let mut output = end.recv_timeout(PATIENCE).or_else(|_| {
+        is_late = kill(pid, Signal::SIGKILL).is_ok();
+        end.recv()
+    })??;
     if is_late {
         writeln!(output.stderr, "it did not end within {PATIENCE:?}")?;
     }

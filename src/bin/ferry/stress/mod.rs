@@ -15,10 +15,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
-use ferry::{Config, Context, Job, modex};
+use ferry::{Config, Context, Job};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::buffer::MemoryArg;
+use crate::doctor::relay;
 use crate::{ConfigArg, Result, run};
 use summary::Footprint;
 use worker::Shared;
@@ -58,7 +59,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = args.config.read()?;
-    if !modex::launched() {
+    if !relay::is_rank() {
         let command = crate::own_command()?;
         return run::run(run::Args {
             ranks: args.ranks,
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn be_a_rank(args: &Args, config: Config) -> Result<ExitCode> {
-    let job = crate::doctor::relay::join(config)?;
+    let job = relay::join(config)?;
     if args.kill && job.size() < 2 {
         return Err("--kill needs a rank that survives; start at least two".into());
     }
