@@ -69,6 +69,11 @@ impl Set {
         ["cma", "rc_verbs", "rc_mlx5", "dc_mlx5", "srd"].iter().any(|name| self.has(name))
     }
 
+    /// The lane's frames have 4 KiB and not 8, and it has no events.
+    pub fn is_srd(&self) -> bool {
+        self.has("srd")
+    }
+
     /// The lane for messages to other ranks, and for mapped memory.
     pub fn lane(&self) -> &str {
         self.transports.iter().find(|&name| name != "self" && name != "cma").unwrap()

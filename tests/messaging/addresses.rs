@@ -47,7 +47,8 @@ fn the_payload_is_there_when_the_handler_runs() {
                         assert_eq!(traffic.assert_on(&[set.lane()], Counter::Rendezvous), 4)
                     }
                     "auto" if memory.is_mapped(set) || set.reaches_own_memory() => {
-                        assert_eq!(traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts), 2)
+                        let puts = traffic.assert_on(&[memory.bulk_lane(set)], Counter::Puts);
+                        assert_eq!(puts, 2 + u64::from(set.is_srd()))
                     }
                     "auto" => assert_eq!(traffic.assert_on(&[set.lane()], Counter::Fragmented), 2),
                     _ => assert_eq!(traffic.total(Counter::Puts), 4),

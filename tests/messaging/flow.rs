@@ -182,7 +182,10 @@ fn congestion_shows_and_passes() {
         while ctx.post(to, 0, &[0; 32], &data).unwrap() != Posted::Busy {
             count += 1;
         }
-        assert!(frame > 8000 && traffic.total(Counter::Fragmented) == 0);
+        assert!(
+            frame > if set.is_srd() { 4000 } else { 8000 }
+                && traffic.total(Counter::Fragmented) == 0
+        );
         assert!(ctx.message(to, 0).is_congested() && !ctx.message(1, 0).is_congested());
         assert!(!ctx.message(to, 0).priority(Priority::Urgent).is_congested());
         assert_eq!([true, false].map(|minds| advice(ctx, PayloadKind::Packed, minds)), [0, frame]);

@@ -77,7 +77,11 @@ fn settle(ctx: &mut Context) -> Duration {
 #[test]
 fn the_descriptor_announces_every_message() {
     for config in ["progress_thread=on", "progress_thread=off"] {
-        Launch::new(2).config(config).run(|job, ctx, _| {
+        Launch::new(2).config(config).run(|job, ctx, set| {
+            if set.is_srd() {
+                // There the advice on how long to sleep is all that there is.
+                return assert!(settle(ctx) <= Duration::from_millis(1));
+            }
             // Enough for a busy pair to change to a ring.
             const COUNT: usize = 100;
             if job.rank() == 0 {
@@ -105,11 +109,12 @@ fn the_descriptor_announces_every_message() {
 
 #[test]
 fn another_threads_turn_wakes_the_loop_of_a_shared_context() {
-    on_every_set(1, |job, _, _| {
+    on_every_set(1, |job, _, set| {
         let shared = job.engine().shared_context(1).unwrap();
         let descriptor = shared.lock().unwrap().descriptor().unwrap();
         for _ in 0..3 {
-            assert!(settle(&mut shared.lock().unwrap()) > Duration::from_millis(10));
+            let time = settle(&mut shared.lock().unwrap());
+            assert_eq!(time > Duration::from_millis(10), !set.is_srd());
             assert!(!is_readable(&descriptor, Duration::ZERO));
             shared.lock().unwrap().send(Port::new(0, 1), 0, &[], &[]).unwrap();
             assert!(is_readable(&descriptor, Duration::ZERO));

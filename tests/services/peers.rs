@@ -209,3 +209,65 @@ fn a_client_cannot_make_its_server_open_a_context_or_keep_messages_for_good() {
         });
     });
 }
+
+#[test]
+fn a_departure_is_told_after_the_last_message() {
+    with_pair("", |mut pair, _| {
+        let (sender, events) = mpsc::channel();
+        let other = sender.clone();
+        pair.server.engine.on(1, move |_, _| sender.send("message").unwrap()).unwrap();
+        let _listener = pair.server.engine.on_loss(move |_, _, _| other.send("loss").unwrap());
+        let _ = pair.client.ctx.post(1, 0, &[], &[]).unwrap();
+        pair.receive(0);
+        pair.client.ctx.send(1, 1, &[], &[]).unwrap();
+        let Pair { mut server, client, .. } = pair;
+        drop(client);
+        eventually("the close to be seen", || {
+            server.ctx.prepare_to_sleep().unwrap();
+            server.engine.left_in_order(1).unwrap()
+        });
+        server.ctx.prepare_to_sleep().unwrap();
+        server.next_departure();
+        eventually("both calls", || server.ctx.progress().unwrap() == 0);
+        assert_eq!(Vec::from_iter(events.try_iter()), ["message", "loss"]);
+    });
+}
+
+#[test]
+fn short_receives_from_any_rank_report_the_loss_of_the_server() {
+    with_pair("", |Pair { server, mut client, listener }, _| {
+        drop((listener, server));
+        eventually("the loss", || {
+            is_lost(client.ctx.recv_from(None, 0, Some(std::time::Duration::ZERO)), 1)
+        });
+    });
+}
+
+#[test]
+fn a_reply_to_a_region_that_the_client_has_dropped_does_not_fail_the_server() {
+    with_pair("", |mut pair, _| {
+        let address = pair.client.engine.expose(vec![0u8; 64]).unwrap().address(0);
+        let sent = pair.server.ctx.message(1, 0).to_address(address).more().send(&[1]);
+        assert!(matches!(sent, Ok(()) | Err(Error::Stale { .. })));
+        let later = pair.server.ctx.message(1, 1).send_async([]);
+        pair.until(|pair| pair.client.ctx.try_recv(1).unwrap().is_some());
+        let _ = pair.client.ctx.post(1, 0, &[], &[]).unwrap();
+        pair.receive(0);
+        assert!(later.is_done());
+    });
+}
+
+#[test]
+fn a_client_that_comes_back_by_its_address_is_still_a_client() {
+    with_pair("", |mut pair, _| {
+        pair.server.engine.remove_peer(1).and(pair.client.engine.remove_peer(1)).unwrap();
+        assert_eq!(pair.server.next_departure().0, 1);
+        let again = pair.client.engine.add_peer(pair.server.engine.address()).unwrap();
+        let _ = pair.client.ctx.post(again, 0, &[], &[]).unwrap();
+        assert_eq!(pair.receive(0).source().rank(), 2);
+        let Pair { mut server, client, .. } = pair;
+        drop(client);
+        assert_eq!(server.next_departure().0, 2);
+        assert!(server.ctx.recv_from(None, 0, Some(std::time::Duration::ZERO)).unwrap().is_none());
+    });
+}

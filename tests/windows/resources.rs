@@ -73,6 +73,9 @@ fn freeing_a_dynamic_window_drops_its_pieces() {
 
 #[test]
 fn when_something_runs_out_every_rank_hears_and_old_windows_work() {
+    if std::env::var_os("FERRY_TEST_NIC_SET").is_some() {
+        return skip("the model takes descriptors for each connection, and a NIC does not");
+    }
     Launch::new(2).run(|job, ctx, _| {
         job.world().barrier(ctx).unwrap();
         let limits =

@@ -88,7 +88,7 @@ impl Context {
 
     /// Runs `callback` with the first error of `done`'s operations, once those are over, so start them
     /// first. It runs in this context's progress, with the rights of a handler. `done` may be dropped
-    /// meanwhile.
+    /// meanwhile. The error is taken, so a listener that is added after the end does not get it again.
     pub fn then(
         &mut self,
         done: &Completion,

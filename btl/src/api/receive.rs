@@ -32,7 +32,7 @@ impl Context {
     /// sender does not reach the remote stage, has no credit back for it, and no rank is quiescent.
     /// The acknowledgement leaves with this context's next progress after the drop.
     pub fn defer(&mut self, message: &mut Message) -> Message {
-        let acknowledgement = self.core.dispatcher.take_acknowledgement();
+        let acknowledgement = self.core.dispatcher.take_acknowledgement_of(message);
         let mut message = self.lend(std::mem::take(message));
         self.acknowledge_on_drop(&mut message, acknowledgement);
         message
@@ -128,9 +128,23 @@ impl Context {
                 || deadline.is_some_and(|it| Instant::now() >= it)
         })?;
         // A timeout that is shorter than a wait's first check must not hide a loss for ever.
-        match from.filter(|_| found.is_none()) {
+        match from {
+            _ if found.is_some() => Ok(found),
             Some(rank) => self.last_message_or_loss(rank, tag),
-            None => Ok(found),
+            None => self.last_message_or_any_loss(tag),
+        }
+    }
+
+    fn last_message_or_any_loss(&mut self, tag: Tag) -> Result<Option<Message>> {
+        self.take_fault()?;
+        self.core.check_neighbours_now_and_then();
+        if !self.has_unreported_loss() {
+            return Ok(None);
+        }
+        self.core.forget_the_lost();
+        match self.find_message(tag, None) {
+            None => self.report_loss().map(|()| None),
+            found => Ok(found),
         }
     }
 

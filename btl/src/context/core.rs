@@ -207,6 +207,13 @@ impl Core {
         checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
     }
 
+    /// For waits that are each too short to look at the neighbours by themselves.
+    pub(crate) fn check_neighbours_now_and_then(&mut self) {
+        if self.monitor.are_neighbours_due() {
+            self.process().peers.check_neighbours();
+        }
+    }
+
     /// Ends what is under way toward lost peers. Returns 1 if any of those was news.
     pub(crate) fn forget_the_lost(&mut self) -> usize {
         let departures = self.process().peers.departures();

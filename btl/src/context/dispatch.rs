@@ -197,9 +197,11 @@ impl Dispatcher {
         message
     }
 
-    /// The caller acknowledges the message whose handler runs, in place of that one's return.
-    pub(crate) fn take_acknowledgement(&mut self) -> Acknowledgement {
-        std::mem::take(&mut self.current)
+    /// The caller acknowledges the message whose handler runs, in place of that one's return. Any
+    /// other has been acknowledged already, or will be when it is dropped.
+    pub(crate) fn take_acknowledgement_of(&mut self, message: &Message) -> Acknowledgement {
+        let is_lent = message.loan.is_some();
+        if is_lent { Acknowledgement::default() } else { std::mem::take(&mut self.current) }
     }
 
     /// Inside a handler nothing moves on from the inbox by itself.
@@ -266,7 +268,7 @@ pub(super) fn run_handlers(context: &mut Context) -> usize {
             let has_returned = run(context, |context| handler(context, &mut message));
             let res = context.core.res();
             res.inbox.recycle(message, &mut res.buffers);
-            let acknowledgement = context.core.dispatcher.take_acknowledgement();
+            let acknowledgement = std::mem::take(&mut context.core.dispatcher.current);
             context.core.endpoints.consume(
                 acknowledgement,
                 if has_returned { Delivery::HANDLED } else { Delivery::PANICKED },
@@ -322,11 +324,17 @@ pub(super) fn run_callbacks(context: &mut Context) -> usize {
     count
 }
 
-/// Makes the calls that are owed for losses, each after the context has acted on that loss.
+/// Makes the calls that are owed for losses, each after the context has acted on that loss and has
+/// handled that peer's last messages. The rest are made later.
 pub(super) fn tell_loss_listeners(context: &mut Context) {
     context.core.dispatcher.tells_of_losses = false;
-    while let Some((callback, (rank, error))) = context.core.common.loss_listeners.take_call() {
-        context.core.forget_the_lost();
+    loop {
+        let core = &mut *context.core;
+        core.forget_the_lost();
+        let is_due = |rank| !core.endpoints.io.res.inbox.has_any_from(rank);
+        let Some((callback, (rank, error))) = core.common.loss_listeners.take_call(is_due) else {
+            return;
+        };
         callback.upgrade().inspect(|callback| (callback.call)(context, rank, &error));
     }
 }

@@ -90,9 +90,17 @@ impl LossListeners {
         !self.is_muted.load(Ordering::Relaxed) && self.all.lock().iter().any(|it| is_behind(&it.1))
     }
 
-    /// One of those calls, with its arguments. The caller has to make it.
-    pub(super) fn take_call(&self) -> Option<(Weak<LossCallback>, (Rank, Error))> {
+    /// One of those calls for a rank that `is_due`, with its arguments. The caller has to make it.
+    pub(super) fn take_call(
+        &self,
+        is_due: impl Fn(Rank) -> bool,
+    ) -> Option<(Weak<LossCallback>, (Rank, Error))> {
         let all = (!self.is_muted.load(Ordering::Relaxed)).then(|| self.all.lock())?;
-        all.iter().find_map(|it| Some((it.0.clone(), it.1.upgrade()?.lock().pop_front()?)))
+        all.iter().find_map(|(callback, departures)| {
+            let departures = departures.upgrade()?;
+            let mut departures = departures.lock();
+            departures.front().filter(|it| is_due(it.0))?;
+            Some((callback.clone(), departures.pop_front()?))
+        })
     }
 }

@@ -67,6 +67,10 @@ impl Monitor {
         }
         Some(endpoints.io.lanes.check_peers(&process.regions.control))
     }
+
+    pub(super) fn are_neighbours_due(&mut self) -> bool {
+        is_due(&mut self.last_neighbours, CHECK_EVERY, clock::now())
+    }
 }
 
 /// For peers that neither die nor answer: a cut link, a host that is down, a greeting that is dropped.

@@ -12,7 +12,7 @@ const CHECKS_A_SECOND: u8 = 10;
 #[derive(Default)]
 struct Queue {
     messages: VecDeque<Message>,
-    /// For how many checks it has had messages and none was taken.
+    /// For how many checks its oldest message has not been taken.
     idle: u8,
 }
 
@@ -62,11 +62,13 @@ impl Unexpected {
     #[inline(always)]
     pub(super) fn take(&mut self, tag: usize, from: Option<Rank>) -> Option<Message> {
         let Queue { messages, idle } = self.by_tag.get_mut(tag)?;
-        let message = match from {
-            None => messages.pop_front(),
-            Some(rank) => messages.remove(messages.iter().position(|it| it.source().rank == rank)?),
-        }?;
-        (self.count, self.bytes, *idle) = (self.count - 1, self.bytes - message.footprint(), 0);
+        let place = match from {
+            None => 0,
+            Some(rank) => messages.iter().position(|it| it.source().rank == rank)?,
+        };
+        let message = if place == 0 { messages.pop_front() } else { messages.remove(place) }?;
+        *idle = if place == 0 { 0 } else { *idle };
+        (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
         Some(message)
     }
 
@@ -89,7 +91,7 @@ impl Unexpected {
         self.by_tag.iter_mut().map(|queue| &mut queue.messages)
     }
 
-    /// Counts a check, and returns the tags of which nothing has been received for another second.
+    /// Counts a check, and returns the tags whose oldest message has waited for another second.
     pub(super) fn idle_tags(&mut self) -> Vec<usize> {
         let is_idle = |(tag, queue): (usize, &mut Queue)| {
             queue.idle =

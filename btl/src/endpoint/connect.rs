@@ -55,7 +55,7 @@ pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId>
     let process = endpoints.io.res.process.clone();
     let peer = process.peer(port.rank)?;
     peer.check()?;
-    if peer.is_added_again {
+    if peer.is_added_again && !endpoints.io.res.is_pulling {
         // The new connection must not share a stream with one that is about to be closed.
         super::forget_the_lost(endpoints);
     }
@@ -410,6 +410,10 @@ fn greeter(process: &Process, record: &Record, hello: &Hello<'_>) -> Result<Arc<
     match process.peers.with_engine(record.engine_id) {
         None if process.host.shares_memory_with(&record.host) && procfs::is_gone(record.pid) => {
             return Err(stale());
+        }
+        // Only a client is forgotten altogether.
+        None if hello.is_added_again && process.peers.has_had_clients() => {
+            return process.admit_client(record, |_| Ok(()));
         }
         Some(known) if known.our_rank.get().is_some_and(|&ours| ours > hello.your_rank) => {
             return Err(stale());

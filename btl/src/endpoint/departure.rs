@@ -58,6 +58,7 @@ fn is_news(endpoint: &Endpoint) -> bool {
 pub(crate) fn forget_the_lost(endpoints: &mut Endpoints) {
     let (process, mut peers) = (endpoints.io.res.process.clone(), BTreeMap::new());
     // Only what was known before the lanes were read is sure to have no frame left in them.
+    endpoints.io.res.departures_forgotten = process.peers.departures();
     let known = std::time::Instant::now();
     endpoints.take_in_arrivals();
     for id in 0..endpoints.table.all.len() {

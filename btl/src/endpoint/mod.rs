@@ -158,6 +158,7 @@ impl Endpoint {
                 failure => Err(failure.error(res.process.rank, self.link.peer.rank)),
             };
             match outcome {
+                Err(error) if token == 0 && self.link.peer.is_client => log::info!("{error}"),
                 Err(error) if token == 0 => res.raise(error),
                 outcome => self.end_message(res, token, delivery != Delivery::READ, outcome),
             }

@@ -131,7 +131,12 @@ impl Process {
         // It tells a death from a shutdown, and cannot be mapped after either.
         client.directory(self);
         accept(client.rank)?;
-        Ok(self.peers.admit_client(client, record, own))
+        let client = self.peers.admit_client(client, record, own);
+        // Whoever has heard of its rank from `accept` may have removed it already.
+        if self.peers.is_removed(client.rank) {
+            self.peers.remove(&client);
+        }
+        client.check().map(|()| client)
     }
 
     pub(crate) fn peer(&self, rank: Rank) -> Result<Arc<Peer>> {

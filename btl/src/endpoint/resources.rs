@@ -74,6 +74,10 @@ pub(crate) struct Resources {
     pub(crate) unflushed: Vec<EndpointId>,
     /// The payloads that are to be read from their senders, the most urgent first.
     pub(crate) pulls: Vec<Pull>,
+    /// Whether `pulls` is taken out, to be advanced.
+    pub(super) is_pulling: bool,
+    /// How many peers had departed when the lost were last forgotten.
+    pub(super) departures_forgotten: usize,
     pub(crate) copier: Copier,
     /// By lane, into its registration cache.
     pub(super) fronts: Vec<Option<Front>>,
@@ -112,6 +116,8 @@ impl Resources {
             pending: Vec::new(),
             unflushed: Vec::new(),
             pulls: Vec::new(),
+            is_pulling: false,
+            departures_forgotten: 0,
             copier: Copier::default(),
             fronts: process.lanes.iter().map(|_| None).collect(),
             destinations: HashMap::new(),
@@ -142,8 +148,13 @@ impl Resources {
     #[cold]
     fn raise_unless_known(&mut self, error: &Error) {
         // Progress reports a loss by itself, and a closing engine its unsent messages.
-        if !matches!(error, Error::PeerLost { .. } | Error::Closed) {
-            self.raise(error.clone());
+        match *error {
+            Error::PeerLost { .. } | Error::Closed => {}
+            // A client that has given up on its reply is no fault of the server's.
+            Error::Stale { rank } if self.process.peer(rank).is_ok_and(|it| it.is_client) => {
+                log::info!("{error}")
+            }
+            _ => self.raise(error.clone()),
         }
     }
 

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use nix::sys::socket::{Backlog, Shutdown, listen, setsockopt, shutdown, sockopt};
+use nix::sys::socket::{Backlog, Shutdown, getsockopt, listen, setsockopt, shutdown, sockopt};
 
 use super::seal::{self, Challenge, Key, NONCE, Way};
 use crate::rendezvous::link::{Link, readable};
@@ -101,8 +101,8 @@ impl<F: FnMut(SocketAddr, &[u8]) -> Vec<u8>> Door<F> {
         loop {
             match self.step() {
                 Ok(()) => {}
-                // That is how a socket that was shut down refuses to accept.
-                Err(error) if error.kind() == ErrorKind::InvalidInput => return,
+                // It has been shut down.
+                Err(_) if getsockopt(&self.socket, sockopt::AcceptConn) != Ok(true) => return,
                 // This process lacks something, such as a descriptor, which a caller may be holding.
                 Err(_) if self.callers.pop_front().is_some() => {}
                 Err(_) => std::thread::sleep(PAUSE),

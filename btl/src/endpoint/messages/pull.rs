@@ -184,7 +184,12 @@ pub(crate) fn advance(endpoints: &mut Endpoints) -> usize {
 
 #[inline(never)]
 fn advance_each(endpoints: &mut Endpoints) -> usize {
-    // Nothing arrives meanwhile, so no pull is added.
+    // Connecting to a peer that was added again would forget the lost, which adds and removes pulls.
+    // So that is done first.
+    if endpoints.io.res.departures_forgotten != endpoints.io.res.process.peers.departures() {
+        crate::endpoint::forget_the_lost(endpoints);
+    }
+    endpoints.io.res.is_pulling = true;
     let (mut pulls, mut events) = (std::mem::take(&mut endpoints.io.res.pulls), 0);
     let over = pulls.iter_mut().enumerate().find_map(|(place, pull)| {
         match pull.advance(endpoints, &mut events) {
@@ -193,7 +198,7 @@ fn advance_each(endpoints: &mut Endpoints) -> usize {
         }
     });
     let over = over.map(|(place, failure)| (pulls.remove(place), failure));
-    endpoints.io.res.pulls = pulls;
+    (endpoints.io.res.pulls, endpoints.io.res.is_pulling) = (pulls, false);
     // Its handler runs before more is read.
     let Some((pull, failure)) = over else { return events };
     let assembly = pull.assembly(endpoints);

@@ -59,6 +59,7 @@ struct Table {
     unneeded: BTreeSet<Rank>,
     left_in_order: Bits,
     removed: Bits,
+    has_had_clients: bool,
     listeners: Vec<Weak<Departures>>,
 }
 
@@ -129,7 +130,8 @@ impl Peers {
 
     /// A client that is no peer until it is [admitted](Self::admit_client).
     pub(super) fn number_client(&self, record: &Record, own: &Record) -> Result<Peer> {
-        let _table = self.table.write();
+        let mut table = self.table.write();
+        table.has_had_clients = true;
         let mut peer = Peer::new(self.number(None, record, own)?, record, own)?;
         peer.is_client = true;
         Ok(peer)
@@ -137,6 +139,10 @@ impl Peers {
 
     pub(super) fn admit_client(&self, peer: Peer, record: &Record, own: &Record) -> Arc<Peer> {
         self.insert(&mut self.table.write(), peer, record, own)
+    }
+
+    pub(super) fn has_had_clients(&self) -> bool {
+        self.table.read().has_had_clients
     }
 
     fn insert(&self, table: &mut Table, peer: Peer, record: &Record, own: &Record) -> Arc<Peer> {
