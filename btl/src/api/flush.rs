@@ -63,6 +63,7 @@ impl Context {
 
     /// Puts, gets, atomics and calls that this context starts toward a rank after this take effect
     /// after those that it started toward that rank before. Messages are not ordered by it.
+    /// It may have to flush, and then returns the errors of earlier operations as a flush does.
     #[inline]
     pub fn fence(&mut self) -> Result<()> {
         std::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel);
