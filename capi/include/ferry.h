@@ -1130,7 +1130,7 @@ extern "C" {
 const char *ferry_last_error(void);
 
 /**
- * Returns the version of the library, such as "0.1.0".
+ * Returns the version of the library, such as "0.2.0".
  */
 const char *ferry_version(void);
 
@@ -1275,7 +1275,8 @@ enum ferry_status_t ferry_wait(const struct ferry_context_t *context,
                                const struct ferry_completion_t *completion);
 
 /**
- * Makes an empty queue.
+ * Makes an empty completion queue, which collects the ends of many operations; see
+ * ferry_queue_watch.
  */
 enum ferry_status_t ferry_queue_new(struct ferry_queue_t **queue);
 
@@ -1524,7 +1525,7 @@ enum ferry_status_t ferry_post(const struct ferry_context_t *context,
                                bool *taken);
 
 /**
- * Waits for the next message with a tag that has no handler.
+ * Waits for the next message with a tag that has no handler. Free it with ferry_message_free.
  */
 enum ferry_status_t ferry_recv(const struct ferry_context_t *context,
                                uint16_t tag,
@@ -1542,8 +1543,9 @@ enum ferry_status_t ferry_recv_from(const struct ferry_context_t *context,
                                     struct ferry_message_t **message);
 
 /**
- * Works like ferry_recv, but makes one round of progress in place of waiting. `message` may become
- * NULL.
+ * Takes the next message with a tag that has no handler, or gives NULL if none has come. Unlike
+ * Rust's `try_recv`, it makes one round of progress to find one. Free the message with
+ * ferry_message_free.
  */
 enum ferry_status_t ferry_try_recv(const struct ferry_context_t *context,
                                    uint16_t tag,
@@ -1895,7 +1897,8 @@ enum ferry_status_t ferry_flush(const struct ferry_context_t *context, int64_t r
 enum ferry_status_t ferry_flush_local(const struct ferry_context_t *context, int64_t rank);
 
 /**
- * Starts a flush of this context alone, which ends through `done`.
+ * Starts to flush what this context has started toward `rank`, or toward FERRY_ALL_RANKS, and does
+ * not wait. `done` ends when those operations have taken effect.
  */
 enum ferry_status_t ferry_start_flush(const struct ferry_context_t *context,
                                       int64_t rank,
@@ -2135,7 +2138,8 @@ enum ferry_status_t ferry_activity_begin(const struct ferry_engine_t *engine,
                                          struct ferry_activity_t **activity);
 
 /**
- * It frees the handle, and ignores NULL.
+ * Ends an activity of ferry_activity_begin, so that it no longer keeps the job from being
+ * quiescent. It frees the handle, and ignores NULL.
  */
 void ferry_activity_end(struct ferry_activity_t *activity);
 
@@ -2170,7 +2174,8 @@ enum ferry_status_t ferry_datatype_hvector(size_t count,
                                            struct ferry_datatype_t **datatype);
 
 /**
- * Makes a type of `count` blocks of items of `inner`.
+ * Makes a type of `count` blocks, as MPI_Type_create_hindexed does. Each block has its own number
+ * of items of `inner`, at its own offset in bytes.
  */
 enum ferry_status_t ferry_datatype_hindexed(const struct ferry_block_t *blocks,
                                             size_t count,
@@ -2178,7 +2183,8 @@ enum ferry_status_t ferry_datatype_hindexed(const struct ferry_block_t *blocks,
                                             struct ferry_datatype_t **datatype);
 
 /**
- * Makes a type of `count` blocks, each of items of its own type.
+ * Makes a type of `count` blocks, as MPI_Type_create_struct does. Block i has items of `types[i]`,
+ * at its own offset in bytes.
  */
 enum ferry_status_t ferry_datatype_struct(const struct ferry_block_t *blocks,
                                           const struct ferry_datatype_t *const *types,
@@ -2266,7 +2272,7 @@ enum ferry_status_t ferry_window_check_epochs(const struct ferry_window_t *windo
 void ferry_window_abandon(struct ferry_window_t *window);
 
 /**
- * The part of `rank`, in a window of any flavor.
+ * Describes the part of the window that belongs to `rank`, in a window of any flavor.
  */
 enum ferry_status_t ferry_window_extent(const struct ferry_window_t *window,
                                         size_t rank,
@@ -2331,7 +2337,8 @@ enum ferry_status_t ferry_window_put(const struct ferry_window_t *window,
                                      const struct ferry_completion_t *done);
 
 /**
- * As ferry_window_put, the other way.
+ * Starts to read items from the window of `rank`. The arguments are those of ferry_window_put. The
+ * result is there when `done`, which may be NULL, or after a flush or the end of the epoch.
  */
 enum ferry_status_t ferry_window_get(const struct ferry_window_t *window,
                                      const struct ferry_context_t *context,
@@ -2400,7 +2407,9 @@ enum ferry_status_t ferry_window_put_bytes(const struct ferry_window_t *window,
                                            size_t displacement);
 
 /**
- * As ferry_window_put_bytes, the other way.
+ * Starts to read `length` adjacent bytes from the window of `rank`, at a `displacement` in that
+ * rank's units. They are there after a flush or the end of the epoch. With no bytes the buffer may
+ * be NULL.
  */
 enum ferry_status_t ferry_window_get_bytes(const struct ferry_window_t *window,
                                            const struct ferry_context_t *context,
@@ -2454,7 +2463,8 @@ enum ferry_status_t ferry_window_post(const struct ferry_window_t *window,
                                       uint32_t assertions);
 
 /**
- * Opens an epoch on `count` targets, once each has posted.
+ * Opens an epoch for operations toward `count` targets. It waits until each has called
+ * ferry_window_post.
  */
 enum ferry_status_t ferry_window_start(const struct ferry_window_t *window,
                                        const struct ferry_context_t *context,
@@ -2463,7 +2473,8 @@ enum ferry_status_t ferry_window_start(const struct ferry_window_t *window,
                                        uint32_t assertions);
 
 /**
- * Ends the epoch of ferry_window_start.
+ * Ends the epoch of ferry_window_start, and tells its targets. Its operations no longer use the
+ * caller's buffers.
  */
 enum ferry_status_t ferry_window_complete(const struct ferry_window_t *window,
                                           const struct ferry_context_t *context);
@@ -2475,7 +2486,8 @@ enum ferry_status_t ferry_window_wait(const struct ferry_window_t *window,
                                       const struct ferry_context_t *context);
 
 /**
- * As ferry_window_wait if that would not block. `ended` tells whether it did.
+ * Ends the exposure of ferry_window_post if every origin has completed, and never waits. `ended`
+ * tells whether it did.
  */
 enum ferry_status_t ferry_window_test(const struct ferry_window_t *window,
                                       const struct ferry_context_t *context,

@@ -21,6 +21,15 @@ fn build(name: &str) -> Option<PathBuf> {
     })
 }
 
+fn is_version_4() -> bool {
+    run(Command::new("pkg-config").args(["--exists", "ompi-c < 5"])).code == Some(0)
+}
+
+/// The options with which the launcher leaves the survivors of a death alone.
+fn recovery() -> &'static [&'static str] {
+    if is_version_4() { &["--enable-recovery"] } else { &["--runtime-options", "recoverable"] }
+}
+
 fn mpirun(transports: &str, options: &[&str]) -> Command {
     mpirun_on(3, transports, options)
 }
@@ -129,7 +138,7 @@ fn the_osc_starts_late_and_steps_aside_with_a_reason() {
     assert!(!output.text.contains("ferry:"), "{output}");
 
     let Some(program) = build("one_sided") else { return };
-    let unforced = ["--mca", "osc", "ferry,pt2pt"];
+    let unforced = ["--mca", "osc", if is_version_4() { "ferry,pt2pt" } else { "ferry,rdma" }];
     let output = succeeds(mpirun("cma", &beside_vader).args(unforced).arg(&program).arg("basics"));
     output.assert_says(
         "osc/ferry steps aside: the config selects no transport that carries messages",
@@ -299,19 +308,20 @@ fn statistics_name_the_ranks_of_mpi() {
     let Some(program) = build("leftovers") else { return };
     let options = ["--tag-output", "--mca", "btl", "self,vader"];
     let output = succeeds(mpirun("self,posix", &options).arg(program).arg("free-late"));
+    let space = if is_version_4() { "" } else { " " };
     for rank in 0..3 {
-        output.assert_says(&format!(",{rank}]<stderr>:ferry: rank {rank}: posix/"));
+        output.assert_says(&format!(",{rank}]<stderr>:{space}ferry: rank {rank}: posix/"));
     }
 }
 
-/// With `--enable-recovery` the launcher leaves the survivors alone, so only ferry can end them.
+/// The launcher leaves the survivors alone, so only ferry can end them.
 #[test]
 fn a_lost_rank_ends_the_job_and_is_named() {
     let Some(program) = build("departures") else { return };
     let uses = [("btl", "self,ferry", "die"), ("osc", "self,vader", "die-with-window")];
     for (_, transports) in LANES {
         for (component, btl, mode) in uses {
-            let options = ["--enable-recovery", "--mca", "btl", btl];
+            let options = [recovery(), &["--mca", "btl", btl]].concat();
             let output = run(mpirun(transports, &options).arg(&program).arg(mode));
             output.assert_says(&format!("{component}/ferry ends the job: rank 2 is lost"));
             assert!(!output.text.contains("is content"), "{output}");
@@ -335,9 +345,7 @@ fn spawned_ranks_that_finalize_do_not_end_the_job() {
 fn spawned_ranks_that_die_after_disconnecting_do_not_end_the_job() {
     let Some(program) = build("departures") else { return };
     for (lane, transports) in LANES {
-        let output = run(mpirun_on(2, transports, &["--enable-recovery"])
-            .arg(&program)
-            .arg("spawn-and-die"));
+        let output = run(mpirun_on(2, transports, recovery()).arg(&program).arg("spawn-and-die"));
         assert_carried_by(3, &output, lane, &["frames"]);
     }
 }

@@ -271,3 +271,40 @@ fn a_client_that_comes_back_by_its_address_is_still_a_client() {
         assert!(server.ctx.recv_from(None, 0, Some(std::time::Duration::ZERO)).unwrap().is_none());
     });
 }
+
+#[test]
+fn a_removal_takes_effect_in_the_next_progress() {
+    with_pair("", |mut pair, _| {
+        let _ = pair.server.ctx.post(1, 0, &[], &[]).unwrap();
+        pair.until(|pair| pair.client.ctx.try_recv(0).unwrap().is_some());
+        pair.server.engine.remove_peer(1).unwrap();
+        pair.server.ctx.progress().unwrap();
+        assert!(is_lost(pair.server.ctx.post(1, 0, &[], &[]), 1));
+        assert_eq!(pair.client.next_departure(), (1, true));
+    });
+}
+
+#[test]
+fn a_client_that_is_removed_before_it_has_greeted_is_told() {
+    Launch::new(1).run_bare(|set| {
+        let (server, mut client) = (Side::open(&set.config), Side::open(&set.config));
+        let engine = ferry::Engine::clone(&server.engine);
+        let accept = move |rank, _| {
+            let engine = engine.clone();
+            std::thread::spawn(move || {
+                eventually("the rank to work", || engine.check_peer(rank).is_ok());
+                engine.remove_peer(rank).unwrap();
+            });
+            true
+        };
+        let listener = server.engine.listen("127.0.0.1:0", SECRET, accept).unwrap();
+        for _ in 0..10 {
+            let outcome = client.engine.connect(listener.address(), SECRET);
+            assert!(!format!("{outcome:?}").contains("peer_timeout"), "{outcome:?}");
+            eventually("the departure", || {
+                let _ = client.ctx.progress();
+                client.departures.try_recv().is_ok()
+            });
+        }
+    });
+}

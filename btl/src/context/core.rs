@@ -214,6 +214,11 @@ impl Core {
         }
     }
 
+    #[inline]
+    pub(super) fn has_unseen_departures(&self) -> bool {
+        self.info.departures_seen.load(Relaxed) != self.process().peers.departures()
+    }
+
     /// Ends what is under way toward lost peers. Returns 1 if any of those was news.
     pub(crate) fn forget_the_lost(&mut self) -> usize {
         let departures = self.process().peers.departures();

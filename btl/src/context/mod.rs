@@ -104,8 +104,9 @@ impl Context {
     /// A round of progress that leaves its errors to a later call.
     #[inline(never)]
     pub(crate) fn poll(&mut self, caller: Caller) -> usize {
+        let forgotten = if self.core.has_unseen_departures() { self.core.housekeep() } else { 0 };
         let events = self.core.turn();
-        self.finish_round(events, ROUND, caller)
+        self.finish_round(forgotten + events, ROUND, caller)
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 use super::rma::nic;
 use super::routes::{self, Rail, Side, address_of};
 use super::{EndpointId, Endpoints, Io, Peer, Process};
+use crate::base::bytes::Span;
 use crate::base::error::naming_the_limit;
 use crate::base::{Error, Port, Rank, Result, SERVICE, os, procfs, report};
 use crate::lane::{Address, Connection, Place, Role};
@@ -477,11 +478,29 @@ fn handle_hello(endpoints: &mut Endpoints, bytes: &[u8], may_retry: bool) -> Res
             report::error(format_args!("a peer's greeting cannot be answered for now: {error}"));
             endpoints.greetings.unanswered.push(bytes.into());
         }
+        Err(_) if hello.my_rank.is_some_and(|rank| process.peers.is_removed(rank)) => {
+            tell_of_removal(&mut endpoints.io, rail.lane, &hello)
+        }
         // Nobody is left to wait for the answer, or to give it.
         Err(Error::PeerLost { .. } | Error::Closed) => {}
         Err(error) => report::error(format_args!("a peer's greeting goes unanswered: {error}")),
     }
     Ok(())
+}
+
+/// Answers the greeting of a peer that was removed before it had a connection. A neighbour reads that
+/// in the control page instead. If this fails too, its `peer_timeout` ends its wait.
+fn tell_of_removal(io: &mut Io, lane: usize, hello: &Hello<'_>) {
+    let address = Address::new(hello.device, hello.interface);
+    if io.res.process.lanes[lane].is_network
+        && let Ok(mut connection) = io.lanes.connect(lane, &address, None, false)
+    {
+        let word = Word::new(Kind::Farewell).0 | Word::twin(hello.my_endpoint, hello.your_rank);
+        let body = Span::of(Farewell::REMOVED.as_bytes());
+        // SAFETY: a constant is readable.
+        let _ = unsafe { connection.send(&mut io.lanes, word, body, Span::EMPTY) };
+        connection.close(&mut io.lanes, false);
+    }
 }
 
 /// Tries once more to answer one of the greetings that were kept. False if there is none.

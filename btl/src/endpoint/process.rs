@@ -134,9 +134,14 @@ impl Process {
         let client = self.peers.admit_client(client, record, own);
         // Whoever has heard of its rank from `accept` may have removed it already.
         if self.peers.is_removed(client.rank) {
-            self.peers.remove(&client);
+            self.remove(&client);
         }
         client.check().map(|()| client)
+    }
+
+    pub(crate) fn remove(&self, peer: &Peer) {
+        self.peers.remove(peer);
+        self.regions.control.note_removal(peer.rank);
     }
 
     pub(crate) fn peer(&self, rank: Rank) -> Result<Arc<Peer>> {

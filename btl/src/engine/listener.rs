@@ -115,7 +115,7 @@ impl Engine {
             server = process.admit(&record)?;
             server.our_rank.get_or_init(|| our_rank);
         }
-        self.greet(server.rank, deadline).inspect_err(|_| process.peers.remove(&server))?;
+        self.greet(server.rank, deadline).inspect_err(|_| process.remove(&server))?;
         Ok(server.rank)
     }
 

@@ -136,7 +136,7 @@ impl Engine {
         if rank == self.process().rank {
             return Err(Error::Invalid("an engine cannot remove itself; close it instead".into()));
         }
-        self.process().peers.remove(&peer);
+        self.process().remove(&peer);
         self.0.contexts.visit(|_| true, |context| _ = context.core.forget_the_lost());
         Ok(())
     }

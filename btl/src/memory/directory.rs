@@ -23,6 +23,8 @@ use zerocopy::{FromBytes, IntoBytes};
 const QUEUES: u32 = u32::MAX;
 
 pub(super) const SLOTS: usize = 2048;
+const REMOVALS: usize = 1024;
+
 /// Of another core from this one.
 pub(crate) enum Distance {
     Near,
@@ -51,6 +53,8 @@ struct Layout {
     /// The owner's progress thread sleeps on this.
     doorbell: OwnLine<AtomicU32>,
     pins: Pins,
+    /// One more than each rank that the owner has lately removed. A farewell may find no room.
+    removed: [AtomicU32; REMOVALS],
     /// Odd while the slot holds a region. Apart from the entries, whose counts change often.
     generations: [AtomicU32; SLOTS],
     entries: [Entry; SLOTS],
@@ -274,6 +278,14 @@ impl Page {
         if self.device_frees() != count {
             self.layout().device_frees.store(count, Relaxed);
         }
+    }
+
+    pub(crate) fn note_removal(&self, rank: usize) {
+        self.layout().removed[rank % REMOVALS].store(rank as u32 + 1, Release);
+    }
+
+    pub(crate) fn has_removed(&self, rank: usize) -> bool {
+        self.layout().removed[rank % REMOVALS].load(Acquire) == rank as u32 + 1
     }
 
     pub(crate) fn close(&self) {

@@ -87,7 +87,11 @@ static void kinds(void)
     ADDS(long double complex, MPI_COMPLEX32, 1 / 3.0L + I, 2.5L - 4 * I);
 #else
     only_moves(MPI_REAL16);
-    only_moves(MPI_COMPLEX32);
+    /* Some builds of Open MPI lack it, and give it no size. */
+    int size;
+
+    if (MPI_Type_size(MPI_COMPLEX32, &size) == MPI_SUCCESS && size > 0)
+        only_moves(MPI_COMPLEX32);
 #endif
     only_moves(MPI_2COMPLEX);
     only_moves(MPI_2DOUBLE_COMPLEX);

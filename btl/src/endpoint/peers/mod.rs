@@ -323,6 +323,8 @@ impl Peers {
             self.add_report(&mut self.table.write(), peer.rank);
         } else if peer.mapped_directory().is_some_and(|directory| directory.control.is_closed()) {
             self.mark_lost(peer, HAS_CLOSED);
+        } else if peer.has_removed_us() {
+            self.handle_farewell(peer.rank, Farewell::REMOVED);
         } else if peer.is_neighbour && procfs::is_gone(peer.record.pid) {
             self.mark_lost(peer, "its process has ended");
         }
@@ -367,7 +369,7 @@ impl Peers {
             if peer.mapped_directory().is_some_and(|it| it.control.is_closed()) {
                 let cause = if peer.is_client { "it has closed its engine" } else { HAS_CLOSED };
                 self.depart(&mut self.table.write(), &peer, cause.into(), None);
-            } else if is_gone {
+            } else if is_gone || peer.has_removed_us() {
                 self.check_alive(&peer);
             }
         }

@@ -138,6 +138,12 @@ impl Peer {
             || self.said_goodbye.load(Ordering::Relaxed)
     }
 
+    /// Whether a neighbour's control page says that it has removed this rank.
+    pub(super) fn has_removed_us(&self) -> bool {
+        let known = self.mapped_directory().zip(self.our_rank.get());
+        known.is_some_and(|(directory, &rank)| directory.control.has_removed(rank))
+    }
+
     pub(crate) fn loss(&self) -> Option<&Loss> {
         self.loss.get()
     }

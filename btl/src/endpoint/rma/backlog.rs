@@ -213,18 +213,26 @@ pub(crate) fn advance(endpoints: &mut Endpoints, id: EndpointId) -> usize {
 
 /// Drops what is not issued yet of the operations that `done` counts, and fails those.
 pub(crate) fn cancel(endpoints: &mut Endpoints, done: &Completion) {
-    for index in 0..endpoints.io.res.pending.len() {
-        let id = endpoints.io.res.pending[index];
-        for item in std::mem::take(&mut endpoints.table.all[id].backlog) {
+    // A transfer or an atomic is one item, so the search can end once it has found as many.
+    let (mut left, mut index) = (done.pending(), 0);
+    while let Some(&id) = endpoints.io.res.pending.get(index) {
+        let mut place = 0;
+        while left > 0
+            && let Some(item) = endpoints.table.all[id].backlog.get(place)
+        {
             let counters = &endpoints.io.res.completions.listeners(&item.hold).counters;
-            if !counters.iter().any(|ticket| ticket.is_of(done)) {
-                endpoints.table.all[id].backlog.push_back(item);
+            let is_it = counters.iter().any(|ticket| ticket.is_of(done));
+            let Some(item) = is_it.then(|| endpoints.table.all[id].backlog.remove(place)).flatten()
+            else {
+                place += 1;
                 continue;
-            }
+            };
+            left -= usize::from(!matches!(item.work, Work::Flush(_)));
             if let Work::Blocks(blocks) = &item.work {
                 blocks.finish(endpoints, &item.hold);
             }
             endpoints.io.res.completions.finish(item.hold, Err(Error::Cancelled));
         }
+        index += 1;
     }
 }

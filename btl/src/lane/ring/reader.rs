@@ -58,8 +58,9 @@ impl Rings {
         let (name, bytes) = wire::read::<u64>(bytes)?;
         let is_it = |end: &End| end.header().name.load(Acquire) == name;
         if what == SWITCH {
-            let place = self.accepted.iter().position(|ring| is_it(&ring.0)).ok_or(Malformed)?;
-            self.switched.push(self.accepted.swap_remove(place));
+            // The ring is gone if its writer has been given up since.
+            let place = self.accepted.iter().position(|ring| is_it(&ring.0));
+            self.switched.extend(place.map(|place| self.accepted.swap_remove(place)));
             return Ok(());
         }
         let (key, _) = wire::read::<SharedKey>(bytes)?;

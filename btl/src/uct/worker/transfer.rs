@@ -5,6 +5,7 @@ use super::{EndpointId, FRAME_ID, FrameLimits, SIGNAL_ID, Status, Worker};
 use crate::base::Direction;
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
+use crate::uct::library::keeping_errors;
 use ferry_uct_sys as sys;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
@@ -81,7 +82,9 @@ impl Worker {
             return Err(Status::TOO_LONG);
         }
         // SAFETY: the caller's promise, and they fit.
-        let status = unsafe { post_frame(handle, message_id, Pieces { word, head, tail }) };
+        let post = || unsafe { post_frame(handle, message_id, Pieces { word, head, tail }) };
+        // UCX logs that it cannot map the buffers of a peer that has died, which is told as a loss.
+        let status = keeping_errors(post);
         self.check_sent(id, status)
     }
 
