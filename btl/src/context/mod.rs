@@ -92,7 +92,10 @@ impl Context {
 
     /// The rest of [`Self::progress`]. It handles only the messages that have come already.
     #[inline(always)]
-    pub(crate) fn progress_after_turn(&mut self, events: usize) -> Result<usize> {
+    pub(crate) fn progress_after_turn(&mut self, mut events: usize) -> Result<usize> {
+        if self.core.has_unseen_departures() {
+            events += self.core.housekeep();
+        }
         let events = self.finish_round(events, ROUND, Caller::Embedder);
         self.take_fault()?;
         if self.has_unreported_loss() {
@@ -104,9 +107,8 @@ impl Context {
     /// A round of progress that leaves its errors to a later call.
     #[inline(never)]
     pub(crate) fn poll(&mut self, caller: Caller) -> usize {
-        let forgotten = if self.core.has_unseen_departures() { self.core.housekeep() } else { 0 };
         let events = self.core.turn();
-        self.finish_round(forgotten + events, ROUND, caller)
+        self.finish_round(events, ROUND, caller)
     }
 
     #[inline(always)]
