@@ -20,7 +20,8 @@ static void misconfigure_ucx(const char *value)
 
     CHECK(uct_query_components(&components, &components_count) == UCS_OK);
     for (unsigned place = 0; place < components_count; place++) {
-        CHECK(uct_md_config_read(components[place], NULL, NULL, &config) == UCS_OK);
+        if (uct_md_config_read(components[place], NULL, NULL, &config) != UCS_OK)
+            continue;
         uct_config_modify(config, "HUGETLB_MODE", value);
         uct_config_release(config);
     }

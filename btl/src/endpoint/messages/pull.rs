@@ -210,6 +210,9 @@ fn advance_each(endpoints: &mut Endpoints) -> usize {
 
 #[cold]
 fn unreadable(error: Error) -> Delivery {
-    report::warning(format_args!("an offered payload cannot be read: {error}"));
+    // A loss is reported by itself.
+    if !matches!(error, Error::PeerLost { .. }) {
+        report::warning(format_args!("an offered payload cannot be read: {error}"));
+    }
     Delivery::UNREADABLE
 }
