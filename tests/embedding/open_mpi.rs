@@ -124,7 +124,8 @@ fn open_mpis_own_osc_runs_over_the_btl() {
     for (lane, transports) in [("posix", "self,posix"), LANES[1]] {
         let output =
             succeeds(mpirun(transports, &["--mca", "osc", "rdma"]).arg(&program).arg("basics"));
-        assert_carried(&output, lane, &["puts", "gets"]);
+        // That of Open MPI 5 makes messages of them, since the btl does not reach its own rank.
+        assert_carried(&output, lane, if is_version_4() { &["puts", "gets"] } else { &["frames"] });
     }
 }
 
@@ -336,7 +337,7 @@ fn spawned_ranks_that_finalize_do_not_end_the_job() {
         for mode in ["spawn", "spawn-with-window"] {
             let output = succeeds(mpirun_on(2, transports, &[]).arg(&program).arg(mode));
             assert_carried_by(4, &output, lane, &["frames"]);
-            assert!(!output.text.contains("/ferry "), "{output}");
+            assert!(!output.text.contains("/ferry ") && !output.text.contains("PMIx"), "{output}");
         }
     }
 }

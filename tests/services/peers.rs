@@ -260,8 +260,9 @@ fn a_reply_to_a_region_that_the_client_has_dropped_does_not_fail_the_server() {
 #[test]
 fn a_client_that_comes_back_by_its_address_is_still_a_client() {
     with_pair("", |mut pair, _| {
-        pair.server.engine.remove_peer(1).and(pair.client.engine.remove_peer(1)).unwrap();
+        pair.server.engine.remove_peer(1).unwrap();
         assert_eq!(pair.server.next_departure().0, 1);
+        eventually("the client to hear", || is_lost(pair.client.ctx.progress(), 1));
         let again = pair.client.engine.add_peer(pair.server.engine.address()).unwrap();
         let _ = pair.client.ctx.post(again, 0, &[], &[]).unwrap();
         assert_eq!(pair.receive(0).source().rank(), 2);
@@ -280,7 +281,8 @@ fn a_removal_takes_effect_in_the_next_progress() {
         pair.server.engine.remove_peer(1).unwrap();
         pair.server.ctx.progress().unwrap();
         assert!(is_lost(pair.server.ctx.post(1, 0, &[], &[]), 1));
-        assert_eq!(pair.client.next_departure(), (1, true));
+        eventually("the client to hear", || is_lost(pair.client.ctx.progress(), 1));
+        assert!(pair.client.engine.left_in_order(1).unwrap());
     });
 }
 

@@ -7,7 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 const SEARCH_PATH: &str = "OMPI_MCA_mca_base_component_path";
-const PMIX_SEARCH_PATH: &str = "PMIX_MCA_mca_base_component_path";
+/// Open MPI 5 would hand the short name on to PMIx, which complains of what it finds there.
+const SEARCH_PATH_OF_5: &str = "OMPI_MCA_opal_mca_base_component_path";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,14 +42,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut search_path = components.into_os_string();
     search_path.push(":");
-    search_path
-        .push(env::var_os(SEARCH_PATH).unwrap_or_else(|| "SYSTEM_DEFAULT:USER_DEFAULT".into()));
+    search_path.push(
+        [SEARCH_PATH, SEARCH_PATH_OF_5]
+            .into_iter()
+            .find_map(env::var_os)
+            .unwrap_or_else(|| "SYSTEM_DEFAULT:USER_DEFAULT".into()),
+    );
 
     let (mut mpirun, version) = open_mpi()?;
-    mpirun.env(SEARCH_PATH, search_path);
-    // It would hand the path on to the PMIx of each rank, which complains of what it finds there.
-    if version >= 5 && env::var_os(PMIX_SEARCH_PATH).is_none() {
-        mpirun.args(["-x", &format!("{PMIX_SEARCH_PATH}=")]);
+    if version >= 5 {
+        mpirun.env_remove(SEARCH_PATH).env(SEARCH_PATH_OF_5, search_path);
+    } else {
+        mpirun.env(SEARCH_PATH, search_path);
     }
     if has_osc {
         mpirun.env("OMPI_MCA_osc", "ferry");

@@ -72,6 +72,8 @@ static void spawn(char **argv, bool leaves_window)
     if (leaves_window) {
         MPI_Intercomm_merge(others, parent != MPI_COMM_NULL, &all);
         win = touch_all_through_window(all);
+        /* With two such communicators left, Open MPI 5's own MPI_Finalize hangs or crashes. */
+        MPI_Comm_free(&all);
         /* The children are in MPI_Finalize or near it, and their memory must stay reachable. */
         for (double since = MPI_Wtime(); parent == MPI_COMM_NULL && MPI_Wtime() - since < 0.5;) {
             MPI_Win_lock(MPI_LOCK_SHARED, size, 0, win);
