@@ -2,14 +2,18 @@
 #include "osc_ferry.h"
 
 #include "ompi/errhandler/errhandler.h"
+#include "ompi/mca/pml/base/base.h"
+#include "opal/mca/btl/base/base.h"
 #include "opal/runtime/opal_progress.h"
 
 ferry_engine_t *engine;
 bool checks_buffers;
 OMPI_DECLSPEC extern ompi_osc_base_component_t mca_osc_ferry_component;
 
+enum { POLL_EVERY = 32 };
+
 static int priority;
-static bool has_tried;
+static bool has_tried, is_beside_btl;
 static opal_mutex_t start_lock = OPAL_MUTEX_STATIC_INIT;
 
 int error_class(ompi_win_t *win, ferry_status_t status)
@@ -45,10 +49,16 @@ bool refuses_address(const void *address)
 
 static int progress(void)
 {
+    static _Thread_local unsigned idle_calls __attribute__((tls_model("initial-exec")));
     size_t events = 0;
 
+    /* The btl's progress serves peers too, and a second round would slow each of its messages. */
+    if (is_beside_btl && ++idle_calls % POLL_EVERY != 0 && !requests_are_open())
+        return 0;
     if (host_finds_failure(COMPONENT, ferry_progress(ferry_context_bound(engine), &events)))
         host_abort();
+    if (events > 0)
+        idle_calls = POLL_EVERY - 1;
     /* MPI_Finalize makes progress while it waits for the other ranks, who may be waiting for us. */
     if (OPAL_UNLIKELY(host_is_finalizing()))
         open_windows_end_epochs();
@@ -75,8 +85,20 @@ static int init(bool progress_threads, bool mpi_threads)
     return OMPI_SUCCESS;
 }
 
+static bool has_btl(void)
+{
+    mca_btl_base_selected_module_t *it;
+
+    if (mca_base_framework_is_open(&opal_btl_base_framework))
+        OPAL_LIST_FOREACH (it, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
+            if (strcmp(it->btl_component->btl_version.mca_component_name, "ferry") == 0)
+                return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") == 0;
+    return false;
+}
+
 static void start(void)
 {
+    is_beside_btl = has_btl();
     has_tried = true;
     if (datatypes_start() != OMPI_SUCCESS) {
         opal_output(0, COMPONENT " steps aside: it cannot make an attribute key for datatypes");

@@ -97,6 +97,7 @@ void epochs_install(ompi_osc_base_module_t *module);
 int request_finish(ompi_win_t *win, ferry_status_t status, ferry_completion_t *done,
                    ompi_request_t **request);
 int requests_progress(void);
+bool requests_are_open(void);
 
 /* datatypes.c: put and get move plain bytes, as MPI programs expect. MPI_REPLACE and MPI_NO_OP need
  * whole elements, and the other operations need numbers that ferry can compute with. */

@@ -24,11 +24,16 @@ static void enqueue(request_t *request)
     OPAL_THREAD_UNLOCK(&lock);
 }
 
+bool requests_are_open(void)
+{
+    return __atomic_load_n(&first, __ATOMIC_RELAXED) != NULL;
+}
+
 static request_t *dequeue(void)
 {
     request_t *request;
 
-    if (!__atomic_load_n(&first, __ATOMIC_RELAXED))
+    if (!requests_are_open())
         return NULL;
     OPAL_THREAD_LOCK(&lock);
     if ((request = first) != NULL) {

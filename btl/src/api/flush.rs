@@ -128,9 +128,7 @@ impl Context {
             {
                 let (endpoint, io) = endpoints.get(id);
                 let frame = endpoint.ask_for_acknowledgement(io, flush.local);
-                self.wait_for_operations(|context| {
-                    context.core.endpoints[id].requests.ledger.done() >= frame
-                })?;
+                self.wait_for_frame(id, frame)?;
                 self.core.endpoints.get(id).0.requests.ledger.take_error(flush)
             }
             _ => self.blocking(|context, done| {

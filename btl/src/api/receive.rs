@@ -65,17 +65,24 @@ impl Context {
 
     #[inline(always)]
     fn find_message(&mut self, tag: Tag, from: Option<Rank>) -> Option<Message> {
+        self.find_boxed(tag, from).map(|boxed| self.core.res().inbox.unbox(boxed))
+    }
+
+    /// Moving a message costs as much as filling it, so a wait keeps it in its box.
+    #[inline(always)]
+    fn find_boxed(&mut self, tag: Tag, from: Option<Rank>) -> Option<Box<Message>> {
         if self.core.dispatcher.may_have_messages() { self.take_message(tag, from) } else { None }
     }
 
-    fn take_message(&mut self, tag: Tag, from: Option<Rank>) -> Option<Message> {
+    fn take_message(&mut self, tag: Tag, from: Option<Rank>) -> Option<Box<Message>> {
         let core = &mut *self.core;
         let mut message = core.dispatcher.take(&mut core.endpoints, tag, from)?;
+        message.loan = Some(core.info.loans.lend(&mut core.endpoints.io.res.buffers));
         if message.left_payload().is_some() {
             let acknowledgement = message.acknowledgement;
             self.acknowledge_on_drop(&mut message, acknowledgement);
         }
-        Some(self.lend(message))
+        Some(message)
     }
 
     #[inline(always)]
@@ -91,10 +98,10 @@ impl Context {
         self.check_has_no_handler(tag)?;
         let mut found = None;
         self.wait_on(Needs::Anyone, |context| {
-            found = context.find_message(tag, None);
+            found = context.find_boxed(tag, None);
             found.is_some()
         })?;
-        Ok(found.unwrap_or_default())
+        Ok(self.core.res().inbox.unbox(found.unwrap_or_default()))
     }
 
     /// As [`Self::recv`], from one rank or from any. With a rank, only the loss of that one fails it.

@@ -92,7 +92,7 @@ impl Dispatcher {
             self.unexpected.tags().filter(|&tag| matches!(self.handlers.get(tag), Some(Some(_))))
         {
             for message in self.unexpected.take_all(tag, |_| true).into_iter().rev() {
-                res.inbox.ready[message.priority() as usize].push_front(Box::new(message));
+                res.inbox.ready[message.priority() as usize].push_front(message);
                 // It was counted as delivered, and will be again.
                 res.counters.sent.add(1);
                 res.counters.ended.add(1);
@@ -102,7 +102,7 @@ impl Dispatcher {
 
     #[inline(never)]
     fn keep(&mut self, res: &mut Resources, boxed: Box<Message>) {
-        self.unexpected.push(res.inbox.unbox(boxed));
+        self.unexpected.push(boxed);
         self.holds_credit = true;
         res.counters.begun.add(1);
     }
@@ -129,9 +129,9 @@ impl Dispatcher {
     /// be behind those. That ends at `receive_queue`, which bounds their memory.
     pub(super) fn return_credit(&mut self, endpoints: &mut Endpoints) {
         if !self.is_full(&endpoints.io.res.process) && std::mem::take(&mut self.holds_credit) {
-            self.unexpected
-                .each_queue()
-                .for_each(|messages| return_credit_of(messages.iter_mut(), endpoints));
+            self.unexpected.each_queue().for_each(|messages| {
+                return_credit_of(messages.iter_mut().map(|it| &mut **it), endpoints)
+            });
             endpoints.send_reports();
         }
     }
@@ -142,7 +142,7 @@ impl Dispatcher {
             while self.is_full(&endpoints.io.res.process)
                 && let Some(message) = self.unexpected.take(tag, None)
             {
-                discard(endpoints, message);
+                discard(endpoints, *message);
                 self.dropped += 1;
             }
         }
@@ -155,7 +155,7 @@ impl Dispatcher {
         for tag in self.unexpected.idle_tags() {
             let orphans =
                 self.unexpected.take_all(tag, |it| process.peers.is_disowned(it.source().rank));
-            orphans.into_iter().for_each(|message| discard(endpoints, message));
+            orphans.into_iter().for_each(|message| discard(endpoints, *message));
         }
     }
 
@@ -183,7 +183,7 @@ impl Dispatcher {
         endpoints: &mut Endpoints,
         tag: Tag,
         from: Option<Rank>,
-    ) -> Option<Message> {
+    ) -> Option<Box<Message>> {
         let kept = self
             .unexpected
             .take(tag.into(), from)
@@ -211,7 +211,7 @@ impl Dispatcher {
         endpoints: &mut Endpoints,
         tag: Tag,
         from: Option<Rank>,
-    ) -> Option<Message> {
+    ) -> Option<Box<Message>> {
         let mut ready = std::mem::take(&mut endpoints.io.res.inbox.ready);
         let found = ready.iter_mut().find_map(|queue| {
             queue.remove(queue.iter().position(|it| {
@@ -228,9 +228,8 @@ impl Dispatcher {
                 return_credit_of(queue.iter_mut().map(|it| &mut **it), endpoints)
             });
         }
-        let inbox = &mut endpoints.io.res.inbox;
-        inbox.ready = ready;
-        found.map(|boxed| inbox.unbox(boxed))
+        endpoints.io.res.inbox.ready = ready;
+        found
     }
 
     pub(super) fn close(&mut self, context: usize) {

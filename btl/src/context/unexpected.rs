@@ -11,7 +11,7 @@ const CHECKS_A_SECOND: u8 = 10;
 
 #[derive(Default)]
 struct Queue {
-    messages: VecDeque<Message>,
+    messages: VecDeque<Box<Message>>,
     /// For how many checks its oldest message has not been taken.
     idle: u8,
 }
@@ -48,9 +48,11 @@ impl Unexpected {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, message: Message) {
+    pub(super) fn push(&mut self, message: Box<Message>) {
         let (tag, rank) = (message.tag(), message.source().rank);
-        self.by_tag.resize_with(self.by_tag.len().max(usize::from(tag) + 1), Queue::default);
+        if self.by_tag.len() <= tag.into() {
+            self.by_tag.resize_with(usize::from(tag) + 1, Queue::default);
+        }
         (self.count, self.bytes) = (self.count + 1, self.bytes + message.footprint());
         self.by_tag[usize::from(tag)].messages.push_back(message);
         if !self.tasks.is_empty() {
@@ -60,7 +62,7 @@ impl Unexpected {
 
     /// The oldest with this tag, from one rank or any.
     #[inline(always)]
-    pub(super) fn take(&mut self, tag: usize, from: Option<Rank>) -> Option<Message> {
+    pub(super) fn take(&mut self, tag: usize, from: Option<Rank>) -> Option<Box<Message>> {
         let Queue { messages, idle } = self.by_tag.get_mut(tag)?;
         let place = match from {
             None => 0,
@@ -77,17 +79,17 @@ impl Unexpected {
         &mut self,
         tag: usize,
         is_wanted: impl Fn(&Message) -> bool,
-    ) -> VecDeque<Message> {
+    ) -> VecDeque<Box<Message>> {
         let messages = &mut self.by_tag[tag].messages;
         let wanted;
         (wanted, *messages) =
-            std::mem::take(messages).into_iter().partition::<VecDeque<_>, _>(is_wanted);
+            std::mem::take(messages).into_iter().partition::<VecDeque<_>, _>(|it| is_wanted(it));
         self.count -= wanted.len();
-        self.bytes -= wanted.iter().map(Message::footprint).sum::<usize>();
+        self.bytes -= wanted.iter().map(|it| it.footprint()).sum::<usize>();
         wanted
     }
 
-    pub(super) fn each_queue(&mut self) -> impl Iterator<Item = &mut VecDeque<Message>> {
+    pub(super) fn each_queue(&mut self) -> impl Iterator<Item = &mut VecDeque<Box<Message>>> {
         self.by_tag.iter_mut().map(|queue| &mut queue.messages)
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Link {
     pub(crate) id: EndpointId,
     pub(crate) peer: Arc<Peer>,
     /// How a frame names this endpoint. One that was meant for an earlier holder of the id differs.
-    pub(super) name: u64,
+    pub(crate) name: u64,
     context: usize,
     pub(crate) rail: Rail,
     pub(crate) state: State,
