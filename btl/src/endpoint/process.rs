@@ -132,6 +132,7 @@ impl Process {
         client.directory(self);
         accept(client.rank)?;
         let client = self.peers.admit_client(client, record, own);
+        self.peers.watch(&client);
         // Whoever has heard of its rank from `accept` may have removed it already.
         if self.peers.is_removed(client.rank) {
             self.remove(&client);

@@ -32,7 +32,7 @@ fn column(context: usize) -> usize {
 }
 
 impl Table {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, port: Port) -> Option<EndpointId> {
         self.by_port.get(port.rank)?.get(column(port.context))?.map(|id| id as usize)
     }
@@ -114,11 +114,8 @@ impl Arrivals<'_> {
         } else {
             table.named_by(word)
         };
-        id.and_then(|id| table.all.get_mut(id)).map_or(
-            Ok(()),
-            #[inline(always)]
-            |it| it.handle_frame(word, bytes, res),
-        )
+        let Some(endpoint) = id.and_then(|id| table.all.get_mut(id)) else { return Ok(()) };
+        endpoint.handle_frame(word, bytes, res)
     }
 }
 

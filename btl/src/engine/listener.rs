@@ -85,7 +85,6 @@ impl Engine {
                 accept(rank).inspect_err(|panic| crate::base::report::error(panic))?;
             is_accepted.then_some(()).ok_or_else(|| Error::Invalid("it has declined".into()))
         })?;
-        process.peers.watch(&client);
         Ok(client.rank)
     }
 

@@ -375,9 +375,11 @@ impl Peers {
         }
     }
 
-    /// A network reports the loss of those only to whom there is a connection.
+    /// A network reports the loss of those only to whom there is a connection. A client on this
+    /// host may share no memory, and its process may outlive its engine.
     pub(crate) fn watch(&self, peer: &Arc<Peer>) {
-        if !peer.is_neighbour && peer.loss().is_none() && !peer.is_watched.swap(true, Relaxed) {
+        let is_hidden = !peer.is_neighbour || peer.is_client && peer.mapped_directory().is_none();
+        if is_hidden && peer.loss().is_none() && !peer.is_watched.swap(true, Relaxed) {
             self.to_watch.lock().push(Arc::downgrade(peer));
         }
     }
