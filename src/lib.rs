@@ -10,7 +10,10 @@ pub use ferry_rma as window;
 
 /// How the ranks of a job find each other, for [`Job::with_bootstrap`].
 pub mod modex {
-    pub use ferry_modex::{Bootstrap, Callback, Error, MAX_CONTRIBUTION, Result, Single, launched};
+    pub use ferry_modex::{
+        Bootstrap, Callback, Choice, Error, MAX_CONTRIBUTION, Options, Result, Single, launched,
+        open,
+    };
 }
 
 /// Runs the examples of the manual.

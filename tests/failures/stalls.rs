@@ -51,6 +51,22 @@ fn a_collective_and_a_fence_name_the_ranks_that_are_missing() {
 }
 
 #[test]
+fn only_a_server_waits_for_anyone_in_silence() {
+    let outputs = logs(2, |job, ctx| {
+        let listen = || job.engine().listen("127.0.0.1:0", "only for this test", |_, _| true);
+        let _listener = (job.rank() == 0).then(|| listen().unwrap());
+        job.world().barrier(ctx).unwrap();
+        let start = std::time::Instant::now();
+        ctx.wait_until(|| start.elapsed() > LATE).unwrap();
+    });
+    for (output, _) in outputs {
+        assert_logged(&output, 1, "any rank");
+        let mut lines = output.text.lines().filter(|it| it.contains("rank 0 has waited"));
+        assert!(lines.all(|it| !it.contains("any rank")), "{output}");
+    }
+}
+
+#[test]
 fn a_lock_names_its_holder() {
     let outputs = logs(3, |job, ctx| {
         let window = Window::<u8>::allocate(&mut *ctx, job.world(), 1).unwrap();

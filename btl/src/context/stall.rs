@@ -4,6 +4,7 @@ use super::{Context, Needs};
 use crate::base::backoff::StallTimer;
 use crate::base::{Rank, procfs};
 use crate::endpoint::{Endpoint, Endpoints};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A warning names no more ranks or endpoints than this.
 const MOST_NAMED: usize = 16;
@@ -45,8 +46,9 @@ impl StalledWait {
                         .iter()
                         .find(|it| it.link.peer.rank == rank && !it.link.is_idle())
                 };
+                let others = next.iter().filter(|&&it| it != rank || next.len() == 1);
                 let ranks =
-                    list(next.iter().map(|&rank| describe(&core.endpoints, rank, first_to(rank))));
+                    list(others.map(|&rank| describe(&core.endpoints, rank, first_to(rank))));
                 let note = core.dispatcher.describe(core.process());
                 match subject {
                     Some(subject) => format!("{}; it depends on {ranks}{note}", subject.describe()),
@@ -55,9 +57,11 @@ impl StalledWait {
             });
         }
         let core = &*context.core;
-        if std::mem::replace(&mut self.fingerprint, fingerprint(&core.endpoints))
-            != self.fingerprint
-        {
+        let is_idle_server = matches!(needs, Needs::Anyone)
+            && core.process().peers.is_server.load(Relaxed)
+            && !core.endpoints.has_work();
+        let before = std::mem::replace(&mut self.fingerprint, fingerprint(&core.endpoints));
+        if is_idle_server || before != self.fingerprint {
             self.timer = StallTimer::default();
         }
         self.timer.warn_if_due(rank, after, || {

@@ -9,6 +9,7 @@ use ferry_modex::Record;
 use ferry_modex::introduction::{self, Server};
 use serde::{Deserialize, Serialize};
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +64,7 @@ impl Engine {
                 &rank.map(|rank| (rank, engine.address().to_vec())).map_err(|it| it.to_string()),
             )
         })?;
+        self.process().peers.is_server.store(true, Relaxed);
         let address = server.address();
         Ok(Listener(Some(server), address))
     }

@@ -78,7 +78,10 @@ impl Delivery {
             Self::PANICKED => Error::Panicked { message: format!("in a handler of rank {to}") },
             Self::STALE => Error::Stale { rank: to },
             Self::CORRUPT => Error::Corrupt { from, to },
-            Self::NO_ROOM => Error::system(deliver(), "the receiver has no room for the payload"),
+            Self::NO_ROOM => Error::system(
+                deliver(),
+                "the receiver has no room for the payload; check its receive_queue, or what its placer gives",
+            ),
             Self::DEVICE_FAILED => Error::system(
                 deliver(),
                 "the receiver could not copy it into its GPU; its log says why",

@@ -40,6 +40,8 @@ pub(crate) struct Peers {
     reports: AtomicUsize,
     /// Whether a neighbour is in another network namespace, from where its wake-ups do not arrive.
     pub(crate) some_are_unheard: AtomicBool,
+    /// Whether the engine has listened for clients, so that waiting for anyone is its normal state.
+    pub(crate) is_server: AtomicBool,
     to_watch: Mutex<Vec<Weak<Peer>>>,
 }
 
