@@ -267,7 +267,7 @@ impl Context {
             return false;
         }
         match (
-            way::of_short_call(process, to, body_len, reply_len),
+            way::of_short_call(process, to, body_len.max(reply_len)),
             endpoints.table.find(Port::service(to.rank())),
         ) {
             (ShortCall::IfRoom, Some(id)) => {

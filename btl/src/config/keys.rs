@@ -106,8 +106,7 @@ keys! {
         "The most bytes of unused buffers that each context keeps.";
     cma_threshold: Option<usize> = "auto", SizeOrAuto,
         "Transfers from this size on use cma even while the target is polling. With `auto` that \
-         is 8k for puts and 2k for gets, unless the target does nothing but poll, and so can \
-         share the copying.";
+         is 8k, unless the target does nothing but poll, and so can share the copying.";
     rings: bool = "on", Switch,
         "Give a busy pair of contexts on one host a ring of its own, of 273 KiB, in place of the \
          queue that all senders share.";

@@ -21,8 +21,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Below this a target that polls answers sooner than the kernel copies, even if it pauses.
 const WORTH_A_COPY: usize = 8 << 10;
-/// At these lengths a get is quicker by the kernel's one copy than by a ring's two, one after the other.
-const WORTH_A_READ: std::ops::Range<usize> = 2 << 10..32 << 10;
 /// How many frames a payload must fill before reading it directly repays the round trip.
 const FRAMES_OF_A_RENDEZVOUS: usize = 24;
 /// The most regions that a context keeps open for the payloads that it puts.
@@ -143,10 +141,6 @@ pub(super) fn plan(
     if remote.key.is_device() || device::holds(local) {
         return plan_with_device(endpoints, remote, direction, (offset, local));
     }
-    if is_kernel_read(endpoints, remote, direction, local.len) {
-        let has_passed = flush::has_passed_fence(endpoints, remote.rank())?;
-        return Ok(if has_passed { Plan::Direct { helper: None } } else { Plan::Undecided });
-    }
     match of_transfer(endpoints, remote, local.len) {
         Way::Requests | Way::Device => by_requests(endpoints, remote),
         Way::Mapped => Ok(Plan::Direct { helper: None }),
@@ -154,21 +148,6 @@ pub(super) fn plan(
         Way::Rdma => plan_rdma(endpoints, remote, local),
         Way::Striped => plan_stripes(endpoints, remote),
     }
-}
-
-/// Whether the kernel should copy this get, even if its target polls.
-#[inline]
-pub(crate) fn is_kernel_read(
-    endpoints: &mut Endpoints,
-    remote: &Remote,
-    direction: Direction,
-    len: usize,
-) -> bool {
-    direction == Direction::Get
-        && WORTH_A_READ.contains(&len)
-        && endpoints.io.res.process.config.cma_threshold.is_none()
-        && remote.peer.mapped_directory().is_some()
-        && of_transfer(endpoints, remote, WORTH_A_COPY) == Way::Copy
 }
 
 #[inline]
@@ -433,19 +412,12 @@ pub(crate) enum ShortCall {
 }
 
 #[inline(always)]
-pub(crate) fn of_short_call(
-    process: &Process,
-    to: &Remote,
-    body: usize,
-    reply: usize,
-) -> ShortCall {
+pub(crate) fn of_short_call(process: &Process, to: &Remote, len: usize) -> ShortCall {
     /// From this length on the kernel may copy faster.
     const LONGEST: usize = 4 << 10;
-    let len = body.max(reply);
     match to.peer.mapped_directory().map(|directory| &directory.control) {
         _ if len > LONGEST || to.key.engine == process.id => ShortCall::No,
         None if to.keys.is_some() => ShortCall::No,
-        Some(_) if body == 0 && reply >= WORTH_A_READ.start => ShortCall::No,
         Some(_) if process.config.cma_threshold.is_some() => ShortCall::No,
         Some(owner) if !owner.is_polling() => {
             let is_burst = len <= Burst::LONGEST
