@@ -51,6 +51,7 @@ impl Monitor {
         if endpoints.io.res.is_service() {
             if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
                 process.peers.check_for_departures(common.loss_listeners.exist());
+                process.regions.arena.trim();
             }
             // On uct_tcp a connection to a silent host blocks, and pings must be answered between two of those.
             let is_early = || clock::now() - now < CHECK_EVERY;

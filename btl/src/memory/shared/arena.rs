@@ -69,6 +69,12 @@ impl Arena {
         }
     }
 
+    /// Lets go of segments that have room left but hold nothing. Doing that on each free would make
+    /// a loop of allocating and freeing pay for a segment each time.
+    pub(crate) fn trim(&self) {
+        self.state.lock().current.retain(|(_, segment, _)| Arc::strong_count(segment) > 1);
+    }
+
     fn allocate_from(&self, stores: &[Store], len: usize) -> Result<SharedMemory> {
         let mut causes = Vec::new();
         for store in stores {

@@ -145,6 +145,20 @@ mod tests {
     }
 
     #[test]
+    fn trimming_ends_only_an_empty_segment() {
+        let arena = Arena::new(Sharing::None);
+        let first = arena.carve(&Store::Memfd, 100).unwrap();
+        let segment = Arc::downgrade(&first.segment);
+        arena.trim();
+        let second = arena.carve(&Store::Memfd, 100).unwrap();
+        assert!(Arc::ptr_eq(&first.segment, &second.segment));
+        drop((first, second));
+        assert_eq!(segment.strong_count(), 1);
+        arena.trim();
+        assert_eq!(segment.strong_count(), 0);
+    }
+
+    #[test]
     fn a_key_that_leaves_its_segment_is_refused() {
         let arena = Arena::new(Sharing::None);
         let memory = arena.carve(&Store::Memfd, 1).unwrap();
