@@ -24,7 +24,7 @@ const TIME_TO_GREET: Duration = Duration::from_secs(3);
 pub(crate) const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
 const LONGEST_TIME_TO_ANSWER: Duration = Duration::from_secs(600);
 /// How many greetings are remembered. A replay of an older one fails only at its proof.
-const MOST_GREETINGS: usize = 1 << 16;
+const MOST_GREETINGS: usize = 1 << 11;
 
 /// A context's wish for a stream.
 struct Dial {
