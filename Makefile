@@ -17,7 +17,7 @@ test: rust
 
 test-verbs: rust
 	@scripts/install-packages build test
-	scripts/count-skips tests/expected-skips/test-verbs scripts/test-verbs
+	scripts/count-skips tests/expected-skips/test-verbs scripts/test-verbs $(SUITES)
 
 test-models: rust
 	@scripts/install-packages build test
