@@ -182,10 +182,9 @@ fn congestion_shows_and_passes() {
         while ctx.post(to, 0, &[0; 32], &data).unwrap() != Posted::Busy {
             count += 1;
         }
-        assert!(
-            frame > if set.is_srd() { 4000 } else { 8000 }
-                && traffic.total(Counter::Fragmented) == 0
-        );
+        // A frame has 4,085 bytes on srd, of which the header and the longest preamble take some.
+        assert!(frame > if set.is_srd() { 3900 } else { 8000 }, "{frame}");
+        assert_eq!(traffic.total(Counter::Fragmented), 0);
         assert!(ctx.message(to, 0).is_congested() && !ctx.message(1, 0).is_congested());
         assert!(!ctx.message(to, 0).priority(Priority::Urgent).is_congested());
         assert_eq!([true, false].map(|minds| advice(ctx, PayloadKind::Packed, minds)), [0, frame]);

@@ -310,3 +310,61 @@ fn a_client_that_is_removed_before_it_has_greeted_is_told() {
         }
     });
 }
+
+#[test]
+fn a_connect_that_fails_leaves_no_loss_to_report() {
+    Launch::new(1).run_bare(|set| {
+        let (server, mut client) = (Side::open(&set.config), Side::open(&set.config));
+        let engine = ferry::Engine::clone(&server.engine);
+        let accept = move |rank, _| engine.remove_peer(rank).is_ok();
+        let listener = server.engine.listen("127.0.0.1:0", SECRET, accept).unwrap();
+        client.engine.connect(listener.address(), SECRET).unwrap_err();
+        client.ctx.progress().unwrap();
+    });
+}
+
+/// The client's payload lies in a page that it cannot read, and it waits in the fault's handler.
+#[test]
+fn a_client_that_is_stopped_in_the_middle_of_a_write_holds_up_no_other() {
+    use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+    static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn stop(_: i32) {
+        IS_STOPPED.store(true, SeqCst);
+        while IS_STOPPED.load(SeqCst) {
+            std::thread::yield_now();
+        }
+    }
+    Launch::new(1).on(&["self,sysv,cma", "self,posix"]).run_bare(|set| {
+        let mut pair = Pair::open(&set.config);
+        let (mut stopped, page) =
+            (Side::open(&set.config), memmap2::MmapMut::map_anon(4096).unwrap());
+        let server = stopped.engine.connect(pair.listener.address(), SECRET).unwrap();
+        // SAFETY: the page is this test's own.
+        let protect =
+            |rights| assert_eq!(unsafe { libc::mprotect(page.as_ptr() as _, 4096, rights) }, 0);
+        let action = SigAction::new(SigHandler::Handler(stop), SaFlags::empty(), SigSet::empty());
+        // SAFETY: the handler only waits for an atomic.
+        unsafe { sigaction(Signal::SIGSEGV, &action) }.unwrap();
+        stopped.ctx.send(server, 1, &[], &[]).unwrap();
+        stopped.ctx.send_queued();
+        pair.receive(1);
+        protect(libc::PROT_NONE);
+        std::thread::scope(|scope| {
+            scope.spawn(|| stopped.ctx.send(server, 1, &[], &page[..1000]).unwrap());
+            eventually("the fault", || IS_STOPPED.load(SeqCst));
+            let mut late = Side::open(&format!("{}; peer_timeout=20", set.config));
+            let outcome = late.engine.connect(pair.listener.address(), SECRET).and_then(|rank| {
+                late.ctx.send(rank, 2, &[], &[])?;
+                late.ctx.send_queued();
+                pair.client.ctx.send(1, 2, &[], &[])?;
+                (0..2).for_each(|_| drop(pair.receive(2)));
+                Ok(())
+            });
+            protect(libc::PROT_READ);
+            IS_STOPPED.store(false, SeqCst);
+            outcome.unwrap();
+        });
+        assert_eq!(pair.receive(1).payload(), [0; 1000]);
+    });
+}

@@ -4,7 +4,10 @@ use super::bytes::Span;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
@@ -132,6 +135,37 @@ impl Event {
 
     pub(crate) fn descriptor(&self) -> RawFd {
         self.0.as_raw_fd()
+    }
+}
+
+/// A datagram socket that somebody else keeps open, with a name that the kernel has chosen. A process
+/// that knows the name can make it readable.
+pub(crate) struct WakeSocket {
+    socket: ManuallyDrop<UnixDatagram>,
+    pub(crate) address: u64,
+}
+
+impl WakeSocket {
+    const NAME_LEN: usize = 5;
+
+    /// `None` if the descriptor is no such socket.
+    ///
+    /// # Safety
+    /// The descriptor stays open for as long as the result is used.
+    pub(crate) unsafe fn borrow(descriptor: RawFd) -> Option<Self> {
+        // SAFETY: the caller's promise, and it is never closed here.
+        let socket = ManuallyDrop::new(unsafe { UnixDatagram::from_raw_fd(descriptor) });
+        let (name, mut bytes) = (socket.local_addr().ok()?, [0; 8]);
+        let name = name.as_abstract_name().filter(|name| name.len() == Self::NAME_LEN)?;
+        bytes[..Self::NAME_LEN].copy_from_slice(name);
+        Some(Self { socket, address: u64::from_ne_bytes(bytes) })
+    }
+
+    /// It fails only if the other socket is readable already, is closed, or is in another network
+    /// namespace. The owner of that last kind never sleeps for long.
+    pub(crate) fn wake(&self, address: u64) {
+        let to = SocketAddr::from_abstract_name(&address.to_ne_bytes()[..Self::NAME_LEN]);
+        let _ = to.and_then(|to| self.socket.send_to_addr(&[0], &to));
     }
 }
 

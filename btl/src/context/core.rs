@@ -113,6 +113,9 @@ impl Core {
     /// A round of the service context, whose only messages are those of collectives.
     pub(crate) fn serve(&mut self) -> usize {
         let mut events = self.drive();
+        if self.process().regions.control.ring_offers().has_news() && !fork::is_child() {
+            events += connect::answer_ring_offers(self.process(), &*self.owner);
+        }
         while let Some(message) = self.res().inbox.pop() {
             let res = &mut self.endpoints.io.res;
             res.buffers.give(self.owner.deliver(res.inbox.unbox(message)));
@@ -221,11 +224,10 @@ impl Core {
 
     /// Ends what is under way toward lost peers. Returns 1 if any of those was news.
     pub(crate) fn forget_the_lost(&mut self) -> usize {
-        let departures = self.process().peers.departures();
-        if self.info.departures_seen.load(Relaxed) == departures {
+        if !self.has_unseen_departures() {
             return 0;
         }
-        self.info.departures_seen.store(departures, Relaxed);
+        self.info.departures_seen.store(self.process().peers.departures(), Relaxed);
         endpoint::forget_the_lost(&mut self.endpoints);
         self.dispatcher.unexpected.wake_all_tasks();
         1 + self.answer_peers()

@@ -10,12 +10,13 @@ use super::{EndpointId, Endpoints, Io, Peer, Process};
 use crate::base::bytes::Span;
 use crate::base::error::naming_the_limit;
 use crate::base::{Error, Port, Rank, Result, SERVICE, os, procfs, report};
-use crate::lane::{Address, Connection, Place, Role};
+use crate::lane::{Address, Addresses, Connection, Place, RingReader, Role};
 use crate::proto::queue::{CONTROL, Item};
 use crate::wire::{self, Control, Farewell, Hello, Kind, Malformed, Word};
 use ferry_modex::Record;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
 const MOST_UNANSWERED: usize = 256;
@@ -46,6 +47,8 @@ struct Attempts {
 pub(crate) trait Contexts {
     /// Has the context poll the lane. It opens the context if need be, but not for a client.
     fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address>;
+    /// `None` if the context is not open.
+    fn addresses(&self, context: usize) -> Option<&Addresses>;
     /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
     fn drive_for_peer(&self, context: usize);
 }
@@ -66,7 +69,8 @@ pub(super) fn begin(endpoints: &mut Endpoints, port: Port) -> Result<EndpointId>
         process.lanes.iter().position(|lane| is_itself && lane.role == Role::Loopback)
     {
         let (endpoint, io) = endpoints.get(id);
-        let connection = dial(io, &peer, lane, &io.lanes.addresses.give_out(lane), true);
+        let connection =
+            dial(io, (&peer, port.context), lane, &io.lanes.addresses.give_out(lane), true);
         let connection =
             connection.map_err(|cause| Error::system("connect a context to itself", cause))?;
         endpoint.link.begin_connecting(
@@ -168,7 +172,7 @@ pub(super) fn for_rdma(io: &mut Io, peer: &Peer, rail: Rail) -> Result<Connectio
 /// With `is_new`, the connection is no answer to one of the peer's, and so takes a descriptor.
 fn dial(
     io: &mut Io,
-    peer: &Peer,
+    (peer, context): (&Peer, usize),
     lane: usize,
     address: &Address,
     is_new: bool,
@@ -181,7 +185,9 @@ fn dial(
         let directory = process.lanes[lane]
             .shared_queue
             .map(|_| peer.directory(process).ok_or_else(why_unmapped));
-        io.lanes.connect(lane, address, directory.transpose()?.map(|it| it.control.clone()), false)
+        let context = (peer.rank != process.rank).then_some(context);
+        let receiver = directory.transpose()?.map(|it| (it.control.clone(), context));
+        io.lanes.connect(lane, address, receiver, false)
     })
 }
 
@@ -205,7 +211,7 @@ fn greet(endpoints: &mut Endpoints, id: EndpointId, mut attempts: Attempts) -> R
         };
         match dial(
             io,
-            &link.peer,
+            (&link.peer, SERVICE),
             rail.lane,
             &address_of(&link.peer.record.lanes[rail.peers_lane]),
             true,
@@ -310,6 +316,20 @@ pub(crate) fn answer(endpoints: &mut Endpoints, contexts: &dyn Contexts) -> usiz
     count
 }
 
+/// Answers the offers in the engine's control page, and returns their number. Any peer but a client
+/// has to use the shared queue at first.
+#[cold]
+pub(crate) fn answer_ring_offers(process: &Process, contexts: &dyn Contexts) -> usize {
+    process.regions.control.ring_offers().take(|key| {
+        let Some(ring) = process.descriptors.lend(|| RingReader::open(&key)) else { return };
+        let is_clients = process.peers.with_engine(ring.writer()).is_some_and(|it| it.is_client);
+        match contexts.addresses(ring.context()).filter(|_| is_clients) {
+            Some(addresses) => addresses.accept(ring),
+            None => drop(ring.answer(None)),
+        }
+    })
+}
+
 fn handle_control(
     endpoints: &mut Endpoints,
     via: EndpointId,
@@ -368,7 +388,8 @@ fn handle_found(
         .ok_or(Malformed)?
         .link;
     if link.is_connecting() && link.connection.is_none() {
-        match found.and_then(|address| dial(&mut endpoints.io, &peer, rail.lane, &address, true)) {
+        let to = (&*peer, link.port().context);
+        match found.and_then(|address| dial(&mut endpoints.io, to, rail.lane, &address, true)) {
             Ok(connection) => {
                 // The greeting may have found another way than the one that was tried first.
                 (link.rail, link.connection) = (rail, Some(connection));
@@ -413,7 +434,7 @@ fn greeter(process: &Process, record: &Record, hello: &Hello<'_>) -> Result<Arc<
             return Err(stale());
         }
         // Only a client is forgotten altogether.
-        None if hello.is_added_again && process.peers.has_had_clients() => {
+        None if hello.is_added_again && process.peers.is_server.load(Relaxed) => {
             return process.admit_client(record, |_| Ok(()));
         }
         Some(known) if known.our_rank.get().is_some_and(|&ours| ours > hello.your_rank) => {
@@ -454,9 +475,14 @@ fn handle_hello(endpoints: &mut Endpoints, bytes: &[u8], may_retry: bool) -> Res
                 .peers
                 .explain(&peer, Error::system(format!("connect to rank {}", peer.rank), cause))
         };
-        let connection =
-            dial(io, &peer, rail.lane, &Address::new(hello.device, hello.interface), false)
-                .map_err(failed)?;
+        let connection = dial(
+            io,
+            (&peer, hello.context),
+            rail.lane,
+            &Address::new(hello.device, hello.interface),
+            false,
+        )
+        .map_err(failed)?;
         Ok((peer, connection))
     });
     match connected {

@@ -4,7 +4,7 @@
 //! operations. Their ids are given out again only when nothing is left that could use one.
 
 use super::link::{Link, State};
-use super::{Endpoint, EndpointId, Endpoints, Peer};
+use super::{Endpoint, EndpointId, Endpoints, Io, Peer};
 use crate::base::error::contain;
 use crate::base::{Error, Rank};
 use std::collections::BTreeMap;
@@ -86,14 +86,24 @@ pub(crate) fn forget_the_lost(endpoints: &mut Endpoints) {
             .filter(|_| !is_back)
             .inspect(|loss| endpoints.io.lanes.forget(engine, loss.since));
     }
+    forget_ended_rings(&mut endpoints.io);
     let res = &mut endpoints.io.res;
     res.copier.forget_the_lost();
     res.destinations.retain(|_, region| region.peer.loss().is_none());
 }
 
+/// A client's ring may come after its loss, and no endpoint may know of it.
+fn forget_ended_rings(Io { lanes, res }: &mut Io) {
+    let peers = &res.process.peers;
+    lanes.forget_ended_rings(|engine| {
+        peers.with_engine(engine).is_none_or(|it| it.loss().is_some())
+    });
+}
+
 /// Frees the ids of the endpoints that were forgotten before this call, as far as that is safe.
 #[cold]
 pub(crate) fn reuse_ids(endpoints: &mut Endpoints) {
+    forget_ended_rings(&mut endpoints.io);
     let mut by_rank = BTreeMap::<Rank, Vec<EndpointId>>::new();
     for link in endpoints.table.all.iter().map(|it| &it.link) {
         if link.peer.rank != NOBODY && link.peer.loss().is_some() {

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::base::backoff::Backoff;
 use crate::base::error::contain;
-use crate::base::{Error, Port, Rank, Result, fork};
+use crate::base::{Error, Port, Rank, Result, SERVICE, fork};
 use crate::endpoint::connect::ADDED_AGAIN;
 use ferry_modex::Record;
 use ferry_modex::introduction::{self, Server};
@@ -57,6 +57,9 @@ impl Engine {
         mut accept: impl FnMut(Rank, SocketAddr) -> bool + Send + 'static,
     ) -> Result<Listener> {
         self.process().check_open()?;
+        // Before the first client can come.
+        let service = self.0.contexts.info(SERVICE).and_then(|it| it.addresses.wake_address);
+        self.process().regions.control.ring_offers().open(service.unwrap_or(0));
         let engine = self.clone();
         let server = Server::start(address, secret, self.process().id, move |from, request| {
             let rank = engine.answer(request, |rank| contain(|| accept(rank, from)));

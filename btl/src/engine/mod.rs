@@ -20,8 +20,8 @@ use crate::base::counters::{Counters, LaneStats};
 use crate::base::{Error, Rank, Result, SERVICE, fork};
 use crate::context::{Common, Core, Owner, Slot};
 use crate::endpoint::{Message, Peer, Process, connect, routes};
-use crate::lane::Address;
 use crate::lane::discover::{Selection, Site, Unusable};
+use crate::lane::{Address, Addresses};
 use crate::wire;
 use ferry_modex::{Record, topology};
 use std::sync::Arc;
@@ -166,6 +166,10 @@ impl connect::Contexts for Engine {
             return Err(Error::Invalid("the server has no such context in use".into()));
         }
         self.0.contexts.open(self, context).map(|info| info.addresses.give_out(lane))
+    }
+
+    fn addresses(&self, context: usize) -> Option<&Addresses> {
+        self.0.contexts.info(context).map(|info| &*info.addresses)
     }
 
     fn drive_for_peer(&self, context: usize) {

@@ -30,7 +30,7 @@ pub(crate) enum ConnectionId {
 
 /// Each method takes the interfaces that made the connection. It must be [closed](Self::close).
 pub(crate) enum Connection {
-    /// It may turn into a ring once it is busy.
+    /// It may turn into a ring.
     Uct(uct::Endpoint, ring::Offer),
     Ring(ring::Writer),
     Socket(socket::StreamId),
@@ -106,6 +106,11 @@ impl Connection {
             }
             _ if is_long => Err(Status::TOO_LONG),
             Self::Uct(endpoint, offer) => {
+                if let Some(ring) = offer.poll(lanes)? {
+                    *self = Self::Ring(ring);
+                    // SAFETY: the caller's promise.
+                    return unsafe { self.send(lanes, word, head, tail) };
+                }
                 // SAFETY: the caller's promise.
                 let path = unsafe { endpoint.send(&mut lanes.worker, word, head, tail)? };
                 if let Some(ring) = offer.handle_sent(endpoint, lanes) {
@@ -197,11 +202,9 @@ impl Connection {
 
     /// Ends what is under way with an error. If the peer `lives`, it is told to drop its end.
     pub(crate) fn close(self, lanes: &mut Interfaces, lives: bool) {
-        lanes.rings.left +=
-            usize::from(matches!(self, Self::Ring(_) | Self::Uct(_, ring::Offer::Made(_))));
         match self {
             Self::Uct(endpoint, _) if lives => lanes.worker.disconnect_both_ends(endpoint.id),
-            Self::Uct(endpoint, _) | Self::Ring(ring::Writer { endpoint, .. }) => {
+            Self::Uct(ref endpoint, _) | Self::Ring(ring::Writer { ref endpoint, .. }) => {
                 lanes.worker.disconnect(endpoint.id)
             }
             Self::Socket(stream) => lanes.sockets.iter_mut().for_each(|it| it.close(stream)),

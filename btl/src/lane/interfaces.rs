@@ -1,16 +1,17 @@
 //! One context's end of every lane: the receiving half of the lane contract.
 
 use super::relay::Relay;
-use super::ring::{Offer, Rings};
+use super::ring::{Offer, Reader, Rings};
 use super::socket::{self, Sockets};
 use super::{Address, Connection, ConnectionId, Driver, Lane, Manager, Status, Token, uct};
 use crate::base::bytes::Span;
 use crate::base::{Error, Result, SERVICE};
 use crate::memory::{Arena, Page};
 use crate::uct::{Finished, InterfaceId, Worker};
+use parking_lot::Mutex;
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Instant;
 
@@ -51,8 +52,13 @@ pub(crate) struct Addresses {
     /// `None` where the lane carries no frames.
     by_lane: Vec<Option<Address>>,
     /// A bit for each lane that somebody sends on. Only those are polled, since each poll of a
-    /// network may be a system call.
-    wanted: AtomicU32,
+    /// network may be a system call. The upper half counts the offers of rings, so that a poll
+    /// looks at one word for both.
+    wanted: AtomicU64,
+    /// `None` without a lane on shared memory.
+    pub(crate) wake_address: Option<u64>,
+    /// The rings that the service context has accepted for this one, until its next poll.
+    accepted: Mutex<Vec<Reader>>,
 }
 
 impl Addresses {
@@ -64,6 +70,14 @@ impl Addresses {
     pub(crate) fn give_out(&self, lane: usize) -> Address {
         self.wanted.fetch_or(1 << lane, Release);
         self.get(lane).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn accept(&self, ring: Reader) {
+        // Once the writer has its answer it may wake the context, which must then find the ring.
+        let mut accepted = self.accepted.lock();
+        self.wanted.fetch_add(1 << 32, Release);
+        ring.ask_to_be_woken();
+        accepted.extend(ring.answer(self.wake_address));
     }
 }
 
@@ -83,9 +97,10 @@ pub(crate) struct Interfaces {
     relay: Relay,
     by_lane: Vec<Interface>,
     pub(crate) addresses: Arc<Addresses>,
-    /// A bit for each lane, as in `addresses`.
-    polled: u32,
-    networks: u32,
+    /// What `addresses` wanted at the last poll.
+    polled: u64,
+    /// A bit for each lane.
+    networks: u64,
     repair: uct::QueueRepair,
 }
 
@@ -132,15 +147,22 @@ impl Interfaces {
                 .extend(lanes[helper].socket_device().map(|it| (id, (helper, it.clone()))));
         }
         let addresses = (0..lanes.len()).map(|lane| address(&worker, lane));
-        let wanted = AtomicU32::new(if context == SERVICE { u32::MAX } else { 0 });
+        let wanted = AtomicU64::new(if context == SERVICE { u32::MAX.into() } else { 0 });
+        let (wake_address, accepted) =
+            (worker.wake_socket().map(|it| it.address), Mutex::default());
         let mut interfaces = Self {
-            addresses: Arc::new(Addresses { by_lane: addresses.collect(), wanted }),
+            addresses: Arc::new(Addresses {
+                by_lane: addresses.collect(),
+                wanted,
+                wake_address,
+                accepted,
+            }),
             networks: lanes
                 .iter()
                 .rev()
-                .fold(0, |bits, lane| bits << 1 | u32::from(lane.is_network)),
+                .fold(0, |bits, lane| bits << 1 | u64::from(lane.is_network)),
             worker,
-            rings: Rings::new(rings.map(|arena| (engine, arena))),
+            rings: Rings::new(rings.map(|arena| (engine, arena)), wake_address),
             sockets,
             relay,
             by_lane,
@@ -184,13 +206,14 @@ impl Interfaces {
     }
 
     /// The connection may answer busy until the peer has made progress. On a lane with a shared
-    /// queue, `receiver` is the peer's control page. A connection that is `apart` may break without
+    /// queue, `receiver` is the peer's control page, and the id of its context unless that is one of
+    /// this engine's. A connection that is `apart` may break without
     /// harm to any other, which RDMA needs.
     pub(crate) fn connect(
         &mut self,
         lane: usize,
         address: &Address,
-        receiver: Option<Arc<Page>>,
+        receiver: Option<(Arc<Page>, Option<usize>)>,
         apart: bool,
     ) -> Result<Connection, String> {
         self.addresses.wanted.fetch_or(1 << lane, Release);
@@ -205,8 +228,10 @@ impl Interfaces {
                 let connect = if apart { Worker::connect_apart } else { Worker::connect };
                 let id =
                     connect(&mut self.worker, id, address).map_err(|cause| cause.to_string())?;
-                let endpoint = uct::Endpoint::new(&self.worker, id, receiver);
-                Ok(Connection::Uct(endpoint.clone(), Offer::for_endpoint(&endpoint)))
+                let (page, context) = receiver.unzip();
+                let endpoint = uct::Endpoint::new(&self.worker, id, page);
+                let offer = Offer::new(&endpoint, context.flatten(), self);
+                Ok(Connection::Uct(endpoint, offer))
             }
             #[cfg(test)]
             Interface::Test(interface) => interface.connect(address).map(Connection::Test),
@@ -247,6 +272,12 @@ impl Interfaces {
                 self.worker.poll_interface(*id);
             }
         }
+        self.rings.switched.append(&mut self.addresses.accepted.lock());
+    }
+
+    /// Wakes a context of this host that sleeps on its descriptors.
+    pub(super) fn wake(&self, address: u64) {
+        self.worker.wake_socket().inspect(|socket| socket.wake(address));
     }
 
     #[cfg(test)]
@@ -325,6 +356,7 @@ impl Interfaces {
         self.sockets.as_mut().is_none_or(|it| it.arm(descriptors))
             && self.worker.arm(descriptors)
             && self.rings.ask_to_be_woken()
+            && self.addresses.wanted.load(Acquire) == self.polled
     }
 
     /// Whether it needs progress that no descriptor announces.
@@ -361,13 +393,19 @@ impl Interfaces {
     /// Drops what is still to come from an engine that is lost. A stream that was made after the
     /// `loss` stays, since the engine may be about to greet again.
     pub(crate) fn forget(&mut self, engine: u64, loss: Instant) {
-        self.rings.forget(|writer| writer == engine);
+        self.rings.forget(|ring| ring.writer() == engine);
         self.worker.forget(engine);
         self.sockets.iter_mut().for_each(|it| it.forget(|peer| peer == engine, loss));
     }
 
+    /// Drops the rings that have nothing more to bring. Some may never have brought a frame.
+    pub(crate) fn forget_ended_rings(&mut self, is_gone: impl Fn(u64) -> bool) {
+        self.rings.forget(|ring| ring.has_ended(&is_gone));
+    }
+
     /// Its connections are closed already.
     pub(crate) fn close(&mut self) {
+        self.addresses.accepted.lock().clear();
         self.rings.forget(|_| true);
         self.worker.close();
         self.sockets.iter_mut().for_each(Sockets::shut_down);

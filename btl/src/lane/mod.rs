@@ -27,6 +27,7 @@ pub(crate) use crate::uct::{
 pub(crate) use connection::{Connection, ConnectionId, Limits};
 pub(crate) use interfaces::{Addresses, Event, Interfaces, Read, Receiver};
 pub(crate) use kernel_copy::{KernelCopy, Neighbour};
+pub(crate) use ring::Reader as RingReader;
 pub(crate) use socket::{Manager, TIME_TO_CONNECT};
 
 use crate::base::error::naming_the_limit;

@@ -5,6 +5,7 @@
 
 use super::backing::Backing;
 use super::pins::{Held, Holders, Pins};
+use super::ring_offers::RingOffers;
 use super::shared::{Arena, SharedKey, SharedMemory};
 use crate::base::sync::{AtomicU32, AtomicU64};
 use crate::base::{Result, os};
@@ -52,6 +53,7 @@ struct Layout {
     polls: OwnLine<AtomicU32>,
     /// The owner's progress thread sleeps on this.
     doorbell: OwnLine<AtomicU32>,
+    ring_offers: RingOffers,
     pins: Pins,
     /// One more than each rank that the owner has lately removed. A farewell may find no room.
     removed: [AtomicU32; REMOVALS],
@@ -258,6 +260,11 @@ impl Page {
     /// Whether each of these pins is released, or its holder dead.
     pub(crate) fn have_ended(&self, holders: &mut Holders) -> bool {
         self.layout().pins.have_ended(holders)
+    }
+
+    #[inline]
+    pub(crate) fn ring_offers(&self) -> &RingOffers {
+        &self.layout().ring_offers
     }
 
     pub(crate) fn set_has_progress_thread(&self) {

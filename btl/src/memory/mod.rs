@@ -7,6 +7,7 @@ mod mapping;
 mod nics;
 mod pins;
 mod region;
+mod ring_offers;
 mod service;
 mod shared;
 mod table;

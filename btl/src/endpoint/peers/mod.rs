@@ -61,7 +61,6 @@ struct Table {
     unneeded: BTreeSet<Rank>,
     left_in_order: Bits,
     removed: Bits,
-    has_had_clients: bool,
     listeners: Vec<Weak<Departures>>,
 }
 
@@ -132,8 +131,7 @@ impl Peers {
 
     /// A client that is no peer until it is [admitted](Self::admit_client).
     pub(super) fn number_client(&self, record: &Record, own: &Record) -> Result<Peer> {
-        let mut table = self.table.write();
-        table.has_had_clients = true;
+        let _table = self.table.write();
         let mut peer = Peer::new(self.number(None, record, own)?, record, own)?;
         peer.is_client = true;
         Ok(peer)
@@ -141,10 +139,6 @@ impl Peers {
 
     pub(super) fn admit_client(&self, peer: Peer, record: &Record, own: &Record) -> Arc<Peer> {
         self.insert(&mut self.table.write(), peer, record, own)
-    }
-
-    pub(super) fn has_had_clients(&self) -> bool {
-        self.table.read().has_had_clients
     }
 
     fn insert(&self, table: &mut Table, peer: Peer, record: &Record, own: &Record) -> Arc<Peer> {
@@ -196,10 +190,10 @@ impl Peers {
         self.reports.load(Acquire)
     }
 
-    /// The peer of the `nth` report.
+    /// The peer of the `nth` report, unless it has been removed since.
     pub(crate) fn report(&self, nth: usize) -> Option<Arc<Peer>> {
         let table = self.table.read();
-        table.get(*table.reports.get(nth)?).cloned()
+        table.get(*table.reports.get(nth).filter(|&&rank| !table.removed.contains(rank))?).cloned()
     }
 
     /// It gets each later departure while it lives, and starts with the earlier losses.

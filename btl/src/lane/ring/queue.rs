@@ -40,10 +40,13 @@ struct Slot {
 /// Seldom written, so that it stays in the writer's cache.
 #[repr(C)]
 pub(super) struct Header {
-    pub(super) name: AtomicU64,
     /// The id of the writer's engine.
     pub(super) writer: AtomicU64,
-    pub(super) answer: AtomicU32,
+    /// The context that is to read it, if it is offered through the control page.
+    pub(super) context: AtomicU32,
+    pub(super) state: AtomicU32,
+    /// The reader's, once it has accepted.
+    pub(super) wake_address: AtomicU64,
     reader_sleeps: AtomicU32,
     /// Set once the writer may look at `reader_sleeps` before its frame can be seen.
     writer_skips_fences: AtomicU32,
@@ -225,9 +228,13 @@ impl End {
 
     /// False if a frame has come already.
     pub(super) fn ask_to_be_woken(&self) -> bool {
-        let is_new = self.header().reader_sleeps.swap(1, Relaxed) == 0;
+        // The writer that ends an earlier wish wakes the reader afterwards.
+        if self.header().reader_sleeps.load(Relaxed) != 0 {
+            return !self.has_frame();
+        }
+        self.header().reader_sleeps.store(1, Relaxed);
         full_fence();
-        if is_new && self.header().writer_skips_fences.load(Relaxed) != 0 {
+        if self.header().writer_skips_fences.load(Relaxed) != 0 {
             // A frame that is later still only waits for the sleep's time-out.
             let since = Instant::now();
             while !self.has_frame() && since.elapsed() < STORE_DELAY {

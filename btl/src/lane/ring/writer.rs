@@ -1,17 +1,20 @@
 //! The sender's side: offering a ring, and writing to it.
 
 use super::queue::{self, End};
-use super::{ACCEPTED, DECLINED, OFFER, SWITCH, WAKE};
+use super::{ACCEPTED, CLOSED, DECLINED, MOST_RINGS, OFFER, OFFERED, SWITCH};
 use crate::base::bytes::Span;
+use crate::base::fork;
 use crate::lane::uct::Endpoint;
 use crate::lane::{Interfaces, Status};
 use crate::memory::{SharedKey, SharedMemory};
-use std::hash::BuildHasher;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use zerocopy::IntoBytes;
 
 /// A connection is busy once it has sent this many frames.
 const BUSY_AFTER: u32 = 32;
+/// A server that has dropped an offer this often cannot map the ring.
+const MOST_POSTS: u32 = 16;
 /// The most bytes that follow the word in a frame.
 const LONGEST: usize = queue::LONGEST_FRAME - size_of::<u64>();
 
@@ -20,15 +23,43 @@ pub(crate) enum Offer {
     Never,
     /// After this many more frames.
     Later(u32),
+    /// By a signal, which is in order with the frames.
     Made(Box<Writer>),
+    /// Through the receiver's control page, this many times so far. No frame has been sent.
+    Posted(Box<Writer>, u32),
 }
 
 impl Offer {
-    pub(crate) fn for_endpoint(Endpoint { limits, receiver, .. }: &Endpoint) -> Self {
-        let takes_offer = limits.short >= size_of::<u64>() + size_of::<SharedKey>();
-        let suits =
-            receiver.is_some() && takes_offer && limits.zcopy == 0 && limits.bcopy <= LONGEST;
-        if suits { Self::Later(BUSY_AFTER) } else { Self::Never }
+    /// `context` is the receiver's id, if it belongs to another engine.
+    pub(crate) fn new(endpoint: &Endpoint, context: Option<usize>, lanes: &Interfaces) -> Self {
+        let Endpoint { limits, receiver: Some(page), .. } = endpoint else { return Self::Never };
+        if limits.short < size_of::<SharedKey>() || limits.zcopy > 0 || limits.bcopy > LONGEST {
+            return Self::Never;
+        }
+        let context = context.filter(|_| page.ring_offers().wake_address().is_some());
+        let ring = context.and_then(|context| Writer::new(endpoint, context, lanes));
+        ring.map_or(Self::Later(BUSY_AFTER), |ring| Self::Posted(ring, 0))
+    }
+
+    /// Before a frame is sent. It is busy until a posted ring has its answer, and returns one that is
+    /// accepted.
+    pub(crate) fn poll(&mut self, lanes: &Interfaces) -> Result<Option<Writer>, Status> {
+        let Self::Posted(ring, posts) = self else { return Ok(None) };
+        let (state, key) = (&ring.end.header().state, ring.memory.key());
+        if let Some(offers) = ring.endpoint.receiver.as_deref().map(|page| page.ring_offers()) {
+            // The server answers before it frees the cell.
+            let is_waiting = offers.holds(key);
+            if state.load(Acquire) == OFFERED && (is_waiting || *posts < MOST_POSTS) {
+                if !is_waiting {
+                    *posts += u32::from(offers.post(key));
+                    lanes.wake(offers.wake_address().unwrap_or(0));
+                }
+                return Err(Status::BUSY);
+            }
+        }
+        let is_accepted =
+            state.compare_exchange(OFFERED, CLOSED, Relaxed, Acquire) == Err(ACCEPTED);
+        Ok(self.take_ring(Self::Later(BUSY_AFTER)).filter(|_| is_accepted))
     }
 
     /// Returns the ring once the connection has switched to it.
@@ -37,57 +68,68 @@ impl Offer {
         endpoint: &Endpoint,
         lanes: &mut Interfaces,
     ) -> Option<Writer> {
+        let mut ring = None;
         match self {
-            Self::Never => {}
+            Self::Never | Self::Posted(..) => {}
             Self::Later(frames @ 1..) => *frames -= 1,
-            Self::Later(_) if lanes.rings.left == 0 => *self = Self::Never,
-            // Memory or the receiver's queue may be full, and trying is not free.
+            Self::Later(_) if Arc::strong_count(&lanes.rings.writers) > MOST_RINGS => {
+                *self = Self::Never
+            }
             Self::Later(_) => {
-                *self =
-                    Writer::offer(endpoint, lanes).map_or(Self::Later(128 * BUSY_AFTER), Self::Made)
+                let made = Writer::new(endpoint, 0, lanes).filter(|it| it.signal(lanes, OFFER));
+                // Memory or the receiver's queue may be full, and trying is not free.
+                *self = made.map_or(Self::Later(128 * BUSY_AFTER), Self::Made)
             }
-            Self::Made(ring) => {
-                let header = ring.end.header();
-                let (answer, name) = (header.answer.load(Acquire), header.name.load(Acquire));
-                if answer == DECLINED {
-                    (*self, lanes.rings.left) = (Self::Never, lanes.rings.left + 1);
-                } else if answer == ACCEPTED
-                    && endpoint.signal(&mut lanes.worker, SWITCH, name.as_bytes())
-                    && let Self::Made(ring) = std::mem::replace(self, Self::Never)
-                {
-                    return Some(*ring);
-                }
-            }
+            Self::Made(made) => match made.end.header().state.load(Acquire) {
+                DECLINED => *self = Self::Never,
+                ACCEPTED if made.signal(lanes, SWITCH) => ring = self.take_ring(Self::Never),
+                _ => {}
+            },
         }
-        None
+        ring
+    }
+
+    fn take_ring(&mut self, next: Self) -> Option<Writer> {
+        match std::mem::replace(self, next) {
+            Self::Made(ring) | Self::Posted(ring, _) => Some(*ring),
+            Self::Never | Self::Later(_) => None,
+        }
     }
 }
 
 pub(crate) struct Writer {
     end: End,
-    /// UCT had no room for a wake-up, and may go on saying so when the receiver sleeps again.
-    is_blocked: bool,
     pub(in crate::lane) endpoint: Endpoint,
-    _memory: SharedMemory,
+    memory: SharedMemory,
+    _counted: Arc<()>,
 }
 
 // SAFETY: the end points into the memory, which moves with it.
 unsafe impl Send for Writer {}
 
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if !fork::is_child() {
+            self.end.header().state.store(CLOSED, Release);
+        }
+    }
+}
+
 impl Writer {
-    fn offer(endpoint: &Endpoint, lanes: &mut Interfaces) -> Option<Box<Self>> {
+    fn new(endpoint: &Endpoint, context: usize, lanes: &Interfaces) -> Option<Box<Self>> {
         let (engine, arena) = lanes.rings.source.as_ref()?;
         let memory = arena.allocate(queue::BYTES).ok()?;
         memory.reserve(0..queue::BYTES).ok()?;
-        let name = std::hash::RandomState::new().hash_one(std::process::id());
         // SAFETY: the memory is fresh, and is kept beside the end.
         let end = unsafe { End::new(memory.as_ptr()) };
         end.header().writer.store(*engine, Release);
-        end.header().name.store(name, Release);
-        let offer = [name.as_bytes(), memory.key().as_bytes()].concat();
-        endpoint.signal(&mut lanes.worker, OFFER, &offer).then_some(())?;
-        lanes.rings.left -= 1;
-        Some(Box::new(Self { end, is_blocked: false, endpoint: endpoint.clone(), _memory: memory }))
+        end.header().context.store(context as u32, Release);
+        let (endpoint, _counted) = (endpoint.clone(), lanes.rings.writers.clone());
+        Some(Box::new(Self { end, endpoint, memory, _counted }))
+    }
+
+    fn signal(&self, lanes: &mut Interfaces, word: u64) -> bool {
+        self.endpoint.signal(&mut lanes.worker, word, self.memory.key().as_bytes())
     }
 
     /// # Safety
@@ -104,11 +146,10 @@ impl Writer {
             return Err(Status::TOO_LONG);
         }
         // SAFETY: the caller's promise, and the length was just checked.
-        if self.is_blocked && !self.wake(lanes) || !unsafe { self.end.push(word, head, tail) } {
+        if !unsafe { self.end.push(word, head, tail) } {
             return Err(Status::BUSY);
         }
         if self.end.take_wish_to_be_woken() {
-            // A receiver whose queue is full does not sleep.
             self.wake(lanes);
         }
         (lanes.rings.likely_slot, lanes.rings.expects_answer) = (self.end.slot_address(0), true);
@@ -124,7 +165,7 @@ impl Writer {
         len: usize,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if self.is_blocked && !self.wake(lanes) || !self.end.push_with(word, len, write) {
+        if !self.end.push_with(word, len, write) {
             return false;
         }
         if self.end.take_wish_without_fence() {
@@ -139,8 +180,7 @@ impl Writer {
     }
 
     #[cold]
-    fn wake(&mut self, lanes: &mut Interfaces) -> bool {
-        self.is_blocked = !self.endpoint.signal(&mut lanes.worker, WAKE, &[]);
-        !self.is_blocked
+    fn wake(&self, lanes: &Interfaces) {
+        lanes.wake(self.end.header().wake_address.load(Relaxed));
     }
 }

@@ -52,6 +52,11 @@ impl Deferred {
         self.messages.iter().map(|(id, place)| (*id, &self.bytes[place.clone()]))
     }
 
+    pub(super) fn take_notices(&mut self) -> Vec<Vec<u8>> {
+        let notices = self.messages.extract_if(.., |message| message.0 == wire_up::NOTICE_ID);
+        notices.map(|(_, place)| self.bytes[place].to_vec()).collect()
+    }
+
     pub(super) fn clear(&mut self) {
         self.messages.clear();
         self.bytes.clear();

@@ -19,7 +19,7 @@ use super::domain::c_string;
 use super::status::{Failure, attempt};
 use super::{Capabilities, Device, DeviceKind, Domain, Status};
 use crate::base::descriptors::SPARE_FOR_CONNECTIONS;
-use crate::base::os::{self, Event};
+use crate::base::os::{self, Event, WakeSocket};
 use crate::base::sysv;
 use crate::wire::Malformed;
 use callbacks::{Shared, Sink};
@@ -98,7 +98,8 @@ pub(crate) struct Worker {
     endpoints: endpoint::Endpoints,
     wire_up: wire_up::WireUp,
     watched: endpoint::Watched,
-
+    /// The descriptor of an interface on shared memory, through which UCT wakes its sleeper too.
+    wake_socket: Option<WakeSocket>,
     /// From a `Box`; raw because UCT keeps a copy.
     shared: NonNull<Shared>,
 }
@@ -113,10 +114,9 @@ impl Worker {
             events: null_mut(),
             interfaces: Vec::new(),
             endpoints: Default::default(),
-
             wire_up: Default::default(),
             watched: Default::default(),
-
+            wake_socket: None,
             shared: NonNull::from(Box::leak(Box::default())),
         };
         let (locking, threads) =
@@ -269,6 +269,11 @@ impl Worker {
         &self.interfaces[id.0].address
     }
 
+    /// Wakes other workers of this host, and has the address that wakes this one.
+    pub(crate) fn wake_socket(&self) -> Option<&WakeSocket> {
+        self.wake_socket.as_ref()
+    }
+
     pub(crate) fn poll_interface(&mut self, id: InterfaceId) {
         if let Some(helper) = self.interfaces[id.0].helper {
             self.poll_interface(helper);
@@ -374,7 +379,7 @@ impl Worker {
             .into_iter()
             .for_each(|id| self.disconnect(id));
         self.destroy_closing();
-        self.wire_up = Default::default();
+        (self.wire_up, self.wake_socket) = Default::default();
         self.interfaces.drain(..).for_each(Interface::close);
     }
 }

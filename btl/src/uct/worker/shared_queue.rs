@@ -8,6 +8,7 @@
 //! to talk to each other. It is checked on a message to itself when the interface opens.
 
 use super::{InterfaceId, Worker};
+use crate::base::os::WakeSocket;
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
 use std::ffi::{c_uint, c_void};
@@ -113,6 +114,9 @@ impl Worker {
         slot_size: usize,
     ) -> Result<bool, Failure> {
         let (data, interface) = (self.first_message(id)?, &mut self.interfaces[id.0]);
+        // SAFETY: the worker forgets it before the interface closes.
+        let socket = interface.descriptor.and_then(|it| unsafe { WakeSocket::borrow(it) });
+        self.wake_socket = self.wake_socket.take().or(socket);
         let preface = slot_size.wrapping_sub(interface.capabilities.messages.short);
         let (page, first) = (data.wrapping_sub(data.addr() % PAGE), data.wrapping_sub(preface));
         let is_plausible = (size_of::<Slot>()..data.addr() % PAGE).contains(&preface)

@@ -143,6 +143,10 @@ impl Worker {
         peer: &Address,
         is_shared: bool,
     ) -> Result<EndpointId, Failure> {
+        // The notice that a pair is ready mostly comes in one poll with the greeting that is answered here.
+        for notice in self.shared().deferred.take_notices() {
+            self.handle_notice(&notice).unwrap_or_else(Malformed::report);
+        }
         if is_shared && let Some(pair) = self.wire_up.ready.remove(&(id, peer.clone())) {
             self.wire_up.engines.remove(&pair);
             return Ok(pair);
