@@ -59,7 +59,7 @@ lint: rust
 	$(CC) -Wall -Wextra -Werror -fsyntax-only -Icapi/include -Ishmem/include tests/device/*.c tests/device/bundle/*.c tests/device/programs/symmetric.c
 	@! grep -rnE '\b(u|nano)?sleep\(' tests --exclude=waiting.rs --exclude=check.h || \
 		{ echo "A test waits for a condition; see docs/testing.md." && false; }
-	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare tests/cluster/two-hosts tests/launcher/slurm tests/device/bundle/make tests/device/bundle/run fuzz/run .ci/run
+	shellcheck scripts/* shmem/install/ferry-oshcc.in benches/*/compare benches/instructions/scale tests/cluster/two-hosts tests/launcher/slurm tests/device/bundle/make tests/device/bundle/run fuzz/run .ci/run
 
 # PREFIX, DESTDIR and PROFILE are explained in the script.
 install: rust

@@ -4,7 +4,7 @@ use crate::arguments::{boxed, check_buffer, give, given};
 use crate::engine::{engine_of, ferry_engine_t};
 use crate::rdma::FERRY_ALL_RANKS;
 use crate::status::{ferry_status_t, guard, invalid};
-use ferry_btl::{Access, LongKey, MappableMemory, Region, Remote, RemoteKey};
+use ferry_btl::{Access, Engine, LongKey, MappableMemory, Region, Remote, RemoteKey};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -68,11 +68,21 @@ pub unsafe extern "C" fn ferry_region_register(
     length: usize,
     region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
 ) -> ferry_status_t {
+    // SAFETY: the caller's promise.
+    unsafe { register_by(Engine::register, engine, (address, length), region) }
+}
+
+unsafe fn register_by(
+    register: unsafe fn(&Engine, *mut u8, usize) -> ferry_btl::Result<Region>,
+    engine: Option<&ferry_engine_t>,
+    (address, length): (*mut c_void, usize),
+    region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
+) -> ferry_status_t {
     guard(|| {
         give(region, "region", || {
             check_buffer(address, length, "address")?;
             // SAFETY: the caller's promise.
-            boxed(ferry_region_t(unsafe { engine_of(engine)?.register(address.cast(), length)? }))
+            boxed(ferry_region_t(unsafe { register(engine_of(engine)?, address.cast(), length)? }))
         })
     })
 }
@@ -87,14 +97,8 @@ pub unsafe extern "C" fn ferry_region_register_cached(
     length: usize,
     region: Option<&mut MaybeUninit<*mut ferry_region_t>>,
 ) -> ferry_status_t {
-    guard(|| {
-        give(region, "region", || {
-            check_buffer(address, length, "address")?;
-            // SAFETY: the caller's promise.
-            let region = unsafe { engine_of(engine)?.register_cached(address.cast(), length)? };
-            boxed(ferry_region_t(region))
-        })
-    })
+    // SAFETY: the caller's promise.
+    unsafe { register_by(Engine::register_cached, engine, (address, length), region) }
 }
 
 /// By their address.

@@ -67,21 +67,26 @@ static opal_mutex_t lock = OPAL_MUTEX_STATIC_INIT;
 static size_t unstarted_count;
 /* Should a start wait after all, the host's progress must not start more inside it. */
 static _Thread_local bool is_starting;
+/* ferry needs no handle for the local buffer of a transfer, but the host asks for one. */
+static handle_t local_only;
 
 static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *base,
                                  size_t size, uint32_t flags)
 {
-    handle_t *handle = malloc(sizeof *handle);
-    bool is_unknown = is_unknown_to_ferry(base);
     /* A window may need atomics, and its key must end with it. A message's buffer comes again. */
     bool is_window = endpoint == MCA_BTL_ENDPOINT_ANY || flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC;
-    /* The host registers even the destination of a get, though no peer uses that handle. */
-    bool is_for_peer =
-        !is_window && flags & (MCA_BTL_REG_FLAG_REMOTE_READ | MCA_BTL_REG_FLAG_REMOTE_WRITE);
-    int64_t rank = is_for_peer ? (int64_t)rank_of(endpoint) : FERRY_ALL_RANKS;
+    bool is_read = flags & MCA_BTL_REG_FLAG_REMOTE_READ, is_unknown;
+    /* ob1 asks for remote writes to the destination of a get too. A peer would see that handle only if
+     * get returned OPAL_ERR_NOT_AVAILABLE. */
+    bool is_written = flags & MCA_BTL_REG_FLAG_REMOTE_WRITE && !(flags & MCA_BTL_REG_FLAG_LOCAL_WRITE);
+    int64_t rank = is_window ? FERRY_ALL_RANKS : (int64_t)rank_of(endpoint);
+    handle_t *handle;
 
     (void)btl;
-    if (!handle || (is_unknown && flags & MCA_BTL_REG_FLAG_REMOTE_READ)
+    if (!is_window && !is_read && !is_written)
+        return &local_only;
+    is_unknown = is_unknown_to_ferry(base);
+    if (!(handle = malloc(sizeof *handle)) || (is_unknown && is_read)
         || (is_window ? ferry_region_register : ferry_region_register_cached)(
                engine, base, is_unknown ? 0 : size, &handle->region) != FERRY_OK) {
         free(handle);
@@ -99,8 +104,10 @@ static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoin
 static int deregister_memory(mca_btl_base_module_t *btl, handle_t *handle)
 {
     (void)btl;
-    ferry_region_free(handle->region);
-    free(handle);
+    if (handle != &local_only) {
+        ferry_region_free(handle->region);
+        free(handle);
+    }
     return OPAL_SUCCESS;
 }
 

@@ -15,7 +15,7 @@ use std::{env, thread};
 use ferry_rcache::{Access, Cache, Config, Failure, Front, Registrar};
 
 const LOOKUPS: usize = 200_000;
-/// The best round counts, since other work on the host only ever adds time.
+/// The median counts.
 const ROUNDS: usize = 7;
 const SMALL_SET: usize = 16;
 /// A prime, which scatters a working set over the entries.
@@ -99,13 +99,17 @@ impl Bench {
     }
 
     fn rows(&self) -> [f64; ROWS.len()] {
-        let best = |row: &dyn Fn(usize) -> f64| (0..ROUNDS).map(row).fold(f64::MAX, f64::min);
+        let median = |row: &dyn Fn(usize) -> f64| {
+            *Vec::from_iter((0..ROUNDS).map(row))
+                .select_nth_unstable_by(ROUNDS / 2, f64::total_cmp)
+                .1
+        };
         let rows = [
-            best(&|_| self.hits(1)),
-            best(&|_| self.hits(SMALL_SET)),
-            best(&|_| self.shared_hits()),
-            best(&|_| self.hits(self.entries)),
-            best(&|round| self.misses(round)),
+            median(&|_| self.hits(1)),
+            median(&|_| self.hits(SMALL_SET)),
+            median(&|_| self.shared_hits()),
+            median(&|_| self.hits(self.entries)),
+            median(&|round| self.misses(round)),
         ];
         let misses = self.entries + ROUNDS * (LOOKUPS / 20);
         assert_eq!(self.cache.counters().misses, misses as u64, "a hit row missed");

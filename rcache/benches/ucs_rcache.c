@@ -86,9 +86,20 @@ static void *hits(void *argument)
     return NULL;
 }
 
-static double best_hits(size_t set, int threads)
+static int ascending(const void *a, const void *b)
 {
-    double best = 1e18;
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *times)
+{
+    qsort(times, rounds, sizeof *times, ascending);
+    return times[rounds / 2];
+}
+
+static double median_hits(size_t set, int threads)
+{
+    double times[rounds];
     for (size_t round = 0; round < rounds; round++) {
         struct job jobs[2] = {{set, 0}, {set, 0}};
         pthread_t other;
@@ -97,24 +108,22 @@ static double best_hits(size_t set, int threads)
         hits(&jobs[0]);
         if (threads == 2)
             pthread_join(other, NULL);
-        double ns = jobs[0].ns > jobs[1].ns ? jobs[0].ns : jobs[1].ns;
-        best = ns < best ? ns : best;
+        times[round] = jobs[0].ns > jobs[1].ns ? jobs[0].ns : jobs[1].ns;
     }
-    return best;
+    return median(times);
 }
 
-static double best_misses(void)
+static double median_misses(void)
 {
-    double best = 1e18;
+    double times[rounds];
     size_t count = lookups / 20, next = entries;
     for (size_t round = 0; round < rounds; round++) {
         double start = now();
         for (size_t i = 0; i < count; i++)
             touch(buffer(next++));
-        double ns = (now() - start) / count;
-        best = ns < best ? ns : best;
+        times[round] = (now() - start) / count;
     }
-    return best;
+    return median(times);
 }
 
 int main(int argc, char **argv)
@@ -151,11 +160,11 @@ int main(int argc, char **argv)
         touch(buffer(i));
 
     printf("%s\n", UCT_VERNO_STRING);
-    printf("%f\n", best_hits(1, 1));
-    printf("%f\n", best_hits(small, 1));
-    printf("%f\n", best_hits(small, 2));
-    printf("%f\n", best_hits(entries, 1));
-    printf("%f\n", best_misses());
+    printf("%f\n", median_hits(1, 1));
+    printf("%f\n", median_hits(small, 1));
+    printf("%f\n", median_hits(small, 2));
+    printf("%f\n", median_hits(entries, 1));
+    printf("%f\n", median_misses());
     ucs_rcache_destroy(cache);
     return 0;
 }

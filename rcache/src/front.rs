@@ -57,7 +57,7 @@ impl<R: Registrar> Front<R> {
     #[inline]
     fn hit(&self, lease: &Weak<Lease<R>>, request: &Request) -> Option<Registration<R>> {
         let lease = lease.upgrade()?;
-        if !lease.region.extent.serves(request) || !lease.region.cached.load(Relaxed) {
+        if !lease.extent.serves(request) || !lease.cached.load(Relaxed) {
             return None;
         }
         lease.used.store(self.shared.clock.0.load(Relaxed), Relaxed);

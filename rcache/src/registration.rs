@@ -23,13 +23,13 @@ impl<R: Registrar> Registration<R> {
     /// The registered pages, which include the bytes asked for.
     #[inline]
     pub fn pages(&self) -> Range<usize> {
-        self.0.region.extent.pages()
+        self.0.extent.pages()
     }
 
     /// The registered access, which includes what was asked for.
     #[inline]
     pub fn access(&self) -> Access {
-        self.0.region.extent.access
+        self.0.extent.access
     }
 }
 
@@ -49,29 +49,32 @@ impl<R: Registrar> fmt::Debug for Registration<R> {
 }
 
 /// One front's share of a region.
+#[repr(C)]
 pub(crate) struct Lease<R: Registrar> {
-    pub region: Arc<Region<R>>,
+    /// The region's, so that a hit reads only the lease.
+    pub extent: Request,
+    /// Whether the region is in the table: a lease in use can be upgraded even if not. Relaxed is
+    /// enough, as a lookup that must see it cleared is ordered after that by the log or by its caller.
+    pub cached: AtomicBool,
     /// The clock at the latest lookup through this lease.
     pub used: AtomicU64,
     /// The front that it was last lent to. It changes only under the cache's mutex.
     pub front: AtomicUsize,
+    pub region: Arc<Region<R>>,
     /// Keeps the next lease off its cache line. An aligned allocation is slower.
-    _padding: [u64; 8],
+    _padding: [u64; 4],
 }
 
 impl<R: Registrar> Lease<R> {
     pub fn new(region: Arc<Region<R>>) -> Arc<Self> {
-        let (used, front, _padding) = Default::default();
-        Arc::new(Self { region, used, front, _padding })
+        let (cached, used, front, _padding) = Default::default();
+        Arc::new(Self { extent: region.extent, cached, used, front, region, _padding })
     }
 }
 
 /// One registration.
 pub(crate) struct Region<R: Registrar> {
     pub extent: Request,
-    /// Whether it is in the table: a lease in use can be upgraded even if not. Relaxed is enough, as
-    /// a lookup that must see it cleared is ordered after that by the log or by its caller.
-    pub cached: AtomicBool,
     key: R::Key,
     domain: Arc<Domain<R>>,
 }
@@ -97,11 +100,6 @@ impl<R: Registrar> Domain<R> {
     ) -> Result<Arc<Region<R>>, Failure<R::Error>> {
         let key = self.registrar.register(extent.pages(), extent.access)?;
         self.bytes.fetch_add(extent.bytes(), Relaxed);
-        Ok(Arc::new(Region {
-            extent,
-            cached: AtomicBool::new(false),
-            key,
-            domain: Arc::clone(self),
-        }))
+        Ok(Arc::new(Region { extent, key, domain: Arc::clone(self) }))
     }
 }

@@ -1,10 +1,11 @@
 //! The cached regions, by address and by age.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, hash_map};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::registration::{Lease, Region};
@@ -13,8 +14,9 @@ use crate::{Counters, Registrar, Registration};
 
 /// A cached region. Dropping it deregisters the region, unless that is in use.
 pub(crate) struct Entry<R: Registrar> {
-    region: Arc<Region<R>>,
-    /// No more than the most fronts that ever knew the region at once, and one.
+    /// The region's, so that a search reads only the table.
+    extent: Request,
+    /// At least one, and no more than the most fronts that ever knew the region at once, and one.
     leases: SmallVec<[Arc<Lease<R>>; 1]>,
     /// Its stamp in the queue.
     queued: u64,
@@ -22,7 +24,7 @@ pub(crate) struct Entry<R: Registrar> {
 
 impl<R: Registrar> Entry<R> {
     pub fn extent(&self) -> Request {
-        self.region.extent
+        self.extent
     }
 
     /// A front may start a use just after this says no; the region then lives until that ends.
@@ -40,10 +42,11 @@ impl<R: Registrar> Entry<R> {
         let own = self.leases.iter().find(|lease| lease.front.load(Relaxed) == front);
         let spare = own.or_else(|| self.leases.iter().find(|lease| Arc::weak_count(lease) == 0));
         let lease = spare.cloned().unwrap_or_else(|| {
-            let lease = Lease::new(Arc::clone(&self.region));
+            let lease = Lease::new(Arc::clone(&self.leases[0].region));
             self.leases.push(Arc::clone(&lease));
             lease
         });
+        lease.cached.store(true, Relaxed);
         lease.used.store(now, Relaxed);
         lease.front.store(front, Relaxed);
         Registration(lease)
@@ -58,8 +61,10 @@ pub(crate) enum Found<R: Registrar> {
 }
 
 pub(crate) struct Table<R: Registrar> {
-    /// By start. None contains another, so the ends ascend too.
-    entries: BTreeMap<usize, Entry<R>>,
+    /// By start, which is what most requests for an entry have too.
+    entries: FxHashMap<usize, Entry<R>>,
+    /// Each entry's start and end. None contains another, so the ends ascend too.
+    order: BTreeMap<usize, usize>,
     /// Each entry's `queued` and start.
     queue: BTreeSet<(u64, usize)>,
     /// The entries' total length.
@@ -71,7 +76,8 @@ pub(crate) struct Table<R: Registrar> {
 impl<R: Registrar> Table<R> {
     pub fn new() -> Self {
         Self {
-            entries: BTreeMap::new(),
+            entries: FxHashMap::default(),
+            order: BTreeMap::new(),
             queue: BTreeSet::new(),
             bytes: 0,
             counters: Counters::default(),
@@ -87,14 +93,21 @@ impl<R: Registrar> Table<R> {
     }
 
     pub fn find(&mut self, request: &Request, front: usize, now: u64) -> Found<R> {
-        let below = self.entries.range_mut(..request.end).rev().map(|(_, entry)| entry);
+        if let Some(entry) =
+            self.entries.get_mut(&request.start).filter(|it| it.extent.serves(request))
+        {
+            return Found::Entry(entry.lend(front, now));
+        }
         let mut found = Found::Nothing;
-        for entry in below.take_while(|entry| entry.extent().end > request.start) {
-            if entry.extent().serves(request) {
+        for (start, &end) in
+            self.order.range(..request.end).rev().take_while(|it| *it.1 > request.start)
+        {
+            if let Some(entry) = self.entries.get_mut(start).filter(|it| it.extent.serves(request))
+            {
                 return Found::Entry(entry.lend(front, now));
             }
             found = Found::Neighbours;
-            if entry.extent().end < request.end {
+            if end < request.end {
                 break;
             }
         }
@@ -103,8 +116,8 @@ impl<R: Registrar> Table<R> {
 
     /// The entries that share a byte with `range`, which is not empty.
     pub fn overlapping(&self, range: Range<usize>) -> impl Iterator<Item = Request> {
-        let below = self.entries.range(..range.end).rev();
-        below.map(|(_, entry)| entry.extent()).take_while(move |extent| extent.end > range.start)
+        let below = self.order.range(..range.end).rev();
+        below.take_while(move |it| *it.1 > range.start).map(|(start, _)| self.entries[start].extent)
     }
 
     /// The region must neither contain an entry nor lie inside one.
@@ -114,10 +127,10 @@ impl<R: Registrar> Table<R> {
             self.overlapping(extent.pages())
                 .all(|other| !other.spans(&extent) && !extent.spans(&other))
         );
-        region.cached.store(true, Relaxed);
-        let mut entry = Entry { region, leases: SmallVec::new(), queued: now };
+        let mut entry = Entry { extent, leases: [Lease::new(region)].into(), queued: now };
         let registration = entry.lend(front, now);
         self.entries.insert(extent.start, entry);
+        self.order.insert(extent.start, extent.end);
         self.queue.insert((now, extent.start));
         self.bytes += extent.bytes();
         registration
@@ -139,8 +152,9 @@ impl<R: Registrar> Table<R> {
         while victim.is_none()
             && passed.len() < patience
             && let Some((_, start)) = self.queue.pop_first()
-            && let Some(entry) = self.entries.get_mut(&start)
+            && let hash_map::Entry::Occupied(mut place) = self.entries.entry(start)
         {
+            let entry = place.get_mut();
             let last_use = entry.last_use();
             if last_use > entry.queued {
                 // The clock stands still, and no stamp exceeds it, so this ends.
@@ -150,28 +164,31 @@ impl<R: Registrar> Table<R> {
                 entry.queued = now;
                 passed.push((now, start));
             } else {
-                victim = Some(start);
+                victim = Some(place.remove());
             }
         }
         self.queue.extend(passed);
-        self.evict(victim?)
+        self.counters.evictions += u64::from(victim.is_some());
+        victim.map(|entry| self.handle_removed(entry))
     }
 
     /// Removes the entry at the head of the queue, in use or not.
     pub fn evict_any(&mut self) -> Option<Entry<R>> {
-        self.evict(self.queue.first()?.1)
-    }
-
-    fn evict(&mut self, start: usize) -> Option<Entry<R>> {
+        let start = self.queue.first()?.1;
         self.counters.evictions += 1;
         self.remove(start)
     }
 
     fn remove(&mut self, start: usize) -> Option<Entry<R>> {
         let entry = self.entries.remove(&start)?;
-        entry.region.cached.store(false, Relaxed);
         self.queue.remove(&(entry.queued, start));
+        Some(self.handle_removed(entry))
+    }
+
+    fn handle_removed(&mut self, entry: Entry<R>) -> Entry<R> {
+        entry.leases.iter().for_each(|lease| lease.cached.store(false, Relaxed));
+        self.order.remove(&entry.extent.start);
         self.bytes -= entry.extent().bytes();
-        Some(entry)
+        entry
     }
 }

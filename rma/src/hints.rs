@@ -31,6 +31,10 @@ impl Hints {
 
     /// These hints with those in `text`, such as `no_locks=on; accumulate_ordering=none`.
     pub fn with(mut self, text: &str) -> Result<Self> {
+        // Most windows have none, and the check below costs more than the rest of making one.
+        if text.is_empty() {
+            return Ok(self);
+        }
         let given = Config::parse(text).map_err(ferry_btl::Error::from)?.settings();
         if let Some(other) = given.iter().find(|it| it.is_set && !KEYS.contains(&it.key)) {
             let (key, hints) = (other.key, KEYS.join(", "));

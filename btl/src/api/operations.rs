@@ -12,7 +12,7 @@ use crate::{AtomicOp, Block, Completion, Context, Error, Port, Posted, Region, R
 pub enum Operation<'a> {
     /// Writes these blocks, in any order. It is done when they are at the target.
     Put(&'a [Block]),
-    /// Reads these blocks.
+    /// Reads these blocks, in any order.
     Get(&'a [Block]),
     /// Applies the operation, with the operand, to the remote word of a block of 4 or 8 bytes. The
     /// local word gets the old value.

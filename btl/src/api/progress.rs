@@ -13,7 +13,7 @@ impl Context {
     /// reported that loss before.
     #[inline]
     pub fn wait_until(&mut self, mut done: impl FnMut() -> bool) -> Result<()> {
-        self.wait_on(Needs::Anyone, |_| done())
+        self.wait_on(Needs::Anyone(None), |_| done())
     }
 
     /// Makes progress until `done` says so, or one of `ranks`, on which that depends, is lost.

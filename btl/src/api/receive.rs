@@ -97,7 +97,7 @@ impl Context {
     pub fn recv(&mut self, tag: Tag) -> Result<Message> {
         self.check_has_no_handler(tag)?;
         let mut found = None;
-        self.wait_on(Needs::Anyone, |context| {
+        self.wait_on(Needs::Anyone(Some(tag)), |context| {
             found = context.find_boxed(tag, None);
             found.is_some()
         })?;
@@ -122,8 +122,9 @@ impl Context {
             return Ok(found);
         }
         let (ranks, mut kept) = (from.as_slice(), self.core.res().counters.begun.get());
-        let needs =
-            from.map_or(Needs::Anyone, |_| Needs::Ranks { all: ranks, next: ranks, subject: None });
+        let what = || format!("a message with tag {tag}");
+        let from_rank = Needs::Ranks { all: ranks, next: ranks, subject: Some(&what) };
+        let needs = if from.is_some() { from_rank } else { Needs::Anyone(Some(tag)) };
         wait::until(self, needs, deadline, |context| {
             // The messages of other ranks are passed over again only when one has been added.
             let now = context.core.res().counters.begun.get();

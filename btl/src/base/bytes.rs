@@ -8,8 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// Borrowed bytes. Not a slice: they may lie in memory that a peer writes, or outlive the call.
+/// Borrowed bytes. Not a slice: they may lie in memory that a peer writes, or outlive the call. The layout is
+/// that of an `iovec`.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Span {
     pub(crate) ptr: *const u8,
     pub(crate) len: usize,
@@ -24,6 +26,11 @@ impl Span {
     #[inline]
     pub(crate) const fn of(bytes: &[u8]) -> Self {
         Self { ptr: bytes.as_ptr(), len: bytes.len() }
+    }
+
+    /// Bytes of another process.
+    pub(crate) fn at(address: u64, len: usize) -> Self {
+        Self { ptr: std::ptr::without_provenance(address as usize), len }
     }
 
     /// Splits off and returns the first `most` bytes, or all if there are fewer.

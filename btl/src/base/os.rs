@@ -51,6 +51,12 @@ pub(crate) fn prefetch(address: usize) {
     let _ = address;
 }
 
+/// Starts fetching the lines of the first page of these bytes.
+#[inline]
+pub(crate) fn prefetch_start(bytes: Span) {
+    (bytes.ptr.addr()..bytes.ptr.addr() + bytes.len.min(4096)).step_by(64).for_each(prefetch);
+}
+
 /// Starts taking a cache line from other cores, for a store that will follow. Any address will do.
 #[inline(always)]
 pub(crate) fn prefetch_for_store(address: usize) {
@@ -328,33 +334,29 @@ pub(crate) fn allow_tracing_by(pid: u32) {
     // SAFETY: it touches no memory.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(pid), 0, 0, 0) };
 }
-/// Copies between this process and another. Each range has its local address, its remote one and its
-/// length. Returns how many bytes were copied.
+
+/// Copies between ranges of this process and as many bytes of another.
 ///
 /// # Safety
 /// The local ranges are valid for the direction, and the process has lent the remote ones.
 pub(crate) unsafe fn copy_with_process(
     pid: u32,
     direction: super::Direction,
-    ranges: &[(*const u8, usize, usize)],
-) -> Option<usize> {
-    let vector =
-        |start: *const u8, iov_len| libc::iovec { iov_base: start.cast_mut().cast(), iov_len };
-    let (local, remote): (Vec<_>, Vec<_>) = ranges
-        .iter()
-        .map(|&(ours, theirs, len)| {
-            (vector(ours, len), vector(std::ptr::without_provenance(theirs), len))
-        })
-        .unzip();
-    let call = if direction == super::Direction::Put {
-        libc::process_vm_writev
-    } else {
-        libc::process_vm_readv
+    ours: &[Span],
+    theirs: &[Span],
+) -> io::Result<()> {
+    let call = match direction {
+        super::Direction::Put => libc::process_vm_writev,
+        super::Direction::Get => libc::process_vm_readv,
     };
-    let count = ranges.len() as libc::c_ulong;
-    // SAFETY: the caller's promise, and both vectors have this many entries.
-    usize::try_from(unsafe { call(pid as i32, local.as_ptr(), count, remote.as_ptr(), count, 0) })
-        .ok()
+    let [local, remote] = [ours, theirs].map(|it| (it.as_ptr().cast(), it.len() as libc::c_ulong));
+    // SAFETY: the caller's promise, and a span is laid out as an `iovec`.
+    match usize::try_from(unsafe { call(pid as i32, local.0, local.1, remote.0, remote.1, 0) }) {
+        Ok(copied) if copied == ours.iter().map(|it| it.len).sum() => Ok(()),
+        // It stops at the first page that it cannot reach.
+        Ok(_) => Err(io::Error::from_raw_os_error(libc::EFAULT)),
+        Err(_) => Err(io::Error::last_os_error()),
+    }
 }
 
 pub(crate) fn process_exists(pid: u32) -> bool {

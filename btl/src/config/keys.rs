@@ -108,8 +108,8 @@ keys! {
         "Transfers from this size on use cma even while the target is polling. With `auto` that \
          is 8k, unless the target does nothing but poll, and so can share the copying.";
     rings: bool = "on", Switch,
-        "Give a busy pair of contexts on one host a ring of its own, of 273 KiB, in place of the \
-         queue that all senders share.";
+        "Give a busy pair of contexts on one host, and a client from the start, a ring of its own, \
+         of 273 KiB, in place of the queue that all senders share.";
     rdma_threshold: usize = "0", Size { min: 0 },
         "Puts and gets from this size on are carried out by a NIC that can. Smaller ones travel \
          together as messages, which raises their rate but needs the target's CPU.";

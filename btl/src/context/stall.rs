@@ -57,7 +57,7 @@ impl StalledWait {
             });
         }
         let core = &*context.core;
-        let is_idle_server = matches!(needs, Needs::Anyone)
+        let is_idle_server = matches!(needs, Needs::Anyone(_))
             && core.process().peers.is_server.load(Relaxed)
             && !core.endpoints.has_work();
         let before = std::mem::replace(&mut self.fingerprint, fingerprint(&core.endpoints));
@@ -67,8 +67,12 @@ impl StalledWait {
         self.timer.warn_if_due(rank, after, || {
             let (id, needed) = (core.info.id, describe_needs(&core.endpoints));
             let what = match needs {
-                Needs::Anyone if needed.is_empty() => format!("any rank, on context {id}"),
-                Needs::Anyone => format!("any rank, on context {id}, which also needs {needed}"),
+                Needs::Anyone(tag) => {
+                    let what =
+                        tag.map_or(String::new(), |tag| format!("a message with tag {tag} from "));
+                    let also = if needed.is_empty() { "" } else { ", which also needs " };
+                    format!("{what}any rank, on context {id}{also}{needed}")
+                }
                 _ if needed.is_empty() => format!("operations that are not on its context {id}"),
                 _ => format!("operations of context {id}, which need {needed}"),
             };

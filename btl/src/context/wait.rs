@@ -6,13 +6,13 @@ use super::pace::{Caller, ROUND};
 use super::stall::{StalledWait, Subject};
 use crate::base::backoff::{Backoff, LONGEST_BLIND_SLEEP, Step};
 use crate::base::error::contain;
-use crate::base::{Rank, Result, fork, os};
+use crate::base::{Rank, Result, Tag, fork, os};
 use std::time::{Duration, Instant};
 
 /// The weight of the rounds between two readings of the clock.
 const BURST: u32 = 16 * ROUND;
 /// A yield that takes this long gave the core to somebody.
-const TAKEN: Duration = Duration::from_micros(15);
+const TAKEN: Duration = Duration::from_micros(4);
 const DOORBELL_AFTER: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 /// A wait this long may be for something behind messages that nobody has received yet.
@@ -25,8 +25,8 @@ const GRACE: Duration = Duration::from_millis(20);
 pub(crate) enum Needs<'a> {
     /// Nobody's: the wait is for operations, which fail by themselves.
     Operations,
-    /// Any peer's, unless this context has reported it before.
-    Anyone,
+    /// Any peer's, unless this context has reported it before. A receive gives its tag, for the warning.
+    Anyone(Option<Tag>),
     /// That of one of `all`. The next step is up to `next`.
     Ranks { all: &'a [Rank], next: &'a [Rank], subject: Option<&'a dyn Subject> },
 }
@@ -45,10 +45,10 @@ pub(crate) fn until(
         }
         context.core.endpoints.io.lanes.await_answer();
     }
-    let mut wait = Wait::default();
+    // Most waits end in their first burst.
+    let (mut wait, mut caller) = (None::<Wait>, Caller::Wait);
     loop {
         let (mut events, weight) = (0, context.core.weight());
-        let caller = if wait.is_sleepy { Caller::Leaving } else { Caller::Wait };
         for _ in 0..BURST / weight {
             let turned = context.core.turn();
             events += context.finish_round(turned, weight, caller);
@@ -56,11 +56,13 @@ pub(crate) fn until(
                 return Ok(());
             }
         }
+        let wait = wait.get_or_insert_default();
         if let Some(time) = wait.pause(context, needs, events)?
             && sleep(context, deadline.map_or(time, |it| time.min(it - Instant::now())), &mut done)
         {
             return Ok(());
         }
+        caller = if wait.is_sleepy { Caller::Leaving } else { Caller::Wait };
     }
 }
 
@@ -85,13 +87,15 @@ impl Wait {
         mut events: usize,
     ) -> Result<Option<Duration>> {
         fork::check()?;
+        let before_hook = Instant::now();
         events += usize::from(call_hook(context));
-        let core = &mut *context.core;
+        let (core, now) = (&mut *context.core, Instant::now());
+        // A host that is crowded yields in its own progress, and a poll is due after that.
+        let has_yielded = now - before_hook > TAKEN;
         if core.serves_all {
             core.dispatcher.drop_excess(&mut core.endpoints);
             events += core.owner.drive_idle_contexts();
         }
-        let now = Instant::now();
         self.check(context, needs, now)?;
         let core = &mut *context.core;
         if now - *self.started.get_or_insert(now) > RETURN_CREDIT_AFTER {
@@ -116,10 +120,12 @@ impl Wait {
                     LONGEST_SLEEP
                 })));
             }
+            _ if has_yielded => core.pace.is_crowded = true,
             Step::Spin if !core.pace.is_crowded => {}
             _ => {
+                let before = Instant::now();
                 context.stepping_aside(std::thread::yield_now);
-                context.core.pace.is_crowded = now.elapsed() > TAKEN;
+                context.core.pace.is_crowded = before.elapsed() > TAKEN;
             }
         }
         Ok(None)
@@ -133,10 +139,10 @@ impl Wait {
         let mut is_grace_over = || now - *self.loss_seen.get_or_insert(now) > GRACE;
         match needs {
             Needs::Operations => return Ok(()),
-            Needs::Anyone if context.has_unreported_loss() && is_grace_over() => {
+            Needs::Anyone(_) if context.has_unreported_loss() && is_grace_over() => {
                 context.report_loss()?
             }
-            Needs::Anyone => {}
+            Needs::Anyone(_) => {}
             Needs::Ranks { all, .. } => {
                 if let Some(error) =
                     context.core.process().peers.first_loss_among(all).filter(|_| is_grace_over())
@@ -155,7 +161,7 @@ impl Wait {
         let core = &mut *context.core;
         match needs {
             Needs::Operations => {}
-            Needs::Anyone => {
+            Needs::Anyone(_) => {
                 core.process().peers.check_neighbours();
                 if self.started.is_some_and(|started| started.elapsed() > NEIGHBOURS_EVERY) {
                     core.process().peers.watch_all_if_few();

@@ -87,9 +87,7 @@ pub(crate) fn forget_the_lost(endpoints: &mut Endpoints) {
             .inspect(|loss| endpoints.io.lanes.forget(engine, loss.since));
     }
     forget_ended_rings(&mut endpoints.io);
-    let res = &mut endpoints.io.res;
-    res.copier.forget_the_lost();
-    res.destinations.retain(|_, region| region.peer.loss().is_none());
+    endpoints.io.res.destinations.retain(|_, region| region.peer.loss().is_none());
 }
 
 /// A client's ring may come after its loss, and no endpoint may know of it.

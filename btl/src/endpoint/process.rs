@@ -26,6 +26,8 @@ pub(crate) struct Process {
     pub(crate) config: Config,
     /// Best first.
     pub(crate) lanes: Vec<Lane>,
+    /// The one that has the kernel copy between processes.
+    pub(super) copy_lane: Option<usize>,
     /// A line for each transport that was found and is not used.
     passed_over: String,
     pub(super) host: Host,
@@ -48,7 +50,7 @@ pub(crate) struct Process {
 impl Process {
     /// `job` is its id and its size.
     pub(crate) fn new(
-        config: Config,
+        mut config: Config,
         lanes: Vec<Lane>,
         passed_over: String,
         rank: Rank,
@@ -59,16 +61,27 @@ impl Process {
             &Vec::from_iter(lanes.iter().map(|it| (it.rdma_domain(), it.gpus))),
             &config,
         )?;
+        let attacher = lane::attacher(&lanes);
+        // A copy with attached memory takes no system call, so it beats a request at any size.
+        config.cma_threshold = config.cma_threshold.or(attacher.as_ref().map(|_| 0));
         let arena = Arena::new(lane::sharing(&lanes));
         let descriptors = Arc::new(DescriptorReserve::new()?);
         Ok(Self {
             id,
             rank,
             job: job.map(|(id, _)| id),
-            regions: Arc::new(RegionTable::new(id, rank, config.stall_warning, arena, nics)?),
+            regions: Arc::new(RegionTable::new(
+                id,
+                rank,
+                config.stall_warning,
+                arena,
+                nics,
+                attacher,
+            )?),
             manager: Manager::open(&lanes, id, config.silence_limit(), descriptors.clone())?,
             has_ipc: device::has_ipc(&config).is_ok(),
             config,
+            copy_lane: lanes.iter().position(|lane| lane.role == Role::Copies),
             lanes,
             passed_over,
             host: Host::current(),

@@ -3,7 +3,6 @@
 use super::frames::Backlog;
 use super::messages::inbox::Inbox;
 use super::messages::pull::Pull;
-use super::rma::direct::Copier;
 use super::{EndpointId, Process, Remote};
 use crate::base::bytes::{Buffer, BufferPool};
 use crate::base::completion::Ticket;
@@ -78,7 +77,6 @@ pub(crate) struct Resources {
     pub(super) is_pulling: bool,
     /// How many peers had departed when the lost were last forgotten.
     pub(super) departures_forgotten: usize,
-    pub(crate) copier: Copier,
     /// By lane, into its registration cache.
     pub(super) fronts: Vec<Option<Front>>,
     /// The regions that payloads were put into.
@@ -118,7 +116,6 @@ impl Resources {
             pulls: Vec::new(),
             is_pulling: false,
             departures_forgotten: 0,
-            copier: Copier::default(),
             fronts: process.lanes.iter().map(|_| None).collect(),
             destinations: HashMap::new(),
             pinned_offers: Vec::new(),

@@ -68,7 +68,7 @@ pub(crate) fn find(io: &Io, rank: Rank, peer: &Record) -> Result<Vec<Rail>> {
         offered.sort_by_key(|(_, theirs)| theirs.device != lane.device);
         let why_not = match lane.role {
             Role::Loopback => "it carries only a context's messages to itself",
-            Role::Copies => "it carries no messages",
+            Role::Copies | Role::Attaches => "it carries no messages",
             _ if offered.is_empty() => "the peer has not selected it",
             // UCT would let sysv cross PID namespaces, where no death is noticed.
             _ if lane.maps && !process.host.shares_memory_with(&peer.host) => {

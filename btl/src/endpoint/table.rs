@@ -347,7 +347,7 @@ impl Endpoints {
     }
 
     /// The embedder is done with a frame.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn consume_frame(&mut self, source: Port, len: usize) {
         if let Ok(id) = self.table.at(&self.io.res.process, source) {
             let (endpoint, io) = self.get(id);
@@ -458,7 +458,7 @@ impl Endpoints {
         res.retry_pinned_offers();
         self.settle();
         let res = &mut self.io.res;
-        (res.buffers, res.copier) = (BufferPool::default(), Default::default());
+        res.buffers = BufferPool::default();
         res.pending.clear();
         res.destinations.clear();
     }

@@ -7,7 +7,7 @@
 use super::messages::outgoing::Envelope;
 use super::rma::nic::{self, Share};
 use super::rma::transfer::{LONGEST_BATCHED, RoundRobin, WORTH_HELP};
-use super::rma::{self, flush, keys};
+use super::rma::{self, direct, flush, keys};
 use super::routes::Side;
 use super::{EndpointId, Endpoints, Process, Remote, connect, routes};
 use crate::base::bytes::Span;
@@ -35,7 +35,7 @@ const LONGEST_PREAMBLE: usize =
 pub enum Way {
     /// By loads and stores.
     Mapped,
-    /// By a copy that the kernel makes at once, without the target's help.
+    /// By a copy that is made at once, by the kernel or through xpmem, without the target's help.
     Copy,
     /// By requests, which are done only after a flush.
     Requests,
@@ -55,8 +55,7 @@ pub(crate) fn of_transfer(endpoints: &mut Endpoints, to: &Remote, len: usize) ->
     } else if to.key.is_device() {
         return to_device(endpoints, to);
     }
-    let res = &mut endpoints.io.res;
-    let process = &*res.process;
+    let process = &*endpoints.io.res.process;
     let is_usable = || to.opened_by == process.id && !process.is_closed() && !fork::is_child();
     let Some(directory) = to.peer.mapped_directory().filter(|_| to.mapping.is_listed()) else {
         let may_have_rails = to.keys.is_some() || len >= process.config.stripe_threshold;
@@ -68,14 +67,17 @@ pub(crate) fn of_transfer(endpoints: &mut Endpoints, to: &Remote, len: usize) ->
     };
     let is_worthwhile = len >= process.config.cma_threshold.unwrap_or(WORTH_A_COPY)
         || !directory.control.is_polling();
-    if is_worthwhile && is_usable() && res.copier.reaches(process, &to.peer) {
+    if is_worthwhile
+        && is_usable()
+        && (to.mapping.is_attached() || direct::reaches(process, &to.peer))
+    {
         Way::Copy
     } else {
         Way::Requests
     }
 }
 
-/// Whether a list of blocks with this many bytes goes by the kernel's vectored copies.
+/// Whether a list of blocks with this many bytes is copied many blocks at a time.
 pub(super) fn takes_vectors(
     endpoints: &mut Endpoints,
     to: &Remote,
@@ -83,8 +85,11 @@ pub(super) fn takes_vectors(
     len: usize,
 ) -> Result<bool> {
     Ok(!device::holds(local)
-        && of_transfer(endpoints, to, len) == Way::Copy
-        && flush::has_passed_fence(endpoints, to.rank())?)
+        && match of_transfer(endpoints, to, len) {
+            Way::Mapped => true,
+            Way::Copy => flush::has_passed_fence(endpoints, to.rank())?,
+            _ => false,
+        })
 }
 
 /// Whether such a transfer is done when the call that starts it returns.
@@ -393,9 +398,7 @@ pub(crate) fn shortest_offer(endpoints: &mut Endpoints, id: EndpointId) -> usize
     match process.config.rendezvous_threshold {
         _ if link.is_to_service() => usize::MAX,
         Some(threshold) => threshold,
-        None if process.lanes[link.rail.lane].does_rdma
-            || io.res.copier.reaches(process, &link.peer) =>
-        {
+        None if process.lanes[link.rail.lane].does_rdma || direct::reaches(process, &link.peer) => {
             FRAMES_OF_A_RENDEZVOUS * link.limits.frame
         }
         None => usize::MAX,

@@ -26,6 +26,7 @@ use crate::wire;
 use ferry_modex::{Record, topology};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A handle to the engine of this process: cheap to clone, and usable from any thread.
 #[derive(Clone)]
@@ -92,12 +93,11 @@ impl Engine {
             Shared { process, common, contexts, mailbox, avoided, activities, counters, thread };
         let engine = OwnedEngine { engine: Self(Arc::new(shared)), _guard: guard };
         let service = engine.0.contexts.open_service(&engine)?;
-        let (io, process) = (&mut service.lock().endpoints.io, engine.process());
-        let addresses = (0..process.lanes.len()).map(|lane| match io.lanes.addresses.get(lane) {
-            Some(address) => Ok(address.clone()),
-            None => io.res.copier.address(process, lane),
-        });
-        process.publish(addresses.collect::<Result<_>>()?)?;
+        let (addresses, process) = (service.lock().info.addresses.clone(), engine.process());
+        let lanes = 0..process.lanes.len();
+        process.publish(
+            lanes.map(|lane| addresses.get(lane).cloned().unwrap_or_default()).collect(),
+        )?;
         Ok(engine)
     }
 
@@ -112,8 +112,10 @@ impl Engine {
         fork::check()?;
         let record = Record::decode(address)?;
         let peer = self.process().admit(&record)?;
-        if peer.rank != self.process().rank {
+        // Each new window adds its members again.
+        if peer.rank != self.process().rank && !peer.has_route.load(Relaxed) {
             self.check_route(peer.rank, &record)?;
+            peer.has_route.store(true, Relaxed);
         }
         Ok(peer.rank)
     }

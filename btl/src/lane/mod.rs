@@ -8,12 +8,11 @@
 //! - A [`Connection`] takes frames for one peer, keeps their order, and may do RDMA. It never waits:
 //!   without room it answers [`Status::BUSY`].
 //!
-//! The kernel's copies between processes need no connection, and are in [`KernelCopy`].
+//! A lane that only copies between processes, or maps their memory, has no interface and no connection.
 
 mod connection;
 pub mod discover;
 mod interfaces;
-mod kernel_copy;
 mod relay;
 mod ring;
 pub(crate) mod socket;
@@ -26,13 +25,12 @@ pub(crate) use crate::uct::{
 };
 pub(crate) use connection::{Connection, ConnectionId, Limits};
 pub(crate) use interfaces::{Addresses, Event, Interfaces, Read, Receiver};
-pub(crate) use kernel_copy::{KernelCopy, Neighbour};
 pub(crate) use ring::Reader as RingReader;
 pub(crate) use socket::{Manager, TIME_TO_CONNECT};
 
 use crate::base::error::naming_the_limit;
 use crate::base::os;
-use crate::memory::Sharing;
+use crate::memory::{Attacher, Sharing};
 use crate::uct::{Capabilities, Device, Domain};
 use std::sync::Arc;
 
@@ -56,6 +54,8 @@ pub(crate) enum Role {
     Messages,
     /// Copies to and from any address of a process on this host.
     Copies,
+    /// Maps any memory of a process on this host.
+    Attaches,
 }
 
 #[derive(Clone)]
@@ -104,6 +104,10 @@ impl Lane {
         self.is_named && other.is_named && self.transport == other.transport
     }
 
+    pub(crate) fn carries_frames(&self) -> bool {
+        matches!(self.role, Role::Loopback | Role::Messages)
+    }
+
     fn uct_device(&self) -> Option<&Device> {
         if let Driver::Uct(device) = &self.driver { Some(device) } else { None }
     }
@@ -138,6 +142,7 @@ impl Lane {
         match self.role {
             Role::Loopback => "a context's messages to itself",
             Role::Copies => "put and get on the caller's memory, on this host",
+            Role::Attaches => "put and get on the caller's memory, which it maps",
             Role::Messages if self.maps => "messages and mapped memory, on this host",
             Role::Messages if self.does_rdma => "messages, and put and get by the NIC",
             Role::Messages => "messages, and put, get and atomics by message",
@@ -151,6 +156,11 @@ pub(crate) fn sharing(lanes: &[Lane]) -> Sharing {
         Some(true) => Sharing::Files,
         Some(false) => Sharing::Segments,
     }
+}
+
+pub(crate) fn attacher(lanes: &[Lane]) -> Option<Attacher> {
+    let lane = lanes.iter().position(|lane| lane.role == Role::Attaches)?;
+    Some(Attacher { lane, domain: lanes[lane].uct_device()?.domain.clone() })
 }
 
 fn label(transport: &str, device: &str, is_network: bool) -> String {

@@ -1,6 +1,6 @@
 //! The lanes that UCT provides. All those of one context share a worker.
 
-use super::{Lane, Limits, Role, Status};
+use super::{Lane, Limits, Status};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::base::report;
@@ -23,7 +23,7 @@ pub(super) fn open(
     let failed =
         |lane: &Lane, cause| Error::system(format!("open {} for {name}", lane.label()), cause);
     let open = |lane: &Lane| {
-        let device = lane.uct_device().filter(|_| lane.role != Role::Copies);
+        let device = lane.uct_device().filter(|_| lane.carries_frames());
         device.map(|device| worker.open(device)).transpose().map_err(|cause| failed(lane, cause))
     };
     let interfaces = lanes.iter().map(open).collect::<Result<Vec<_>>>()?;

@@ -72,7 +72,7 @@ struct Entry {
     extent: UnsafeCell<Extent>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Extent {
     pub(super) address: u64,
@@ -81,7 +81,9 @@ pub(super) struct Extent {
     /// One more than where it starts in that, if that is a chunk of the heap, and else 0.
     pub(super) in_chunk: usize,
     /// Not 0 if peers may only read it.
-    pub(super) is_read_only: usize,
+    pub(super) is_read_only: u32,
+    /// Not 0 if the bytes of `key` are those of an [`AttachKey`](crate::uct::AttachKey).
+    pub(super) is_attachable: u32,
 }
 
 /// One page of a directory, the engine's own or a peer's.
@@ -180,6 +182,16 @@ impl Page {
         &self.layout().generations[slot % SLOTS]
     }
 
+    /// Each message's buffer moves a slot's lines to its receiver and back. Asked for together, they
+    /// cross in the time of one.
+    #[inline]
+    fn prefetch(&self, slot: usize, prefetch: fn(usize)) {
+        let entry = std::ptr::from_ref(&self.layout().entries[slot % SLOTS]).addr();
+        os::prefetch_for_store(entry);
+        prefetch(entry + size_of::<Entry>() - 1);
+        prefetch(std::ptr::from_ref(self.generation(slot)).addr());
+    }
+
     /// Fills a slot and returns its generation.
     ///
     /// # Safety
@@ -204,6 +216,7 @@ impl Page {
 
     /// It may be repeated.
     pub(super) fn retire(&self, slot: usize) {
+        self.prefetch(slot, os::prefetch_for_store);
         self.generation(slot).fetch_add(self.generation(slot).load(Relaxed) % 2, SeqCst);
     }
 
@@ -216,6 +229,7 @@ impl Page {
 
     /// Either this sees the retirement, or the owner sees the pin.
     pub(super) fn pin(&self, slot: usize, generation: u32) -> Option<Pin<'_>> {
+        self.prefetch(slot, os::prefetch);
         self.confirm(self.layout().pins.take(self.pid, (slot % SLOTS) as u32), slot, generation)
     }
 
@@ -424,9 +438,8 @@ mod tests {
                 their_page.pin(0, 1).inspect(|_| their_region.with(|_| ()));
             });
             region.with_mut(|_| ());
-            let (address, len, key, in_chunk, is_read_only) = Default::default();
             // SAFETY: the slot is new.
-            unsafe { page.publish(0, Extent { address, len, key, in_chunk, is_read_only }, false) };
+            unsafe { page.publish(0, Extent::default(), false) };
             page.retire(0);
             if let Some(mut holders) = page.holders(0) {
                 while !page.are_released(&mut holders) {

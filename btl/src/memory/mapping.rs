@@ -1,6 +1,6 @@
 //! What a process knows of a region on its own host without asking the owner.
 
-use super::{LongPin, Page, PeerDirectory, Pin, RegionTable, SharedMemory};
+use super::{Attacher, LongPin, Page, PeerDirectory, Pin, RegionTable, SharedMemory};
 use crate::base::MemoryKind;
 use crate::base::sync::AtomicU32;
 use crate::wire::RemoteKey;
@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) struct Mapping {
     /// Null unless this process can load and store the region.
     pub(crate) address: *mut u8,
+    /// Null unless it can do that while it holds a [pin](Self::pin).
+    pub(crate) attached: *mut u8,
     /// Points into `page`; null if there is none.
     generation: *const AtomicU32,
     /// The page of the owner's directory that lists the region.
@@ -21,15 +23,20 @@ pub(crate) struct Mapping {
     _memory: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-// SAFETY: both pointers are to memory that the other fields keep mapped.
+// SAFETY: the pointers are to memory that the other fields keep mapped.
 unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
     /// For a region of which nothing is known.
-    pub(crate) const NONE: Self =
-        Self { address: null_mut(), generation: null(), page: None, _memory: None };
+    pub(crate) const NONE: Self = Self {
+        address: null_mut(),
+        attached: null_mut(),
+        generation: null(),
+        page: None,
+        _memory: None,
+    };
 
     pub(crate) fn of_own(table: &RegionTable, key: RemoteKey) -> Option<Self> {
         let memory = table.read().get(key.slot(), key.generation)?.memory.clone();
@@ -42,7 +49,11 @@ impl Mapping {
         Some(Self { address: memory.address, _memory: Some(memory), ..listed })
     }
 
-    pub(crate) fn of_peer(directory: &PeerDirectory, key: RemoteKey) -> Option<Self> {
+    pub(crate) fn of_peer(
+        directory: &PeerDirectory,
+        attacher: Option<&Attacher>,
+        key: RemoteKey,
+    ) -> Option<Self> {
         let slot = key.slot() as usize;
         let Some(page) = directory.page(key.engine, slot) else { return Some(Self::NONE) };
         let pin = page.pin(slot, key.generation)?;
@@ -50,6 +61,13 @@ impl Mapping {
             (it.address, it.len, it.is_read_only != 0) == (key.address, key.len, key.is_read_only())
         })?;
         let listed = Self::listed(page.clone(), key);
+        if extent.is_attachable != 0 {
+            let attach = |it: &Attacher| it.attach(&zerocopy::transmute!(extent.key), key.address);
+            return Some(match attacher.and_then(attach) {
+                Some(it) => Self { attached: it.start, _memory: Some(Arc::new(it)), ..listed },
+                None => listed,
+            });
+        }
         let (in_chunk, offset) = (extent.in_chunk > 0, extent.in_chunk.saturating_sub(1));
         let open = || match in_chunk {
             true => directory.chunk(&extent.key),
@@ -68,6 +86,11 @@ impl Mapping {
 
     fn listed(page: Arc<Page>, key: RemoteKey) -> Self {
         Self { generation: page.generation(key.slot() as usize), page: Some(page), ..Self::NONE }
+    }
+
+    #[inline]
+    pub(crate) fn is_attached(&self) -> bool {
+        !self.attached.is_null()
     }
 
     /// Whether [`Self::pin`] can succeed at all.

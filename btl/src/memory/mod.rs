@@ -1,5 +1,6 @@
 //! Memory that peers may access: the owner's [`Region`], and a neighbour's [`Mapping`] of it.
 
+mod attach;
 mod backing;
 mod directory;
 mod keys;
@@ -12,6 +13,7 @@ mod service;
 mod shared;
 mod table;
 
+pub(crate) use attach::Attacher;
 pub(crate) use backing::Backing;
 pub(crate) use directory::{Distance, LongPin, Page, PeerDirectory, Pin};
 pub(crate) use mapping::Mapping;

@@ -3,10 +3,11 @@
 use super::backing::Backing;
 use super::directory::{Extent, Page, SLOTS};
 use super::keys::GivenKeys;
-use super::{Arena, Nics, Service};
+use super::{Arena, Attacher, Nics, Service};
 use crate::base::backoff::{Backoff, StallTimer, Step};
 use crate::base::{MemoryKind, Rank, Result};
 use crate::device;
+use crate::uct::Pinned;
 use crate::wire::Piece;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use std::sync::Arc;
@@ -15,8 +16,9 @@ use zerocopy::IntoBytes;
 
 pub(crate) struct Exposed {
     generation: u32,
-    /// Before the memory, so that it is dropped first.
+    /// These two come before the memory, so that they are dropped first.
     keys: Mutex<Option<Box<GivenKeys>>>,
+    _attachable: Option<Pinned>,
     pub(super) memory: Arc<Backing>,
     pub(crate) service: Option<Arc<dyn Service>>,
 }
@@ -64,6 +66,7 @@ pub(crate) struct RegionTable {
     /// Read-locked while requests are carried out, so that no region goes in the middle of one.
     exposed: RwLock<Vec<Option<Exposed>>>,
     pub(crate) nics: Nics,
+    pub(crate) attacher: Option<Attacher>,
 }
 
 struct Slots {
@@ -108,6 +111,7 @@ impl RegionTable {
         stall_warning: Duration,
         arena: Arena,
         nics: Nics,
+        attacher: Option<Attacher>,
     ) -> Result<Self> {
         let arena = Arc::new(arena);
         let control = Arc::new(Page::new(&arena, engine)?);
@@ -119,6 +123,7 @@ impl RegionTable {
             slots: Mutex::new(slots),
             exposed: RwLock::default(),
             nics,
+            attacher,
             rank,
             stall_warning,
         })
@@ -136,13 +141,15 @@ impl RegionTable {
     /// Returns the slot and its generation.
     pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot()?;
-        let (key, in_chunk) = (memory.key, memory.in_chunk.map_or(0, |offset| offset + 1));
+        let (_attachable, attach_key) =
+            self.attacher.as_ref().and_then(|it| it.offer(&memory)).unzip();
         let extent = Extent {
             address: memory.address as u64,
             len: memory.len as u64,
-            key,
-            in_chunk,
+            key: attach_key.map_or(memory.key, |key| zerocopy::transmute!(key)),
+            in_chunk: memory.in_chunk.map_or(0, |offset| offset + 1),
             is_read_only: memory.is_read_only.into(),
+            is_attachable: attach_key.is_some().into(),
         };
         // SAFETY: `remove` frees a slot only once it is retired and unpinned.
         let generation = unsafe { self.page(slot).publish(slot, extent, memory.is_brief) };
@@ -150,7 +157,13 @@ impl RegionTable {
         if exposed.len() <= slot {
             exposed.resize_with(slot + 1, || None);
         }
-        exposed[slot] = Some(Exposed { generation, keys: Mutex::default(), memory, service: None });
+        exposed[slot] = Some(Exposed {
+            generation,
+            keys: Mutex::default(),
+            _attachable,
+            memory,
+            service: None,
+        });
         Ok((slot, generation))
     }
 

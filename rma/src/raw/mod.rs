@@ -130,7 +130,9 @@ impl RawWindow {
     /// Makes or takes back the promise never to lock the window. It is a local act.
     pub fn set_no_locks(&self, no_locks: bool) -> Result<()> {
         let mut hints = self.hints.lock();
-        *hints = hints.clone().with(&format!("no_locks={no_locks}"))?;
+        if hints.is("no_locks", "on") != no_locks {
+            *hints = hints.clone().with(&format!("no_locks={no_locks}"))?;
+        }
         self.passive.set_no_locks(no_locks);
         Ok(())
     }

@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/uio.h>
 
 #define REAL(name) (__extension__(__typeof__(&name)) dlsym(RTLD_NEXT, #name))
 
@@ -31,6 +33,13 @@ static const profile_t *find(const char *transport)
         if (!strcmp(profiles[place].name, transport))
             return &profiles[place];
     abort();
+}
+
+static bool is_xpmem(void)
+{
+    const char *offered = getenv("FERRY_TEST_NIC");
+
+    return offered && !strcmp(offered, "xpmem");
 }
 
 int open_lock(pid_t process)
@@ -137,6 +146,9 @@ ucs_status_t uct_md_query_tl_resources(uct_md_h md, uct_tl_resource_desc_t **lis
             it->dev_type = UCT_DEVICE_TYPE_NET;
         }
     }
+    if (is_xpmem())
+        (*list)[(*count)++] = (uct_tl_resource_desc_t){
+            .tl_name = "xpmem", .dev_name = "memory", .dev_type = UCT_DEVICE_TYPE_SHM};
     return UCS_OK;
 }
 
@@ -188,17 +200,57 @@ ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memory, void *key)
     return UCS_OK;
 }
 
+#if UCT_API >= UCT_VERSION(1, 16)
+ucs_status_t uct_md_mkey_pack_v2(uct_md_h md, uct_mem_h memory, void *address, size_t length,
+                                 const void *params, void *key)
+{
+    if (md != MODEL)
+        return REAL(uct_md_mkey_pack_v2)(md, memory, address, length, params, key);
+    return uct_md_mkey_pack(md, memory, key);
+}
+#endif
+
+/* As in UCT, the key of an attachment is its distance from the owner's address. */
+static ucs_status_t attach(const registration_t *it, uct_rkey_bundle_t *bundle)
+{
+    uintptr_t start = it->start & -(uintptr_t)getpagesize();
+    char *pages = mremap((void *)start, 0, it->end - start, MREMAP_MAYMOVE);
+    struct iovec *attachment;
+
+    if (pages == MAP_FAILED)
+        return UCS_ERR_IO_ERROR;
+    *(attachment = malloc(sizeof *attachment)) = (struct iovec){pages, it->end - start};
+    *bundle = (uct_rkey_bundle_t){.rkey = (uintptr_t)pages - start, .handle = attachment};
+    return UCS_OK;
+}
+
 ucs_status_t uct_rkey_unpack(uct_component_h component, const void *key, uct_rkey_bundle_t *bundle)
 {
     if (component != MODEL)
         return REAL(uct_rkey_unpack)(component, key, bundle);
     *bundle = (uct_rkey_bundle_t){.rkey = *(const uint64_t *)key};
+    return is_xpmem() ? attach(REGISTRATION_OF(bundle->rkey), bundle) : UCS_OK;
+}
+
+ucs_status_t uct_rkey_ptr(uct_component_h component, uct_rkey_bundle_t *bundle, uint64_t address,
+                          void **here)
+{
+    if (component != MODEL)
+        return REAL(uct_rkey_ptr)(component, bundle, address, here);
+    *here = (void *)(address + bundle->rkey);
     return UCS_OK;
 }
 
 ucs_status_t uct_rkey_release(uct_component_h component, const uct_rkey_bundle_t *bundle)
 {
-    return component == MODEL ? UCS_OK : REAL(uct_rkey_release)(component, bundle);
+    struct iovec *attachment = bundle->handle;
+
+    if (component != MODEL)
+        return REAL(uct_rkey_release)(component, bundle);
+    if (attachment)
+        munmap(attachment->iov_base, attachment->iov_len);
+    free(attachment);
+    return UCS_OK;
 }
 
 ucs_status_t uct_iface_open(uct_md_h md, uct_worker_h worker, const uct_iface_params_t *params,

@@ -4,7 +4,10 @@ use crate::common::installed::{has_open_mpi, in_tree, installed, isolated, scrat
 use crate::common::{
     FERRY, Launch, Memory, Traffic, bytes_of, eventually, let_time_pass, pattern, word_of,
 };
-use ferry::{Completion, Config, Counter, Error, Job, LongKey, Spread};
+use ferry::{
+    Block, Completion, Config, Counter, Engine, EngineOptions, Error, Job, LongKey, Operation,
+    Spread,
+};
 use nix::sys::signal::{Signal, raise};
 use nix::unistd::{ForkResult, fork};
 use std::process::Command;
@@ -283,4 +286,44 @@ fn mpi_messages_run_on_each() {
         let reports = output.text.lines().filter(|line| line.contains(&format!(": {lane}/")));
         assert_eq!(reports.filter(|line| line.contains(" rdma=")).count(), 3, "{output}");
     }
+}
+
+/// The model attaches only shared mappings of its own process, so both engines are in one.
+#[test]
+fn xpmem_maps_the_callers_memory_if_the_config_names_it() {
+    const LEN: usize = 300_000;
+    on_model(1, &["xpmem,any", "any"], &["FERRY_TEST_NIC=xpmem"], &[]).run_bare(|set| {
+        let options =
+            EngineOptions::new(Config::parse(&set.config).unwrap()).spread(Spread::OneHost);
+        let [owner, origin] = [(); 2].map(|()| Engine::open(options.clone()).unwrap());
+        let (rank, ctx) =
+            (origin.add_peer(owner.address()).unwrap(), &mut origin.context().unwrap());
+        let file = nix::sys::memfd::memfd_create(c"attached", nix::sys::memfd::MFdFlags::empty());
+        let file = std::fs::File::from(file.unwrap());
+        file.set_len(2 * LEN as u64).unwrap();
+        let memory = memmap2::MmapRaw::map_raw(&file).unwrap();
+        let mappings = || {
+            std::fs::read_to_string("/proc/self/maps").unwrap().matches("memfd:attached").count()
+        };
+        // SAFETY: the mapping outlives the region.
+        let shared = unsafe { owner.register(memory.as_mut_ptr().add(5000), LEN) }.unwrap();
+        let private = owner.expose(vec![0u8; LEN]).unwrap();
+        for (region, is_attached) in [(shared, set.has("xpmem")), (private, false)] {
+            let (to, traffic) = (origin.remote(region.key()).unwrap(), Traffic::from_now(&origin));
+            assert_eq!((mappings(), to.as_ptr()), (1 + usize::from(is_attached), None));
+            let (data, mut back) = (pattern(1, LEN), vec![0; LEN - 7]);
+            ctx.put(&to, 0, &data[..8]).and_then(|()| ctx.put(&to, 8, &data[8..])).unwrap();
+            ctx.flush(rank).and_then(|()| ctx.get(&to, 7, &mut back)).unwrap();
+            assert!(back == data[7..] && bytes_of(&region, 0, LEN) == data);
+            let (local, done) = (origin.allocate(20).unwrap(), Completion::new());
+            let blocks =
+                [(0, 900), (10, 30)].map(|(local, remote)| Block { local, remote, len: 10 });
+            let _ = ctx.post_operation(&to, &local, Operation::Get(&blocks), &done).unwrap();
+            ctx.wait(&done).unwrap();
+            assert_eq!(bytes_of(&local, 0, 20), [&data[900..910], &data[30..40]].concat());
+            traffic.assert_on(&[if is_attached { "xpmem" } else { "cma" }], Counter::Puts);
+            drop(region);
+            assert!(matches!(ctx.put(&to, 0, &data), Err(Error::Stale { .. })));
+        }
+    });
 }

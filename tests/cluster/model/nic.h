@@ -1,6 +1,8 @@
 /* A model of the NICs that the tests cannot have, as a library for LD_PRELOAD. It adds the device
  * model0:1 to UCT, with the transports that FERRY_TEST_NIC lists. Each keeps the rules that UCX's
- * source gives the real one, with far shorter queues, and aborts when its user breaks one. */
+ * source gives the real one, with far shorter queues, and aborts when its user breaks one.
+ *
+ * With FERRY_TEST_NIC=xpmem it is that transport instead, for shared mappings of its own process. */
 #define _GNU_SOURCE
 #include <stdbool.h>
 #include <stdio.h>

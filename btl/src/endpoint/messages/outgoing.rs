@@ -449,7 +449,7 @@ impl<'a> Outgoing<'a> {
             && way::is_direct(endpoints, region, len)
             && !device::holds(self.payload)
             // SAFETY: `new` was promised so, and `check` has checked the range.
-            && unsafe { direct::transfer(&mut endpoints.io.res, region, Direction::Put, offset, self.payload)? }
+            && unsafe { direct::transfer(&endpoints.io.res, region, Direction::Put, offset, self.payload)? }
         {
             return Ok(None);
         }

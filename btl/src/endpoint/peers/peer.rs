@@ -22,7 +22,10 @@ pub(crate) struct Peer {
     /// This engine's rank there, once that is known.
     pub(crate) our_rank: OnceLock<Rank>,
     directory: OnceLock<Option<PeerDirectory>>,
-    /// Whether a kernel copy to or from it has been tried, and was not allowed.
+    /// Whether some lane has been found to lead to it.
+    pub(crate) has_route: AtomicBool,
+    /// Whether a kernel copy to or from it has been allowed, and whether one has been refused.
+    pub(crate) has_taken_copy: AtomicBool,
     pub(crate) refuses_copies: AtomicBool,
     /// Whether the service context has been asked to stay connected to it.
     pub(super) is_watched: AtomicBool,

@@ -67,22 +67,27 @@ impl Blocks {
         local: Span,
         blocks: &[Block],
     ) -> Self {
-        let mut left = VecDeque::<Block>::with_capacity(blocks.len());
-        for block in blocks.iter().filter(|block| block.len > 0) {
-            match left.back_mut() {
-                Some(last)
-                    if (last.local + last.len, last.remote + last.len)
-                        == (block.local, block.remote) =>
-                {
-                    last.len += block.len
-                }
-                _ => left.push_back(*block),
-            }
-        }
+        let mut left = Vec::from_iter(blocks.iter().copied().filter(|block| block.len > 0));
+        // In this order, blocks that are adjacent at the peer are reached as one.
+        left.sort_unstable_by_key(|block| block.remote);
+        left.dedup_by(|block, last| {
+            let follows =
+                (last.local + last.len, last.remote + last.len) == (block.local, block.remote);
+            last.len += if follows { block.len } else { 0 };
+            follows
+        });
         let (mut remote, total) =
             (remote.clone(), left.iter().fold(0, |sum, it| it.len.saturating_add(sum)));
         remote.owner = owner::BACKLOG;
-        Self { direction, remote, local, left, total, current: None, needs_flush: false }
+        Self {
+            direction,
+            remote,
+            local,
+            left: left.into(),
+            total,
+            current: None,
+            needs_flush: false,
+        }
     }
 
     /// Issues pieces until the budget or the room is used up. True once all are.
@@ -117,7 +122,7 @@ impl Blocks {
         Ok(self.current.is_none() && self.left.is_empty())
     }
 
-    /// Copies several short blocks in one system call, if that is their way. Returns how many bytes.
+    /// Copies several short blocks at once, if that is their way. Returns how many bytes.
     fn copy_vector(&mut self, endpoints: &mut Endpoints) -> Result<usize> {
         // A block that went by another way must not be overtaken.
         if self.left.len() < 2

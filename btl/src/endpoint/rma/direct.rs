@@ -8,15 +8,11 @@
 use super::backlog::Block;
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
-use crate::base::{Direction, Error, MemoryKind, Port, Rank, Result, os, racing};
-use crate::endpoint::routes::address_of;
+use crate::base::{Direction, Error, MemoryKind, Port, Result, os, racing};
 use crate::endpoint::{Endpoints, Peer, Process, Remote, Resources};
-use crate::lane::{Address, KernelCopy, Neighbour, Role};
 use crate::memory::Region;
 use crate::wire::{self, Help, Kind, Malformed, Word};
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Arc, Weak};
 use zerocopy::IntoBytes;
 
 /// A region cannot be dropped during one copy, so that is kept short.
@@ -24,118 +20,68 @@ const PIECE: usize = 4 << 20;
 /// The most blocks that the kernel takes in one call.
 const LONGEST_VECTOR: usize = 1024;
 
-/// One context's use of the lane that copies. It is opened on first use.
-#[derive(Default)]
-pub(crate) struct Copier {
-    open: Option<KernelCopy>,
-    lane: usize,
-    by_rank: BTreeMap<Rank, (Neighbour, Weak<Peer>)>,
+/// Whether the kernel copies to and from the peer. The first call tries it.
+#[inline]
+pub(crate) fn reaches(process: &Process, peer: &Peer) -> bool {
+    !peer.refuses_copies.load(Relaxed)
+        && (peer.has_taken_copy.load(Relaxed) || probe(process, peer))
 }
 
-impl Copier {
-    fn open(&mut self, process: &Process, lane: usize) -> Result<&mut KernelCopy> {
-        let open = self.open.take().map_or_else(|| KernelCopy::open(&process.lanes[lane]), Ok)?;
-        self.lane = lane;
-        Ok(self.open.insert(open))
-    }
-
-    pub(crate) fn address(&mut self, process: &Process, lane: usize) -> Result<Address> {
-        self.open(process, lane).map(|open| open.address())
-    }
-
-    #[inline]
-    pub(crate) fn reaches(&mut self, process: &Process, peer: &Arc<Peer>) -> bool {
-        !peer.refuses_copies.load(Relaxed)
-            && (self.by_rank.contains_key(&peer.rank) || self.connect(process, peer))
-    }
-
-    pub(crate) fn forget_the_lost(&mut self) {
-        self.by_rank.retain(|_, (neighbour, peer)| {
-            let is_there = peer.upgrade().is_some_and(|peer| peer.loss().is_none());
-            self.open.iter_mut().filter(|_| !is_there).for_each(|open| open.disconnect(*neighbour));
-            is_there
-        });
-    }
-
-    #[cold]
-    fn connect(&mut self, process: &Process, peer: &Arc<Peer>) -> bool {
-        // Its pid may be another process's by now.
-        if peer.loss().is_some() {
-            return false;
-        }
-        let neighbour = process.descriptors.lend(|| {
-            let lane = process.lanes.iter().position(|lane| lane.role == Role::Copies)?;
-            let theirs = peer
-                .record
-                .lanes
-                .iter()
-                .find(|it| it.transport == process.lanes[lane].transport)?;
-            peer.directory(process)?;
-            let open = self.open(process, lane).ok()?;
-            let neighbour = open.connect(&address_of(theirs))?;
-            is_permitted(open, neighbour, peer).then_some(neighbour).or_else(|| {
-                open.disconnect(neighbour);
-                None
-            })
-        });
-        peer.refuses_copies.fetch_or(neighbour.is_none(), Relaxed);
-        self.by_rank.extend(neighbour.map(|it| (peer.rank, (it, Arc::downgrade(peer)))));
-        neighbour.is_some()
-    }
-
-    /// # Safety
-    /// As for [`copy`].
-    unsafe fn copy(
-        &mut self,
-        process: &Process,
-        remote: &Remote,
-        direction: Direction,
-        offset: usize,
-        mut local: Span,
-    ) -> Result<bool> {
-        let (peer, rank, len) = (&remote.peer, remote.rank(), local.len);
-        peer.check()?;
-        let neighbour = self.reaches(process, peer).then(|| self.by_rank[&rank].0);
-        let Some((neighbour, open)) = neighbour.zip(self.open.as_mut()) else { return Ok(false) };
-        for start in (offset..offset + len).step_by(PIECE) {
-            let _pin = remote.pin()?;
-            // SAFETY: the caller's promise, and the pin keeps the region.
-            if let Err(status) = unsafe {
-                open.copy(
-                    neighbour,
-                    direction,
-                    local.take(PIECE),
-                    remote.key.address + start as u64,
-                )
-            } {
-                process.peers.check_after_failure(peer);
-                peer.check()?;
-                if !is_permitted(open, neighbour, peer) {
-                    peer.refuses_copies.store(true, Relaxed);
-                    return Ok(false);
-                }
-                let cause =
-                    format!("{status}; the memory at one end is not mapped, or not writable");
-                return Err(Error::system(format!("copy {len} bytes with rank {rank}"), cause));
-            }
-        }
-        Ok(true)
-    }
-}
-
-/// A lane calls a peer reachable whatever the kernel permits, so this reads a word that it knows.
-fn is_permitted(open: &mut KernelCopy, neighbour: Neighbour, peer: &Peer) -> bool {
-    let (known, mut id) =
-        (peer.mapped_directory().map_or(0, |it| it.control.owners_address()), 0u64);
-    // SAFETY: the word is ours, and the kernel checks the peer's address.
-    let read = unsafe {
-        open.copy(neighbour, Direction::Get, Span { ptr: (&raw mut id).cast(), len: 8 }, known)
+/// Only a copy shows what the kernel permits, so this reads a word whose value is known.
+#[cold]
+fn probe(process: &Process, peer: &Peer) -> bool {
+    let is_offered = |lane: usize| {
+        peer.record.lanes.iter().any(|theirs| theirs.transport == process.lanes[lane].transport)
     };
-    let is_permitted = read.is_ok() && id == peer.record.engine_id;
-    if !is_permitted {
-        log::info!("the kernel refuses cma to rank {}, so messages carry its data", peer.rank);
-    }
+    // The pid of a lost peer may be another process's by now.
+    let may_try = peer.loss().is_none() && process.copy_lane.is_some_and(is_offered);
+    let is_permitted =
+        may_try.then(|| peer.directory(process)).flatten().is_some_and(|directory| {
+            let (mut id, known) = (0u64, directory.control.owners_address());
+            let (ours, theirs) = (Span { ptr: (&raw mut id).cast(), len: 8 }, Span::at(known, 8));
+            // SAFETY: the word is ours, and the kernel checks the peer's address.
+            let read = unsafe {
+                os::copy_with_process(peer.record.pid, Direction::Get, &[ours], &[theirs])
+            };
+            let read =
+                read.inspect_err(|cause| log::info!("no cma with rank {}: {cause}", peer.rank));
+            read.is_ok() && id == peer.record.engine_id
+        });
+    if is_permitted { &peer.has_taken_copy } else { &peer.refuses_copies }.store(true, Relaxed);
     is_permitted
+}
+
+/// # Safety
+/// As for [`copy`].
+unsafe fn copy_by_kernel(
+    process: &Process,
+    remote: &Remote,
+    direction: Direction,
+    offset: usize,
+    mut local: Span,
+) -> Result<bool> {
+    let (peer, len) = (&remote.peer, local.len);
+    peer.check()?;
+    if !reaches(process, peer) {
+        return Ok(false);
+    }
+    for start in (offset..offset + len).step_by(PIECE) {
+        let (_pin, ours) = (remote.pin()?, local.take(PIECE));
+        let theirs = Span::at(remote.key.address + start as u64, ours.len);
+        // SAFETY: the caller's promise, and the pin keeps the region.
+        let copied =
+            unsafe { os::copy_with_process(peer.record.pid, direction, &[ours], &[theirs]) };
+        if let Err(cause) = copied {
+            process.peers.check_after_failure(peer);
+            peer.check()?;
+            if !probe(process, peer) {
+                return Ok(false);
+            }
+            let cause = format!("{cause}; the memory at one end is not mapped, or not writable");
+            return Err(Error::system(format!("copy {len} bytes with rank {}", peer.rank), cause));
+        }
+    }
+    Ok(true)
 }
 
 /// False if the kernel refuses, as it does once the peer is not dumpable. Some of the bytes may have
@@ -144,7 +90,7 @@ fn is_permitted(open: &mut KernelCopy, neighbour: Neighbour, peer: &Peer) -> boo
 /// # Safety
 /// `local` is valid for the direction, and the range lies in the region.
 pub(super) unsafe fn copy(
-    res: &mut Resources,
+    res: &Resources,
     remote: &Remote,
     direction: Direction,
     offset: usize,
@@ -158,7 +104,11 @@ pub(super) unsafe fn copy(
                 let _pin = remote.key.is_offer().then(|| remote.pin()).transpose()?;
                 copy_mapped(address, direction, local)
             }
-            None => return res.copier.copy(&res.process, remote, direction, offset, local),
+            None if remote.mapping.is_attached() => {
+                let _pin = remote.peer.check().and_then(|()| remote.pin())?;
+                copy_mapped(remote.mapping.attached.add(offset), direction, local)
+            }
+            None => return copy_by_kernel(&res.process, remote, direction, offset, local),
         }
     }
     Ok(true)
@@ -180,8 +130,13 @@ pub(crate) unsafe fn copy_mapped(address: *mut u8, direction: Direction, local: 
     unsafe { racing::copy(from, to, local.len) };
 }
 
-/// Has the kernel copy the first of these blocks in one call, and returns how many. After any failure
-/// that is none, and a [`copy`] of the first finds the cause.
+/// Where the region lies in this process, at least while it is pinned.
+fn address_here(remote: &Remote) -> Option<*mut u8> {
+    remote.as_ptr().or(remote.mapping.is_attached().then_some(remote.mapping.attached))
+}
+
+/// Copies the first of these blocks under one pin and in one system call at most, and returns how many.
+/// After any failure that is none, and a [`copy`] of the first finds the cause.
 ///
 /// # Safety
 /// The blocks lie in the region and in `local`, which is valid for the direction.
@@ -192,27 +147,51 @@ pub(super) unsafe fn copy_vector(
     local: Span,
     blocks: &[Block],
 ) -> Result<usize> {
-    let (mut len, first) = (0, remote.key.address());
+    let mut len = 0;
     let short = blocks.iter().take(LONGEST_VECTOR).take_while(|it| {
         let fits = it.len <= PIECE - len;
         len += if fits { it.len } else { 0 };
         fits
     });
-    let ranges = Vec::from_iter(
-        short.map(|it| (local.ptr.wrapping_add(it.local), first + it.remote, it.len)),
-    );
+    let blocks = &blocks[..short.count()];
+    let ours = |block: &Block| Span { ptr: local.ptr.wrapping_add(block.local), len: block.len };
     let _pin = remote.peer.check().and_then(|()| remote.pin())?;
-    // SAFETY: the caller's promise, and the pin keeps the region.
-    let copy = || unsafe { os::copy_with_process(remote.peer.record.pid, direction, &ranges) };
-    if len == 0 || copy() != Some(len) {
-        return Ok(0);
+    if let Some(base) = address_here(remote) {
+        for (nth, block) in blocks.iter().enumerate() {
+            // The CPU cannot foresee where the next block lies.
+            blocks.get(nth + 1).into_iter().for_each(|next| os::prefetch_start(ours(next)));
+            // SAFETY: the caller's promise, and the pin keeps the region.
+            unsafe { copy_mapped(base.add(block.remote), direction, ours(block)) };
+        }
+    } else {
+        let (ours, mut theirs) = (Vec::from_iter(blocks.iter().map(ours)), Vec::<Span>::new());
+        // The kernel pins the pages of each remote range apart, which takes longer than copying one.
+        for block in blocks.iter().map(|it| Span::at(remote.key.address + it.remote as u64, it.len))
+        {
+            match theirs.last_mut().filter(|last| last.ptr.wrapping_add(last.len) == block.ptr) {
+                Some(last) => last.len += block.len,
+                None => theirs.push(block),
+            }
+        }
+        // SAFETY: as above.
+        if unsafe { os::copy_with_process(remote.peer.record.pid, direction, &ours, &theirs) }
+            .is_err()
+        {
+            return Ok(0);
+        }
     }
-    count(res, remote, direction, len);
-    Ok(ranges.len())
+    if len > 0 {
+        count(res, remote, direction, len);
+    }
+    Ok(blocks.len())
 }
 
 pub(super) fn count(res: &Resources, remote: &Remote, direction: Direction, len: usize) {
-    let lane = if remote.as_ptr().is_some() { remote.lane } else { res.copier.lane };
+    let lane = if address_here(remote).is_some() {
+        remote.lane
+    } else {
+        res.process.copy_lane.unwrap_or(0)
+    };
     res.counters.operation(lane, direction.into(), len);
 }
 
@@ -221,7 +200,7 @@ pub(super) fn count(res: &Resources, remote: &Remote, direction: Direction, len:
 /// # Safety
 /// As for that.
 pub(crate) unsafe fn transfer(
-    res: &mut Resources,
+    res: &Resources,
     remote: &Remote,
     direction: Direction,
     offset: usize,
@@ -269,7 +248,7 @@ pub(super) unsafe fn copy_with_help(
                 .ok()
                 .map(|()| lent)
         });
-    let res = &mut endpoints.io.res;
+    let res = &endpoints.io.res;
     // SAFETY: the caller's promise.
     unsafe {
         if !copy(res, remote, direction, offset, ours)? {
@@ -277,7 +256,7 @@ pub(super) unsafe fn copy_with_help(
         }
         // This waits for a copy that is under way, and refuses a later one.
         if lent.is_some_and(Region::take_back) {
-            res.counters.note(res.copier.lane, Counter::Helped);
+            res.counters.note(res.process.copy_lane.unwrap_or(0), Counter::Helped);
             return Ok(true);
         }
         copy(res, remote, direction, offset + ours.len, theirs)
@@ -287,7 +266,7 @@ pub(super) unsafe fn copy_with_help(
 /// Makes the copy that a peer asks for. The peer makes it itself after any failure, and so meets
 /// that failure too.
 #[inline(never)]
-pub(crate) fn handle_help(res: &mut Resources, bytes: &[u8]) -> Result<(), Malformed> {
+pub(crate) fn handle_help(res: &Resources, bytes: &[u8]) -> Result<(), Malformed> {
     let (Help { offset, slot, generation, is_put, buffer }, _) = wire::read(bytes)?;
     let process = &res.process;
     if buffer.engine == process.id {
@@ -302,7 +281,7 @@ pub(crate) fn handle_help(res: &mut Resources, bytes: &[u8]) -> Result<(), Malfo
     let direction = if is_put != 0 { Direction::Get } else { Direction::Put };
     if let (Some(ptr), Ok(pin)) = (start, lent.pin())
         // SAFETY: the range was just checked, and the region stays while the table is locked.
-        && let Ok(true) = unsafe { res.copier.copy(process, &lent, direction, 0, Span { ptr, len: lent.len() }) }
+        && let Ok(true) = unsafe { copy_by_kernel(process, &lent, direction, 0, Span { ptr, len: lent.len() }) }
     {
         pin.mark(buffer.generation);
     }

@@ -47,7 +47,10 @@ impl Remote {
         let (lane, mapping) = if key.engine == process.id {
             (OWN_MEMORY, Mapping::of_own(&process.regions, key))
         } else if let Some(directory) = peer.directory(process) {
-            (directory.lane, Mapping::of_peer(directory, key))
+            let attacher = process.regions.attacher.as_ref();
+            let mapping = Mapping::of_peer(directory, attacher, key);
+            let used = attacher.filter(|_| mapping.as_ref().is_some_and(Mapping::is_attached));
+            (used.map_or(directory.lane, |it| it.lane), mapping)
         } else {
             (OWN_MEMORY, Some(Mapping::NONE))
         };

@@ -216,7 +216,7 @@ impl Transfer {
                     piece,
                 )?,
                 None => {
-                    direct::copy(&mut endpoints.io.res, remote, self.direction, self.offset, piece)?
+                    direct::copy(&endpoints.io.res, remote, self.direction, self.offset, piece)?
                 }
             }
         };

@@ -87,7 +87,10 @@ impl Candidate {
                 ..Capabilities::default()
             });
         };
-        if device.kind == DeviceKind::Network {
+        if quirks::attaches(&self.transport) {
+            // Only its memory domain is used.
+            return Ok(Capabilities::default());
+        } else if device.kind == DeviceKind::Network {
             // UCX aborts when it cannot start its own.
             crate::base::os::check_spare_thread()?;
         }
@@ -104,6 +107,8 @@ pub(super) fn describe(device: &Candidate, is_named: bool) -> Result<Lane, Strin
     let (frame, transport) = (capabilities.messages.bcopy, device.transport.as_str());
     let role = if quirks::copies_between_processes(transport) {
         Role::Copies
+    } else if quirks::attaches(transport) {
+        Role::Attaches
     } else if frame == 0 {
         return Err("it carries no messages".into());
     } else if !(SHORTEST_FRAME..=quirks::longest_frame(transport)).contains(&frame) {

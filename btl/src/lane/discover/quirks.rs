@@ -60,9 +60,9 @@ pub(super) fn preference(transport: &str, ranks: usize) -> usize {
 /// key only with the prefix of each table that it is nested in.
 pub(super) fn shared_settings(transport: &str) -> &'static [&'static CStr] {
     match transport {
-        "posix" | "sysv" | "xpmem" => &[c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE", c"MM_SEG_SIZE"],
+        "posix" | "sysv" => &[c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE", c"MM_SEG_SIZE"],
         "uct_tcp" => &[c"TX_SEG_SIZE", c"RX_SEG_SIZE"],
-        "self" | "cma" => &[],
+        "self" | "cma" | "xpmem" => &[],
         _ => &[c"RC_RC_IB_SEG_SIZE", c"UD_IB_SEG_SIZE", c"DC_RC_IB_SEG_SIZE"],
     }
 }
@@ -87,13 +87,18 @@ pub(super) fn tuning(transport: &str, config: &Config) -> Tuning {
 
 /// The keys for the number and the size of the slots, if all senders write to one queue.
 pub(super) fn shared_queue(transport: &str) -> Option<[&'static CStr; 2]> {
-    matches!(transport, "posix" | "sysv" | "xpmem")
-        .then_some([c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE"])
+    matches!(transport, "posix" | "sysv").then_some([c"MM_FIFO_SIZE", c"MM_FIFO_ELEM_SIZE"])
 }
 
 /// Whether the local CPU does this transport's copies, with no key and no help from the target.
 pub(super) fn copies_between_processes(transport: &str) -> bool {
     transport == "cma"
+}
+
+/// Whether the transport maps any memory of a neighbour. An access to that raises SIGBUS once its
+/// owner has died.
+pub(super) fn attaches(transport: &str) -> bool {
+    transport == "xpmem"
 }
 
 /// Whether the transport allocates files that peers open through `/proc`, and writes every page.
@@ -124,7 +129,7 @@ pub(super) fn cure_for_aborts(transport: &str) -> Option<&'static str> {
 /// The longest message that the transport carries whole, whatever it claims.
 pub(super) fn longest_frame(transport: &str) -> usize {
     match transport {
-        "posix" | "sysv" | "xpmem" => u16::MAX.into(),
+        "posix" | "sysv" => u16::MAX.into(),
         _ => u32::MAX as usize,
     }
 }

@@ -7,7 +7,7 @@ use crate::base::{Error, Result};
 use crate::config::Config;
 use crate::config::{ConfigError, Selector, Verdict};
 use crate::device;
-use crate::lane::{Lane, Role, Spread, socket};
+use crate::lane::{Lane, Spread, socket};
 use crate::uct::DeviceKind;
 use std::fmt::Write;
 
@@ -43,7 +43,7 @@ impl Selection {
         let mut selection = Self::among(&found, &site.complete(config, &found.devices), site)?;
         // Dropping these closes the domains that no lane uses.
         selection.choices.clear();
-        if selection.lanes.iter().all(|lane| lane.role == Role::Copies) {
+        if !selection.lanes.iter().any(Lane::carries_frames) {
             let mut report = selection.passed_over;
             for lane in &selection.lanes {
                 let _ = write!(report, "\n  {}: it carries no messages", lane.label());
@@ -242,12 +242,10 @@ impl Selection {
                 Err("it lets strangers in, so it is used only if `transports` names it".into())
             }
             _ if !device.is_running && by_device == Verdict::Any => Err("it has no carrier".into()),
-            // xpmem maps nothing of ours, and its queue would only take memory.
-            (DeviceKind::SharedMemory, Some(by))
-                if unasked && !device.maps && quirks::shared_queue(&device.transport).is_some() =>
-            {
-                Err(format!("{} already serves this host", by.label()))
-            }
+            _ if unasked && quirks::attaches(&device.transport) => Err(
+                "a peer's death would end this process, so it is used only if `transports` names it"
+                    .into(),
+            ),
             (DeviceKind::Network, Some(_)) if unasked && spread == Spread::OneHost => {
                 Err("a job on one host needs no network".into())
             }

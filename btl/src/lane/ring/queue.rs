@@ -152,7 +152,7 @@ impl End {
     ///
     /// # Safety
     /// The pieces are readable, and with the word no longer than [`LONGEST_FRAME`].
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
         let len = size_of::<u64>() + head.len + tail.len;
         let Some((to, next)) = self.reserve(len) else { return false };
@@ -203,6 +203,20 @@ impl End {
         slot.len.store(len as u32, Relaxed);
         slot.number.store(next.frames, Release);
         self.position = next;
+        if len > INLINE {
+            self.prepare_for(len);
+        }
+    }
+
+    /// The next frame is mostly as long as the last. Its lines are taken back from the reader while
+    /// that reads this one, and not when the next is awaited.
+    #[inline(never)]
+    fn prepare_for(&self, len: usize) {
+        let (offset, next) = self.position.advance(len);
+        if len <= FETCHED_AHEAD && self.has_room_up_to(next) {
+            let start = self.place(offset).addr();
+            (start..start + len).step_by(LINE).for_each(prefetch_for_store);
+        }
     }
 
     /// As [`Self::take_wish_to_be_woken`], but the writer does not wait for its frame's line. The

@@ -134,7 +134,7 @@ impl Writer {
 
     /// # Safety
     /// The pieces are readable.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn send(
         &mut self,
         lanes: &mut Interfaces,

@@ -122,6 +122,3 @@ pub(super) unsafe extern "C" fn pack(to: *mut c_void, pieces: *mut c_void) -> us
         size_of::<u64>() + head.len + tail.len
     }
 }
-
-/// For completions that are polled.
-pub(super) extern "C" fn ignore(_: *mut sys::uct_completion_t) {}

@@ -2,7 +2,6 @@
 
 use super::callbacks::{self, Pieces};
 use super::{EndpointId, FRAME_ID, FrameLimits, SIGNAL_ID, Status, Worker};
-use crate::base::Direction;
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::uct::library::keeping_errors;
@@ -95,39 +94,6 @@ impl Worker {
         match Status::check(status) {
             Err(Status::BUSY) => self.leave_pending(id, || |_| sys::UCS_OK).and(Err(Status::BUSY)),
             outcome => outcome,
-        }
-    }
-
-    /// Copies between this process and another, and returns when that is done.
-    ///
-    /// # Safety
-    /// The endpoint's transport copies by itself and needs no keys. Both ranges are valid.
-    pub(crate) unsafe fn copy(
-        &mut self,
-        id: EndpointId,
-        direction: Direction,
-        local: *mut u8,
-        remote: u64,
-        len: usize,
-    ) -> Result<(), Status> {
-        let handle = self.usable(id)?;
-        let (iov, mut done) = (iov(local, len), completion(Some(callbacks::ignore)));
-        let done = &raw mut done;
-        // SAFETY: the caller vouches for the ranges, and `done` outlives the operation.
-        unsafe {
-            let status = match direction {
-                Direction::Put => sys::uct_ep_put_zcopy(handle, &iov, 1, remote, 0, done),
-                Direction::Get => sys::uct_ep_get_zcopy(handle, &iov, 1, remote, 0, done),
-            };
-            if status != sys::UCS_INPROGRESS {
-                return Status::check(status);
-            }
-            while done.read().count > 0 {
-                self.poll();
-            }
-            // A failed copy is reported both ways, and leaves the endpoint usable.
-            self.shared().broken.clear();
-            Status::check((*done).status)
         }
     }
 }
