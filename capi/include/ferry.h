@@ -549,7 +549,7 @@ typedef enum ferry_verb_t {
      */
     FERRY_VERB_PUT = 0,
     /**
-     * Reads them.
+     * Reads them, in any order.
      */
     FERRY_VERB_GET = 1,
     /**

@@ -26,7 +26,7 @@ pub struct ferry_block_t {
 pub enum ferry_verb_t {
     /// Writes them, in any order. It is done when they are at the target.
     FERRY_VERB_PUT = 0,
-    /// Reads them.
+    /// Reads them, in any order.
     FERRY_VERB_GET = 1,
     /// Applies `op` to the remote word of one block of 4 or 8 bytes. The local word gets the old value.
     FERRY_VERB_ATOMIC = 2,

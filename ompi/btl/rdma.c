@@ -76,9 +76,10 @@ static handle_t *register_memory(mca_btl_base_module_t *btl, endpoint_t *endpoin
     /* A window may need atomics, and its key must end with it. A message's buffer comes again. */
     bool is_window = endpoint == MCA_BTL_ENDPOINT_ANY || flags & MCA_BTL_REG_FLAG_REMOTE_ATOMIC;
     bool is_read = flags & MCA_BTL_REG_FLAG_REMOTE_READ, is_unknown;
-    /* ob1 asks for remote writes to the destination of a get too. A peer would see that handle only if
-     * get returned OPAL_ERR_NOT_AVAILABLE. */
-    bool is_written = flags & MCA_BTL_REG_FLAG_REMOTE_WRITE && !(flags & MCA_BTL_REG_FLAG_LOCAL_WRITE);
+    /* ob1 asks for remote writes to the destination of a get too, which is longer than an eager
+     * message. A peer would see that handle only if get returned OPAL_ERR_NOT_AVAILABLE. */
+    bool is_for_get = flags & MCA_BTL_REG_FLAG_LOCAL_WRITE && size > module.btl_eager_limit;
+    bool is_written = flags & MCA_BTL_REG_FLAG_REMOTE_WRITE && !is_for_get;
     int64_t rank = is_window ? FERRY_ALL_RANKS : (int64_t)rank_of(endpoint);
     handle_t *handle;
 

@@ -73,6 +73,7 @@ struct Wait {
     last_check: Option<Instant>,
     loss_seen: Option<Instant>,
     stalled: StalledWait,
+    slow_hooks: u8,
     has_rung: bool,
     is_sleepy: bool,
 }
@@ -90,8 +91,9 @@ impl Wait {
         let before_hook = Instant::now();
         events += usize::from(call_hook(context));
         let (core, now) = (&mut *context.core, Instant::now());
-        // A host that is crowded yields in its own progress, and a poll is due after that.
-        let has_yielded = now - before_hook > TAKEN;
+        // A host that is crowded yields in its own progress, and a poll is due after that. Its progress
+        // may also just be slow, so this is not believed every time.
+        self.slow_hooks = if now - before_hook > TAKEN { (self.slow_hooks + 1) % 4 } else { 0 };
         if core.serves_all {
             core.dispatcher.drop_excess(&mut core.endpoints);
             events += core.owner.drive_idle_contexts();
@@ -120,7 +122,7 @@ impl Wait {
                     LONGEST_SLEEP
                 })));
             }
-            _ if has_yielded => core.pace.is_crowded = true,
+            _ if self.slow_hooks > 0 => core.pace.is_crowded = true,
             Step::Spin if !core.pace.is_crowded => {}
             _ => {
                 let before = Instant::now();

@@ -9,14 +9,15 @@ use super::ring_offers::RingOffers;
 use super::shared::{Arena, SharedKey, SharedMemory};
 use crate::base::sync::{AtomicU32, AtomicU64};
 use crate::base::{Result, os};
+use crate::uct::Attachment;
 use crate::wire::RemoteKey;
 use ferry_modex::Record;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -383,6 +384,8 @@ pub(crate) struct PeerDirectory {
     later: Mutex<Vec<Arc<Page>>>,
     /// The chunks of its heap that were needed last. Each new mapping would fault its pages in again.
     chunks: Mutex<VecDeque<Arc<SharedMemory>>>,
+    /// UCX caches the attachments to a process only while one of them is in use.
+    pub(super) first_attachment: OnceLock<Arc<Attachment>>,
 }
 
 impl PeerDirectory {
@@ -393,6 +396,7 @@ impl PeerDirectory {
             lane,
             later: Mutex::default(),
             chunks: Mutex::default(),
+            first_attachment: OnceLock::new(),
         })
     }
 

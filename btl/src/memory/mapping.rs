@@ -63,10 +63,11 @@ impl Mapping {
         let listed = Self::listed(page.clone(), key);
         if extent.is_attachable != 0 {
             let attach = |it: &Attacher| it.attach(&zerocopy::transmute!(extent.key), key.address);
-            return Some(match attacher.and_then(attach) {
-                Some(it) => Self { attached: it.start, _memory: Some(Arc::new(it)), ..listed },
-                None => listed,
-            });
+            let Some(attachment) = attacher.and_then(attach).map(Arc::new) else {
+                return Some(listed);
+            };
+            directory.first_attachment.get_or_init(|| attachment.clone());
+            return Some(Self { attached: attachment.start, _memory: Some(attachment), ..listed });
         }
         let (in_chunk, offset) = (extent.in_chunk > 0, extent.in_chunk.saturating_sub(1));
         let open = || match in_chunk {

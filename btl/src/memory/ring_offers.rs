@@ -38,9 +38,8 @@ impl RingOffers {
         self.wake_address.store(wake_address, Release);
     }
 
-    /// `None` unless the engine takes offers.
-    pub(crate) fn wake_address(&self) -> Option<u64> {
-        Some(self.wake_address.load(Acquire)).filter(|&address| address != 0)
+    pub(crate) fn is_open(&self) -> bool {
+        self.wake_address.load(Acquire) != 0
     }
 
     pub(crate) fn holds(&self, key: SharedKey) -> bool {
@@ -48,8 +47,8 @@ impl RingOffers {
         self.cells.iter().any(|cell| cell.checksum.load(Acquire) == sum)
     }
 
-    /// False if no cell is free.
-    pub(crate) fn post(&self, key: SharedKey) -> bool {
+    /// Has `wake` wake the server if there is anything new. False if no cell is free.
+    pub(crate) fn post(&self, key: SharedKey, wake: impl FnOnce(u64)) -> bool {
         let words: [u64; WORDS] = transmute!(key);
         let sum = checksum(words);
         let cells = self.cells.iter().cycle().skip((sum >> 32) as usize % CELLS);
@@ -59,7 +58,9 @@ impl RingOffers {
             cell.checksum.store(sum, Release);
         }
         // The cells may be full of offers whose clients died before they came to this.
-        self.has_news.swap(1, Release);
+        if self.has_news.swap(1, Release) == 0 || free.is_some() {
+            wake(self.wake_address.load(Relaxed));
+        }
         free.is_some()
     }
 
@@ -101,13 +102,16 @@ mod tests {
             has_news: AtomicU32::new(0),
             cells: std::array::from_fn(cell),
         };
-        assert!((1..=CELLS as u64).all(|number| offers.post(key(number))) && !offers.post(key(99)));
+        assert!(
+            (1..=CELLS as u64).all(|number| offers.post(key(number), drop))
+                && !offers.post(key(99), |_| panic!("it is woken already"))
+        );
         // A client that was stopped goes on with its write.
         let torn = key(offers.cells[3].key[2].swap(77, Relaxed));
         let mut taken = Vec::new();
         assert!(offers.has_news() && offers.holds(torn));
         assert_eq!(offers.take(|key| taken.push(key)), CELLS - 1);
         assert!((1..=CELLS as u64).map(key).all(|key| taken.contains(&key) == (key != torn)));
-        assert!(!offers.has_news() && !offers.holds(torn) && offers.post(torn));
+        assert!(!offers.has_news() && !offers.holds(torn) && offers.post(torn, drop));
     }
 }

@@ -310,7 +310,8 @@ fn xpmem_maps_the_callers_memory_if_the_config_names_it() {
         let private = owner.expose(vec![0u8; LEN]).unwrap();
         for (region, is_attached) in [(shared, set.has("xpmem")), (private, false)] {
             let (to, traffic) = (origin.remote(region.key()).unwrap(), Traffic::from_now(&origin));
-            assert_eq!((mappings(), to.as_ptr()), (1 + usize::from(is_attached), None));
+            // The first attachment stays for as long as its peer.
+            assert_eq!((mappings(), to.as_ptr()), (1 + usize::from(set.has("xpmem")), None));
             let (data, mut back) = (pattern(1, LEN), vec![0; LEN - 7]);
             ctx.put(&to, 0, &data[..8]).and_then(|()| ctx.put(&to, 8, &data[8..])).unwrap();
             ctx.flush(rank).and_then(|()| ctx.get(&to, 7, &mut back)).unwrap();

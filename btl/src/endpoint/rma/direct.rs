@@ -135,7 +135,7 @@ fn address_here(remote: &Remote) -> Option<*mut u8> {
     remote.as_ptr().or(remote.mapping.is_attached().then_some(remote.mapping.attached))
 }
 
-/// Copies the first of these blocks under one pin and in one system call at most, and returns how many.
+/// Copies the first of these blocks, in one system call at most, and returns how many.
 /// After any failure that is none, and a [`copy`] of the first finds the cause.
 ///
 /// # Safety
@@ -155,12 +155,14 @@ pub(super) unsafe fn copy_vector(
     });
     let blocks = &blocks[..short.count()];
     let ours = |block: &Block| Span { ptr: local.ptr.wrapping_add(block.local), len: block.len };
-    let _pin = remote.peer.check().and_then(|()| remote.pin())?;
+    // A mapping keeps its memory, and a pin would let this process hold up the owner.
+    let needs_pin = remote.locate(0, 0)?.is_none() || remote.key.is_offer();
+    let _pin = remote.peer.check().and_then(|()| needs_pin.then(|| remote.pin()).transpose())?;
     if let Some(base) = address_here(remote) {
         for (nth, block) in blocks.iter().enumerate() {
             // The CPU cannot foresee where the next block lies.
             blocks.get(nth + 1).into_iter().for_each(|next| os::prefetch_start(ours(next)));
-            // SAFETY: the caller's promise, and the pin keeps the region.
+            // SAFETY: the caller's promise, and the pin or the mapping keeps the region.
             unsafe { copy_mapped(base.add(block.remote), direction, ours(block)) };
         }
     } else {

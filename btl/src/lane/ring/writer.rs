@@ -36,7 +36,7 @@ impl Offer {
         if limits.short < size_of::<SharedKey>() || limits.zcopy > 0 || limits.bcopy > LONGEST {
             return Self::Never;
         }
-        let context = context.filter(|_| page.ring_offers().wake_address().is_some());
+        let context = context.filter(|_| page.ring_offers().is_open());
         let ring = context.and_then(|context| Writer::new(endpoint, context, lanes));
         ring.map_or(Self::Later(BUSY_AFTER), |ring| Self::Posted(ring, 0))
     }
@@ -51,8 +51,7 @@ impl Offer {
             let is_waiting = offers.holds(key);
             if state.load(Acquire) == OFFERED && (is_waiting || *posts < MOST_POSTS) {
                 if !is_waiting {
-                    *posts += u32::from(offers.post(key));
-                    lanes.wake(offers.wake_address().unwrap_or(0));
+                    *posts += u32::from(offers.post(key, |address| lanes.wake(address)));
                 }
                 return Err(Status::BUSY);
             }
