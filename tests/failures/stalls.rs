@@ -148,3 +148,21 @@ fn quiescence_says_what_is_left_and_a_wait_that_advances_says_nothing() {
         assert!(!output.text.contains("any rank"), "{output}");
     }
 }
+
+#[test]
+fn a_receive_names_its_tag() {
+    let outputs = logs(2, |job, ctx| {
+        if job.rank() == 0 {
+            ctx.recv(7).and_then(|_| ctx.recv_from(Some(1), 8, None)).unwrap();
+        }
+        for tag in (7..=8).filter(|_| job.rank() == 1) {
+            let_time_pass(LATE);
+            ctx.send(0, tag, &[], &[]).unwrap();
+            ctx.send_queued();
+        }
+    });
+    for (output, _) in outputs {
+        assert_logged(&output, 0, "a message with tag 7 from any rank, on context 0");
+        assert_logged(&output, 0, "a message with tag 8; it depends on rank 1");
+    }
+}

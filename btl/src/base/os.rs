@@ -51,12 +51,6 @@ pub(crate) fn prefetch(address: usize) {
     let _ = address;
 }
 
-/// Starts fetching the lines of the first page of these bytes.
-#[inline]
-pub(crate) fn prefetch_start(bytes: Span) {
-    (bytes.ptr.addr()..bytes.ptr.addr() + bytes.len.min(4096)).step_by(64).for_each(prefetch);
-}
-
 /// Starts taking a cache line from other cores, for a store that will follow. Any address will do.
 #[inline(always)]
 pub(crate) fn prefetch_for_store(address: usize) {

@@ -33,9 +33,46 @@ pub fn rounds_over(predecessors: usize, member: usize, size: usize) -> impl Iter
     })
 }
 
+/// A barrier in fewer rounds, for notifications that are cheap. Each item has the members to notify, up
+/// to `radix - 1` of them, and `member` then waits for as many notifications of that round.
+pub fn wide_rounds(
+    radix: usize,
+    member: usize,
+    size: usize,
+) -> impl Iterator<Item = impl ExactSizeIterator<Item = usize>> {
+    let strides =
+        std::iter::successors(Some(1usize), move |stride| stride.checked_mul(radix.max(2)));
+    strides.take_while(move |&stride| stride < size).map(move |stride| {
+        (1..radix.max(2).min(size.div_ceil(stride))).map(move |nth| (member + nth * stride) % size)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn after_wide_rounds_each_member_has_heard_of_all() {
+        for (radix, size) in
+            [2, 3, 8].into_iter().flat_map(|it| (1..100).map(move |size| (it, size)))
+        {
+            let mut heard = Vec::from_iter((0..size).map(|member| 1u128 << member));
+            for index in 0..wide_rounds(radix, 0, size).count() {
+                let (before, mut counts) = (heard.clone(), vec![0; size]);
+                for (member, known) in before.into_iter().enumerate() {
+                    for to in wide_rounds(radix, member, size).nth(index).unwrap() {
+                        (heard[to], counts[to]) = (heard[to] | known, counts[to] + 1);
+                    }
+                }
+                assert_eq!(
+                    counts,
+                    vec![wide_rounds(radix, 0, size).nth(index).unwrap().len(); size]
+                );
+            }
+            assert_eq!(heard, vec![(1 << size) - 1; size]);
+        }
+        assert_eq!([8, 9, 64].map(|size| wide_rounds(8, 0, size).count()), [1, 2, 2]);
+    }
 
     #[test]
     fn each_member_hears_of_its_predecessors_in_the_fewest_rounds() {

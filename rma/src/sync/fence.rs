@@ -4,6 +4,10 @@
 //! Each rank first notifies the next one, behind its operations toward that, and flushes any others.
 //! Once it is notified in turn, it has all that was meant for it. A dissemination barrier then
 //! spreads that news. Nobody needs it of the next rank, toward which the engine keeps the order.
+//!
+//! Where notifications are stores, several ranks add to one counter, which saves rounds. An addition of
+//! the next fence may then stand in for a late one. That is safe only because such a barrier covers the
+//! next rank too, so whoever has left it knows that all have arrived.
 
 use super::mode::{Event, Mode};
 use super::notify::{Delivery, Order, notify, settle};
@@ -15,6 +19,9 @@ use crate::{Result, Via};
 use ferry_btl::barrier;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Each round costs a turn on a core when there are more ranks than cores.
+const RADIX_OF_STORES: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Fence {
@@ -71,15 +78,27 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, fences: &AtomicU64) -> Re
 /// Waits for the previous rank, and then until all ranks but the next have done so too.
 fn disseminate(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()> {
     let (members, size, mut has_sent) = (&epoch.origin().members, epoch.targets.len(), false);
-    let wait = |via: &mut Via<'_>, round| {
-        let has_arrived = || epoch.control.count(Counter::round(round)) >= count;
+    let mut run_round = |index, targets: &mut dyn Iterator<Item = usize>, senders: usize| {
+        for target in targets {
+            let delivery = notify(via, epoch.targets.get(target)?, arrival(index), Order::Any)?;
+            has_sent |= delivery == Delivery::Sent;
+        }
+        let has_arrived = || epoch.control.count(Counter::round(index)) >= count * senders as u64;
         epoch.wait_for(via, &members.peers, || describe(epoch, count), has_arrived)
     };
-    wait(via, 0)?;
-    for round in barrier::rounds_over(size.saturating_sub(2), members.rank, size) {
-        let (target, index) = (epoch.targets.get(round.to)?, round.index + 1);
-        has_sent |= notify(via, target, arrival(index), Order::Any)? == Delivery::Sent;
-        wait(via, index)?;
+    run_round(0, &mut std::iter::empty(), 1)?;
+    // A window of three ranks or fewer would save no round.
+    if size > 3 && epoch.origin().settings.is_mostly_mapped {
+        for (mut targets, index) in
+            barrier::wide_rounds(RADIX_OF_STORES, members.rank, size).zip(1..)
+        {
+            let senders = targets.len();
+            run_round(index, &mut targets, senders)?;
+        }
+    } else {
+        for round in barrier::rounds_over(size.saturating_sub(2), members.rank, size) {
+            run_round(round.index + 1, &mut std::iter::once(round.to), 1)?;
+        }
     }
     // Nothing would finish the notifications that are left on a context of the caller's own.
     if has_sent && !via.is_bound() { epoch.origin().drain(via, None, false) } else { Ok(()) }

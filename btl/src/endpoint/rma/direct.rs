@@ -159,9 +159,7 @@ pub(super) unsafe fn copy_vector(
     let needs_pin = remote.locate(0, 0)?.is_none() || remote.key.is_offer();
     let _pin = remote.peer.check().and_then(|()| needs_pin.then(|| remote.pin()).transpose())?;
     if let Some(base) = address_here(remote) {
-        for (nth, block) in blocks.iter().enumerate() {
-            // The CPU cannot foresee where the next block lies.
-            blocks.get(nth + 1).into_iter().for_each(|next| os::prefetch_start(ours(next)));
+        for block in blocks {
             // SAFETY: the caller's promise, and the pin or the mapping keeps the region.
             unsafe { copy_mapped(base.add(block.remote), direction, ours(block)) };
         }
