@@ -24,6 +24,11 @@ pub fn host_cores() -> usize {
     all_cores().len()
 }
 
+/// As [`host_cores`], counting each hardware thread.
+pub fn host_cpus() -> usize {
+    all_cores().iter().map(Vec::len).sum()
+}
+
 fn all_cores() -> &'static [Vec<u32>] {
     static CORES: OnceLock<Vec<Vec<u32>>> = OnceLock::new();
     CORES.get_or_init(|| {

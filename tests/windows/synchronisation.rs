@@ -69,6 +69,27 @@ fn one_fence_orders_two_epochs() {
     }
 }
 
+/// These fences take the barrier in which several ranks add to one counter, in one round and in two.
+#[test]
+fn a_fence_on_a_mapped_window_waits_for_every_rank() {
+    for ranks in [4, 11] {
+        crate::common::Launch::new(ranks).on(&["self,sysv"]).run(|job, ctx, _| {
+            let window =
+                ferry::window::Window::<usize>::allocate(&mut *ctx, job.world(), ranks).unwrap();
+            for round in 1..200 {
+                let outcome = window.fence(&mut *ctx, |epoch| {
+                    (0..ranks).try_for_each(|to| epoch.put(to, job.rank(), &[round]))
+                });
+                outcome.unwrap();
+                let mut own = vec![0; ranks];
+                window.read(0, &mut own).unwrap();
+                assert_eq!(own, vec![round; ranks]);
+            }
+            window.free(ctx).unwrap();
+        });
+    }
+}
+
 #[test]
 fn neighbours_exchange_round_after_round() {
     every_flavor::<usize>(3, 2, |job, ctx, it| {

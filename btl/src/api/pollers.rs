@@ -132,7 +132,7 @@ impl Team {
         let mut backoff = Backoff::default();
         while !self.stopping.load(SeqCst) {
             let events: usize = self.contexts.iter().map(|context| self.visit(context)).sum();
-            match backoff.step(Instant::now()) {
+            match backoff.step(Instant::now(), 1) {
                 _ if events > 0 => backoff.reset(),
                 Step::Spin => {}
                 Step::Yield => std::thread::yield_now(),

@@ -32,9 +32,10 @@ impl Backoff {
         now - *self.idle_since.get_or_insert(now)
     }
 
-    pub(crate) fn step(&mut self, now: Instant) -> Step {
+    /// `crowding` is the number of ranks that share a CPU.
+    pub(crate) fn step(&mut self, now: Instant, crowding: u32) -> Step {
         match self.idle(now) {
-            idle if idle > SLEEP_AFTER => Step::Sleep(idle / 8),
+            idle if idle > SLEEP_AFTER * crowding => Step::Sleep(idle / 8),
             idle if idle > SPIN => Step::Yield,
             _ => Step::Spin,
         }
@@ -42,7 +43,7 @@ impl Backoff {
 
     /// Takes the next step of a wait that has no descriptor to sleep on, and returns it.
     pub(crate) fn pause(&mut self) -> Step {
-        let step = self.step(Instant::now());
+        let step = self.step(Instant::now(), 1);
         match step {
             Step::Spin => std::hint::spin_loop(),
             Step::Yield => std::thread::yield_now(),

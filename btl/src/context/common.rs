@@ -18,17 +18,19 @@ pub(crate) struct Common {
     pub(crate) loss_listeners: LossListeners,
     pub(crate) sleepers: Sleepers,
     pub(crate) thread: ThreadSignal,
+    /// How many ranks take turns on each CPU. Everything that they wait for takes that much longer.
+    pub(crate) crowding: u32,
     /// Moves the host's own traffic.
     pub(super) hook: Option<Hook>,
 }
 
 impl Common {
-    pub(crate) fn new(hook: Option<Hook>) -> Result<Self> {
+    pub(crate) fn new(hook: Option<Hook>, crowding: u32) -> Result<Self> {
         let alarm =
             Event::new().map_err(|cause| Error::system("make an event descriptor", cause))?;
         let thread = ThreadSignal { polled: false.into(), asleep: false.into(), alarm };
         let (handlers, loss_listeners, sleepers) = Default::default();
-        Ok(Self { handlers, loss_listeners, sleepers, thread, hook })
+        Ok(Self { handlers, loss_listeners, sleepers, thread, crowding, hook })
     }
 }
 

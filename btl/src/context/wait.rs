@@ -111,7 +111,7 @@ impl Wait {
         if self.backoff.idle(now) > DOORBELL_AFTER && !std::mem::replace(&mut self.has_rung, true) {
             monitor::ring_doorbells(&core.endpoints);
         }
-        match self.backoff.step(now) {
+        match self.backoff.step(now, core.common.crowding) {
             Step::Sleep(time) => {
                 self.is_sleepy = true;
                 let is_blind =

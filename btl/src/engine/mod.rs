@@ -87,7 +87,8 @@ impl Engine {
         let job = job.map(|(id, _, size)| (id, size));
         let process =
             Arc::new(Process::new(config, selection.lanes, selection.passed_over, rank, job)?);
-        let (common, avoided) = (Arc::new(Common::new(hook)?), selection.avoided);
+        let crowding = (ranks_on_host / topology::host_cpus().max(1)).clamp(1, 32) as u32;
+        let (common, avoided) = (Arc::new(Common::new(hook, crowding)?), selection.avoided);
         let (mailbox, activities, counters, thread) = Default::default();
         let shared =
             Shared { process, common, contexts, mailbox, avoided, activities, counters, thread };

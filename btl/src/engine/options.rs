@@ -40,7 +40,7 @@ impl EngineOptions {
         Self { spread, ..self }
     }
 
-    /// Says how many ranks share this host, for `contexts=auto`. A job finds this out by itself.
+    /// Says how many ranks share this host, for `contexts=auto` and for the pace of waits. A job finds this out by itself.
     pub fn ranks_on_host(self, ranks_on_host: usize) -> Self {
         Self { ranks_on_host, ..self }
     }

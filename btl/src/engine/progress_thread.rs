@@ -60,9 +60,11 @@ impl ProgressThread {
 fn run(engine: &Engine) {
     let (thread, control) = (&engine.0.common.thread, &engine.process().regions.control);
     let (mut descriptors, mut polled_since) = (Vec::new(), Instant::now());
+    // A rank that only waits for its turn on a CPU has not stopped polling.
+    let shortest = TICK * engine.0.common.crowding;
     while !engine.0.thread.stopping.load(SeqCst) {
         let (tick, polls) =
-            ((polled_since.elapsed() / 16).clamp(TICK, LONGEST_TICK), control.polls());
+            ((polled_since.elapsed() / 16).min(LONGEST_TICK).max(shortest), control.polls());
         let rang = control.wait_for_doorbell(tick);
         let is_slack = STEADY * control.polls().wrapping_sub(polls) < tick;
         if drive_abandoned(engine) > 0 || is_slack {
