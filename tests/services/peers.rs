@@ -143,6 +143,12 @@ fn a_peer_that_was_added_by_its_address_can_be_added_again() {
             assert_eq!((sent.wait(&mut one.ctx).is_ok(), source), (true, Some(rank)));
             one.engine.remove_peer(rank).unwrap();
         }
+        // Only its latest rank keeps a record.
+        let causes = [2, 3].map(|rank| one.engine.check_peer(rank).unwrap_err().to_string());
+        assert!(
+            causes[0].contains("it has gone") && causes[1].contains("it was removed"),
+            "{causes:?}"
+        );
     });
 }
 

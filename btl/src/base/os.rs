@@ -158,11 +158,15 @@ impl WakeSocket {
         let (name, mut bytes) = (socket.local_addr().ok()?, [0; 8]);
         let name = name.as_abstract_name().filter(|name| name.len() == Self::NAME_LEN)?;
         bytes[..Self::NAME_LEN].copy_from_slice(name);
+        // A wake-up for a stopped process takes room here until it is read, and the usual size has
+        // room for 278. The kernel cuts this down to `net.core.wmem_max`.
+        let enlarged = socket2::SockRef::from(&*socket).set_send_buffer_size(1 << 30);
+        enlarged.unwrap_or_else(|cause| log::info!("wake-ups keep their usual room: {cause}"));
         Some(Self { socket, address: u64::from_ne_bytes(bytes) })
     }
 
-    /// It fails only if the other socket is readable already, is closed, or is in another network
-    /// namespace. The owner of that last kind never sleeps for long.
+    /// It fails if the other socket is readable already, is closed, or is in another network
+    /// namespace, and if this one has no room. No sleep is long, so that only delays the other.
     pub(crate) fn wake(&self, address: u64) {
         let to = SocketAddr::from_abstract_name(&address.to_ne_bytes()[..Self::NAME_LEN]);
         let _ = to.and_then(|to| self.socket.send_to_addr(&[0], &to));
@@ -414,5 +418,27 @@ pub(crate) fn with_signals_blocked<T>(start: impl FnOnce() -> T) -> T {
         let result = start();
         libc::pthread_sigmask(libc::SIG_SETMASK, &old, null_mut());
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unread_wake_ups_leave_room_for_more() {
+        let open = || {
+            let socket =
+                socket2::Socket::new(socket2::Domain::UNIX, socket2::Type::DGRAM, None).unwrap();
+            socket
+                .bind(&socket2::SockAddr::unix("").unwrap())
+                .and(socket.set_nonblocking(true))
+                .unwrap();
+            // SAFETY: the two are kept together.
+            (unsafe { WakeSocket::borrow(socket.as_raw_fd()) }.unwrap(), UnixDatagram::from(socket))
+        };
+        let (waker, sleepers) = (open(), Vec::from_iter((0..400).map(|_| open())));
+        sleepers.iter().for_each(|sleeper| waker.0.wake(sleeper.0.address));
+        assert!(sleepers.iter().all(|sleeper| sleeper.1.recv(&mut [0]).is_ok()));
     }
 }

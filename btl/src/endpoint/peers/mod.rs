@@ -126,6 +126,11 @@ impl Peers {
         let reserved = rank.filter(|&rank| rank < table.reserved && table.get(rank).is_none());
         let mut peer = Peer::new(self.number(reserved, record, own)?, record, own)?;
         peer.is_added_again = known.is_some();
+        // Else a client would keep something of each time that it has removed its server.
+        let former = known
+            .map(|it| it.rank)
+            .filter(|&it| it >= table.reserved && table.removed.contains(it));
+        former.inspect(|&rank| _ = table.by_rank.remove(rank));
         Ok(self.insert(table, peer, record, own))
     }
 
