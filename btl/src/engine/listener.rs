@@ -10,14 +10,20 @@ use ferry_modex::introduction::{self, Server};
 use serde::{Deserialize, Serialize};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 #[derive(Serialize, Deserialize)]
 struct Request<'a> {
     address: &'a [u8],
     /// The rank that the client had at this server, if it has lost that since.
     former_rank: Option<Rank>,
+    /// The rank that it has just been given, if it only asks whether that still holds.
+    unanswered_rank: Option<Rank>,
 }
+
+/// A client that is removed while it greets may not be told, as when that ends its wire-up on a NIC.
+/// So after this long without an answer, it asks the listener.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// The client's rank and the server's address, or why the client is refused.
 type Reply = Result<(Rank, Vec<u8>), String>;
@@ -75,7 +81,11 @@ impl Engine {
     fn answer(&self, request: &[u8], accept: impl FnOnce(Rank) -> Result<bool>) -> Result<Rank> {
         let (process, malformed) =
             (self.process(), |_| Error::Invalid("its request is malformed".into()));
-        let Request { address, former_rank } = crate::wire::decode(request).map_err(malformed)?;
+        let Request { address, former_rank, unanswered_rank } =
+            crate::wire::decode(request).map_err(malformed)?;
+        if let Some(rank) = unanswered_rank {
+            return process.peer(rank)?.check().map(|()| rank);
+        }
         let record = Record::decode(address)?;
         match process.peers.with_engine(record.engine_id).filter(|it| it.loss().is_none()) {
             Some(known) if Some(known.rank) == former_rank => {
@@ -106,7 +116,11 @@ impl Engine {
         let (at, reply) = introduction::call(address, secret, deadline, |server| {
             let lost = process.peers.with_engine(server).filter(|it| it.loss().is_some());
             let former_rank = lost.and_then(|it| it.our_rank.get().copied());
-            crate::wire::encode(&Request { address: self.address(), former_rank })
+            crate::wire::encode(&Request {
+                address: self.address(),
+                former_rank,
+                unanswered_rank: None,
+            })
         })?;
         let reply = crate::wire::decode::<Reply>(&reply)
             .unwrap_or_else(|_| Err("its reply is malformed".into()));
@@ -119,15 +133,29 @@ impl Engine {
             server = process.admit(&record)?;
             server.our_rank.get_or_init(|| our_rank);
         }
-        self.greet(server.rank, deadline).inspect_err(|_| process.remove(&server))?;
+        let ask_again = || {
+            let request =
+                Request { address: &[], former_rank: None, unanswered_rank: Some(our_rank) };
+            let deadline = deadline.into_iter().chain([Instant::now() + ASK_AGAIN_AFTER]).min();
+            // The listener may have closed, and the greeting may yet be answered.
+            let reply = introduction::call(at, secret, deadline, |_| crate::wire::encode(&request));
+            match reply.map(|(_, reply)| crate::wire::decode::<Reply>(&reply)) {
+                Ok(Ok(Err(_))) => {
+                    process.peers.mark_lost(&server, "it has lost or removed this rank")
+                }
+                _ => log::info!("{at} has not answered a greeting yet"),
+            }
+        };
+        self.greet(server.rank, deadline, ask_again).inspect_err(|_| process.remove(&server))?;
         Ok(server.rank)
     }
 
     /// From then on each side notices the other's loss, and can tell whether that has closed in order.
-    fn greet(&self, rank: Rank, deadline: Option<Instant>) -> Result<()> {
+    fn greet(&self, rank: Rank, deadline: Option<Instant>, ask_again: impl Fn()) -> Result<()> {
         let (service, mut backoff) =
             (self.0.contexts.service().ok_or(Error::Closed)?, Backoff::default());
         self.0.common.thread.wake();
+        let mut asked = Instant::now();
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let mut core = service.lock();
             core.serve();
@@ -139,6 +167,10 @@ impl Engine {
             }
             drop(core);
             backoff.pause();
+            if asked.elapsed() > ASK_AGAIN_AFTER {
+                ask_again();
+                asked = Instant::now();
+            }
         }
         Err(Error::lost(
             rank,
