@@ -7,6 +7,7 @@ use ferry_uct_sys as sys;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 /// A memory domain that may be opened.
 #[derive(Clone)]
@@ -56,6 +57,8 @@ pub(crate) struct Device {
     pub(crate) tuning: Tuning,
     /// Whether an interface makes System V segments that the user's group may attach.
     pub(crate) opens_to_group: bool,
+    /// Each port of a bond is a path, and the endpoints of all contexts take them in turn.
+    pub(crate) next_path: Arc<AtomicU32>,
 }
 
 /// A component's name, with its domains or the reason why it will not list them.
@@ -162,6 +165,8 @@ impl Domain {
                 name: name_in(&found.dev_name),
                 tuning: &[],
                 opens_to_group: false,
+                // The ranks of a host start at different ones.
+                next_path: Arc::new(std::process::id().into()),
                 kind: match found.dev_type {
                     sys::UCT_DEVICE_TYPE_SELF => DeviceKind::Loopback,
                     sys::UCT_DEVICE_TYPE_SHM => DeviceKind::SharedMemory,

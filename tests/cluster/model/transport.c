@@ -554,7 +554,7 @@ static ucs_status_t query(uct_iface_h iface, uct_iface_attr_t *attr)
     attr->cap.am.max_bcopy = attr->cap.put.max_bcopy = attr->cap.get.max_bcopy = it->segment;
     attr->cap.put.max_zcopy = attr->cap.get.max_zcopy = LONGEST;
     attr->cap.get.min_zcopy = it->shortest_get;
-    attr->cap.atomic64.fop_flags = it->has_atomics ? UCS_MASK(UCT_ATOMIC_OP_LAST) : 0;
+    attr->cap.atomic64.fop_flags = it->has_atomics ? UCS_BIT(UCT_ATOMIC_OP_LAST) - 1 : 0;
     return UCS_OK;
 }
 

@@ -5,6 +5,7 @@ use crate::uct::library::take_logged_error;
 use crate::uct::status::{Failure, attempt};
 use ferry_uct_sys as sys;
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -199,7 +200,7 @@ impl Worker {
         let mut params = sys::uct_ep_params_t {
             field_mask: (sys::UCT_EP_PARAM_FIELD_IFACE | sys::UCT_EP_PARAM_FIELD_PATH_INDEX).into(),
             iface: interface.handle,
-            path_index: interface.next_path,
+            path_index: interface.next_path.fetch_add(1, Relaxed) % interface.paths,
             ..Default::default()
         };
         if let Some(peer) = &peer {
@@ -218,8 +219,7 @@ impl Worker {
             self.destroy(handle);
             return Err(Failure(cause));
         }
-        let interface = &mut self.interfaces[id.0];
-        interface.next_path = (interface.next_path + 1) % interface.paths;
+        let interface = &self.interfaces[id.0];
         let limits = interface.capabilities.messages;
         let after_word = |bytes: usize| bytes.saturating_sub(size_of::<u64>());
         let limits = FrameLimits {

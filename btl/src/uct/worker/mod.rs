@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use std::os::fd::RawFd;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 /// UCT's message id for every frame; the kind of a frame is in its first word.
 const FRAME_ID: u8 = 0;
@@ -63,9 +64,8 @@ struct Interface {
     helper_transport: String,
     endpoint_address_len: usize,
     can_check: bool,
-    /// Each port of a bond is a path, and endpoints take them in turn.
     paths: u32,
-    next_path: u32,
+    next_path: Arc<AtomicU32>,
     address: Address,
     /// Whether zero-copy sends work from unregistered memory in two pieces.
     gathers: bool,
@@ -240,11 +240,9 @@ impl Worker {
                 attempt(|| sys::uct_iface_event_fd_get(handle, descriptor.insert(-1)))?;
                 descriptor.into_iter().for_each(os::close_on_exec);
             }
-            let paths = attr.dev_num_paths.max(1);
             Ok(Interface {
-                paths,
-                // The ranks of a host start at different ones.
-                next_path: std::process::id() % paths,
+                paths: attr.dev_num_paths.max(1),
+                next_path: device.next_path.clone(),
                 handle,
                 address,
                 helper: None,
