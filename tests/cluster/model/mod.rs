@@ -31,7 +31,9 @@ fn build(name: &str, files: &[&str], flags: &str) -> String {
 /// The arguments of `env` that give a process the model.
 fn environment() -> [&'static str; 2] {
     static PRELOAD: OnceLock<String> = OnceLock::new();
-    let flags = "-shared -fPIC $(pkg-config --cflags --libs ucx-uct)";
+    // It is loaded first, and so decides which UCX the process has.
+    let flags = "-shared -fPIC $(pkg-config --cflags --libs ucx-uct) \
+                 -Wl,-rpath,$(pkg-config --variable=libdir ucx-uct)";
     let preload = PRELOAD.get_or_init(|| match ferry::modex::launched() {
         true => String::new(),
         false => format!("LD_PRELOAD={}", build("nic.so", &["domain.c", "transport.c"], flags)),
