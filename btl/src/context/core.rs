@@ -112,10 +112,7 @@ impl Core {
 
     /// A round of the service context, whose only messages are those of collectives.
     pub(crate) fn serve(&mut self) -> usize {
-        let mut events = self.drive();
-        if self.process().regions.control.ring_offers().has_news() && !fork::is_child() {
-            events += connect::answer_ring_offers(self.process(), &*self.owner);
-        }
+        let mut events = self.drive() + self.answer_ring_offers();
         while let Some(message) = self.res().inbox.pop() {
             let res = &mut self.endpoints.io.res;
             res.buffers.give(self.owner.deliver(res.inbox.unbox(message)));
@@ -123,6 +120,14 @@ impl Core {
             events += 1;
         }
         events
+    }
+
+    /// Only the service context does this. Housekeeping does too, since an engine that closes serves
+    /// no more, but may need a client's answer.
+    #[inline(always)]
+    fn answer_ring_offers(&self) -> usize {
+        let has_news = self.process().regions.control.ring_offers().has_news() && !fork::is_child();
+        if has_news { connect::answer_ring_offers(self.process(), &*self.owner) } else { 0 }
     }
 
     /// Serves on while requests come in quick succession. The way through the embedder's loop and
@@ -207,7 +212,8 @@ impl Core {
         if checked.is_some() {
             self.dispatcher.unexpected.wake_stale_tasks();
         }
-        checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
+        let offers = if self.info.id == SERVICE { self.answer_ring_offers() } else { 0 };
+        offers + checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
     }
 
     /// For waits that are each too short to look at the neighbours by themselves.
