@@ -41,7 +41,7 @@ pub(crate) struct Counter(pub(crate) usize);
 impl Counter {
     const COUNT: usize = 1 + PLACE_BITS as usize + SIGNALS;
 
-    /// Arrivals in one round of a fence: its first, or one of the dissemination barrier after it.
+    /// Arrivals in one round of a fence.
     pub(crate) fn round(round: usize) -> Self {
         Self(round)
     }
@@ -58,12 +58,14 @@ struct Page {
     counters: [AtomicU64; Counter::COUNT],
     /// The last ticket at the last promotion, above how many the waiting writer has had to bear.
     promotions: AtomicU64,
-    detaches: Detaches,
+    /// How often a piece has left a dynamic window. Every access reads it.
+    detaches: OwnLine,
+    /// How many fences the owner has entered.
+    fences: OwnLine,
 }
 
-/// How often a piece has left a dynamic window. Every access reads it, so it has its own line.
 #[repr(C, align(64))]
-struct Detaches(AtomicU64);
+struct OwnLine(AtomicU64);
 
 /// One for each member follows the page.
 #[repr(C)]
@@ -132,6 +134,17 @@ impl Control {
     #[inline]
     pub(crate) fn count(&self, counter: Counter) -> u64 {
         self.page().counters[counter.0].load(Acquire)
+    }
+
+    /// The owner has notified somebody of this fence. One that fails before that may be repeated.
+    #[inline]
+    pub(crate) fn enter_fence(&self, count: u64) {
+        self.page().fences.0.store(count, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn fences(&self) -> u64 {
+        self.page().fences.0.load(Relaxed)
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use super::{Assertions, Lock, RawWindow};
 use crate::control::{Counter, SIGNALS};
 use crate::op::wire::Notification;
-use crate::sync::{Mode, Order, notify};
+use crate::sync::{Mode, Order, fence, notify};
 use crate::{Error, Result, Via};
 
 impl RawWindow {
@@ -27,7 +27,7 @@ impl RawWindow {
     fn fence_into(&self, via: Via<'_>, assertions: Assertions, next: Mode) -> Result<()> {
         self.engine().check_process()?;
         self.active.check_not_exposed("fence")?;
-        self.fence.run(&self.epoch, via, assertions, next)
+        fence(&self.epoch, via, assertions, next)
     }
 
     /// Exposes this rank's part to `origins`, each of which calls [`Self::start`]. If one cannot be
@@ -90,7 +90,7 @@ impl RawWindow {
 
     /// Waits until the operations toward `rank`, or with `None` toward all, are done at both ends,
     /// and returns the first error of those that had no completion. [`Via`] says whose operations.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, mut via: Via<'_>, rank: Option<usize>) -> Result<()> {
         let (origin, target) = (self.epoch.origin(), rank.and_then(|it| self.epoch.flushable(it)));
         // A caller that spins on flushes must serve its peers if it waits for them or nobody else does.

@@ -12,7 +12,7 @@ pub use crate::{Flavor, Lock};
 use crate::members::Members;
 use crate::memory::{Attached, Descriptor, Exposed, LocalMemory, exchange};
 use crate::service::WindowService;
-use crate::sync::{Active, Epoch, Fence, Passive};
+use crate::sync::{Active, Epoch, Passive};
 use crate::target::{Settings, Targets, agree_on_nics};
 use crate::{Error, Hints, Result, Via};
 use ferry_btl::report;
@@ -40,7 +40,6 @@ pub struct RawWindow {
     epoch: Epoch,
     passive: Passive,
     active: Active,
-    fence: Fence,
     /// Its accumulates may race with other accesses of the same process.
     allows_races: bool,
     hints: Mutex<Hints>,
@@ -93,10 +92,10 @@ impl RawWindow {
             has_progress_thread: is_on("progress_thread"),
         };
         let epoch = Epoch::new(Targets::new(members, settings, &memory, parts), memory.control);
-        let (passive, active, fence) = <(Passive, _, _)>::default();
+        let (passive, active) = <(Passive, _)>::default();
         passive.set_no_locks(hints.is("no_locks", "on"));
         let (hints, allows_races) = (hints.into(), false);
-        Ok(Self { epoch, passive, active, fence, allows_races, hints, group, memory })
+        Ok(Self { epoch, passive, active, allows_races, hints, group, memory })
     }
 
     /// This process's place in the window's group.

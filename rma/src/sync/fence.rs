@@ -1,13 +1,14 @@
 //! The fence. A rank may leave one when every operation of the epoch has taken effect, or is sure to
 //! do so before any that this rank starts later.
 //!
-//! Each rank first notifies the next one, behind its operations toward that, and flushes any others.
-//! Once it is notified in turn, it has all that was meant for it. A dissemination barrier then
-//! spreads that news. Nobody needs it of the next rank, toward which the engine keeps the order.
+//! On a mapped window the operations are done at once, so a fence is one barrier. Several ranks add to
+//! one counter there, which saves rounds. An addition of the next fence may then stand in for a late
+//! one. That is safe, because whoever has left the barrier knows that all have arrived.
 //!
-//! Where notifications are stores, several ranks add to one counter, which saves rounds. An addition of
-//! the next fence may then stand in for a late one. That is safe only because such a barrier covers the
-//! next rank too, so whoever has left it knows that all have arrived.
+//! On any other window each rank first notifies the next one, behind its operations toward that, and
+//! flushes any others. Once it is notified in turn, it has all that was meant for it. A dissemination
+//! barrier then spreads that news. Nobody needs it of the next rank, toward which the engine keeps the
+//! order.
 
 use super::mode::{Event, Mode};
 use super::notify::{Delivery, Order, notify, settle};
@@ -17,102 +18,105 @@ use crate::op::wire::Notification;
 use crate::target::Outstanding;
 use crate::{Result, Via};
 use ferry_btl::barrier;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Each round costs a turn on a core when there are more ranks than cores.
 const RADIX_OF_STORES: usize = 8;
 
-#[derive(Default)]
-pub(crate) struct Fence {
-    /// How many fences have synchronised. Only the thread that is in a fence uses it.
-    count: AtomicU64,
+/// Ends the epoch since the last fence, and leaves the window in the mode `next`.
+pub(crate) fn fence(
+    epoch: &Epoch,
+    mut via: Via<'_>,
+    assertions: Assertions,
+    next: Mode,
+) -> Result<()> {
+    epoch.mode.apply("fence", Event::EnterFence)?;
+    let outcome = match assertions.contains(Assertions::NO_PRECEDE | Assertions::NO_SUCCEED) {
+        true => epoch.drain(&mut via, None, false),
+        false => synchronise(epoch, &mut via),
+    };
+    let next = if outcome.is_err() && next == Mode::IN_FENCE { Mode::FENCED } else { next };
+    outcome.and(epoch.mode.apply("fence", Event::LeaveFence(next)).map(drop))
 }
 
-impl Fence {
-    /// Ends the epoch since the last fence, and leaves the window in the mode `next`.
-    pub(crate) fn run(
-        &self,
-        epoch: &Epoch,
-        mut via: Via<'_>,
-        assertions: Assertions,
-        next: Mode,
-    ) -> Result<()> {
-        epoch.mode.apply("fence", Event::EnterFence)?;
-        let outcome = match assertions.contains(Assertions::NO_PRECEDE | Assertions::NO_SUCCEED) {
-            true => epoch.drain(&mut via, None, false),
-            false => self.synchronise(epoch, &mut via),
-        };
-        let next = if outcome.is_err() && next == Mode::IN_FENCE { Mode::FENCED } else { next };
-        outcome.and(epoch.mode.apply("fence", Event::LeaveFence(next)).map(drop))
-    }
-
-    fn synchronise(&self, epoch: &Epoch, via: &mut Via<'_>) -> Result<()> {
-        // Gets are waited for in any case: a result may lie in this rank's part, which is the
-        // others' to use after the fence. An operation's error does not keep the others waiting.
-        let drained = match epoch.origin().senders.take_outstanding(via) {
-            Outstanding::Nowhere => epoch.check_for_loss(),
-            outstanding => epoch.drain(via, None, outstanding == Outstanding::TowardNext),
-        };
-        drained.and(exchange_arrivals(epoch, via, &self.count))
-    }
+fn synchronise(epoch: &Epoch, via: &mut Via<'_>) -> Result<()> {
+    let is_mapped = epoch.origin().settings.is_mostly_mapped;
+    // Gets are waited for in any case: a result may lie in this rank's part, which is the
+    // others' to use after the fence. An operation's error does not keep the others waiting.
+    let drained = match epoch.origin().senders.take_outstanding(via) {
+        Outstanding::Nowhere => epoch.check_for_loss(),
+        outstanding => epoch.drain(via, None, outstanding == Outstanding::TowardNext && !is_mapped),
+    };
+    drained.and(exchange_arrivals(epoch, via, is_mapped))
 }
 
 fn arrival(round: usize) -> Notification {
     Notification::Add(Counter::round(round), 1)
 }
 
-fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, fences: &AtomicU64) -> Result<()> {
-    let next = epoch.targets.get((epoch.origin().members.rank + 1) % epoch.targets.len())?;
+fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, is_mapped: bool) -> Result<()> {
+    let (rank, size) = (epoch.origin().members.rank, epoch.targets.len());
+    let count = epoch.control.fences() + 1;
+    if is_mapped {
+        let rounds = || (0..).zip(barrier::wide_rounds(RADIX_OF_STORES, rank, size));
+        // After a fence that has failed, this rank's additions must not stand in for missing ones.
+        rounds()
+            .try_for_each(|(index, it)| wait_for_round(epoch, via, index, count - 1, it.len()))?;
+        return run_rounds(epoch, via, count, rounds());
+    }
+    let next = epoch.targets.get((rank + 1) % size)?;
     next.prepare(via)?;
     let delivery = notify(via, next, arrival(0), Order::Between)?;
-    // A fence that has failed before this point may be repeated.
-    let count = fences.load(Relaxed) + 1;
-    fences.store(count, Relaxed);
+    epoch.control.enter_fence(count);
     // The operations no longer use their buffers, which is all that a bound context must wait for.
     let is_settled = delivery.needs_only_its_buffers(via);
     let settled = if is_settled { Ok(()) } else { settle(via, next, delivery) };
-    settled.and(disseminate(epoch, via, count))
+    let rounds = barrier::rounds_over(size.saturating_sub(2), rank, size);
+    let rounds = rounds.map(|round| (round.index + 1, std::iter::once(round.to)));
+    settled.and(
+        wait_for_round(epoch, via, 0, count, 1)
+            .and_then(|()| run_rounds(epoch, via, count, rounds)),
+    )
 }
 
-/// Waits for the previous rank, and then until all ranks but the next have done so too.
-fn disseminate(epoch: &Epoch, via: &mut Via<'_>, count: u64) -> Result<()> {
-    let (members, size, mut has_sent) = (&epoch.origin().members, epoch.targets.len(), false);
-    let mut run_round = |index, targets: &mut dyn Iterator<Item = usize>, senders: usize| {
+/// Each round has its index and the ranks to notify. As many notify this rank.
+fn run_rounds(
+    epoch: &Epoch,
+    via: &mut Via<'_>,
+    count: u64,
+    rounds: impl Iterator<Item = (usize, impl ExactSizeIterator<Item = usize>)>,
+) -> Result<()> {
+    let mut has_sent = false;
+    for (index, targets) in rounds {
+        let senders = targets.len();
         for target in targets {
             let delivery = notify(via, epoch.targets.get(target)?, arrival(index), Order::Any)?;
+            epoch.control.enter_fence(count);
             has_sent |= delivery == Delivery::Sent;
         }
-        let has_arrived = || epoch.control.count(Counter::round(index)) >= count * senders as u64;
-        epoch.wait_for(via, &members.peers, || describe(epoch, count), has_arrived)
-    };
-    run_round(0, &mut std::iter::empty(), 1)?;
-    // A window of three ranks or fewer would save no round.
-    if size > 3 && epoch.origin().settings.is_mostly_mapped {
-        for (mut targets, index) in
-            barrier::wide_rounds(RADIX_OF_STORES, members.rank, size).zip(1..)
-        {
-            let senders = targets.len();
-            run_round(index, &mut targets, senders)?;
-        }
-    } else {
-        for round in barrier::rounds_over(size.saturating_sub(2), members.rank, size) {
-            run_round(round.index + 1, &mut std::iter::once(round.to), 1)?;
-        }
+        wait_for_round(epoch, via, index, count, senders)?;
     }
     // Nothing would finish the notifications that are left on a context of the caller's own.
     if has_sent && !via.is_bound() { epoch.origin().drain(via, None, false) } else { Ok(()) }
 }
 
-/// Names a fence for the log. A rank enters by notifying the next, whose page may be mapped here.
+fn wait_for_round(
+    epoch: &Epoch,
+    via: &mut Via<'_>,
+    index: usize,
+    count: u64,
+    senders: usize,
+) -> Result<()> {
+    let has_arrived = || epoch.control.count(Counter::round(index)) >= count * senders as u64;
+    epoch.wait_for(via, &epoch.origin().members.peers, || describe(epoch, count), has_arrived)
+}
+
+/// Names a fence for the log, with the ranks on this host that have not entered it.
 #[cold]
 fn describe(epoch: &Epoch, count: u64) -> String {
-    let size = epoch.targets.len();
-    let is_missing = |rank: &usize| {
-        let next = epoch.targets.get((rank + 1) % size).ok().and_then(|it| it.control);
-        next.is_some_and(|next| next.count(Counter::round(0)) < count)
+    let is_missing = |&rank: &usize| {
+        epoch.targets.get(rank).ok().and_then(|it| it.control).is_some_and(|it| it.fences() < count)
     };
-    match Vec::from_iter((0..size).filter(is_missing).map(|rank| epoch.peer(rank))) {
+    match Vec::from_iter((0..epoch.targets.len()).filter(is_missing).map(|rank| epoch.peer(rank))) {
         missing if missing.is_empty() => "a fence".into(),
         missing => format!("a fence, from which ranks {missing:?} are missing"),
     }

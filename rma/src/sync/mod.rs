@@ -1,6 +1,6 @@
 //! Epochs: which ranks this process may access, and when its operations are complete.
 //!
-//! [`Epoch`] is what the three kinds of synchronisation share. [`Fence`], [`Active`] and [`Passive`]
+//! [`Epoch`] is what the three kinds of synchronisation share. [`fence()`], [`Active`] and [`Passive`]
 //! each keep the state of one kind, and are given the epoch with every call.
 
 mod active;
@@ -11,7 +11,7 @@ mod notify;
 mod passive;
 
 pub(crate) use active::Active;
-pub(crate) use fence::Fence;
+pub(crate) use fence::fence;
 pub(crate) use mode::Mode;
 pub(crate) use notify::{Order, notify};
 pub(crate) use passive::Passive;
