@@ -1155,6 +1155,9 @@ enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
 /**
  * Undoes one ferry_engine_open. The last sends what is queued, and closes the engine without
  * waiting for peers. Handles that were made from it then fail, and still have to be freed.
+ *
+ * It gives up, with a warning, once nothing has left for two seconds. It cannot send for a private
+ * context that is still open, so free those first.
  */
 enum ferry_status_t ferry_engine_close(struct ferry_engine_t *engine);
 

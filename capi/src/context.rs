@@ -61,8 +61,9 @@ impl ferry_context_t {
             Kind::Shared(shared) => work(&mut *shared.lock()?),
             Kind::Private { context: place, id, .. } => {
                 // SAFETY: this thread has it, and is in no other call on it.
-                let context = unsafe { place.load(Relaxed).as_mut() };
-                let context = context.ok_or(Error::ContextInUse { id: *id })?;
+                let Some(context) = (unsafe { place.load(Relaxed).as_mut() }) else {
+                    return Err(Error::ContextInUse { id: *id }.into());
+                };
                 let _return = Restore(place, place.load(Relaxed));
                 place.store(null_mut(), Relaxed);
                 work(context)

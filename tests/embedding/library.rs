@@ -147,7 +147,8 @@ fn every_function_survives_nothing_but_nulls() {
 fn lines_go_to_standard_error_or_to_a_callback() {
     // The headers of UCX 1.22 have warnings of their own.
     let flags = "-D_GNU_SOURCE -std=gnu11 -Wno-pedantic $(pkg-config --cflags --libs ferry ucx-uct) \
-                 -isystem $(pkg-config --variable=includedir ucx-uct)";
+                 -isystem $(pkg-config --variable=includedir ucx-uct) \
+                 -Wl,-rpath,$(pkg-config --variable=libdir ucx-uct)";
     let program = build(&in_tree("tests/embedding/programs/log.c"), "log", flags);
     let output = succeeds(job("1", "transports=self,sysv").arg(program));
     for (value, start) in [("first", "ucx: "), ("second", "the callback has 1"), ("third", "ucx: ")]

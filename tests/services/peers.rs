@@ -1,6 +1,6 @@
 //! Listening, connecting, leaving, and coming back.
 
-use crate::common::{Launch, Traffic, eventually};
+use crate::common::{Launch, Traffic, eventually, pattern};
 use crate::{Pair, SECRET, Side, with_pair};
 use ferry::{Counter, Error, Port};
 use std::io::{Read, Write};
@@ -165,6 +165,18 @@ fn a_neighbour_that_closes_fails_no_progress_and_its_messages_stay() {
         stays.ctx.flush(1).unwrap();
         assert_eq!(stays.ctx.recv(0).unwrap().payload(), b"last");
         assert!(is_lost(stays.ctx.recv(0), 1));
+    });
+}
+
+#[test]
+fn a_server_finishes_the_sends_of_a_context_that_it_has_dropped() {
+    with_pair("", |mut pair, _| {
+        let (mut other, payload) =
+            (pair.server.engine.context().unwrap(), |nth| pattern(nth, 8000));
+        (0..2000).for_each(|nth| drop(other.message(1, 0).send_async(payload(nth))));
+        drop(other);
+        (0..2000)
+            .for_each(|nth| assert!(pair.client.ctx.recv(0).unwrap().payload() == payload(nth)));
     });
 }
 

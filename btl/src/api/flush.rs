@@ -116,6 +116,7 @@ impl Context {
         self.core.process().peers.check_for_loss(rank)
     }
 
+    #[inline(always)]
     fn flush_requests(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         fork::check()?;
         let endpoints = &mut self.core.endpoints;
@@ -131,13 +132,18 @@ impl Context {
                 self.wait_for_frame(id, frame)?;
                 self.core.endpoints.get(id).0.requests.ledger.take_error(flush)
             }
-            _ => self.blocking(|context, done| {
-                flush::begin(&mut context.core.endpoints, rank, flush, done);
-                Ok(())
-            }),
+            _ => self.flush_endpoints(rank, flush),
         };
         flush::forget_flushed(&mut self.core.endpoints, false);
         outcome
+    }
+
+    #[inline(never)]
+    fn flush_endpoints(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        self.blocking(|context, done| {
+            flush::begin(&mut context.core.endpoints, rank, flush, done);
+            Ok(())
+        })
     }
 }
 
@@ -164,15 +170,15 @@ impl Engine {
 
     #[inline(always)]
     fn flush_contexts(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
-        let busy = self.0.contexts.user_infos().filter(|info| info.has_work());
-        match busy.fold((0, 0), |(count, _), info| (count + 1, info.id)) {
-            (0, _) if flush.local => Ok(()),
-            (0, _) => {
+        let mut busy = self.0.contexts.user_infos().filter(|info| info.has_work());
+        match busy.next() {
+            None if flush.local => Ok(()),
+            None => {
                 os::full_fence();
                 self.process().peers.check_for_loss(rank)
             }
-            (1, id) => self.flush_one(id, rank, flush),
-            _ => self.flush_several(rank, flush),
+            Some(only) if busy.next().is_none() => self.flush_one(only.id, rank, flush),
+            Some(_) => self.flush_several(rank, flush),
         }
     }
 

@@ -11,14 +11,25 @@ use crate::{Completion, Context, Counter, Port, Remote, Result, Way};
 impl Context {
     /// Writes `data` at `offset`. The buffer is free on return, and the data is there after a
     /// [flush](Self::flush).
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, to: &Remote, offset: usize, data: &[u8]) -> Result<()> {
+        // SAFETY: a slice is readable.
+        match unsafe { self.try_mapped(to, Direction::Put, offset, Span::of(data))? } {
+            true => Ok(()),
+            false => self.put_unmapped(to, offset, data),
+        }
+    }
+
+    /// Its range is checked.
+    #[inline(never)]
+    fn put_unmapped(&mut self, to: &Remote, offset: usize, data: &[u8]) -> Result<()> {
         let local = Span::of(data);
         // SAFETY: a short put between host memory is copied at once, and any other is waited for.
         unsafe {
-            match data.len() <= LONGEST_BATCHED && !to.key.is_device() && !device::holds(local) {
-                true => self.start(to, Direction::Put, offset, local, None),
-                false => self.complete(to, Direction::Put, offset, local),
+            if local.len <= LONGEST_BATCHED && !to.key.is_device() && !device::holds(local) {
+                self.issue(to, Direction::Put, offset, local, None)
+            } else {
+                self.blocking(|it, done| it.issue(to, Direction::Put, offset, local, Some(done)))
             }
         }
     }

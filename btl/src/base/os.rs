@@ -304,10 +304,11 @@ pub(crate) fn room_in(socket: &impl AsFd) -> Option<usize> {
     (status == 0).then(|| size.saturating_sub(used) as usize)
 }
 
-pub(crate) fn has_unacknowledged_bytes(socket: &impl AsFd) -> bool {
+pub(crate) fn unacknowledged_bytes(socket: &impl AsFd) -> usize {
     let mut bytes: libc::c_int = 0;
     // SAFETY: the kernel only fills in the number.
-    unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut bytes) == 0 && bytes > 0 }
+    unsafe { libc::ioctl(socket.as_fd().as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
+    bytes.max(0) as usize
 }
 
 /// Touching fresh memory page by page takes longer than filling it.

@@ -4,6 +4,7 @@
 //! fast must not overlap others of another width. So these go through assembly, which acts as the
 //! hardware does, and as a peer process would: each byte that is read is one that was written.
 
+use super::os;
 use std::arch::asm;
 use std::ffi::c_void;
 
@@ -76,6 +77,34 @@ pub unsafe fn copy_block(from: *const u8, to: *mut u8, len: usize) {
     unsafe { copy_long(from, to, len) }
 }
 
+/// As [`copy`], for one of many scattered blocks. The CPU cannot guess where the `next` is, so its two
+/// sides are fetched meanwhile, a line for each that is copied.
+///
+/// # Safety
+/// As for that. `next` may be any addresses.
+pub(crate) unsafe fn copy_and_prefetch(
+    (from, to): (*const u8, *mut u8),
+    len: usize,
+    next: (*const u8, *mut u8),
+) {
+    const LINE: usize = 64;
+    /// In a longer block the CPU notices the stream by itself.
+    const LONGEST: usize = 16 << 10;
+    let is_apart = from.addr().abs_diff(to.addr()) >= len;
+    let by_lines = cfg!(target_arch = "x86_64") && is_apart && len <= LONGEST;
+    let whole = if by_lines { len / LINE * LINE } else { 0 };
+    // SAFETY: the caller's promise, and the lines do not overlap.
+    unsafe {
+        for at in (0..whole).step_by(LINE) {
+            os::prefetch(next.0.addr().wrapping_add(at));
+            os::prefetch_for_store(next.1.addr().wrapping_add(at));
+            copy_block(from.add(at), to.add(at), LINE / 2);
+            copy_block(from.add(at + LINE / 2), to.add(at + LINE / 2), LINE / 2);
+        }
+        copy(from.add(whole), to.add(whole), len - whole);
+    }
+}
+
 #[inline(always)]
 #[allow(clippy::pointers_in_nomem_asm_block, reason = "the assembly does not follow the pointer")]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
@@ -102,6 +131,19 @@ mod tests {
             unsafe { copy(source[3..].as_ptr(), into[1..].as_mut_ptr(), len) };
             expected[1..=len].copy_from_slice(&source[3..][..len]);
             assert_eq!(into, expected);
+        }
+    }
+
+    #[test]
+    fn a_copy_that_prefetches_may_overlap() {
+        for (len, to) in (0..200).flat_map(|len| [0, 199, 201, 260, 399].map(|to| (len, to))) {
+            let mut bytes = Vec::from_iter((0..600).map(|it| (it % 251) as u8));
+            let (mut expected, base) = (bytes.clone(), bytes.as_mut_ptr());
+            expected.copy_within(200..200 + len, to);
+            let nowhere = (std::ptr::null(), std::ptr::null_mut());
+            // SAFETY: both ranges are in the vector.
+            unsafe { super::copy_and_prefetch((base.add(200), base.add(to)), len, nowhere) };
+            assert_eq!(bytes, expected);
         }
     }
 }

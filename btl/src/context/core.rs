@@ -4,7 +4,7 @@ use super::alarm::Alarm;
 use super::dispatch::Dispatcher;
 use super::monitor::Monitor;
 use super::notifier::Notifier;
-use super::pace::{Caller, HOUSEKEEP_EVERY, Pace, ROUND};
+use super::pace::{Caller, HOUSEKEEP_EVERY, Pace, ROUND, SERVE_EVERY};
 use super::{Common, ContextInfo, Owner, Slot, dispatch, frames};
 use crate::base::{Result, SERVICE, fork, report};
 use crate::endpoint::messages::pull;
@@ -33,6 +33,8 @@ pub(crate) struct Core {
     /// Whether its waits also drive every context that nobody holds, as the end of a job needs.
     pub(crate) serves_all: bool,
     pub(super) is_closed: bool,
+    /// Whether the engine has sent what it could of this context's queues, as it closed.
+    pub(crate) is_drained: bool,
     pub(crate) common: Arc<Common>,
     pub(crate) owner: Box<dyn Owner>,
 }
@@ -62,6 +64,7 @@ impl Core {
             notifier: Notifier::new(id, &common),
             serves_all,
             is_closed,
+            is_drained: false,
             common,
             owner,
         })
@@ -112,7 +115,10 @@ impl Core {
 
     /// A round of the service context, whose only messages are those of collectives.
     pub(crate) fn serve(&mut self) -> usize {
-        let mut events = self.drive() + self.answer_ring_offers();
+        let mut events = self.drive();
+        if self.process().regions.control.ring_offers().has_news() && !fork::is_child() {
+            events += connect::answer_ring_offers(self.process(), &*self.owner);
+        }
         while let Some(message) = self.res().inbox.pop() {
             let res = &mut self.endpoints.io.res;
             res.buffers.give(self.owner.deliver(res.inbox.unbox(message)));
@@ -120,14 +126,6 @@ impl Core {
             events += 1;
         }
         events
-    }
-
-    /// Only the service context does this. Housekeeping does too, since an engine that closes serves
-    /// no more, but may need a client's answer.
-    #[inline(always)]
-    fn answer_ring_offers(&self) -> usize {
-        let has_news = self.process().regions.control.ring_offers().has_news() && !fork::is_child();
-        if has_news { connect::answer_ring_offers(self.process(), &*self.owner) } else { 0 }
     }
 
     /// Serves on while requests come in quick succession. The way through the embedder's loop and
@@ -183,9 +181,12 @@ impl Core {
     /// What the next rounds of a wait count for.
     #[inline]
     pub(super) fn weight(&self) -> u32 {
-        let is_slow =
-            self.endpoints.io.lanes.polls_network() || self.pace.is_crowded || self.pace.is_eager();
-        if is_slow { ROUND } else { 1 }
+        match () {
+            // Whoever it waits for may need this core.
+            () if self.pace.is_crowded => SERVE_EVERY,
+            () if self.endpoints.io.lanes.polls_network() || self.pace.is_eager() => ROUND,
+            () => 1,
+        }
     }
 
     /// Notices shutdown and lost peers.
@@ -212,8 +213,7 @@ impl Core {
         if checked.is_some() {
             self.dispatcher.unexpected.wake_stale_tasks();
         }
-        let offers = if self.info.id == SERVICE { self.answer_ring_offers() } else { 0 };
-        offers + checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
+        checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
     }
 
     /// For waits that are each too short to look at the neighbours by themselves.
@@ -268,6 +268,12 @@ impl Core {
     #[cold]
     pub(super) fn close(&mut self) {
         if !std::mem::replace(&mut self.is_closed, true) {
+            if !self.is_drained && !fork::is_child() && self.endpoints.is_sending() {
+                report::warning(format_args!(
+                    "context {} closes with unsent messages; free it before its engine closes",
+                    self.info.id
+                ));
+            }
             self.endpoints.close();
             self.service = None;
             self.dispatcher.close(self.info.id);

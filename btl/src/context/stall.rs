@@ -25,7 +25,8 @@ impl<F: Fn() -> String> Subject for F {
 #[derive(Default)]
 pub(super) struct StalledWait {
     timer: StallTimer,
-    fingerprint: u64,
+    /// Those of the context's operations, and how many messages it has handled.
+    advances: (u64, u64),
     is_prepared: bool,
 }
 
@@ -60,8 +61,9 @@ impl StalledWait {
         let is_idle_server = matches!(needs, Needs::Anyone(_))
             && core.process().peers.is_server.load(Relaxed)
             && !core.endpoints.has_work();
-        let before = std::mem::replace(&mut self.fingerprint, fingerprint(&core.endpoints));
-        if is_idle_server || before != self.fingerprint {
+        let handled = core.endpoints.io.res.counters.delivered.get();
+        let before = std::mem::replace(&mut self.advances, (core.endpoints.advances(), handled));
+        if is_idle_server || before != self.advances {
             self.timer = StallTimer::default();
         }
         self.timer.warn_if_due(rank, after, || {
@@ -88,14 +90,6 @@ fn list(items: impl Iterator<Item = String>) -> String {
         0 => named,
         more => format!("{named} and {more} more"),
     }
-}
-
-/// It changes when an operation of the context advances, or the context handles a message.
-fn fingerprint(endpoints: &Endpoints) -> u64 {
-    endpoints.table.all.iter().fold(endpoints.io.res.counters.delivered.get(), |sum, it| {
-        let unfinished = it.link.queue.backlog() + it.receipts.len();
-        sum.wrapping_add(it.requests.ledger.done()).wrapping_sub(unfinished as u64)
-    })
 }
 
 fn describe(endpoints: &Endpoints, rank: Rank, endpoint: Option<&Endpoint>) -> String {

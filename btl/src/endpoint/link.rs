@@ -89,6 +89,8 @@ impl Link {
     pub(super) fn open(&mut self, io: &mut Io, stamp: u64, twin: EndpointId) {
         let twin = Word::twin(twin, Word(stamp).sender());
         (self.state, self.stamp, self.twin) = (State::Open, stamp, twin);
+        // The service context mostly connects because a peer has come.
+        io.res.advances += u64::from(!io.res.is_service());
         self.drain(io);
     }
 
@@ -341,6 +343,7 @@ impl Link {
         if !word.is(Kind::Ping) && !word.is(Kind::Pong) {
             io.res.counters.note(self.rail.lane, path);
         }
+        io.res.advances += u64::from(word.carries_data() || word.is(Kind::Requests));
         (self.is_stuck, self.failure) = (false, None);
         if let Some(Item { head, hold, .. }) = self.queue.handle_sent(class, tail.len) {
             io.res.buffers.give(head);

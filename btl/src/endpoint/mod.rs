@@ -163,6 +163,7 @@ impl Endpoint {
                 outcome => self.end_message(res, token, delivery != Delivery::READ, outcome),
             }
             res.receipts_read += 1;
+            res.advances += 1;
         }
         Ok(())
     }

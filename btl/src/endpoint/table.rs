@@ -361,6 +361,18 @@ impl Endpoints {
         self.io.res.pending.iter().any(has_unsent) || self.io.lanes.is_sending()
     }
 
+    /// A number that changes when something that was started here advances. Serving peers leaves it as
+    /// it is, unless they read our payloads.
+    pub(crate) fn advances(&self) -> u64 {
+        self.table.all.iter().filter(|it| it.link.is_alive()).fold(
+            self.io.res.advances,
+            |sum, it| {
+                let done = if it.is_flushed() { 0 } else { it.requests.ledger.done() };
+                sum.wrapping_add(done).wrapping_add(it.server.offer_reads)
+            },
+        )
+    }
+
     /// Whether something that was started here needs more progress, or a flush.
     #[inline(always)]
     pub(crate) fn has_work(&self) -> bool {

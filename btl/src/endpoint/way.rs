@@ -172,9 +172,14 @@ fn plan_copy(endpoints: &mut Endpoints, remote: &Remote, len: usize) -> Result<P
     let config = &endpoints.io.res.process.config;
     let may_share =
         config.cma_threshold.is_none() && (config.rings || len >= WORTH_HELP) && !is_busy;
-    let spare_core =
-        remote.peer.mapped_directory().filter(|_| may_share).and_then(|it| it.control.spare_core());
-    if matches!(spare_core, Some(Distance::Near)) && is_short && config.rings {
+    let (has_rings, misses) = (config.rings, &mut endpoints.io.res.probes_missed);
+    // A probe that finds no near core takes half as long as a short copy, so it is not made each time.
+    let is_due = len >= WORTH_HELP || *misses < 4 || misses.is_multiple_of(16);
+    let owner = remote.peer.mapped_directory().filter(|_| may_share && is_due);
+    let spare_core = owner.and_then(|it| it.control.spare_core());
+    let is_near = matches!(spare_core, Some(Distance::Near));
+    *misses = if is_near { 0 } else { misses.wrapping_add(may_share.into()) };
+    if is_near && is_short && has_rings {
         return by_requests(endpoints, remote);
     }
     // A helper that is stopped in the middle of its half would be waited for.

@@ -4,6 +4,7 @@ use super::Engine;
 use crate::base::backoff::Backoff;
 use crate::base::{Error, fork, report};
 use crate::endpoint::{Endpoints, connect};
+use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,10 @@ const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
 
 /// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
+///
+/// It gives up, with a warning, after two seconds without any advance. It cannot see a receiver read a
+/// long payload by itself, through shared memory or a NIC, so wait for such sends first. Nor can it
+/// send for a private context that is still held, so drop those first.
 pub struct OwnedEngine {
     pub(super) engine: Engine,
     pub(super) _guard: fork::Guard,
@@ -58,23 +63,32 @@ impl Drop for OwnedEngine {
     }
 }
 
-/// False if nothing has advanced for `patience`.
+/// False if nothing of this engine's own has advanced for `patience`. It serves its peers meanwhile,
+/// but they cannot keep it open by that.
 fn send_what_is_queued(
     engine: &Engine,
     patience: Duration,
     each_round: fn(&mut Endpoints),
 ) -> bool {
-    let mut backoff = Backoff::default();
+    // By context: its advances, and the fewest bytes that its sockets have held since the last.
+    let (mut backoff, mut seen) = (Backoff::default(), HashMap::new());
     loop {
         let mut is_sending = false;
         engine.0.contexts.visit(
             |_| true,
             |context| {
-                if context.core.turn() + context.core.housekeep() > 0 {
+                let core = &mut *context.core;
+                _ = if core.res().is_service() { core.serve() } else { core.turn() };
+                core.housekeep();
+                core.is_drained = true;
+                let endpoints = &mut core.endpoints;
+                each_round(endpoints);
+                let now = (endpoints.advances(), endpoints.io.lanes.undelivered_bytes());
+                let before = seen.entry(core.info.id).or_insert(now);
+                if now.0 != before.0 || now.1 < before.1 {
+                    *before = now;
                     backoff.reset();
                 }
-                let endpoints = &mut context.core.endpoints;
-                each_round(endpoints);
                 is_sending |= endpoints.is_sending() || endpoints.io.lanes.awaits_acknowledgement();
             },
         );

@@ -71,10 +71,6 @@ impl Contexts {
         Some(entry.slot.clone())
     }
 
-    pub(super) fn is_in_use(&self, id: usize) -> bool {
-        matches!(self.entries.read().get(id), Some(Some(entry)) if entry.used != Use::Free)
-    }
-
     pub(crate) fn count_private(&self) -> usize {
         let entries = self.entries.read();
         entries.iter().flatten().filter(|entry| entry.used == Use::Private).count()

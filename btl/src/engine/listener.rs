@@ -8,6 +8,7 @@ use crate::endpoint::connect::ADDED_AGAIN;
 use ferry_modex::Record;
 use ferry_modex::introduction::{self, Server};
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -137,10 +138,14 @@ impl Engine {
             let request =
                 Request { address: &[], former_rank: None, unanswered_rank: Some(our_rank) };
             let deadline = deadline.into_iter().chain([Instant::now() + ASK_AGAIN_AFTER]).min();
-            // The listener may have closed, and the greeting may yet be answered.
-            let reply = introduction::call(at, secret, deadline, |_| crate::wire::encode(&request));
+            // The listener may have closed, or be another engine's, and the greeting may yet be answered.
+            let is_same = Cell::new(false);
+            let reply = introduction::call(at, secret, deadline, |listener| {
+                is_same.set(listener == record.engine_id);
+                crate::wire::encode(&request)
+            });
             match reply.map(|(_, reply)| crate::wire::decode::<Reply>(&reply)) {
-                Ok(Ok(Err(_))) => {
+                Ok(Ok(Err(_))) if is_same.get() => {
                     process.peers.mark_lost(&server, "it has lost or removed this rank")
                 }
                 _ => log::info!("{at} has not answered a greeting yet"),

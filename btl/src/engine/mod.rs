@@ -165,8 +165,9 @@ impl Engine {
 
 impl connect::Contexts for Engine {
     fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address> {
-        if peer.is_client && !self.0.contexts.is_in_use(context) {
-            return Err(Error::Invalid("the server has no such context in use".into()));
+        // One that is free again may still be sending, and needs the client's reports.
+        if peer.is_client && self.0.contexts.info(context).is_none() {
+            return Err(Error::Invalid("the server has no such context".into()));
         }
         self.0.contexts.open(self, context).map(|info| info.addresses.give_out(lane))
     }

@@ -378,8 +378,12 @@ impl Interfaces {
 
     /// Whether closing now could lose a frame that has left.
     pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
-        self.worker.awaits_acknowledgement()
-            || self.sockets.as_ref().is_some_and(Sockets::awaits_acknowledgement)
+        self.worker.awaits_acknowledgement() || self.undelivered_bytes() > 0
+    }
+
+    /// What its sockets have taken, and their peers have not acknowledged.
+    pub(crate) fn undelivered_bytes(&self) -> usize {
+        self.sockets.as_ref().map_or(0, Sockets::undelivered_bytes)
     }
 
     /// Looks, a few times a second, for peers that have died in ways that no lane reports by itself.

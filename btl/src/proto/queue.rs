@@ -180,13 +180,6 @@ impl SendQueue {
     pub(crate) fn waiting(&self, class: usize) -> usize {
         self.classes[class].waiting
     }
-
-    /// It falls whenever a fragment leaves.
-    pub(crate) fn backlog(&self) -> usize {
-        (0..=CONTROL)
-            .filter_map(|class| self.first(class))
-            .fold(self.len, |sum, item| sum + item.tail.len)
-    }
 }
 
 #[cfg(test)]

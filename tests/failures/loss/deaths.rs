@@ -88,6 +88,26 @@ fn testing_for_the_end_of_an_exposure_fails_like_waiting() {
 }
 
 #[test]
+fn a_fence_that_is_repeated_does_not_stand_in_for_a_rank_that_never_came() {
+    let launch = Launch::new(3).on(&["self,posix"]).config("progress_thread=off").keep_going();
+    survive(launch, &[0], |job, ctx, _| {
+        let (part, hints) = (Part::allocate(8, 1), Hints::new(job.engine()));
+        let window = RawWindow::new(ctx.into(), job.world(), part, &hints).unwrap();
+        let pids = pids(job, ctx);
+        let mut fence = || window.fence(ctx.into(), Assertions::empty());
+        match job.rank() {
+            0 => eventually("rank 1 to end", || nix::sys::signal::kill(pids[1], None).is_err()),
+            1 => {
+                assert!(fence().is_err() && fence().is_err());
+                die()
+            }
+            _ => die(),
+        }
+        assert!(matches!(fence(), Err(window::Error::Engine(Error::PeerLost { .. }))));
+    });
+}
+
+#[test]
 fn a_dead_waiter_does_not_keep_its_place_in_the_queue_of_a_lock() {
     survive(Launch::new(3).keep_going(), &[0, 1], |job, ctx, _| {
         let window = Window::<u64>::allocate(&mut *ctx, job.world(), 1).unwrap();

@@ -4,6 +4,7 @@ use crate::base::{Error, Rank, Result};
 use crate::endpoint::Process;
 use crate::lane::Lane;
 use crate::memory::PeerDirectory;
+use crossbeam_utils::atomic::AtomicCell;
 use ferry_modex::{Host, Record};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
@@ -24,9 +25,8 @@ pub(crate) struct Peer {
     directory: OnceLock<Option<PeerDirectory>>,
     /// Whether some lane has been found to lead to it.
     pub(crate) has_route: AtomicBool,
-    /// Whether a kernel copy to or from it has been allowed, and whether one has been refused.
-    pub(crate) has_taken_copy: AtomicBool,
-    pub(crate) refuses_copies: AtomicBool,
+    /// Whether the kernel copies to and from it, once that has been tried.
+    pub(crate) permits_copies: AtomicCell<Option<bool>>,
     /// Whether the service context has been asked to stay connected to it.
     pub(super) is_watched: AtomicBool,
     /// Whether it has said that its engine closes.

@@ -213,6 +213,7 @@ pub(crate) fn advance(endpoints: &mut Endpoints, id: EndpointId) -> usize {
         endpoints.io.res.completions.finish(hold, issued.map(drop));
         budget = budget.saturating_sub(OVERHEAD);
     }
+    endpoints.io.res.advances += u64::from(budget < BYTES_A_ROUND);
     usize::from(budget < BYTES_A_ROUND)
 }
 

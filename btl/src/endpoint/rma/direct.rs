@@ -12,7 +12,7 @@ use crate::base::{Direction, Error, MemoryKind, Port, Result, os, racing};
 use crate::endpoint::{Endpoints, Peer, Process, Remote, Resources};
 use crate::memory::Region;
 use crate::wire::{self, Help, Kind, Malformed, Word};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Acquire;
 use zerocopy::IntoBytes;
 
 /// A region cannot be dropped during one copy, so that is kept short.
@@ -23,8 +23,7 @@ const LONGEST_VECTOR: usize = 1024;
 /// Whether the kernel copies to and from the peer. The first call tries it.
 #[inline]
 pub(crate) fn reaches(process: &Process, peer: &Peer) -> bool {
-    !peer.refuses_copies.load(Relaxed)
-        && (peer.has_taken_copy.load(Relaxed) || probe(process, peer))
+    peer.permits_copies.load().unwrap_or_else(|| probe(process, peer))
 }
 
 /// Only a copy shows what the kernel permits, so this reads a word whose value is known.
@@ -47,7 +46,7 @@ fn probe(process: &Process, peer: &Peer) -> bool {
                 read.inspect_err(|cause| log::info!("no cma with rank {}: {cause}", peer.rank));
             read.is_ok() && id == peer.record.engine_id
         });
-    if is_permitted { &peer.has_taken_copy } else { &peer.refuses_copies }.store(true, Relaxed);
+    peer.permits_copies.store(Some(is_permitted));
     is_permitted
 }
 
@@ -121,13 +120,18 @@ pub(crate) unsafe fn copy_mapped(address: *mut u8, direction: Direction, local: 
     if direction == Direction::Get {
         std::sync::atomic::fence(Acquire);
     }
-    let (from, to) = if direction == Direction::Put {
-        (local.ptr, address)
-    } else {
-        (address.cast_const(), local.ptr.cast_mut())
-    };
+    let (from, to) = ends(address, direction, local);
     // SAFETY: the caller's promise.
     unsafe { racing::copy(from, to, local.len) };
+}
+
+/// Where a copy reads, and where it writes.
+#[inline(always)]
+fn ends(address: *mut u8, direction: Direction, local: Span) -> (*const u8, *mut u8) {
+    match direction {
+        Direction::Put => (local.ptr, address),
+        Direction::Get => (address.cast_const(), local.ptr.cast_mut()),
+    }
 }
 
 /// Where the region lies in this process, at least while it is pinned.
@@ -159,9 +163,12 @@ pub(super) unsafe fn copy_vector(
     let needs_pin = remote.locate(0, 0)?.is_none() || remote.key.is_offer();
     let _pin = remote.peer.check().and_then(|()| needs_pin.then(|| remote.pin()).transpose())?;
     if let Some(base) = address_here(remote) {
-        for block in blocks {
+        let ends_of = |block: &Block| ends(base.wrapping_add(block.remote), direction, ours(block));
+        std::sync::atomic::fence(Acquire);
+        for (index, block) in blocks.iter().enumerate() {
+            let next = blocks.get(index + 1).unwrap_or(block);
             // SAFETY: the caller's promise, and the pin or the mapping keeps the region.
-            unsafe { copy_mapped(base.add(block.remote), direction, ours(block)) };
+            unsafe { racing::copy_and_prefetch(ends_of(block), block.len, ends_of(next)) };
         }
     } else {
         let (ours, mut theirs) = (Vec::from_iter(blocks.iter().map(ours)), Vec::<Span>::new());

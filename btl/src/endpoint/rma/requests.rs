@@ -426,7 +426,16 @@ impl Requests {
                 Answer::None => Ok(()),
                 Answer::Into(to) => {
                     // SAFETY: whoever started the operation vouched for this many bytes.
-                    unsafe { racing::copy(body.as_ptr(), to, len) };
+                    unsafe {
+                        match self.destination_of(rest) {
+                            Some(next) => racing::copy_and_prefetch(
+                                (body.as_ptr(), to),
+                                len,
+                                (rest.as_ptr(), next),
+                            ),
+                            None => racing::copy(body.as_ptr(), to, len),
+                        }
+                    }
                     Ok(())
                 }
                 Answer::With(reader) => contain(|| reader(body)),
@@ -437,6 +446,14 @@ impl Requests {
             }
         }
         Ok(())
+    }
+
+    /// Where the first of these replies goes, if it is long enough to be worth fetching that early.
+    #[inline(always)]
+    fn destination_of(&self, replies: &[u8]) -> Option<*mut u8> {
+        let (reply, _) = wire::read::<Reply>(replies).ok().filter(|it| it.0.body_len >= 256)?;
+        let expected = self.expected.get((reply.token as usize).checked_sub(1)?)?;
+        if let Answer::Into(to) = expected.answer { Some(to) } else { None }
     }
 
     /// Has `write` put up to `most` further bytes of a reply where they belong, and returns how many

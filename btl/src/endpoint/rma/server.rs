@@ -15,7 +15,7 @@ use crate::endpoint::partial::{Partial, WORD};
 use crate::endpoint::{EndpointId, Io, Resources};
 use crate::lane::Status;
 use crate::memory::{Call, Exposed, Outcome, Regions, Service};
-use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status, verb};
+use crate::wire::{self, Kind, Malformed, RemoteKey, Reply, Request, Word, status, verb};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -50,6 +50,8 @@ pub(crate) struct Server {
     asides: VecDeque<(Request, Buffer, u64)>,
     /// `None` unless a copy of device memory is under way.
     device: Option<Box<Target>>,
+    /// How many pieces of our messages' payloads it has sent.
+    pub(crate) offer_reads: u64,
 }
 
 /// The origin's fence relies on the order of its requests, which another core must see too.
@@ -177,6 +179,10 @@ impl Server {
         sent
     }
 
+    fn note_served(&mut self, get: &Request) {
+        self.offer_reads += u64::from(get.generation & RemoteKey::OFFER != 0);
+    }
+
     fn end_get(&mut self) {
         (self.long_get, self.stuck_since) = (None, None);
         self.device.iter_mut().for_each(|device| device.end_get());
@@ -231,6 +237,7 @@ impl Server {
         }
         (is_sent || is_queued).then_some(())?;
         self.memo += len as u64;
+        self.note_served(&request);
         if is_last {
             self.backlog.pop_front().into_iter().for_each(|frame| io.res.buffers.give(frame.0));
             (self.done, self.position, self.memo) = (done, 0, 0);
@@ -366,6 +373,7 @@ impl Visit<'_> {
                             len: reply_len - *memo as usize,
                         };
                         self.begin_reply(token, status::DONE, rest.len).push_span(rest);
+                        self.server.note_served(request);
                     }),
                 },
                 (verb::ATOMIC, _) => region.locate(offset, body.len() / 2).and_then(|at| {

@@ -402,9 +402,9 @@ impl Sockets {
     }
 
     /// Closing a socket that has unread bytes resets it, which drops those that it has not delivered.
-    pub(crate) fn awaits_acknowledgement(&self) -> bool {
-        let mut streams = self.entries.iter().filter_map(|(_, entry)| entry.stream());
-        streams.any(|stream| os::has_unacknowledged_bytes(&*stream.socket))
+    pub(crate) fn undelivered_bytes(&self) -> usize {
+        let streams = self.entries.iter().filter_map(|(_, entry)| entry.stream());
+        streams.map(|it| it.unsent_bytes() + os::unacknowledged_bytes(&*it.socket)).sum()
     }
 
     /// Called a few times a second.

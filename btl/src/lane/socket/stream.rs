@@ -222,12 +222,16 @@ impl Stream {
         Some(self.unsent.take()?.borrowed?.1)
     }
 
+    /// The bytes that wait for room in the socket.
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent.as_ref().map_or(0, |it| {
+            let copied = it.copied.as_ref().map_or(0, |it| it.bytes.lock().len());
+            copied + it.borrowed.map_or(0, |it| it.0.len)
+        })
+    }
+
     pub(super) fn is_sending(&self) -> bool {
-        let has_bytes = |it: &Unsent| {
-            it.borrowed.is_some()
-                || it.copied.as_ref().is_some_and(|it| !it.bytes.lock().is_empty())
-        };
-        self.unsent.as_ref().is_some_and(has_bytes)
+        self.unsent.as_ref().is_some_and(|it| it.borrowed.is_some()) || self.unsent_bytes() > 0
     }
 }
 
