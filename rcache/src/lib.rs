@@ -51,9 +51,9 @@
 //!
 //! # The algorithm
 //!
-//! **A hit** in the front loads the log's `pending`, finds a slot, upgrades its weak lease, checks
-//! that the region is still cached, and stamps the lease with the clock. A front holds 64 regions.
-//! For any other, or when a free is pending, the lookup goes to the table under its mutex.
+//! **A hit** in the front loads the log's `pending`, finds a weak lease by the first page, upgrades
+//! it, checks that the region is still cached, and stamps the lease with the clock. If the front knows
+//! no such lease, or when a free is pending, the lookup goes to the table under its mutex.
 //!
 //! **A miss** merges the requested pages and access with the entries that they overlap, and
 //! registers the union. If that fails, as it may where the protections differ, it registers the
@@ -85,7 +85,7 @@
 //! | cache `clock` | Grows, and only under the mutex. |
 //! | log `claimed`, `ready` | A slot is one hook's from `claimed` to `ready`, then the reader's. |
 //! | log `pending` | 0 only if no finished report is still to be applied to the table. |
-//! | front `slots`, `hints` | May be out of date: a hit checks the range, the lease and `cached`. |
+//! | front `by_page`, `latest` | May be out of date: a hit checks the range, the lease and `cached`. |
 
 #![deny(unsafe_code)]
 
