@@ -99,7 +99,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    fn now() -> Self {
+    pub fn now() -> Self {
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
         let size = |line: &str| {
             let ((start, rest), number) =

@@ -98,8 +98,7 @@ fn with_context(input: &[u8], mut deliver: impl FnMut(&mut Core, &mut &[u8]) -> 
     let Some((&choice, mut rest)) = input.split_first() else { return };
     ENGINE.with(|(_, arena, engine)| {
         let id = if choice % 2 == 0 { 0 } else { SERVICE };
-        let slot = engine.open_context(id).unwrap();
-        let core = &mut *slot.lock();
+        let core = &mut engine.open_context(&crate::context::ContextInfo::new(id).into()).unwrap();
         let to_itself = core.endpoints.to(Port { rank: 0, context: id }).unwrap();
         for len in [8, 40, 6000] {
             let room = Answer::Into(arena.as_ptr().wrapping_add(MARGIN + EXPOSED - len));

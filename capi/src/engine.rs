@@ -67,8 +67,8 @@ pub unsafe extern "C" fn ferry_engine_open(
 /// Undoes one ferry_engine_open. The last sends what is queued, and closes the engine without
 /// waiting for peers. Handles that were made from it then fail, and still have to be freed.
 ///
-/// It gives up, with a warning, once nothing has left for two seconds. It cannot send for a private
-/// context that is still open, so free those first.
+/// It gives up, with a warning, once nothing has left for two seconds. If a private context has just
+/// queued something, the engine closes when that context is freed, or as it makes further progress.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_engine_close(engine: *mut ferry_engine_t) -> ferry_status_t {
     guard(|| {

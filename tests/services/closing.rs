@@ -1,8 +1,8 @@
 //! An engine that closes with something unsent goes on for as long as that advances, and no longer.
 
 use crate::Side;
-use crate::common::{FERRY, Launch, can_make_hosts, eventually, let_time_pass, pattern};
-use ferry::{AtomicOp, Error, Message};
+use crate::common::{FERRY, Launch, Set, can_make_hosts, eventually, let_time_pass, pattern};
+use ferry::{AtomicOp, Error, Message, Posted};
 use std::time::Duration;
 
 const WARNING: &str = "closes with unsent messages";
@@ -67,13 +67,14 @@ fn a_slow_receiver_gets_every_message_of_an_engine_that_closes() {
     outputs.iter().for_each(|output| assert!(!output.text.contains(WARNING), "{output}"));
 }
 
-#[test]
-fn a_slow_receiver_reads_the_whole_payload_that_an_engine_has_kept_as_it_closes() {
-    let outputs = launch().run_bare(|set| {
+/// The receiver reads by requests, by the kernel or by its NIC, as its lanes allow.
+fn read_slowly_while_closing<T: AsRef<[u8]> + Send + 'static>(payload: fn(&[u8]) -> T) {
+    let launch = Launch::new(1).config("progress_thread=off; cma_threshold=1; rdma_threshold=1");
+    let outputs = launch.run_bare(|set| {
         let [mut closing, mut slow] = [(); 2].map(|()| Side::open(&set.config));
         let to = closing.engine.add_peer(slow.engine.address()).unwrap();
         let (bytes, mut piece) = (pattern(1, PAUSES << 12), [0; 1 << 12]);
-        drop(closing.ctx.message(to, 0).leave_payload().send_async(bytes.clone()));
+        drop(closing.ctx.message(to, 0).leave_payload().send_async(payload(&bytes)));
         let message = first_message(&mut closing, &mut slow);
         let closed = std::thread::spawn(move || drop(closing));
         for (nth, expected) in bytes.chunks(piece.len()).enumerate() {
@@ -90,16 +91,43 @@ fn a_slow_receiver_reads_the_whole_payload_that_an_engine_has_kept_as_it_closes(
     outputs.iter().for_each(|output| assert!(!output.text.contains(WARNING), "{output}"));
 }
 
-/// At this rate one frame takes longer than closing waits without any advance.
 #[test]
-fn a_slow_link_carries_all_that_an_engine_has_queued_as_it_closes() {
+fn a_slow_receiver_reads_the_whole_payload_that_an_engine_has_kept_as_it_closes() {
+    read_slowly_while_closing(<[u8]>::to_vec);
+}
+
+#[test]
+fn a_slow_receiver_reads_a_mappable_payload_too() {
+    struct Mappable(ferry::MappableMemory);
+    impl AsRef<[u8]> for Mappable {
+        fn as_ref(&self) -> &[u8] {
+            // SAFETY: nobody writes to it.
+            unsafe { std::slice::from_raw_parts(self.0.as_ptr(), self.0.len()) }
+        }
+    }
+    read_slowly_while_closing(|bytes| {
+        let memory = ferry::MappableMemory::new(bytes.len(), 8).unwrap();
+        // SAFETY: it is new, and as long.
+        unsafe { memory.as_ptr().copy_from(bytes.as_ptr(), bytes.len()) };
+        Mappable(memory)
+    });
+}
+
+/// At this rate one long frame takes longer than closing waits without any advance.
+fn on_a_slow_link(body: impl Fn(&Set)) {
     if !can_make_hosts() {
         return;
     }
     let script = "ip link set lo up mtu 1500 &&
         tc qdisc add dev lo root tbf rate 2mbit burst 16k latency 100ms && exec \"$@\"";
     let launcher = ["unshare", "-rn", "sh", "-c", script, "sh", FERRY, "run"];
-    let outputs = launch().on(&["self,tcp"]).launcher(&launcher).run_bare(|set| {
+    let outputs = launch().on(&["self,tcp"]).launcher(&launcher).run_bare(body);
+    outputs.iter().for_each(|output| assert!(!output.text.contains(WARNING), "{output}"));
+}
+
+#[test]
+fn a_slow_link_carries_all_that_an_engine_has_queued_as_it_closes() {
+    on_a_slow_link(|set| {
         let [mut closing, mut receiver] = [(); 2].map(|()| Side::open(&set.config));
         let to = closing.engine.add_peer(receiver.engine.address()).unwrap();
         for payload in [vec![], pattern(1, 1 << 20)] {
@@ -110,16 +138,63 @@ fn a_slow_link_carries_all_that_an_engine_has_queued_as_it_closes() {
         assert!(receiver.ctx.recv(0).unwrap().payload() == pattern(1, 1 << 20));
         closed.join().unwrap();
     });
+}
+
+#[test]
+fn a_slow_link_carries_what_a_private_context_has_sent_before_its_engine_closes() {
+    on_a_slow_link(|set| {
+        let [mut closing, mut receiver] = [(); 2].map(|()| Side::open(&set.config));
+        let to = closing.engine.add_peer(receiver.engine.address()).unwrap();
+        drop(closing.ctx.message(to, 0).send_async([]));
+        first_message(&mut closing, &mut receiver);
+        let (Side { mut ctx, engine, .. }, payload) = (closing, |nth| pattern(nth, 1000));
+        let is_taken = |&nth: &usize| ctx.post(to, 0, &[], &payload(nth)).unwrap() == Posted::Done;
+        let count = (0..40).take_while(is_taken).count();
+        assert_eq!(count, 40);
+        let closed = std::thread::spawn(move || drop(engine));
+        (0..count).for_each(|nth| assert!(receiver.ctx.recv(0).unwrap().payload() == payload(nth)));
+        closed.join().unwrap();
+    });
+}
+
+#[test]
+fn private_contexts_that_outlive_their_engine_send_what_they_have_queued() {
+    let outputs = Launch::new(1).config("progress_thread=off; send_window=512k").run_bare(|set| {
+        let [Side { ctx, engine, .. }, mut receiver] = [(); 2].map(|()| Side::open(&set.config));
+        let to = engine.add_peer(receiver.engine.address()).unwrap();
+        let (mut contexts, payload) = ([ctx, engine.context().unwrap()], |nth| pattern(nth, 8000));
+        for (ctx, tag) in contexts.iter_mut().zip(0..) {
+            (0..100).for_each(|nth| drop(ctx.message(to, tag).send_async(payload(nth))));
+        }
+        drop(engine);
+        let closed = std::thread::spawn(move || {
+            let [dropped, mut progressed] = contexts;
+            drop(dropped);
+            eventually("the engine to close", || {
+                matches!(progressed.progress(), Err(Error::Closed))
+            });
+        });
+        for (tag, nth) in (0..2).flat_map(|tag| (0..100).map(move |nth| (tag, nth))) {
+            assert!(receiver.ctx.recv(tag).unwrap().payload() == payload(nth));
+        }
+        eventually("the departure", || {
+            _ = receiver.ctx.progress();
+            receiver.departures.try_recv().inspect(|&it| assert_eq!(it, (1, true))).is_ok()
+        });
+        closed.join().unwrap();
+    });
     outputs.iter().for_each(|output| assert!(!output.text.contains(WARNING), "{output}"));
 }
 
 #[test]
-fn a_private_context_that_outlives_its_engine_says_what_it_drops() {
+fn a_wait_for_a_silent_peer_ends_when_another_thread_closes_the_engine() {
     let outputs = launch().run_bare(|set| {
         let [Side { mut ctx, engine, .. }, silent] = [(); 2].map(|()| Side::open(&set.config));
-        let to = engine.add_peer(silent.engine.address()).unwrap();
-        drop(ctx.message(to, 0).send_async([1]));
+        let sent =
+            ctx.message(engine.add_peer(silent.engine.address()).unwrap(), 0).send_async([1]);
+        let waiter = std::thread::spawn(move || sent.wait(&mut ctx));
         drop(engine);
+        assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
     });
-    outputs.iter().for_each(|output| output.assert_says(&format!("context 0 {WARNING}")));
+    outputs.iter().for_each(|output| output.assert_says(WARNING));
 }

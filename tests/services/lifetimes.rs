@@ -3,7 +3,10 @@
 #[path = "../../benches/services/clients.rs"]
 mod clients;
 
-use crate::common::Launch;
+use crate::Side;
+use crate::common::{Launch, eventually};
+use clients::Usage;
+use ferry::Port;
 use std::process::Command;
 
 fn with_store(body: impl Fn(clients::Store)) {
@@ -32,4 +35,97 @@ fn a_server_keeps_nothing_of_the_clients_that_have_left_or_were_killed() {
 #[test]
 fn a_client_that_is_stopped_in_a_long_transfer_holds_up_no_other() {
     with_store(|store| store.run_beside_a_stopped_client());
+}
+
+/// A new engine adds `stays` by its address, sends to each of these contexts, and closes.
+fn visit(stays: &mut Side, config: &str, contexts: impl Iterator<Item = usize>) -> usize {
+    let mut visitor = Side::open(config);
+    let to = visitor.engine.add_peer(stays.engine.address()).unwrap();
+    let sent = ferry::Completion::new();
+    for id in contexts {
+        let message = visitor.ctx.message(Port::new(to, id), 0);
+        message.count(ferry::Stage::Local, &sent).send_owned([id as u8]).unwrap();
+    }
+    eventually("the messages to leave", || {
+        _ = stays.ctx.progress();
+        visitor.ctx.progress().is_ok() && sent.is_done()
+    });
+    drop(visitor);
+    let mut departure = None;
+    eventually("the departure", || {
+        _ = stays.ctx.progress();
+        departure = stays.departures.try_recv().ok();
+        departure.is_some()
+    });
+    departure.unwrap().0
+}
+
+#[test]
+fn the_contexts_that_only_a_removed_peer_has_caused_are_closed() {
+    Launch::new(1).run_bare(|set| {
+        let mut stays = Side::open(&set.config);
+        let first = visit(&mut stays, &set.config, 0..1);
+        stays.engine.remove_peer(first).unwrap();
+        let before = Usage::now();
+        for _ in 0..2 {
+            let rank = visit(&mut stays, &set.config, 1..9);
+            assert!(Usage::now().descriptors >= before.descriptors + 8);
+            stays.engine.remove_peer(rank).unwrap();
+            eventually("the contexts to close", || {
+                stays.ctx.progress().is_ok() && Usage::now().is_flat_since(&before)
+            });
+        }
+    });
+}
+
+#[test]
+fn a_context_that_a_lost_peer_has_caused_stays_only_for_its_messages() {
+    Launch::new(1).run_bare(|set| {
+        let mut stays = Side::open(&set.config);
+        visit(&mut stays, &set.config, 1..2);
+        let before = Usage::now();
+        // This one has connected to eight more contexts, and has sent them nothing.
+        let mut silent = Side::open(&set.config);
+        let to = silent.engine.add_peer(stays.engine.address()).unwrap();
+        let opened = Usage::now().descriptors + 8;
+        for id in 2..10 {
+            let posted = silent.ctx.send_frame(Port::new(to, id), 0, 8, None, |_| ());
+            assert_eq!(posted.unwrap(), ferry::Posted::Busy);
+        }
+        eventually("the contexts to open", || {
+            _ = stays.ctx.progress();
+            silent.ctx.progress().is_ok() && Usage::now().descriptors >= opened
+        });
+        drop(silent);
+        eventually("the contexts to close", || {
+            _ = stays.ctx.progress();
+            Usage::now().is_flat_since(&before)
+        });
+        let (mut late, mut found) = (stays.engine.context_at(1).unwrap(), None);
+        eventually("the message", || {
+            _ = late.progress();
+            found = late.try_recv(0).unwrap();
+            found.is_some()
+        });
+        assert_eq!(found.unwrap().payload(), [1]);
+    });
+}
+
+#[test]
+fn little_is_kept_of_a_peer_that_was_removed_long_ago() {
+    Launch::new(1).on(&["self,sysv"]).run_bare(|set| {
+        let stays = Side::open(&set.config);
+        for _ in 0..260 {
+            let other = Side::open(&set.config);
+            stays
+                .engine
+                .remove_peer(stays.engine.add_peer(other.engine.address()).unwrap())
+                .unwrap();
+        }
+        let causes = [4, 5].map(|rank| stays.engine.check_peer(rank).unwrap_err().to_string());
+        assert!(
+            causes[0].contains("it has gone") && causes[1].contains("it was removed"),
+            "{causes:?}"
+        );
+    });
 }

@@ -86,7 +86,7 @@ impl Context {
     pub fn send_queued(&mut self) {
         self.send_batches();
         // It fails only in a forked child, where nothing can leave.
-        let _ = self.wait_for_operations(|context| !context.core.endpoints.is_sending());
+        let _ = self.wait_for_operations(|context| !context.core.endpoints.note_sending());
     }
 
     /// Waits until the transport has every request toward `rank`, so that they arrive even if this

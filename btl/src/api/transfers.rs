@@ -135,8 +135,10 @@ impl Context {
         offset: usize,
         local: Span,
     ) -> Result<bool> {
-        let Some(address) = remote.locate(offset, local.len)?.filter(|_| !device::holds(local))
-        else {
+        // A payload that was left with its sender is read under a pin.
+        let is_plain =
+            || !device::holds(local) && (direction == Direction::Put || !remote.key.is_offer());
+        let Some(address) = remote.locate(offset, local.len)?.filter(|_| is_plain()) else {
             return Ok(false);
         };
         // SAFETY: the caller's promise, and the range was just checked.

@@ -2,8 +2,8 @@
 
 use super::{Direction, MAX_LANES};
 use std::fmt;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 macro_rules! counters {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
@@ -108,6 +108,8 @@ pub(crate) struct Counters {
     /// Likewise for completions, and for messages that wait for `recv`.
     pub(crate) begun: Tally,
     pub(crate) ended: Tally,
+    /// Set when something is queued, and cleared by a round of progress that leaves nothing unsent.
+    pub(crate) is_sending: AtomicBool,
 }
 
 impl Counters {

@@ -1,5 +1,6 @@
 //! What the contexts of one engine share, and what they ask of it.
 
+use super::Core;
 use super::handlers::{Handlers, LossListeners};
 use super::sleepers::Sleepers;
 use crate::base::bytes::Buffer;
@@ -42,6 +43,10 @@ pub(crate) trait Owner: connect::Contexts + Any + Send + Sync {
     fn deliver(&self, message: Message) -> Buffer;
     /// For the end of a job: makes progress on every context that nobody holds, handlers included.
     fn drive_idle_contexts(&self) -> usize;
+    /// Closes the contexts that were opened only for peers which have gone.
+    fn close_unwanted_contexts(&self);
+    /// Sends the queues of a context that has kept the engine open. The last such closes the engine.
+    fn let_go(&self, held: &mut Core);
 }
 
 /// What contexts tell the progress thread.

@@ -12,7 +12,7 @@ use crate::endpoint::rma::flush;
 use crate::endpoint::{self, Endpoints, Process, Resources, connect};
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
 const LINGER: usize = 32;
@@ -36,24 +36,23 @@ pub(crate) struct Core {
     /// Whether the engine has sent what it could of this context's queues, as it closed.
     pub(crate) is_drained: bool,
     pub(crate) common: Arc<Common>,
-    pub(crate) owner: Box<dyn Owner>,
+    pub(crate) owner: Arc<dyn Owner>,
 }
 
 impl Core {
     pub(crate) fn open(
         process: &Arc<Process>,
-        id: usize,
+        info: &Arc<ContextInfo>,
         common: Arc<Common>,
-        owner: Box<dyn Owner>,
+        owner: Arc<dyn Owner>,
         service: Option<Slot>,
     ) -> Result<Self> {
-        let endpoints = Endpoints::open(process, id)?;
-        let info = Arc::new(ContextInfo::new(&endpoints.io));
+        let endpoints = Endpoints::open(process, info.id, info.counters.clone())?;
         let (dispatcher, frames, pace, monitor, descriptors, alarm, serves_all, is_closed) =
             Default::default();
         Ok(Self {
             endpoints,
-            info,
+            info: info.clone(),
             dispatcher,
             frames,
             pace,
@@ -61,7 +60,7 @@ impl Core {
             service,
             descriptors,
             alarm,
-            notifier: Notifier::new(id, &common),
+            notifier: Notifier::new(info.id, &common),
             serves_all,
             is_closed,
             is_drained: false,
@@ -195,6 +194,7 @@ impl Core {
         if fork::is_child() {
             return 0;
         }
+        self.let_go_of_engine();
         if self.process().is_closed() {
             self.close();
         }
@@ -202,6 +202,9 @@ impl Core {
         // A mapping would keep the memory of a dropped region.
         self.res().destinations.retain(|_, region| !region.is_stale());
         self.process().reap();
+        if self.info.counters.is_sending.load(Relaxed) {
+            self.endpoints.note_sending();
+        }
         self.res().retry_pinned_offers();
         let checked = (!self.is_closed)
             .then(|| self.monitor.check(&mut self.endpoints, &self.common))
@@ -209,11 +212,27 @@ impl Core {
         if checked.is_some() && self.process().peers.departures() > 0 {
             self.dispatcher.drop_orphans(&mut self.endpoints);
             endpoint::reuse_ids(&mut self.endpoints);
+            if self.res().is_service() {
+                self.owner.close_unwanted_contexts();
+            }
         }
         if checked.is_some() {
             self.dispatcher.unexpected.wake_stale_tasks();
         }
         checked.unwrap_or(0) + self.forget_the_lost() + self.endpoints.settle()
+    }
+
+    /// Returns whether it has kept the engine open until now.
+    pub(super) fn let_go_of_engine(&mut self) -> bool {
+        let keeps = &self.info.keeps_engine_open;
+        let is_keeper = keeps.load(SeqCst) && keeps.swap(false, SeqCst) && !fork::is_child();
+        is_keeper.then(|| self.owner.clone().let_go(self)).is_some()
+    }
+
+    /// Whether it holds something that has come for the embedder.
+    pub(crate) fn has_arrivals(&self) -> bool {
+        let res = &self.endpoints.io.res;
+        res.inbox.has_ready() || !res.frames.whole.is_empty() || self.dispatcher.may_have_messages()
     }
 
     /// For waits that are each too short to look at the neighbours by themselves.
@@ -224,7 +243,7 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn has_unseen_departures(&self) -> bool {
+    pub(crate) fn has_unseen_departures(&self) -> bool {
         self.info.departures_seen.load(Relaxed) != self.process().peers.departures()
     }
 
@@ -266,9 +285,9 @@ impl Core {
     }
 
     #[cold]
-    pub(super) fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         if !std::mem::replace(&mut self.is_closed, true) {
-            if !self.is_drained && !fork::is_child() && self.endpoints.is_sending() {
+            if !self.is_drained && !fork::is_child() && self.endpoints.note_sending() {
                 report::warning(format_args!(
                     "context {} closes with unsent messages; free it before its engine closes",
                     self.info.id

@@ -4,11 +4,9 @@ use super::ThreadSignal;
 use crate::base::bytes::Loans;
 use crate::base::counters::Counters;
 use crate::base::os::this_thread;
-use crate::endpoint::Io;
-use crate::lane::Addresses;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 const NO_WORK: u8 = 0;
 const FRESH_WORK: u8 = 1;
@@ -18,7 +16,8 @@ const ABANDONED_WORK: u8 = 2;
 #[repr(align(128))]
 pub(crate) struct ContextInfo {
     pub(crate) id: usize,
-    pub(crate) addresses: Arc<Addresses>,
+    /// Whether the engine's owner has gone, and has left the closing to this private context.
+    pub(crate) keeps_engine_open: AtomicBool,
     /// Whether the last holder left operations unfinished.
     work: AtomicU8,
     /// The thread that has a turn on it, so that asking for a second is an error and no deadlock.
@@ -30,15 +29,15 @@ pub(crate) struct ContextInfo {
 }
 
 impl ContextInfo {
-    pub(super) fn new(io: &Io) -> Self {
+    pub(crate) fn new(id: usize) -> Self {
         Self {
-            id: io.res.context,
-            addresses: io.lanes.addresses.clone(),
+            id,
+            keeps_engine_open: AtomicBool::new(false),
             work: AtomicU8::new(NO_WORK),
             holder: AtomicUsize::new(0),
             departures_seen: AtomicUsize::new(0),
             loans: Arc::default(),
-            counters: io.res.counters.clone(),
+            counters: Arc::default(),
         }
     }
 

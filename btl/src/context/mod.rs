@@ -332,6 +332,15 @@ impl Context {
     }
 
     #[cold]
+    fn release(&mut self) {
+        self.core.owner.release(self.core.info.id);
+        // Once it is free, it is no longer made to keep the engine open.
+        if self.core.let_go_of_engine() {
+            self.leave();
+        }
+    }
+
+    #[cold]
     fn close(&mut self) {
         self.core.close();
         while dispatch::run_callbacks(self) > 0 {}
@@ -343,7 +352,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         self.leave();
         if self.tenure == Tenure::Private {
-            self.core.owner.release(self.core.info.id);
+            self.release();
         }
     }
 }

@@ -4,7 +4,9 @@
 //! the peer that is in the library, or from its progress thread, however long it computes.
 
 use super::Common;
+use crate::base::clock::is_due;
 use crate::base::{Port, Rank, Result, clock, os, procfs};
+use crate::endpoint::rma::nic;
 use crate::endpoint::{Endpoint, Endpoints, Peer, Process, connect, routes};
 use crate::lane::TIME_TO_CONNECT;
 use crate::proto::liveness::Action;
@@ -29,11 +31,6 @@ pub(super) struct Monitor {
     pub(super) losses_reported: usize,
 }
 
-/// Whether it is time again, in which case the next period begins.
-fn is_due(last: &mut Option<Instant>, period: Duration, now: Instant) -> bool {
-    last.is_none_or(|last| now - last >= period).then(|| *last = Some(now)).is_some()
-}
-
 impl Monitor {
     /// Returns how many things happened, or `None` if it is not time for a check yet.
     pub(super) fn check(&mut self, endpoints: &mut Endpoints, common: &Common) -> Option<usize> {
@@ -48,6 +45,7 @@ impl Monitor {
         let process = endpoints.io.res.process.clone();
         let needed = endpoints.table.all.iter().filter(|it| it.needs_its_peer());
         needed.for_each(|it| process.peers.check_alive(&it.link.peer));
+        (0..endpoints.table.all.len()).for_each(|id| nic::tell_of_reads(endpoints, id));
         if endpoints.io.res.is_service() {
             if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
                 process.peers.check_for_departures(common.loss_listeners.exist());

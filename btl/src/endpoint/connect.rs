@@ -48,7 +48,7 @@ pub(crate) trait Contexts {
     /// Has the context poll the lane. It opens the context if need be, but not for a client.
     fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address>;
     /// `None` if the context is not open.
-    fn addresses(&self, context: usize) -> Option<&Addresses>;
+    fn addresses(&self, context: usize) -> Option<Arc<Addresses>>;
     /// Takes in what a peer sends to a context, unless somebody holds that. It runs no handler.
     fn drive_for_peer(&self, context: usize);
 }
@@ -367,6 +367,7 @@ fn handle_control(
             handle_found(endpoints, via, for_endpoint, Err(cause.to_owned()))?
         }
         Control::Nudge { context } => contexts.drive_for_peer(context),
+        Control::Reading => endpoints.io.res.advances += 1,
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use crate::proto::queue::{CONTROL, Fragment, Item, SendQueue};
 use crate::wire::{Kind, Word};
 use slab::Slab;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A call hands over no more than this, however fast the receiver is.
 const FRAMES_AT_ONCE: usize = 256;
@@ -261,6 +262,7 @@ impl Link {
             return res.discard(item, error);
         }
         self.queue.push(class, item);
+        res.counters.is_sending.store(true, Relaxed);
         self.mark_pending(&mut res.pending);
     }
 

@@ -99,7 +99,7 @@ pub(crate) struct Resources {
 }
 
 impl Resources {
-    pub(super) fn new(process: Arc<Process>, context: usize) -> Self {
+    pub(super) fn new(process: Arc<Process>, context: usize, counters: Arc<Counters>) -> Self {
         let config = &process.config;
         let (initial, limit) = (config.pool_initial, config.pool_limit);
         let for_inbox = (limit / 3).min(limit.saturating_sub(initial));
@@ -108,7 +108,7 @@ impl Resources {
         Self {
             context,
             gpu: 0,
-            counters: Arc::default(),
+            counters,
             buffers: BufferPool::new(initial, limit - for_inbox),
             completions: Completions::default(),
             callbacks: VecDeque::new(),

@@ -6,12 +6,14 @@ use super::messages::message::Acknowledgement;
 use super::rma::{backlog, device, direct};
 use super::{Endpoint, EndpointId, Io, Partial, Peer, Process, Resources, connect};
 use crate::base::bytes::BufferPool;
+use crate::base::counters::Counters;
 use crate::base::rank_map::RankMap;
 use crate::base::{Error, Port, Result, SERVICE, fork, os};
 use crate::lane::{ConnectionId, Event, Interfaces, Read, Receiver, Status};
 use crate::wire::{self, Delivery, Kind, Malformed, Word};
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
 /// Connections closed between two rounds of progress, so that peers' goodbyes do not pile up.
@@ -155,7 +157,11 @@ impl std::ops::Index<EndpointId> for Endpoints {
 }
 
 impl Endpoints {
-    pub(crate) fn open(process: &Arc<Process>, context: usize) -> Result<Self> {
+    pub(crate) fn open(
+        process: &Arc<Process>,
+        context: usize,
+        counters: Arc<Counters>,
+    ) -> Result<Self> {
         let rings = process.config.rings.then(|| process.regions.arena.clone());
         let lanes = Interfaces::open(
             &process.lanes,
@@ -163,7 +169,7 @@ impl Endpoints {
             rings,
             process.manager.as_ref(),
         )?;
-        let io = Io { lanes, res: Resources::new(process.clone(), context) };
+        let io = Io { lanes, res: Resources::new(process.clone(), context, counters) };
         Ok(Self {
             table: Table::default(),
             greetings: Default::default(),
@@ -223,6 +229,9 @@ impl Endpoints {
             }
             self.table.all[id].link.is_pending = false;
             self.io.res.pending.swap_remove(next);
+        }
+        if self.io.res.counters.is_sending.load(Relaxed) {
+            self.note_sending();
         }
         events
     }
@@ -355,10 +364,13 @@ impl Endpoints {
         }
     }
 
-    /// Whether closing now would lose something.
-    pub(crate) fn is_sending(&mut self) -> bool {
+    /// Returns whether closing now would lose something, and lets other threads know.
+    #[inline(never)]
+    pub(crate) fn note_sending(&mut self) -> bool {
         let has_unsent = |&id: &EndpointId| self[id].has_unsent() || self[id].requests.has_batch();
-        self.io.res.pending.iter().any(has_unsent) || self.io.lanes.is_sending()
+        let is_sending = self.io.res.pending.iter().any(has_unsent) || self.io.lanes.is_sending();
+        self.io.res.counters.is_sending.store(is_sending, Relaxed);
+        is_sending
     }
 
     /// A number that changes when something that was started here advances. Serving peers leaves it as

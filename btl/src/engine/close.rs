@@ -3,9 +3,12 @@
 use super::Engine;
 use crate::base::backoff::Backoff;
 use crate::base::{Error, fork, report};
+use crate::context::{ContextInfo, Core};
 use crate::endpoint::{Endpoints, connect};
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 /// Closing gives up on queued sends after this long without any progress.
@@ -16,12 +19,11 @@ const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
 /// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
 ///
-/// It gives up, with a warning, after two seconds without any advance. It cannot see a receiver read a
-/// long payload by itself, through shared memory or a NIC, so wait for such sends first. Nor can it
-/// send for a private context that is still held, so drop those first.
+/// It gives up, with a warning, after two seconds without any advance. Only its holder can send for a
+/// private context. So if one has just queued something, the engine closes when that context is
+/// dropped, or as it makes further progress.
 pub struct OwnedEngine {
     pub(super) engine: Engine,
-    pub(super) _guard: fork::Guard,
 }
 
 impl std::ops::Deref for OwnedEngine {
@@ -37,29 +39,84 @@ impl Drop for OwnedEngine {
         if fork::is_child() {
             return;
         }
-        let (engine, shared) = (&self.engine, &self.engine.0);
+        let shared = &self.engine.0;
+        shared.contexts.for_each_private(|info| {
+            if info.counters.is_sending.load(Relaxed) {
+                shared.keepers.count.fetch_add(1, SeqCst);
+                info.keeps_engine_open.store(true, SeqCst);
+            }
+        });
+        let_go(&self.engine, None);
+    }
+}
+
+/// What keeps an engine open: its owner, and after that the private contexts that were still sending.
+pub(super) struct Keepers {
+    count: AtomicUsize,
+    guard: Mutex<Option<fork::Guard>>,
+}
+
+impl Keepers {
+    pub(super) fn new(guard: fork::Guard) -> Self {
+        Self { count: 1.into(), guard: Some(guard).into() }
+    }
+}
+
+/// One of the keepers lets go, and the last closes the engine. `held` is that keeper's context.
+pub(super) fn let_go(engine: &Engine, mut held: Option<&mut Core>) {
+    let (shared, mut has_given_up) = (&engine.0, false);
+    if held.is_some() {
+        has_given_up = !send_what_is_queued(engine, &mut held, PATIENCE, |_| ());
+    }
+    let is_last = shared.keepers.count.fetch_sub(1, SeqCst) == 1;
+    if is_last {
         shared.thread.stop(engine);
-        if !send_what_is_queued(engine, PATIENCE, |_| ()) {
-            report::warning("the engine closes with unsent messages; call `finalize` first");
-        }
-        shared.contexts.visit(|_| true, |context| say_goodbye(&mut context.core.endpoints));
-        send_what_is_queued(engine, GOODBYE_PATIENCE, disconnect_from_the_departed);
-        if shared.process.config.stats {
-            let lanes = engine.stats().into_iter().map(|lane| lane.to_string());
-            let caches = shared.process.regions.nics.stats().into_iter().map(|(nic, cache)| {
-                format!("cache of {nic}: hits={} misses={}", cache.hits, cache.misses)
-            });
-            // In one write, which the other ranks' lines cannot split.
-            let line = |text| format!("ferry: rank {}: {text}\n", shared.process.rank);
-            eprint!("{}", lanes.chain(caches).map(line).collect::<String>());
-        }
-        shared.process.close();
-        shared.contexts.close();
-        shared.process.imports.close();
-        shared.common.handlers.clear();
-        shared.process.placers.clear();
-        shared.contexts.check_leaks().unwrap_or_else(report::warning);
-        shared.process.peers.clear();
+    }
+    if has_given_up || is_last && !send_what_is_queued(engine, &mut held, PATIENCE, |_| ()) {
+        report::warning("the engine closes with unsent messages; call `finalize` first");
+    }
+    if is_last {
+        visit(engine, &mut held, |core| say_goodbye(&mut core.endpoints));
+        send_what_is_queued(engine, &mut held, GOODBYE_PATIENCE, disconnect_from_the_departed);
+        close(engine);
+    }
+}
+
+fn close(engine: &Engine) {
+    let shared = &engine.0;
+    if shared.process.config.stats {
+        let lanes = engine.stats().into_iter().map(|lane| lane.to_string());
+        let caches = shared.process.regions.nics.stats().into_iter().map(|(nic, cache)| {
+            format!("cache of {nic}: hits={} misses={}", cache.hits, cache.misses)
+        });
+        // In one write, which the other ranks' lines cannot split.
+        let line = |text| format!("ferry: rank {}: {text}\n", shared.process.rank);
+        eprint!("{}", lanes.chain(caches).map(line).collect::<String>());
+    }
+    shared.process.close();
+    shared.contexts.close();
+    shared.process.imports.close();
+    shared.common.handlers.clear();
+    shared.process.placers.clear();
+    shared.contexts.check_leaks().unwrap_or_else(report::warning);
+    shared.process.peers.clear();
+    shared.keepers.guard.lock().take();
+}
+
+fn visit(engine: &Engine, held: &mut Option<&mut Core>, mut work: impl FnMut(&mut Core)) {
+    held.as_deref_mut().map(&mut work);
+    engine.0.contexts.visit(|_| true, |context| work(&mut context.core));
+}
+
+/// How far the sends of a context have come, or with `None` those that need no context: its advances,
+/// and the fewest bytes that its sockets have held since the last of those.
+#[derive(Default)]
+struct Marks(HashMap<Option<usize>, (u64, usize)>);
+
+impl Marks {
+    fn has_advanced(&mut self, context: Option<usize>, now: (u64, usize)) -> bool {
+        let before = self.0.entry(context).or_insert(now);
+        (now.0 != before.0 || now.1 < before.1).then(|| *before = now).is_some()
     }
 }
 
@@ -67,31 +124,36 @@ impl Drop for OwnedEngine {
 /// but they cannot keep it open by that.
 fn send_what_is_queued(
     engine: &Engine,
+    held: &mut Option<&mut Core>,
     patience: Duration,
     each_round: fn(&mut Endpoints),
 ) -> bool {
-    // By context: its advances, and the fewest bytes that its sockets have held since the last.
-    let (mut backoff, mut seen) = (Backoff::default(), HashMap::new());
+    let (mut backoff, mut marks, process) =
+        (Backoff::default(), Marks::default(), engine.process());
     loop {
-        let mut is_sending = false;
-        engine.0.contexts.visit(
-            |_| true,
-            |context| {
-                let core = &mut *context.core;
-                _ = if core.res().is_service() { core.serve() } else { core.turn() };
-                core.housekeep();
-                core.is_drained = true;
-                let endpoints = &mut core.endpoints;
-                each_round(endpoints);
-                let now = (endpoints.advances(), endpoints.io.lanes.undelivered_bytes());
-                let before = seen.entry(core.info.id).or_insert(now);
-                if now.0 != before.0 || now.1 < before.1 {
-                    *before = now;
-                    backoff.reset();
-                }
-                is_sending |= endpoints.is_sending() || endpoints.io.lanes.awaits_acknowledgement();
-            },
-        );
+        let (mut is_sending, mut has_advanced) = (false, false);
+        visit(engine, held, |core| {
+            _ = if core.res().is_service() { core.serve() } else { core.turn() };
+            core.housekeep();
+            core.is_drained = true;
+            let endpoints = &mut core.endpoints;
+            each_round(endpoints);
+            let now = (endpoints.advances(), endpoints.io.lanes.undelivered_bytes());
+            has_advanced |= marks.has_advanced(Some(core.info.id), now);
+            is_sending |= endpoints.note_sending() || endpoints.io.lanes.awaits_acknowledgement();
+        });
+        // Sockets deliver for private contexts too, and neighbours read payloads by themselves.
+        let undelivered = process.manager.as_ref().map_or(0, |it| it.undelivered_bytes());
+        if has_advanced | marks.has_advanced(None, (process.regions.offer_reads(), undelivered)) {
+            backoff.reset();
+        }
+        // Another thread may have had a turn on a shared context just now.
+        let was_missed = |info: &ContextInfo| {
+            info.counters.is_sending.load(Relaxed)
+                && !info.is_held_here()
+                && engine.0.contexts.engine_owned(info.id).is_some()
+        };
+        is_sending |= undelivered > 0 || engine.0.contexts.user_infos().any(was_missed);
         if !is_sending || backoff.idle(Instant::now()) > patience {
             return !is_sending;
         }

@@ -1,10 +1,15 @@
-//! The engine's contexts. Each is opened on first use and then kept, since peers know its address.
+//! The engine's contexts. Each is opened on first use, by the embedder or for a peer that sends to it.
+//! It stays open while somebody may know its address.
 
 use super::{Engine, SharedContext};
-use crate::base::{Error, MAX_CONTEXTS, Result, SERVICE, fork};
-use crate::context::{Caller, Context, ContextInfo, Locked, Slot, Tenure};
+use crate::base::error::contain;
+use crate::base::{Error, MAX_CONTEXTS, Rank, Result, SERVICE, fork, report};
+use crate::context::{Caller, Context, ContextInfo, Core, Locked, Slot, Tenure};
 use crate::endpoint::rma::flush;
+use crate::endpoint::{Peer, Peers};
+use crate::lane::Addresses;
 use parking_lot::RwLock;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -18,16 +23,35 @@ enum Use {
 
 struct Entry {
     slot: Slot,
+    addresses: Arc<Addresses>,
     used: Use,
     /// How many threads are bound to it.
     threads: usize,
+    /// The peers that have its address, until the embedder first uses it.
+    opened_for: Option<BTreeSet<Rank>>,
+}
+
+impl Entry {
+    fn new(core: Core) -> Self {
+        let (addresses, opened_for) =
+            (core.endpoints.io.lanes.addresses.clone(), Some(BTreeSet::new()));
+        Self { slot: Arc::new(core.into()), addresses, used: Use::Free, threads: 0, opened_for }
+    }
+
+    /// If the embedder has never used it and its peers have all gone: whether their messages may be
+    /// dropped too.
+    fn is_unwanted(&self, peers: &Peers) -> Option<bool> {
+        let ranks = self.opened_for.as_ref()?;
+        let has_departed = |&rank: &Rank| peers.has_departed(rank);
+        ranks.iter().all(has_departed).then(|| ranks.iter().all(|&rank| peers.is_disowned(rank)))
+    }
 }
 
 pub(crate) struct Contexts {
     /// By id. Emptied on closing, because each context holds the engine.
     entries: RwLock<Vec<Option<Entry>>>,
-    service: RwLock<Option<Slot>>,
-    /// By id, the service context's last. Readable without a lock.
+    service: RwLock<Option<Entry>>,
+    /// By id, the service context's last. Readable without a lock, and kept when one closes.
     infos: Box<[OnceLock<Arc<ContextInfo>>]>,
     /// One more than the highest id that was opened.
     opened: AtomicUsize,
@@ -61,7 +85,21 @@ impl Contexts {
     }
 
     pub(crate) fn service(&self) -> Option<Slot> {
-        self.service.read().clone()
+        self.service.read().as_ref().map(|entry| entry.slot.clone())
+    }
+
+    /// `None` if the context is not open.
+    pub(super) fn addresses(&self, id: usize) -> Option<Arc<Addresses>> {
+        let of = |entry: &Option<Entry>| Some(entry.as_ref()?.addresses.clone());
+        if id == SERVICE { of(&self.service.read()) } else { of(self.entries.read().get(id)?) }
+    }
+
+    /// None of them is released meanwhile.
+    pub(super) fn for_each_private(&self, work: impl FnMut(&ContextInfo)) {
+        let entries = self.entries.read();
+        let is_private =
+            |id| matches!(entries.get(id), Some(Some(Entry { used: Use::Private, .. })));
+        self.user_infos().filter(|info| is_private(info.id)).for_each(work);
     }
 
     /// `None` for a private context, which only its owner may touch.
@@ -99,7 +137,7 @@ impl Contexts {
         if entry.used != Use::Free || self.info(id).is_some_and(|info| info.is_held_here()) {
             return Err(Error::ContextInUse { id });
         }
-        entry.used = Use::Private;
+        (entry.used, entry.opened_for) = (Use::Private, None);
         let slot = entry.slot.clone();
         drop(entries);
         Ok(Context::new(Locked::new(slot), Tenure::Private))
@@ -125,15 +163,62 @@ impl Contexts {
             Use::Free => Use::Shared(1),
             Use::Shared(handles) => Use::Shared(handles + 1),
         };
-        entry.threads += usize::from(bound);
+        (entry.threads, entry.opened_for) = (entry.threads + usize::from(bound), None);
         let info = self.info(id).ok_or(Error::Closed)?.clone();
         Ok(SharedContext { engine: engine.clone(), slot: entry.slot.clone(), info, bound })
     }
 
-    /// Opens the context for a peer that wants to send to it.
-    pub(super) fn open(&self, engine: &Engine, id: usize) -> Result<&Arc<ContextInfo>> {
-        self.entry(engine, &mut self.entries.write(), id)?;
-        self.info(id).ok_or(Error::Closed)
+    /// For a peer that wants to send to the context. It is opened if need be, but not for a client.
+    pub(super) fn open_for(
+        &self,
+        engine: &Engine,
+        peer: &Peer,
+        id: usize,
+    ) -> Result<Arc<Addresses>> {
+        let mut entries = self.entries.write();
+        // One that is free again may still be sending, and needs the client's reports.
+        if peer.is_client && entries.get(id).is_none_or(Option::is_none) {
+            return Err(Error::Invalid("the server has no such context".into()));
+        }
+        let entry = self.entry(engine, &mut entries, id)?;
+        if let Some(ranks) = &mut entry.opened_for {
+            if ranks.len().is_power_of_two() {
+                ranks.retain(|&rank| !engine.process().peers.is_disowned(rank));
+            }
+            ranks.insert(peer.rank);
+        }
+        Ok(entry.addresses.clone())
+    }
+
+    /// Closes those that were opened only for peers which have gone. One that holds their messages
+    /// stays until they are removed, since the embedder may yet receive those.
+    pub(super) fn close_unwanted(&self, peers: &Peers) {
+        let is_unwanted = |id: usize| self.entries.read().get(id)?.as_ref()?.is_unwanted(peers);
+        for id in self.user_infos().map(|info| info.id).filter(|&id| is_unwanted(id).is_some()) {
+            self.visit(|info| info.id == id, |context| _ = context.core.forget_the_lost());
+            let mut entries = self.entries.write();
+            let closed = entries.get_mut(id).and_then(|place| {
+                place.take_if(|entry| {
+                    let may_drop = entry.is_unwanted(peers);
+                    // Its id may be opened again at once, so nobody else may have it.
+                    let Some(core) = Arc::get_mut(&mut entry.slot).map(|it| it.get_mut()) else {
+                        return false;
+                    };
+                    let is_done = !core.has_unseen_departures()
+                        && may_drop.is_some_and(|it| it || !core.has_arrivals());
+                    is_done.then(|| core.close()).is_some()
+                })
+            });
+            // The destructor of a landing is the embedder's.
+            drop(entries);
+            contain(|| drop(closed)).unwrap_or_else(report::error);
+        }
+    }
+
+    fn open(&self, engine: &Engine, id: usize) -> Result<Entry> {
+        engine
+            .open_context(self.infos[id].get_or_init(|| ContextInfo::new(id).into()))
+            .map(Entry::new)
     }
 
     fn entry<'a>(
@@ -150,18 +235,16 @@ impl Contexts {
         match &mut entries[id] {
             Some(entry) => Ok(entry),
             vacant => {
-                let slot = engine.open_context(id)?;
-                self.infos[id].get_or_init(|| slot.lock().info.clone());
+                let entry = self.open(engine, id)?;
                 self.opened.fetch_max(id + 1, Ordering::Release);
-                Ok(vacant.insert(Entry { slot, used: Use::Free, threads: 0 }))
+                Ok(vacant.insert(entry))
             }
         }
     }
 
-    pub(super) fn open_service(&self, engine: &Engine) -> Result<Slot> {
-        let slot = engine.open_context(SERVICE)?;
-        self.infos[SERVICE].get_or_init(|| slot.lock().info.clone());
-        Ok(self.service.write().insert(slot).clone())
+    pub(super) fn open_service(&self, engine: &Engine) -> Result<Arc<Addresses>> {
+        let entry = self.open(engine, SERVICE)?;
+        Ok(self.service.write().insert(entry).addresses.clone())
     }
 
     /// Visits the service context and each engine-owned one that nobody is using right now.
@@ -207,7 +290,7 @@ impl Contexts {
     pub(super) fn close(&self) {
         let entries = std::mem::take(&mut *self.entries.write());
         let service = self.service.write().take();
-        for slot in entries.into_iter().flatten().map(|entry| entry.slot).chain(service) {
+        for slot in entries.into_iter().flatten().chain(service).map(|entry| entry.slot) {
             // Letting go of it is what closes it.
             drop(Locked::try_new(slot).map(|core| Context::new(core, Tenure::Visit)));
         }

@@ -65,7 +65,7 @@ impl Engine {
     ) -> Result<Listener> {
         self.process().check_open()?;
         // Before the first client can come.
-        let service = self.0.contexts.info(SERVICE).and_then(|it| it.addresses.wake_address);
+        let service = self.0.contexts.addresses(SERVICE).and_then(|it| it.wake_address);
         self.process().regions.control.ring_offers().open(service.unwrap_or(0));
         let engine = self.clone();
         let server = Server::start(address, secret, self.process().id, move |from, request| {

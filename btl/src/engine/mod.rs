@@ -18,7 +18,7 @@ pub use shared::{SharedContext, Turn};
 use crate::base::bytes::Buffer;
 use crate::base::counters::{Counters, LaneStats};
 use crate::base::{Error, Rank, Result, SERVICE, fork};
-use crate::context::{Common, Core, Owner, Slot};
+use crate::context::{Common, ContextInfo, Core, Owner};
 use crate::endpoint::{Message, Peer, Process, connect, routes};
 use crate::lane::discover::{Selection, Site, Unusable};
 use crate::lane::{Address, Addresses};
@@ -44,6 +44,7 @@ pub(crate) struct Shared {
     /// Of the accesses that took no context.
     pub(crate) counters: Counters,
     thread: progress_thread::ProgressThread,
+    keepers: close::Keepers,
 }
 
 impl Engine {
@@ -90,11 +91,20 @@ impl Engine {
         let crowding = (ranks_on_host / topology::host_cpus().max(1)).clamp(1, 32) as u32;
         let (common, avoided) = (Arc::new(Common::new(hook, crowding)?), selection.avoided);
         let (mailbox, activities, counters, thread) = Default::default();
-        let shared =
-            Shared { process, common, contexts, mailbox, avoided, activities, counters, thread };
-        let engine = OwnedEngine { engine: Self(Arc::new(shared)), _guard: guard };
-        let service = engine.0.contexts.open_service(&engine)?;
-        let (addresses, process) = (service.lock().info.addresses.clone(), engine.process());
+        let keepers = close::Keepers::new(guard);
+        let shared = Shared {
+            process,
+            common,
+            contexts,
+            mailbox,
+            avoided,
+            activities,
+            counters,
+            thread,
+            keepers,
+        };
+        let engine = OwnedEngine { engine: Self(Arc::new(shared)) };
+        let (addresses, process) = (engine.0.contexts.open_service(&engine)?, engine.process());
         let lanes = 0..process.lanes.len();
         process.publish(
             lanes.map(|lane| addresses.get(lane).cloned().unwrap_or_default()).collect(),
@@ -155,25 +165,21 @@ impl Engine {
         self.process().sum_counters(counters.chain([&self.0.counters]))
     }
 
-    pub(crate) fn open_context(&self, id: usize) -> Result<Slot> {
+    pub(crate) fn open_context(&self, info: &Arc<ContextInfo>) -> Result<Core> {
         let Shared { process, common, contexts, .. } = &*self.0;
-        let open =
-            || Core::open(process, id, common.clone(), Box::new(self.clone()), contexts.service());
-        process.descriptors.lend(open).map(|core| Arc::new(core.into()))
+        process.descriptors.lend(|| {
+            Core::open(process, info, common.clone(), Arc::new(self.clone()), contexts.service())
+        })
     }
 }
 
 impl connect::Contexts for Engine {
     fn address_for_peer(&self, peer: &Peer, context: usize, lane: usize) -> Result<Address> {
-        // One that is free again may still be sending, and needs the client's reports.
-        if peer.is_client && self.0.contexts.info(context).is_none() {
-            return Err(Error::Invalid("the server has no such context".into()));
-        }
-        self.0.contexts.open(self, context).map(|info| info.addresses.give_out(lane))
+        self.0.contexts.open_for(self, peer, context).map(|it| it.give_out(lane))
     }
 
-    fn addresses(&self, context: usize) -> Option<&Addresses> {
-        self.0.contexts.info(context).map(|info| &*info.addresses)
+    fn addresses(&self, context: usize) -> Option<Arc<Addresses>> {
+        self.0.contexts.addresses(context)
     }
 
     fn drive_for_peer(&self, context: usize) {
@@ -195,6 +201,14 @@ impl Owner for Engine {
 
     fn drive_idle_contexts(&self) -> usize {
         self.0.contexts.drive_idle()
+    }
+
+    fn close_unwanted_contexts(&self) {
+        self.0.contexts.close_unwanted(&self.process().peers);
+    }
+
+    fn let_go(&self, held: &mut Core) {
+        close::let_go(self, Some(held));
     }
 }
 

@@ -376,9 +376,9 @@ impl Interfaces {
         self.worker.has_pending_rdma()
     }
 
-    /// Whether closing now could lose a frame that has left.
+    /// Whether closing now could lose a frame that a transport of UCT has taken.
     pub(crate) fn awaits_acknowledgement(&mut self) -> bool {
-        self.worker.awaits_acknowledgement() || self.undelivered_bytes() > 0
+        self.worker.awaits_acknowledgement()
     }
 
     /// What its sockets have taken, and their peers have not acknowledged.

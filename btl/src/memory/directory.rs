@@ -65,7 +65,8 @@ struct Layout {
 
 #[repr(C)]
 struct Entry {
-    /// At least the number of pins on it, so that zero spares a look at each. The dead stay counted.
+    /// The low half is at least the number of pins on it, so that zero spares a look at each. The dead
+    /// stay counted. The high half counts all pins so far, and wraps.
     pins: AtomicU64,
     /// The generation that a peer has last [marked](Pin::mark).
     mark: AtomicU32,
@@ -224,8 +225,15 @@ impl Page {
     /// Those who may still be using a slot that is retired. `None` if there are none.
     pub(super) fn holders(&self, slot: usize) -> Option<Holders> {
         let (layout, slot) = (self.layout(), slot % SLOTS);
-        let may_be_pinned = layout.entries[slot].pins.load(SeqCst) != 0;
+        let may_be_pinned = layout.entries[slot].pins.load(SeqCst) as u32 != 0;
         may_be_pinned.then(|| layout.pins.holders_of(|subject| subject == slot as u32))
+    }
+
+    /// How often the slot has been pinned, if it holds the payload of a message, and else 0.
+    pub(super) fn offer_reads(&self, slot: usize) -> u64 {
+        let is_offer =
+            self.generation(slot).load(Relaxed) & (RemoteKey::OFFER | 1) == RemoteKey::OFFER | 1;
+        if is_offer { self.layout().entries[slot % SLOTS].pins.load(Relaxed) >> 32 } else { 0 }
     }
 
     /// Either this sees the retirement, or the owner sees the pin.
@@ -254,7 +262,7 @@ impl Page {
     #[inline]
     fn confirm<'a>(&'a self, held: Held<'a>, slot: usize, generation: u32) -> Option<Pin<'a>> {
         let pin = Pin(&self.layout().entries[slot % SLOTS], held);
-        pin.0.pins.fetch_add(1, SeqCst);
+        pin.0.pins.fetch_add(1 << 32 | 1, SeqCst);
         (generation % 2 == 1 && self.generation(slot).load(SeqCst) == generation).then_some(pin)
     }
 

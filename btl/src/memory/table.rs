@@ -138,6 +138,12 @@ impl RegionTable {
         self.slots.lock().pages[slot / SLOTS].clone()
     }
 
+    /// A number that changes when a neighbour reads a piece of one of our payloads.
+    pub(crate) fn offer_reads(&self) -> u64 {
+        let slots = self.slots.lock();
+        (0..slots.used).map(|slot| slots.pages[slot / SLOTS].offer_reads(slot)).sum()
+    }
+
     /// Returns the slot and its generation.
     pub(super) fn insert(&self, memory: Arc<Backing>) -> Result<(usize, u32)> {
         let slot = self.free_slot()?;

@@ -62,6 +62,8 @@ pub(crate) enum Control<'a> {
     Nudge {
         context: usize,
     },
+    /// Tells a service context that the sender's NIC is reading a payload of its engine.
+    Reading,
 }
 
 pub(crate) fn encode<T: Serialize>(value: &T) -> Vec<u8> {

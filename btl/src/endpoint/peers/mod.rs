@@ -2,7 +2,7 @@
 //!
 //! A rank is given once and never again, so nothing that names a former peer can reach a new one. A
 //! peer that is never talked to costs only its record. Of a client that has gone two bits remain, and
-//! of any other peer the cause of its loss.
+//! of any other peer the cause of its loss, until some time after its removal.
 
 mod peer;
 
@@ -22,6 +22,9 @@ use std::time::Instant;
 
 /// Beyond this many peers, a wait for any of them does not connect to all.
 const MOST_WATCHED_BLINDLY: usize = 64;
+
+/// Of a peer that was removed before this many others, no more is kept than of a client.
+const MOST_REMEMBERED: usize = 256;
 
 const HAS_CLOSED: &str = "it shut down while it was needed; call `finalize` on every rank";
 
@@ -61,6 +64,8 @@ struct Table {
     unneeded: BTreeSet<Rank>,
     left_in_order: Bits,
     removed: Bits,
+    /// The removed peers that are neither clients nor ranks of the job, the oldest first.
+    remembered: VecDeque<Rank>,
     listeners: Vec<Weak<Departures>>,
 }
 
@@ -86,6 +91,13 @@ impl Table {
 
     fn with_engine(&self, id: u64) -> Option<&Arc<Peer>> {
         self.get(*self.by_engine.get(&id)?)
+    }
+
+    fn forget(&mut self, rank: Rank) {
+        let engine = self.by_rank.remove(rank).map(|peer| peer.record.engine_id);
+        if let Some(engine) = engine.filter(|engine| self.by_engine.get(engine) == Some(&rank)) {
+            self.by_engine.remove(&engine);
+        }
     }
 }
 
@@ -130,7 +142,7 @@ impl Peers {
         let former = known
             .map(|it| it.rank)
             .filter(|&it| it >= table.reserved && table.removed.contains(it));
-        former.inspect(|&rank| _ = table.by_rank.remove(rank));
+        former.inspect(|&rank| table.forget(rank));
         Ok(self.insert(table, peer, record, own))
     }
 
@@ -229,10 +241,7 @@ impl Peers {
         }
         table.neighbours.retain(|it| it.rank != rank);
         if peer.is_client {
-            table.by_rank.remove(rank);
-            if table.by_engine.get(&peer.record.engine_id) == Some(&rank) {
-                table.by_engine.remove(&peer.record.engine_id);
-            }
+            table.forget(rank);
             self.has_losses.store(true, Release);
         } else {
             *table.by_rank.entry(rank) = Some(Arc::new(peer.without_resources()));
@@ -269,12 +278,24 @@ impl Peers {
         let table = &mut *self.table.write();
         self.depart(table, peer, "it was removed".into(), Some(Farewell::REMOVED));
         table.unneeded.remove(&peer.rank);
+        if !peer.is_client && peer.rank >= table.reserved && !table.removed.contains(peer.rank) {
+            table.remembered.push_back(peer.rank);
+        }
+        if table.remembered.len() > MOST_REMEMBERED
+            && let Some(oldest) = table.remembered.pop_front()
+        {
+            table.forget(oldest);
+        }
         table.removed.insert(peer.rank);
         self.has_losses.store(true, Release);
     }
 
     pub(crate) fn is_removed(&self, rank: Rank) -> bool {
         self.table.read().removed.contains(rank)
+    }
+
+    pub(crate) fn has_departed(&self, rank: Rank) -> bool {
+        self.table.read().get(rank).is_none_or(|peer| peer.loss().is_some())
     }
 
     /// Whether the messages of `rank` are no longer kept for a receive that may come some day.

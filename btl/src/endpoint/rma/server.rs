@@ -179,6 +179,7 @@ impl Server {
         sent
     }
 
+    #[inline]
     fn note_served(&mut self, get: &Request) {
         self.offer_reads += u64::from(get.generation & RemoteKey::OFFER != 0);
     }

@@ -13,7 +13,7 @@ use slab::Slab;
 use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 /// The most accepted connections that have not greeted yet.
@@ -66,7 +66,7 @@ pub(super) struct Attempts {
     /// Failures that may pass wait for the next tick, which paces the next try.
     postponed: Vec<(Pair, Failure)>,
     /// The pairs that have a stream.
-    pub(super) established: HashSet<Pair>,
+    pub(super) established: HashMap<Pair, Weak<Socket>>,
     pub(super) inboxes: HashMap<u32, Arc<Inbox>>,
 }
 
@@ -109,7 +109,7 @@ impl Attempts {
             greetings: HashSet::new(),
             dials: HashMap::new(),
             postponed: Vec::new(),
-            established: HashSet::new(),
+            established: HashMap::new(),
             inboxes: HashMap::new(),
         })
     }
@@ -126,7 +126,7 @@ impl Attempts {
         secret: Secret,
         untried: Vec<SocketAddr>,
     ) -> io::Result<()> {
-        if self.established.contains(&pair) || self.dials.contains_key(&pair) {
+        if self.established.contains_key(&pair) || self.dials.contains_key(&pair) {
             return Ok(());
         }
         self.try_next_address(Dial { pair, secret, untried, failure: Failure::default() })
@@ -357,7 +357,7 @@ impl Attempts {
             let ours = self.dials.get(&pair).copied();
             let has_proved =
                 ours.is_some_and(|ours| self.attempts[ours].handshake.awaits == Awaits::Verdict);
-            if self.established.contains(&pair) || has_proved && pair.local < pair.remote {
+            if self.established.contains_key(&pair) || has_proved && pair.local < pair.remote {
                 send(&self.attempts[key].socket, &[CROSSED])?;
                 self.discard(key);
                 return Ok(());
@@ -385,9 +385,10 @@ impl Attempts {
             // Nobody sends on this end, so it goes by a name that no context asks for.
             pair.remote.context = u32::MAX;
         }
-        self.established.insert(pair);
+        let stream = Stream::new(socket, handshake.masks());
+        self.established.insert(pair, Arc::downgrade(&stream.socket));
         self.postponed.retain(|it| it.0 != pair);
-        inbox.add(pair, Ok(Stream::new(socket, handshake.masks())));
+        inbox.add(pair, Ok(stream));
         Ok(())
     }
 

@@ -401,7 +401,6 @@ impl Sockets {
         self.full.iter().filter_map(|&key| self.entries.get(key)?.stream()).any(Stream::is_sending)
     }
 
-    /// Closing a socket that has unread bytes resets it, which drops those that it has not delivered.
     pub(crate) fn undelivered_bytes(&self) -> usize {
         let streams = self.entries.iter().filter_map(|(_, entry)| entry.stream());
         streams.map(|it| it.unsent_bytes() + os::unacknowledged_bytes(&*it.socket)).sum()

@@ -10,7 +10,7 @@ use super::inbox::Inbox;
 use super::listener::{self, limit_resend_gap};
 use super::stream::Remainder;
 use crate::base::descriptors::DescriptorReserve;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, os};
 use crate::lane::Lane;
 use parking_lot::Mutex;
 use std::io;
@@ -130,6 +130,17 @@ impl Manager {
     /// Writes the remainder at each tick, in case its context makes no more progress.
     pub(super) fn watch(&self, remainder: &Arc<Remainder>) {
         self.remainders.lock().push(Arc::downgrade(remainder));
+    }
+
+    /// What the streams of all contexts have taken and can still deliver without their contexts.
+    /// Closing a socket that has unread bytes resets it, which drops those.
+    pub(crate) fn undelivered_bytes(&self) -> usize {
+        let sockets = Vec::from_iter(self.attempts.lock().established.values().cloned());
+        let connected =
+            sockets.iter().filter_map(Weak::upgrade).filter(|it| it.peer_addr().is_ok());
+        let copied: usize =
+            self.remainders.lock().iter().filter_map(Weak::upgrade).map(|it| it.len()).sum();
+        copied + connected.map(|it| os::unacknowledged_bytes(&*it)).sum::<usize>()
     }
 
     pub(super) fn handle_closed(&self, pair: Pair) {

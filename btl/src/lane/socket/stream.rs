@@ -25,6 +25,10 @@ pub(super) struct Remainder {
 }
 
 impl Remainder {
+    pub(super) fn len(&self) -> usize {
+        self.bytes.lock().len()
+    }
+
     /// True once all of it has left.
     pub(super) fn write(&self) -> io::Result<bool> {
         let mut bytes = self.bytes.lock();
@@ -225,7 +229,7 @@ impl Stream {
     /// The bytes that wait for room in the socket.
     pub(super) fn unsent_bytes(&self) -> usize {
         self.unsent.as_ref().map_or(0, |it| {
-            let copied = it.copied.as_ref().map_or(0, |it| it.bytes.lock().len());
+            let copied = it.copied.as_ref().map_or(0, |it| it.len());
             copied + it.borrowed.map_or(0, |it| it.0.len)
         })
     }

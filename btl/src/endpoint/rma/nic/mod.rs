@@ -11,16 +11,18 @@ use super::transfer::LONGEST_BATCHED;
 use super::{flush, keys};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
-use crate::base::{Direction, Result};
+use crate::base::{Direction, Port, Result, clock};
 use crate::endpoint::routes::Rail;
 use crate::endpoint::{Endpoint, EndpointId, Endpoints, Remote, connect};
 use crate::lane::discover::Limits;
 use crate::lane::{Fetch, Lane, NicKey, Pinned, Place};
 use crate::memory::{Registration, or_copied};
 use crate::proto::completions::Hold;
+use crate::wire::Control;
 use ferry_rcache::Access;
 use queue::Action;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) fn limits(lane: &Lane, direction: Direction) -> Limits {
     if direction == Direction::Put { lane.capabilities.put } else { lane.capabilities.get }
@@ -144,6 +146,24 @@ impl Share {
         unsafe { queue.push(&mut requests.ledger, remote, place, action, hold) };
         let prove = requests.ledger.is_acknowledgement_due();
         queue.feed(link, &mut requests.ledger, io, prove);
+        if remote.key.is_offer() {
+            queue.has_read_offer = true;
+            tell_of_reads(endpoints, self.endpoint);
+        }
+    }
+}
+
+/// Now and then tells a peer whose payload the endpoint reads. Its engine may be closing, and waits
+/// only for as long as it sees its sends advance.
+pub(crate) fn tell_of_reads(endpoints: &mut Endpoints, id: EndpointId) {
+    const PERIOD: Duration = Duration::from_millis(200);
+    let Endpoint { nic: Some(queue), link, .. } = &mut endpoints.table.all[id] else { return };
+    if queue.has_read_offer && clock::is_due(&mut queue.last_told, PERIOD, clock::now()) {
+        queue.has_read_offer = !queue.is_empty();
+        let service = Port::service(link.peer.rank);
+        if let Some(main) = endpoints.table.find(service) {
+            connect::send_control(endpoints, main, &Control::Reading);
+        }
     }
 }
 

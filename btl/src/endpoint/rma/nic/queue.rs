@@ -18,6 +18,7 @@ use crate::lane::{Connection, Fetch, Interfaces, Place, Status, Token, Work};
 use crate::proto::completions::Hold;
 use crate::proto::ledger::Ledger;
 use std::collections::{HashSet, VecDeque};
+use std::time::Instant;
 
 pub(super) enum Action {
     PutOwned(Buffer),
@@ -125,12 +126,25 @@ pub(crate) struct Queue {
     is_cancelled: bool,
     /// How many of the first go one at a time.
     suspects: usize,
+    /// Whether it may have read the payload of a message since the peer was last told so.
+    pub(super) has_read_offer: bool,
+    pub(super) last_told: Option<Instant>,
 }
 
 impl Queue {
     pub(crate) fn new(witness: Place) -> Box<Self> {
         let (operations, started, stale, is_cancelled, suspects) = Default::default();
-        Box::new(Self { witness, operations, started, stale, is_cancelled, suspects })
+        let (has_read_offer, last_told) = Default::default();
+        Box::new(Self {
+            witness,
+            operations,
+            started,
+            stale,
+            is_cancelled,
+            suspects,
+            has_read_offer,
+            last_told,
+        })
     }
 
     #[inline]
