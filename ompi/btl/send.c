@@ -266,7 +266,6 @@ bool send_open(void)
     /* On a socket, a further frame costs more than any copy. The host has one set of limits for all
      * peers, so neighbours on shared memory get these too. */
     if (ferry_engine_has_transport(engine, "tcp")) {
-        raise_default("eager_limit", &module.btl_eager_limit);
         raise_default("rndv_eager_limit", &module.btl_rndv_eager_limit);
         raise_default("max_send_size", &module.btl_max_send_size);
     }
@@ -294,9 +293,9 @@ void send_close(void)
 void send_install(void)
 {
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
-    /* Beyond this the kernel's single copy wins, unless the two cores share a cache. Longer data with
-     * gaps goes in shorter pieces, so that the receiver unpacks one while the sender packs the next. */
-    module.btl_eager_limit = 32 << 10;
+    /* Two copies through a ring beat the kernel's one. Longer data with gaps goes in shorter pieces,
+     * so that the receiver unpacks one while the sender packs the next. */
+    module.btl_eager_limit = LONGEST_FRAGMENT;
     module.btl_rndv_eager_limit = 8 << 10;
     module.btl_max_send_size = 16 << 10;
     module.btl_alloc = allocate;

@@ -19,6 +19,7 @@ pub(crate) mod rank_map;
 pub mod report;
 pub(crate) mod sync;
 pub(crate) mod sysv;
+pub(crate) mod tuner;
 
 pub use error::{Error, Result};
 pub use kind::MemoryKind;

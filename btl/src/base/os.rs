@@ -13,9 +13,6 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-/// A line crosses in less than this between cores that share a cache, and in more between others.
-pub(crate) const NEAR: Duration = Duration::from_nanos(110);
-
 /// Orders this thread's earlier loads and stores before its later ones, in shared memory too.
 #[inline(always)]
 pub fn full_fence() {

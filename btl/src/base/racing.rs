@@ -8,6 +8,8 @@ use super::os;
 use std::arch::asm;
 use std::ffi::c_void;
 
+const LINE: usize = 64;
+
 /// As `ptr::copy`, but either side may race. An aligned word moves in one piece.
 ///
 /// # Safety
@@ -87,7 +89,6 @@ pub(crate) unsafe fn copy_and_prefetch(
     len: usize,
     next: (*const u8, *mut u8),
 ) {
-    const LINE: usize = 64;
     /// In a longer block the CPU notices the stream by itself.
     const LONGEST: usize = 16 << 10;
     let is_apart = from.addr().abs_diff(to.addr()) >= len;
@@ -102,6 +103,38 @@ pub(crate) unsafe fn copy_and_prefetch(
             copy_block(from.add(at + LINE / 2), to.add(at + LINE / 2), LINE / 2);
         }
         copy(from.add(whole), to.add(whole), len - whole);
+    }
+}
+
+/// As [`copy`], but on x86-64 whole lines go past the caches. Later stores follow these.
+///
+/// # Safety
+/// As for that, and the two sides do not overlap.
+#[inline(never)]
+pub(crate) unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+    let start = len.min(to.addr().wrapping_neg() % LINE);
+    let end = if cfg!(target_arch = "x86_64") { len - (len - start) % LINE } else { start };
+    // SAFETY: the caller's promise, and each streamed store is aligned.
+    unsafe {
+        copy(from, to, start);
+        copy(from.add(end), to.add(end), len - end);
+        #[cfg(target_arch = "x86_64")]
+        if start < end {
+            for at in (start..end).step_by(LINE / 2) {
+                asm!(
+                    "movups {a}, [{from}]",
+                    "movups {b}, [{from} + 16]",
+                    "movntps [{to}], {a}",
+                    "movntps [{to} + 16], {b}",
+                    from = in(reg) from.add(at),
+                    to = in(reg) to.add(at),
+                    a = out(xmm_reg) _,
+                    b = out(xmm_reg) _,
+                    options(nostack, preserves_flags),
+                );
+            }
+            asm!("sfence", options(nostack, preserves_flags));
+        }
     }
 }
 

@@ -303,6 +303,13 @@ impl Endpoint {
 #[cfg(test)]
 pub(crate) fn connect_stripes(endpoints: &mut Endpoints, remote: &Remote) -> bool {
     let everything = crate::base::bytes::Span { ptr: std::ptr::null(), len: remote.len() };
-    let plan = way::plan(endpoints, remote, crate::base::Direction::Put, (0, everything)).unwrap();
+    let plan = way::plan(
+        endpoints,
+        remote,
+        crate::base::Direction::Put,
+        (0, everything),
+        &mut Default::default(),
+    )
+    .unwrap();
     !matches!(plan, way::Plan::Undecided)
 }

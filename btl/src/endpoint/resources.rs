@@ -87,8 +87,6 @@ pub(crate) struct Resources {
     pub(super) receipts_read: usize,
     /// Counts the steps of the embedder's sends and transfers that had to wait.
     pub(super) advances: u64,
-    /// How many kernel copies in a row have not found a near core to spare at their target.
-    pub(super) probes_missed: u32,
     /// A failure that has no listener, until a call can report it.
     pub(crate) fault: Option<Error>,
     /// The config's `send_window`.
@@ -125,7 +123,6 @@ impl Resources {
             pinned_offers: Vec::new(),
             receipts_read: 0,
             advances: 0,
-            probes_missed: 0,
             fault: None,
             window: config.send_window,
             plain_below: if config.checksum { 0 } else { plain_below },

@@ -4,6 +4,7 @@
 //! order. RDMA, and the stripes of a long transfer, go by side endpoints, which only a fence or a
 //! flush orders against that one.
 
+use super::rma::costs::Costs;
 use super::{EndpointId, Endpoints, Io, Peer, Process};
 use crate::base::{Port, Rank, Result, os, report};
 use crate::lane::{Address, Role};
@@ -25,6 +26,7 @@ pub(super) struct Rails {
     /// Those that do RDMA, even if another route is better, one for each of our lanes.
     pub(super) nics: Vec<Rail>,
     pub(super) sides: Vec<(Side, EndpointId)>,
+    pub(super) costs: Option<Costs>,
 }
 
 /// What a side endpoint is for.
@@ -153,7 +155,7 @@ pub(super) fn rails(endpoints: &mut Endpoints, rank: Rank) -> Result<&mut Rails>
         );
         let mut seen = std::collections::HashSet::new();
         nics.retain(|rail| seen.insert(rail.lane));
-        Box::new(Rails { equals: equals(io, &routes), nics, sides: Vec::new() })
+        Box::new(Rails { equals: equals(io, &routes), nics, sides: Vec::new(), costs: None })
     }))
 }
 

@@ -7,13 +7,13 @@
 use super::messages::outgoing::Envelope;
 use super::rma::nic::{self, Share};
 use super::rma::transfer::{LONGEST_BATCHED, RoundRobin, WORTH_HELP};
-use super::rma::{self, direct, flush, keys};
+use super::rma::{self, costs, direct, flush, keys};
 use super::routes::Side;
-use super::{EndpointId, Endpoints, Process, Remote, connect, routes};
+use super::{Endpoint, EndpointId, Endpoints, Process, Remote, connect, routes};
 use crate::base::bytes::Span;
 use crate::base::{Direction, Error, Port, Rank, Result, fork};
 use crate::device::{self, Allocation};
-use crate::memory::{self, Distance};
+use crate::memory;
 use crate::wire::{Preamble, RemoteAddress, RemoteKey};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -133,6 +133,13 @@ pub(crate) enum Plan {
     Device(Box<rma::device::Plan>),
 }
 
+/// What a transfer has to do with the choice among a neighbour's ways.
+#[derive(Default)]
+pub(super) struct Tuning {
+    pub(super) may_be_helped: bool,
+    pub(super) timer: Option<Box<costs::Timer>>,
+}
+
 /// It stays undecided while the way needs keys, a connection, or a fence to be passed.
 #[inline]
 pub(super) fn plan(
@@ -140,6 +147,7 @@ pub(super) fn plan(
     remote: &Remote,
     direction: Direction,
     (offset, local): (usize, Span),
+    tuning: &mut Tuning,
 ) -> Result<Plan> {
     remote.check_opener(&endpoints.io.res.process)?;
     remote.check_direction(direction)?;
@@ -149,7 +157,8 @@ pub(super) fn plan(
     match of_transfer(endpoints, remote, local.len) {
         Way::Requests | Way::Device => by_requests(endpoints, remote),
         Way::Mapped => Ok(Plan::Direct { helper: None }),
-        Way::Copy => plan_copy(endpoints, remote, local.len),
+        Way::Copy if !flush::has_passed_fence(endpoints, remote.rank())? => Ok(Plan::Undecided),
+        Way::Copy => plan_copy(endpoints, remote, (direction, local.len), tuning),
         Way::Rdma => plan_rdma(endpoints, remote, local),
         Way::Striped => plan_stripes(endpoints, remote),
     }
@@ -160,35 +169,38 @@ fn by_requests(endpoints: &mut Endpoints, remote: &Remote) -> Result<Plan> {
     endpoints.to(Port::service(remote.rank())).map(|id| Plan::Requests(RoundRobin::new(id)))
 }
 
-/// An owner that does nothing but poll has a core to spare. It makes half of a long kernel copy,
-/// and if the two cores have a common cache, a shorter one is quicker through their ring.
-fn plan_copy(endpoints: &mut Endpoints, remote: &Remote, len: usize) -> Result<Plan> {
-    let (rank, is_short) = (remote.rank(), len < 2 * WORTH_HELP);
-    // An owner that has frames of ours to read is about to be busy, mostly with a copy of its own.
-    let twin = endpoints.table.find(Port { rank, context: endpoints.io.res.context });
-    let connection =
-        twin.filter(|_| is_short).and_then(|id| endpoints.table.all[id].link.connection.as_mut());
-    let is_busy = connection.is_some_and(|connection| connection.has_unread_frames());
-    let config = &endpoints.io.res.process.config;
-    let may_share =
-        config.cma_threshold.is_none() && (config.rings || len >= WORTH_HELP) && !is_busy;
-    let (has_rings, misses) = (config.rings, &mut endpoints.io.res.probes_missed);
-    // A probe that finds no near core takes half as long as a short copy, so it is not made each time.
-    let is_due = len >= WORTH_HELP || *misses < 4 || misses.is_multiple_of(16);
-    let owner = remote.peer.mapped_directory().filter(|_| may_share && is_due);
-    let spare_core = owner.and_then(|it| it.control.spare_core());
-    let is_near = matches!(spare_core, Some(Distance::Near));
-    *misses = if is_near { 0 } else { misses.wrapping_add(may_share.into()) };
-    if is_near && is_short && has_rings {
+/// An owner that does nothing but poll has a core to spare. It can make half of a long kernel copy, or
+/// one of the two copies through a ring. Whichever way has lately been the quickest is taken.
+fn plan_copy(
+    endpoints: &mut Endpoints,
+    remote: &Remote,
+    (direction, len): (Direction, usize),
+    tuning: &mut Tuning,
+) -> Result<Plan> {
+    let (rank, config) = (remote.rank(), &endpoints.io.res.process.config);
+    let (has_rings, is_free) = (config.rings, config.cma_threshold.is_none());
+    let Some(owner) = remote.peer.mapped_directory().filter(|_| is_free) else {
+        return Ok(Plan::Direct { helper: None });
+    };
+    let is_alone = flush::toward(endpoints, rank).all(Endpoint::is_flushed);
+    let costs = routes::rails(endpoints, rank)?.costs.get_or_insert_default();
+    let has_spare_core = owner.control.is_polling() && costs.is_attentive(&owner.control);
+    // A helper that is stopped in the middle of its half would be waited for.
+    let may_help =
+        has_spare_core && len >= WORTH_HELP && tuning.may_be_helped && !remote.peer.is_client;
+    let (way, timer) = match len {
+        ..=costs::LONGEST_TIMED => {
+            costs.choose(direction, len, [may_help, true, has_spare_core && has_rings])
+        }
+        _ => (costs::HELPED, None),
+    };
+    // Requests wait for those before them.
+    tuning.timer = timer.filter(|_| is_alone || way != costs::RING).map(Box::new);
+    if way == costs::RING {
         return by_requests(endpoints, remote);
     }
-    // A helper that is stopped in the middle of its half would be waited for.
-    let helper = spare_core.filter(|_| !remote.peer.is_client).map(|_| Port::service(rank));
-    Ok(if flush::has_passed_fence(endpoints, rank)? {
-        Plan::Direct { helper }
-    } else {
-        Plan::Undecided
-    })
+    let helper = (way == costs::HELPED && may_help).then_some(Port::service(rank));
+    Ok(Plan::Direct { helper })
 }
 
 #[inline(never)]

@@ -113,7 +113,7 @@ impl Connection {
                 }
                 // SAFETY: the caller's promise.
                 let path = unsafe { endpoint.send(&mut lanes.worker, word, head, tail)? };
-                if let Some(ring) = offer.handle_sent(endpoint, lanes) {
+                if let Some(ring) = offer.handle_sent(endpoint, lanes, head.len + tail.len) {
                     *self = Self::Ring(ring);
                 }
                 Ok(path)
@@ -144,14 +144,6 @@ impl Connection {
     ) -> bool {
         match self {
             Self::Ring(ring) => ring.write(lanes, word, len, write),
-            _ => false,
-        }
-    }
-
-    /// Whether the receiver is known to have frames that it has not read.
-    pub(crate) fn has_unread_frames(&mut self) -> bool {
-        match self {
-            Self::Ring(ring) => ring.has_unread_frames(),
             _ => false,
         }
     }

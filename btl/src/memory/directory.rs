@@ -18,7 +18,7 @@ use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use zerocopy::{FromBytes, IntoBytes};
 
 /// The subject of a pin on the engine's shared queues. That of a pin on a region is its slot.
@@ -26,12 +26,6 @@ const QUEUES: u32 = u32::MAX;
 
 pub(super) const SLOTS: usize = 2048;
 const REMOVALS: usize = 1024;
-
-/// Of another core from this one.
-pub(crate) enum Distance {
-    Near,
-    Far,
-}
 
 #[repr(C, align(64))]
 struct OwnLine<T>(T);
@@ -348,25 +342,6 @@ impl Page {
     /// How often the owner has looked for requests. It wraps.
     pub(crate) fn polls(&self) -> u32 {
         self.layout().polls.0.load(Relaxed)
-    }
-
-    /// Where the owner's core is, if that looks for requests within the next microsecond, and so
-    /// can be spared. Each new count is a cache line that crosses over, and the fastest one tells.
-    pub(crate) fn spare_core(&self) -> Option<Distance> {
-        if !self.is_polling() {
-            return None;
-        }
-        let (mut polls, since) = (self.polls(), Instant::now());
-        let (mut before, mut distance) = (since, None);
-        while before - since < Duration::from_micros(1) {
-            let (next, after) = (self.polls(), Instant::now());
-            if next != polls && after - before < os::NEAR {
-                return Some(Distance::Near);
-            }
-            distance = distance.or((next != polls).then_some(Distance::Far));
-            (polls, before) = (next, after);
-        }
-        distance
     }
 
     pub(crate) fn ring_doorbell(&self) {

@@ -15,7 +15,7 @@ mod table;
 
 pub(crate) use attach::Attacher;
 pub(crate) use backing::Backing;
-pub(crate) use directory::{Distance, LongPin, Page, PeerDirectory, Pin};
+pub(crate) use directory::{LongPin, Page, PeerDirectory, Pin};
 pub(crate) use mapping::Mapping;
 pub use nics::RegistrationStats;
 pub(crate) use nics::{Front, LaneKeys, Nics, Registration, or_copied, piece_of};

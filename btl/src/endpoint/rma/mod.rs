@@ -4,6 +4,7 @@
 //! is issued from the [`backlog`].
 
 pub(crate) mod backlog;
+pub(crate) mod costs;
 pub(crate) mod device;
 pub(crate) mod direct;
 pub(crate) mod flush;

@@ -6,7 +6,7 @@ use super::requests::{Answer, WORTH_A_FRAME};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::base::{Direction, Port, Result};
-use crate::endpoint::way::{self, Plan};
+use crate::endpoint::way::{self, Plan, Tuning};
 use crate::endpoint::{EndpointId, Endpoints, Remote};
 use crate::proto::completions::Hold;
 use crate::wire::{LONGEST_GET, Request, verb};
@@ -59,7 +59,7 @@ pub(crate) struct Transfer {
     /// What is left of the local buffer.
     local: Span,
     total: usize,
-    may_be_helped: bool,
+    tuning: Tuning,
     pub(crate) plan: Plan,
 }
 
@@ -74,14 +74,14 @@ impl Transfer {
             offset,
             local,
             total: local.len,
-            may_be_helped: true,
+            tuning: Tuning { may_be_helped: true, timer: None },
             plan: Plan::Undecided,
         }
     }
 
     /// For a caller that must not wait for the peer, as it would for a helper that is stopped.
     pub(crate) fn without_help(self) -> Self {
-        Self { may_be_helped: false, ..self }
+        Self { tuning: Tuning::default(), ..self }
     }
 
     /// How many bytes are not issued yet.
@@ -125,7 +125,13 @@ impl Transfer {
         done: Option<&Hold>,
     ) -> Result<bool> {
         if matches!(self.plan, Plan::Undecided) {
-            self.plan = way::plan(endpoints, remote, self.direction, (self.offset, self.local))?;
+            self.plan = way::plan(
+                endpoints,
+                remote,
+                self.direction,
+                (self.offset, self.local),
+                &mut self.tuning,
+            )?;
             self.count(endpoints);
         }
         let len = match &mut self.plan {
@@ -171,6 +177,14 @@ impl Transfer {
             Plan::Device(plan) if plan.end <= self.offset => self.plan = Plan::Undecided,
             _ => {}
         }
+        if let Some(timer) = self.tuning.timer.take_if(|_| self.local.len == 0) {
+            match &self.plan {
+                Plan::Requests(ids) => {
+                    timer.stop_after_requests(endpoints, ids.first, remote, done)
+                }
+                _ => timer.stop(),
+            }
+        }
         Ok(true)
     }
 
@@ -202,8 +216,7 @@ impl Transfer {
         } else {
             2 * DIRECT_PIECE
         });
-        let helper = helper
-            .filter(|_| self.may_be_helped && piece.len >= WORTH_HELP && remote.as_ptr().is_none());
+        let helper = helper.filter(|_| piece.len >= WORTH_HELP && remote.as_ptr().is_none());
         // SAFETY: `new` was promised so.
         let is_copied = unsafe {
             match helper {

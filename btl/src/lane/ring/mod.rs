@@ -10,6 +10,7 @@
 mod delay;
 mod queue;
 mod reader;
+mod streaming;
 mod writer;
 
 pub(crate) use reader::Reader;

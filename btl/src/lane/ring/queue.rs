@@ -6,6 +6,7 @@
 
 use crate::base::bytes::Span;
 use crate::base::os::{prefetch, prefetch_for_store};
+use crate::base::racing;
 use crate::base::sync::{AtomicU32, AtomicU64, full_fence};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -144,24 +145,30 @@ impl End {
         self
     }
 
-    pub(super) fn has_unread_frames(&mut self) -> bool {
-        self.refresh().taken.frames != self.position.frames
-    }
-
-    /// False if there is no room.
+    /// False if there is no room. A frame that it `streams` goes past the caches.
     ///
     /// # Safety
     /// The pieces are readable, and with the word no longer than [`LONGEST_FRAME`].
     #[inline(always)]
-    pub(super) unsafe fn push(&mut self, word: u64, head: Span, tail: Span) -> bool {
+    pub(super) unsafe fn push(
+        &mut self,
+        word: u64,
+        [head, tail]: [Span; 2],
+        streams: bool,
+    ) -> bool {
         let len = size_of::<u64>() + head.len + tail.len;
         let Some((to, next)) = self.reserve(len) else { return false };
         // SAFETY: the caller's promise; the reader is done with this place, which is aligned.
         unsafe {
             to.cast::<u64>().write(word);
             let to = to.add(size_of::<u64>());
-            head.copy_to(to);
-            tail.copy_to(to.add(head.len));
+            if streams {
+                racing::stream(head.ptr, to, head.len);
+                racing::stream(tail.ptr, to.add(head.len), tail.len);
+            } else {
+                head.copy_to(to);
+                tail.copy_to(to.add(head.len));
+            }
         }
         self.commit(len, next);
         true
@@ -189,6 +196,11 @@ impl End {
         true
     }
 
+    /// For this many bytes after the word.
+    pub(super) fn has_room_for(&mut self, len: usize) -> bool {
+        len <= LONGEST_FRAME - size_of::<u64>() && self.reserve(size_of::<u64>() + len).is_some()
+    }
+
     /// Where the next frame goes, if there is room, and the position after it.
     #[inline(always)]
     fn reserve(&mut self, len: usize) -> Option<(*mut u8, Position)> {
@@ -203,20 +215,6 @@ impl End {
         slot.len.store(len as u32, Relaxed);
         slot.number.store(next.frames, Release);
         self.position = next;
-        if len > INLINE {
-            self.prepare_for(len);
-        }
-    }
-
-    /// The next frame is mostly as long as the last. Its lines are taken back from the reader while
-    /// that reads this one, and not when the next is awaited.
-    #[inline(never)]
-    fn prepare_for(&self, len: usize) {
-        let (offset, next) = self.position.advance(len);
-        if len <= FETCHED_AHEAD && self.has_room_up_to(next) {
-            let start = self.place(offset).addr();
-            (start..start + len).step_by(LINE).for_each(prefetch_for_store);
-        }
     }
 
     /// As [`Self::take_wish_to_be_woken`], but the writer does not wait for its frame's line. The
@@ -372,7 +370,7 @@ mod tests {
                 let mut push = || match word % 3 {
                     0 => writer.push_with(word, body.len(), |room| room.copy_from_slice(&body)),
                     // SAFETY: slices are readable.
-                    _ => unsafe { writer.push(word, Span::of(head), Span::of(tail)) },
+                    kind => unsafe { writer.push(word, [head, tail].map(Span::of), kind == 1) },
                 };
                 while !push() {
                     let check = |_, frame: &[u8]| under_way.pop_front().as_deref() == Some(frame);
@@ -449,7 +447,7 @@ mod tests {
         let [mut writer, reader] = ends(&mut memory);
         assert!(!writer.take_wish_to_be_woken() && reader.ask_to_be_woken());
         // SAFETY: empty pieces are readable.
-        assert!(unsafe { writer.push(1, Span::EMPTY, Span::EMPTY) });
+        assert!(unsafe { writer.push(1, [Span::EMPTY; 2], false) });
         assert!(writer.take_wish_to_be_woken() && !writer.take_wish_to_be_woken());
         assert!(!reader.ask_to_be_woken());
     }

@@ -80,6 +80,8 @@ pub(crate) struct Rings {
     /// The next slot of the ring that it last sent on, or 0. A frame is often answered, and mostly
     /// to where the last one went, so this is fetched while a frame is handled.
     pub(super) likely_slot: usize,
+    /// Room for one frame that is to be streamed.
+    pub(super) staging: Vec<u8>,
     /// It has sent on a ring since it last waited for an answer.
     pub(super) expects_answer: bool,
 }

@@ -1,6 +1,7 @@
 //! The sender's side: offering a ring, and writing to it.
 
 use super::queue::{self, End};
+use super::streaming::{self, Streaming};
 use super::{ACCEPTED, CLOSED, DECLINED, MOST_RINGS, OFFER, OFFERED, SWITCH};
 use crate::base::bytes::Span;
 use crate::base::fork;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use zerocopy::IntoBytes;
 
-/// A connection is busy once it has sent this many frames.
+/// A connection is busy once it has sent this many frames. Each KiB counts as one more.
 const BUSY_AFTER: u32 = 32;
 /// A server that has dropped an offer this often cannot map the ring.
 const MOST_POSTS: u32 = 16;
@@ -66,11 +67,12 @@ impl Offer {
         &mut self,
         endpoint: &Endpoint,
         lanes: &mut Interfaces,
+        len: usize,
     ) -> Option<Writer> {
         let mut ring = None;
         match self {
             Self::Never | Self::Posted(..) => {}
-            Self::Later(frames @ 1..) => *frames -= 1,
+            Self::Later(frames @ 1..) => *frames = frames.saturating_sub(1 + (len >> 10) as u32),
             Self::Later(_) if Arc::strong_count(&lanes.rings.writers) > MOST_RINGS => {
                 *self = Self::Never
             }
@@ -100,6 +102,8 @@ pub(crate) struct Writer {
     end: End,
     pub(in crate::lane) endpoint: Endpoint,
     memory: SharedMemory,
+    /// For the frames that are copied, and for those that are written in place.
+    streaming: Box<[Streaming; 2]>,
     _counted: Arc<()>,
 }
 
@@ -124,7 +128,7 @@ impl Writer {
         end.header().writer.store(*engine, Release);
         end.header().context.store(context as u32, Release);
         let (endpoint, _counted) = (endpoint.clone(), lanes.rings.writers.clone());
-        Some(Box::new(Self { end, endpoint, memory, _counted }))
+        Some(Box::new(Self { end, endpoint, memory, streaming: Default::default(), _counted }))
     }
 
     fn signal(&self, lanes: &mut Interfaces, word: u64) -> bool {
@@ -141,11 +145,17 @@ impl Writer {
         head: Span,
         tail: Span,
     ) -> Result<(), Status> {
-        if head.len + tail.len > LONGEST {
-            return Err(Status::TOO_LONG);
-        }
-        // SAFETY: the caller's promise, and the length was just checked.
-        if !unsafe { self.end.push(word, head, tail) } {
+        // SAFETY: the caller's promise, and the length is checked.
+        let is_pushed = unsafe {
+            match head.len + tail.len {
+                len if len < streaming::SHORTEST.min(LONGEST) => {
+                    self.end.push(word, [head, tail], false)
+                }
+                ..=LONGEST => self.push_long(word, [head, tail]),
+                _ => return Err(Status::TOO_LONG),
+            }
+        };
+        if !is_pushed {
             return Err(Status::BUSY);
         }
         if self.end.take_wish_to_be_woken() {
@@ -164,7 +174,11 @@ impl Writer {
         len: usize,
         write: impl FnOnce(&mut [u8]),
     ) -> bool {
-        if !self.end.push_with(word, len, write) {
+        let is_pushed = match len < streaming::SHORTEST {
+            true => self.end.push_with(word, len, write),
+            false => self.write_long(&mut lanes.rings.staging, word, len, write),
+        };
+        if !is_pushed {
             return false;
         }
         if self.end.take_wish_without_fence() {
@@ -174,8 +188,35 @@ impl Writer {
         true
     }
 
-    pub(crate) fn has_unread_frames(&mut self) -> bool {
-        self.end.has_unread_frames()
+    /// # Safety
+    /// As for [`End::push`].
+    #[inline(never)]
+    unsafe fn push_long(&mut self, word: u64, pieces @ [head, tail]: [Span; 2]) -> bool {
+        let (len, Self { end, streaming, .. }) = (head.len + tail.len, self);
+        // SAFETY: the caller's promise.
+        end.has_room_for(len)
+            && streaming[0].write(len, |streams| unsafe { end.push(word, pieces, streams) })
+    }
+
+    /// `write` stores through the caches, so a frame that is streamed is written to `staging` first.
+    #[inline(never)]
+    fn write_long(
+        &mut self,
+        staging: &mut Vec<u8>,
+        word: u64,
+        len: usize,
+        write: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        self.end.has_room_for(len)
+            && self.streaming[1].write(len, |streams| {
+                if !streams {
+                    return self.end.push_with(word, len, write);
+                }
+                staging.resize(staging.len().max(len), 0);
+                write(&mut staging[..len]);
+                // SAFETY: a slice is readable, and there is room for this one.
+                unsafe { self.end.push(word, [Span::EMPTY, Span::of(&staging[..len])], true) }
+            })
     }
 
     #[cold]
