@@ -77,7 +77,7 @@
 //!
 //! | Field | Invariant |
 //! |---|---|
-//! | table `entries` | Whole pages. None contains another, so starts and ends ascend together. |
+//! | table `order` | Whole pages. None contains another, so starts and ends ascend together. |
 //! | table `queue` | One item for each entry, at a stamp no later than its last use. |
 //! | table `bytes` | The entries' total length. It and their number are within the [`Config`]. |
 //! | region `cached` | True exactly while the region is in the table, which it enters at most once. |

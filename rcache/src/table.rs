@@ -1,11 +1,12 @@
 //! The cached regions, by address and by age.
 
-use std::collections::{BTreeMap, BTreeSet, hash_map};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use smallvec::SmallVec;
 
 use crate::registration::{Lease, Region};
@@ -61,11 +62,13 @@ pub(crate) enum Found<R: Registrar> {
 }
 
 pub(crate) struct Table<R: Registrar> {
-    /// By start, which is what most requests for an entry have too.
-    entries: FxHashMap<usize, Entry<R>>,
-    /// Each entry's start and end. None contains another, so the ends ascend too.
-    order: BTreeMap<usize, usize>,
-    /// Each entry's `queued` and start.
+    /// A new one takes the place of the last that has gone, which is still in the CPU's cache.
+    entries: Slab<Entry<R>>,
+    /// Each entry's place by its start, which is what most requests for it have too.
+    starts: FxHashMap<usize, usize>,
+    /// By start, each entry's end and place. None contains another, so the ends ascend too.
+    order: BTreeMap<usize, (usize, usize)>,
+    /// Each entry's `queued` and place.
     queue: BTreeSet<(u64, usize)>,
     /// The entries' total length.
     bytes: usize,
@@ -76,7 +79,8 @@ pub(crate) struct Table<R: Registrar> {
 impl<R: Registrar> Table<R> {
     pub fn new() -> Self {
         Self {
-            entries: FxHashMap::default(),
+            entries: Slab::new(),
+            starts: FxHashMap::default(),
             order: BTreeMap::new(),
             queue: BTreeSet::new(),
             bytes: 0,
@@ -93,18 +97,16 @@ impl<R: Registrar> Table<R> {
     }
 
     pub fn find(&mut self, request: &Request, front: usize, now: u64) -> Found<R> {
-        if let Some(entry) =
-            self.entries.get_mut(&request.start).filter(|it| it.extent.serves(request))
+        if let Some(entry) = self.starts.get(&request.start).map(|&place| &mut self.entries[place])
+            && entry.extent.serves(request)
         {
             return Found::Entry(entry.lend(front, now));
         }
         let mut found = Found::Nothing;
-        for (start, &end) in
-            self.order.range(..request.end).rev().take_while(|it| *it.1 > request.start)
-        {
-            if let Some(entry) = self.entries.get_mut(start).filter(|it| it.extent.serves(request))
-            {
-                return Found::Entry(entry.lend(front, now));
+        let below = self.order.range(..request.end).rev().map(|it| *it.1);
+        for (end, place) in below.take_while(|it| it.0 > request.start) {
+            if self.entries[place].extent.serves(request) {
+                return Found::Entry(self.entries[place].lend(front, now));
             }
             found = Found::Neighbours;
             if end < request.end {
@@ -116,8 +118,12 @@ impl<R: Registrar> Table<R> {
 
     /// The entries that share a byte with `range`, which is not empty.
     pub fn overlapping(&self, range: Range<usize>) -> impl Iterator<Item = Request> {
-        let below = self.order.range(..range.end).rev();
-        below.take_while(move |it| *it.1 > range.start).map(|(start, _)| self.entries[start].extent)
+        self.places(range).map(|place| self.entries[place].extent)
+    }
+
+    fn places(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        let below = self.order.range(..range.end).rev().map(|it| *it.1);
+        below.take_while(move |it| it.0 > range.start).map(|(_, place)| place)
     }
 
     /// The region must neither contain an entry nor lie inside one.
@@ -129,9 +135,10 @@ impl<R: Registrar> Table<R> {
         );
         let mut entry = Entry { extent, leases: [Lease::new(region)].into(), queued: now };
         let registration = entry.lend(front, now);
-        self.entries.insert(extent.start, entry);
-        self.order.insert(extent.start, extent.end);
-        self.queue.insert((now, extent.start));
+        let place = self.entries.insert(entry);
+        self.starts.insert(extent.start, place);
+        self.order.insert(extent.start, (extent.end, place));
+        self.queue.insert((now, place));
         self.bytes += extent.bytes();
         registration
     }
@@ -142,8 +149,8 @@ impl<R: Registrar> Table<R> {
         range: Range<usize>,
         chosen: impl Fn(&Request) -> bool,
     ) -> Vec<Entry<R>> {
-        let extents: Vec<_> = self.overlapping(range).filter(chosen).collect();
-        extents.iter().filter_map(|extent| self.remove(extent.start)).collect()
+        let places = Vec::from_iter(self.places(range).filter(|&it| chosen(&self.entries[it].extent)));
+        places.into_iter().map(|place| self.remove(place)).collect()
     }
 
     /// Removes the least recently used idle entry, unless `patience` entries in use come first.
@@ -151,20 +158,19 @@ impl<R: Registrar> Table<R> {
         let (mut passed, mut victim) = (Vec::new(), None);
         while victim.is_none()
             && passed.len() < patience
-            && let Some((_, start)) = self.queue.pop_first()
-            && let hash_map::Entry::Occupied(mut place) = self.entries.entry(start)
+            && let Some((_, place)) = self.queue.pop_first()
         {
-            let entry = place.get_mut();
+            let entry = &mut self.entries[place];
             let last_use = entry.last_use();
             if last_use > entry.queued {
                 // The clock stands still, and no stamp exceeds it, so this ends.
                 entry.queued = last_use;
-                self.queue.insert((last_use, start));
+                self.queue.insert((last_use, place));
             } else if entry.in_use() {
                 entry.queued = now;
-                passed.push((now, start));
+                passed.push((now, place));
             } else {
-                victim = Some(place.remove());
+                victim = Some(self.entries.remove(place));
             }
         }
         self.queue.extend(passed);
@@ -174,19 +180,20 @@ impl<R: Registrar> Table<R> {
 
     /// Removes the entry at the head of the queue, in use or not.
     pub fn evict_any(&mut self) -> Option<Entry<R>> {
-        let start = self.queue.first()?.1;
+        let place = self.queue.first()?.1;
         self.counters.evictions += 1;
-        self.remove(start)
+        Some(self.remove(place))
     }
 
-    fn remove(&mut self, start: usize) -> Option<Entry<R>> {
-        let entry = self.entries.remove(&start)?;
-        self.queue.remove(&(entry.queued, start));
-        Some(self.handle_removed(entry))
+    fn remove(&mut self, place: usize) -> Entry<R> {
+        let entry = self.entries.remove(place);
+        self.queue.remove(&(entry.queued, place));
+        self.handle_removed(entry)
     }
 
     fn handle_removed(&mut self, entry: Entry<R>) -> Entry<R> {
         entry.leases.iter().for_each(|lease| lease.cached.store(false, Relaxed));
+        self.starts.remove(&entry.extent.start);
         self.order.remove(&entry.extent.start);
         self.bytes -= entry.extent().bytes();
         entry

@@ -44,7 +44,7 @@ impl Locker {
 
 impl WindowLock {
     /// With `overtake`, claims are ignored. After a failure, try again or [`Self::withdraw`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_lock(&self, locker: &mut Locker, overtake: bool) -> bool {
         let claim = self.claim.load(Relaxed);
         let is_first = claim == 0 || locker.ticket != 0 && locker.claim() <= claim;

@@ -24,7 +24,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// Takes the lock in a mapped control page.
 #[inline(always)]
-pub(super) fn take(
+fn take(
     via: &mut Via<'_>,
     target: &Target,
     control: &Control,
@@ -37,6 +37,14 @@ pub(super) fn take(
     let locked = via.with(target.origin.engine(), |it| wait(it, target, control, &mut locker));
     control.withdraw(&locker);
     locked
+}
+
+/// As [`take`], and it ends the stage `Acquiring`.
+#[inline(always)]
+pub(super) fn take_or_close(via: &mut Via<'_>, target: &Target, control: &Control, lock: Lock) -> Result<()> {
+    let taken = take(via, target, control, lock);
+    target.access.store(if taken.is_ok() { Stage::holding(lock) } else { Stage::Closed });
+    taken
 }
 
 #[cold]

@@ -121,10 +121,14 @@ impl SharedMode {
             self.0.store(next.0, Release);
             return Ok(next);
         }
-        let mut new = Mode::IDLE;
-        let step = |old| Mode(old).after(event).inspect(|&it| new = it).map(|it| it.0);
-        self.0.fetch_update(SeqCst, Acquire, step).map_err(|old| Mode(old).refuses(call))?;
-        Ok(new)
+        // `fetch_update` is not inlined, and would then have to look at the event.
+        loop {
+            let old = self.get();
+            let new = old.after(event).ok_or_else(|| old.refuses(call))?;
+            if self.0.compare_exchange_weak(old.0, new.0, SeqCst, Acquire).is_ok() {
+                return Ok(new);
+            }
+        }
     }
 }
 

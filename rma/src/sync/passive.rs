@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Default)]
 pub(crate) struct Passive {
     no_locks: AtomicBool,
-    /// The targets that `lock_all` has come to, or those whose own locks were put off.
+    /// The targets that operations have come to under `lock_all`, or those whose own locks were put off.
     listed: Mutex<Vec<Arc<Target>>>,
 }
 
@@ -54,13 +54,7 @@ impl Passive {
         }
         match &target.control {
             _ if !takes_lock => target.access.store(Stage::Open),
-            Some(control) => match lock::take(&mut via, target, control, lock) {
-                Ok(()) => target.access.store(Stage::holding(lock)),
-                Err(error) => {
-                    target.access.store(Stage::Closed);
-                    return undo(error);
-                }
-            },
+            Some(control) => return lock::take_or_close(&mut via, target, control, lock).or_else(undo),
             None => {
                 self.listed.lock().push(target.clone());
                 lock::defer(target, lock);
@@ -100,7 +94,7 @@ impl Passive {
         if target.control.is_none() {
             self.listed.lock().retain(|listed| !Arc::ptr_eq(listed, target));
         }
-        let released = release_all(epoch, via, Some(target.rank), std::slice::from_ref(target));
+        let released = release_all(epoch, via, Some(target.rank), [target].into_iter());
         acquired.and(released).and(epoch.mode.apply("unlock", Event::Unlock).map(drop))
     }
 
@@ -115,26 +109,16 @@ impl Passive {
             lock::acquire_deferred(&mut via, epoch.engine())?;
         }
         epoch.mode.apply("lock_all", Event::LockAll { takes_locks })?;
-        let mut at_once = match epoch.origin().members.rank {
-            _ if !takes_locks => return Ok(()),
-            _ if epoch.origin().settings.is_mostly_mapped => 0..epoch.targets.len(),
-            own => own..own + 1,
-        };
-        let locked = at_once.try_for_each(|rank| match epoch.targets.get(rank)? {
-            target if target.control.is_some() => {
-                self.want_shared(target);
-                lock::acquire(&mut via, target, Also::Nothing).map(drop)
-            }
-            _ => Ok(()),
+        if !takes_locks {
+            return Ok(());
+        }
+        let locked = locked_at_once(epoch).try_for_each(|rank| {
+            let target = epoch.targets.get(rank)?;
+            let claim = || target.access.compare_exchange(Stage::Closed, Stage::Acquiring).is_ok();
+            let control = target.control.as_ref().filter(|_| claim());
+            control.map_or(Ok(()), |it| lock::take_or_close(&mut via, target, it, Lock::Shared))
         });
         if locked.is_ok() { locked } else { locked.and(self.unlock_all(epoch, via)) }
-    }
-
-    /// Makes the target one of those that `lock_all` holds, or is about to.
-    fn want_shared(&self, target: &Arc<Target>) {
-        if target.access.compare_exchange(Stage::Closed, Stage::WantsShared).is_ok() {
-            self.listed.lock().push(target.clone());
-        }
     }
 
     pub(crate) fn unlock_all(&self, epoch: &Epoch, via: Via<'_>) -> Result<()> {
@@ -146,7 +130,8 @@ impl Passive {
             });
         }
         let listed = std::mem::take(&mut *self.listed.lock());
-        release_all(epoch, via, None, &listed)
+        let at_once = locked_at_once(epoch).filter_map(|rank| epoch.targets.opened(rank));
+        release_all(epoch, via, None, at_once.chain(&listed))
             .and(epoch.mode.apply("unlock_all", Event::UnlockAll).map(drop))
     }
 
@@ -166,7 +151,9 @@ impl Passive {
         epoch.check_access(target.rank)?;
         if epoch.mode.get() == Mode::LOCKED_ALL {
             // Programs keep a lock_all for long, and some count on operations to leave by themselves.
-            self.want_shared(target);
+            if target.access.compare_exchange(Stage::Closed, Stage::WantsShared).is_ok() {
+                self.listed.lock().push(target.clone());
+            }
         } else if let Some(operation) =
             operation.filter(|it| it.done.is_none() || !it.action.fetches())
             && target.control.is_none()
@@ -219,15 +206,21 @@ impl Passive {
     }
 }
 
+/// The ranks whose locks `lock_all` takes itself, where their control pages are mapped.
+fn locked_at_once(epoch: &Epoch) -> std::ops::Range<usize> {
+    let own = epoch.origin().members.rank;
+    if epoch.origin().settings.is_mostly_mapped { 0..epoch.targets.len() } else { own..own + 1 }
+}
+
 /// Completes the operations toward one rank, or all, and releases these targets. On one context the
 /// releases follow the operations, and one flush after them covers both.
-fn release_all(
+fn release_all<'a>(
     epoch: &Epoch,
     mut via: Via<'_>,
     rank: Option<usize>,
-    targets: &[Arc<Target>],
+    targets: impl Iterator<Item = &'a Arc<Target>>,
 ) -> Result<()> {
     let before = if via.is_bound() { epoch.drain(&mut via, rank, false) } else { Ok(()) };
-    let released = targets.iter().map(|it| lock::release(&mut via, it)).fold(before, Result::and);
+    let released = targets.map(|it| lock::release(&mut via, it)).fold(before, Result::and);
     if via.is_bound() { released } else { released.and(epoch.drain(&mut via, rank, false)) }
 }
