@@ -1156,8 +1156,9 @@ enum ferry_status_t ferry_engine_open(const struct ferry_options_t *options,
  * Undoes one ferry_engine_open. The last sends what is queued, and closes the engine without
  * waiting for peers. Handles that were made from it then fail, and still have to be freed.
  *
- * It gives up, with a warning, once nothing has left for two seconds. If a private context has just
- * queued something, the engine closes when that context is freed, or as it makes further progress.
+ * It gives up, with a warning, once nothing has left for two seconds. If something waits in a
+ * private context, the engine stays open until that context is freed or makes further progress. That
+ * call then waits as this one would have.
  */
 enum ferry_status_t ferry_engine_close(struct ferry_engine_t *engine);
 

@@ -67,8 +67,9 @@ pub unsafe extern "C" fn ferry_engine_open(
 /// Undoes one ferry_engine_open. The last sends what is queued, and closes the engine without
 /// waiting for peers. Handles that were made from it then fail, and still have to be freed.
 ///
-/// It gives up, with a warning, once nothing has left for two seconds. If a private context has just
-/// queued something, the engine closes when that context is freed, or as it makes further progress.
+/// It gives up, with a warning, once nothing has left for two seconds. If something waits in a
+/// private context, the engine stays open until that context is freed or makes further progress. That
+/// call then waits as this one would have.
 #[unsafe(no_mangle)]
 pub extern "C" fn ferry_engine_close(engine: *mut ferry_engine_t) -> ferry_status_t {
     guard(|| {

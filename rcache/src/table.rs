@@ -149,7 +149,8 @@ impl<R: Registrar> Table<R> {
         range: Range<usize>,
         chosen: impl Fn(&Request) -> bool,
     ) -> Vec<Entry<R>> {
-        let places = Vec::from_iter(self.places(range).filter(|&it| chosen(&self.entries[it].extent)));
+        let places =
+            Vec::from_iter(self.places(range).filter(|&it| chosen(&self.entries[it].extent)));
         places.into_iter().map(|place| self.remove(place)).collect()
     }
 

@@ -195,13 +195,20 @@ fn a_target_that_computes_is_served() {
     });
 }
 
+fn has_two_cores() -> bool {
+    let is_rank = std::env::var_os("PMI_RANK").is_some();
+    let has_two = is_rank || std::thread::available_parallelism().unwrap().get() >= 2;
+    if !has_two {
+        crate::common::skip("it takes two cores");
+    }
+    has_two
+}
+
 #[test]
 fn a_target_that_only_polls_shares_the_copying() {
     const LEN: usize = (3 << 19) + 77;
-    if std::env::var_os("PMI_RANK").is_none()
-        && std::thread::available_parallelism().unwrap().get() < 2
-    {
-        return crate::common::skip("it takes two cores");
+    if !has_two_cores() {
+        return;
     }
     for rings in ["rings=on", "rings=off"] {
         Launch::new(2).on(&["self,posix,cma"]).config(rings).run(|job, ctx, _| {
@@ -231,6 +238,40 @@ fn a_target_that_only_polls_shares_the_copying() {
             assert_eq!(word_of(&region, 8 + LEN), 0);
         });
     }
+}
+
+#[test]
+fn transfers_that_change_their_way_keep_their_bytes_and_the_order_of_a_fence() {
+    const LEN: usize = (150 << 10) + 77;
+    if !has_two_cores() {
+        return;
+    }
+    Launch::new(2).on(&["self,sysv,cma"]).run(|job, ctx, _| {
+        let (region, remotes) = Memory::Callers.share(job, ctx, 8 + LEN);
+        while job.rank() == 1 && word_of(&region, 0) == 0 {
+            ctx.progress().unwrap();
+        }
+        if job.rank() == 0 {
+            let (data, mut back) = ([1, 2, 3].map(|seed| pattern(seed, LEN)), vec![0; LEN]);
+            let (traffic, mut round) = (Traffic::from_now(job.engine()), 0);
+            eventually("each way to have been taken", || {
+                for _ in 0..100 {
+                    round += 1;
+                    ctx.put(&remotes[1], 8, &data[(round + 1) % 3]).unwrap();
+                    ctx.fence().unwrap();
+                    ctx.put(&remotes[1], 8, &data[round % 3]).and_then(|()| ctx.flush(1)).unwrap();
+                    ctx.get(&remotes[1], 8, &mut back).unwrap();
+                    assert!(back == data[round % 3], "round {round}");
+                }
+                let is_on_both = |counter| traffic.by_lane(counter).len() == 2;
+                is_on_both(Counter::Puts)
+                    && is_on_both(Counter::Gets)
+                    && traffic.total(Counter::Helped) > 0
+            });
+            ctx.put(&remotes[1], 0, &[1]).unwrap();
+        }
+        job.world().barrier(ctx).unwrap();
+    });
 }
 
 #[test]

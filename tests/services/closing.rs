@@ -198,3 +198,37 @@ fn a_wait_for_a_silent_peer_ends_when_another_thread_closes_the_engine() {
     });
     outputs.iter().for_each(|output| output.assert_says(WARNING));
 }
+
+#[test]
+fn a_private_context_that_has_sent_everything_does_not_keep_its_engine_open() {
+    Launch::new(1).run_bare(|set| {
+        let [mut closing, mut receiver] = [(); 2].map(|()| Side::open(&set.config));
+        let to = closing.engine.add_peer(receiver.engine.address()).unwrap();
+        drop(closing.ctx.message(to, 0).send_async([]));
+        first_message(&mut closing, &mut receiver);
+        let Side { mut ctx, engine, .. } = closing;
+        ctx.send(to, 0, &[], &[7; 20_000]).unwrap();
+        let handle = ferry::Engine::clone(&engine);
+        let closed = std::thread::spawn(move || drop(engine));
+        assert_eq!(receiver.ctx.recv(0).unwrap().payload(), [7; 20_000]);
+        closed.join().unwrap();
+        assert!(matches!(handle.context(), Err(Error::Closed)));
+    });
+}
+
+#[test]
+fn shared_contexts_send_what_they_have_queued_even_if_a_private_one_never_does() {
+    Launch::new(1).config("progress_thread=off").run_bare(|set| {
+        let [Side { mut ctx, engine, .. }, mut receiver] =
+            [(); 2].map(|()| Side::open(&set.config));
+        let to = engine.add_peer(receiver.engine.address()).unwrap();
+        drop(ctx.message(to, 1).send_async([1]));
+        engine.with_bound(|bound| drop(bound.message(to, 0).send_async([2]))).unwrap();
+        let closed = std::thread::spawn(move || drop(engine));
+        assert_eq!(receiver.ctx.recv(0).unwrap().payload(), [2]);
+        closed.join().unwrap();
+        let closed = std::thread::spawn(move || drop(ctx));
+        assert_eq!(receiver.ctx.recv(1).unwrap().payload(), [1]);
+        closed.join().unwrap();
+    });
+}

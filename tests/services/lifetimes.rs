@@ -112,6 +112,28 @@ fn a_context_that_a_lost_peer_has_caused_stays_only_for_its_messages() {
 }
 
 #[test]
+fn a_context_that_is_closed_with_a_payload_unread_holds_up_no_flush() {
+    Launch::new(1).on(&["self,sysv,cma"]).config("progress_thread=off").run_bare(|set| {
+        let [mut stays, mut visitor] = [(); 2].map(|()| Side::open(&set.config));
+        let to = visitor.engine.add_peer(stays.engine.address()).unwrap();
+        drop(visitor.ctx.message(Port::new(to, 1), 0).send_async(vec![0; 8 << 20]));
+        let before = Usage::now().descriptors;
+        eventually("the context to open", || {
+            visitor.ctx.progress().and(stays.ctx.progress()).unwrap();
+            Usage::now().descriptors > before
+        });
+        while visitor.ctx.progress().unwrap() > 0 {}
+        let open = Usage::now().descriptors;
+        visitor.engine.remove_peer(to).unwrap();
+        eventually("the context to close", || {
+            _ = stays.ctx.progress();
+            Usage::now().descriptors < open
+        });
+        assert!(stays.engine.shared_are_idle());
+    });
+}
+
+#[test]
 fn little_is_kept_of_a_peer_that_was_removed_long_ago() {
     Launch::new(1).on(&["self,sysv"]).run_bare(|set| {
         let stays = Side::open(&set.config);

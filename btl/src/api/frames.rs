@@ -36,6 +36,7 @@ impl Context {
         let posted = endpoint.frames.send(&mut endpoint.link, io, word, len, done, write)?;
         if posted == Posted::Queued {
             endpoints.settle();
+            endpoints.note_if_sent();
         }
         Ok(posted)
     }

@@ -164,7 +164,7 @@ impl Context {
 
     /// The way that a transfer of `len` bytes would take right now. A target that is polling
     /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a put or
-    /// get may yet go by requests, if the target turns out to do nothing but poll.
+    /// get may yet go by requests, if the target does nothing but poll and they have been quicker.
     #[inline]
     pub fn way(&mut self, to: &Remote, len: usize) -> Way {
         way::of_transfer(&mut self.core.endpoints, to, len)

@@ -168,6 +168,18 @@ mod tests {
     }
 
     #[test]
+    fn a_streamed_copy_writes_just_its_bytes_at_any_alignment() {
+        let source = Vec::from_iter((0..300).map(|it| (it % 251 + 1) as u8));
+        for (len, at) in (0..300).flat_map(|len| (0..64).map(move |at| (len, at))) {
+            let (mut into, mut expected) = ([0; 400], [0; 400]);
+            expected[at..at + len].copy_from_slice(&source[..len]);
+            // SAFETY: both have room.
+            unsafe { super::stream(source.as_ptr(), into.as_mut_ptr().add(at), len) };
+            assert_eq!(into, expected);
+        }
+    }
+
+    #[test]
     fn a_copy_that_prefetches_may_overlap() {
         for (len, to) in (0..200).flat_map(|len| [0, 199, 201, 260, 399].map(|to| (len, to))) {
             let mut bytes = Vec::from_iter((0..600).map(|it| (it % 251) as u8));

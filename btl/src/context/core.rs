@@ -202,9 +202,7 @@ impl Core {
         // A mapping would keep the memory of a dropped region.
         self.res().destinations.retain(|_, region| !region.is_stale());
         self.process().reap();
-        if self.info.counters.is_sending.load(Relaxed) {
-            self.endpoints.note_sending();
-        }
+        self.endpoints.note_if_sent();
         self.res().retry_pinned_offers();
         let checked = (!self.is_closed)
             .then(|| self.monitor.check(&mut self.endpoints, &self.common))

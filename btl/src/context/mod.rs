@@ -263,6 +263,7 @@ impl Context {
         let started = start(self, &hold);
         self.core.endpoints.settle();
         let waited = self.wait_for_others(&hold);
+        self.core.endpoints.note_if_sent();
         started.and(waited).and(self.core.res().completions.close(hold))
     }
 

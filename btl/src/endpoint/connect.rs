@@ -434,7 +434,7 @@ fn greeter(process: &Process, record: &Record, hello: &Hello<'_>) -> Result<Arc<
         None if process.host.shares_memory_with(&record.host) && procfs::is_gone(record.pid) => {
             return Err(stale());
         }
-        // Only a client is forgotten altogether.
+        // Only a client is forgotten altogether, or a peer that was removed long ago.
         None if hello.is_added_again && process.peers.is_server.load(Relaxed) => {
             return process.admit_client(record, |_| Ok(()));
         }

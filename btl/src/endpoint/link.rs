@@ -167,6 +167,13 @@ impl Link {
         }
     }
 
+    /// As [`Self::mark_pending`], for what the embedder has started.
+    #[inline(always)]
+    pub(super) fn mark_unsent(&mut self, res: &mut Resources) {
+        res.counters.is_sending.store(true, Relaxed);
+        self.mark_pending(&mut res.pending);
+    }
+
     #[inline(always)]
     fn stamped(&self, word: Word) -> u64 {
         word.0 | if word.names_a_port() { self.stamp } else { self.twin }
@@ -262,8 +269,7 @@ impl Link {
             return res.discard(item, error);
         }
         self.queue.push(class, item);
-        res.counters.is_sending.store(true, Relaxed);
-        self.mark_pending(&mut res.pending);
+        self.mark_unsent(res);
     }
 
     /// Sends a frame ahead of all that waits, if the lane has room, without counting it.

@@ -230,9 +230,7 @@ impl Endpoints {
             self.table.all[id].link.is_pending = false;
             self.io.res.pending.swap_remove(next);
         }
-        if self.io.res.counters.is_sending.load(Relaxed) {
-            self.note_sending();
-        }
+        self.note_if_sent();
         events
     }
 
@@ -371,6 +369,14 @@ impl Endpoints {
         let is_sending = self.io.res.pending.iter().any(has_unsent) || self.io.lanes.is_sending();
         self.io.res.counters.is_sending.store(is_sending, Relaxed);
         is_sending
+    }
+
+    /// Lets other threads know if all that was queued has left.
+    #[inline]
+    pub(crate) fn note_if_sent(&mut self) {
+        if self.io.res.counters.is_sending.load(Relaxed) {
+            self.note_sending();
+        }
     }
 
     /// A number that changes when something that was started here advances. Serving peers leaves it as

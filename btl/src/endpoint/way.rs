@@ -136,6 +136,7 @@ pub(crate) enum Plan {
 /// What a transfer has to do with the choice among a neighbour's ways.
 #[derive(Default)]
 pub(super) struct Tuning {
+    /// Whether the owner may take part. What is issued from the backlog must be done once that is empty.
     pub(super) may_be_helped: bool,
     pub(super) timer: Option<Box<costs::Timer>>,
 }
@@ -184,10 +185,10 @@ fn plan_copy(
     };
     let is_alone = flush::toward(endpoints, rank).all(Endpoint::is_flushed);
     let costs = routes::rails(endpoints, rank)?.costs.get_or_insert_default();
-    let has_spare_core = owner.control.is_polling() && costs.is_attentive(&owner.control);
+    let has_spare_core =
+        tuning.may_be_helped && owner.control.is_polling() && costs.is_attentive(&owner.control);
     // A helper that is stopped in the middle of its half would be waited for.
-    let may_help =
-        has_spare_core && len >= WORTH_HELP && tuning.may_be_helped && !remote.peer.is_client;
+    let may_help = has_spare_core && len >= WORTH_HELP && !remote.peer.is_client;
     let (way, timer) = match len {
         ..=costs::LONGEST_TIMED => {
             costs.choose(direction, len, [may_help, true, has_spare_core && has_rings])

@@ -20,8 +20,8 @@ const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
 ///
 /// It gives up, with a warning, after two seconds without any advance. Only its holder can send for a
-/// private context. So if one has just queued something, the engine closes when that context is
-/// dropped, or as it makes further progress.
+/// private context. So if something waits in one, the engine stays open, for its peers too, until that
+/// context is dropped or makes further progress. That call then waits as this one would have.
 pub struct OwnedEngine {
     pub(super) engine: Engine,
 }
@@ -64,10 +64,8 @@ impl Keepers {
 
 /// One of the keepers lets go, and the last closes the engine. `held` is that keeper's context.
 pub(super) fn let_go(engine: &Engine, mut held: Option<&mut Core>) {
-    let (shared, mut has_given_up) = (&engine.0, false);
-    if held.is_some() {
-        has_given_up = !send_what_is_queued(engine, &mut held, PATIENCE, |_| ());
-    }
+    let shared = &engine.0;
+    let has_given_up = !send_what_is_queued(engine, &mut held, PATIENCE, |_| ());
     let is_last = shared.keepers.count.fetch_sub(1, SeqCst) == 1;
     if is_last {
         shared.thread.stop(engine);
@@ -76,7 +74,10 @@ pub(super) fn let_go(engine: &Engine, mut held: Option<&mut Core>) {
         report::warning("the engine closes with unsent messages; call `finalize` first");
     }
     if is_last {
-        visit(engine, &mut held, |core| say_goodbye(&mut core.endpoints));
+        visit(engine, &mut held, |core| {
+            core.is_drained = true;
+            say_goodbye(&mut core.endpoints);
+        });
         send_what_is_queued(engine, &mut held, GOODBYE_PATIENCE, disconnect_from_the_departed);
         close(engine);
     }
@@ -135,7 +136,6 @@ fn send_what_is_queued(
         visit(engine, held, |core| {
             _ = if core.res().is_service() { core.serve() } else { core.turn() };
             core.housekeep();
-            core.is_drained = true;
             let endpoints = &mut core.endpoints;
             each_round(endpoints);
             let now = (endpoints.advances(), endpoints.io.lanes.undelivered_bytes());

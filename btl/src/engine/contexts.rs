@@ -206,7 +206,11 @@ impl Contexts {
                     };
                     let is_done = !core.has_unseen_departures()
                         && may_drop.is_some_and(|it| it || !core.has_arrivals());
-                    is_done.then(|| core.close()).is_some()
+                    if is_done {
+                        core.close();
+                        core.info.leave_nothing();
+                    }
+                    is_done
                 })
             });
             // The destructor of a landing is the embedder's.

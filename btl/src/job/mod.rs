@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 /// This process's part in a job, under any launcher or alone.
 ///
 /// End it with [`finalize`](Self::finalize). Merely dropping it waits for nobody, which suits a
-/// rank that has failed: peers that still need it get an error.
+/// rank that has failed: peers that still need it get an error once [its engine](OwnedEngine) has closed.
 pub struct Job {
     world: Group,
     engine: OwnedEngine,

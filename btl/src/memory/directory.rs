@@ -197,7 +197,7 @@ impl Page {
         // SAFETY: no pin succeeds while the generation is even.
         unsafe { *self.layout().entries[slot % SLOTS].extent.get() = extent };
         let next = self.generation(slot).load(Relaxed).wrapping_add(1);
-        let next = if (next & RemoteKey::OFFER != 0) == is_offer {
+        let next = if RemoteKey::names_an_offer(next) == is_offer {
             next
         } else {
             next.wrapping_add(RemoteKey::OFFER)
@@ -225,8 +225,8 @@ impl Page {
 
     /// How often the slot has been pinned, if it holds the payload of a message, and else 0.
     pub(super) fn offer_reads(&self, slot: usize) -> u64 {
-        let is_offer =
-            self.generation(slot).load(Relaxed) & (RemoteKey::OFFER | 1) == RemoteKey::OFFER | 1;
+        let generation = self.generation(slot).load(Relaxed);
+        let is_offer = generation % 2 == 1 && RemoteKey::names_an_offer(generation);
         if is_offer { self.layout().entries[slot % SLOTS].pins.load(Relaxed) >> 32 } else { 0 }
     }
 

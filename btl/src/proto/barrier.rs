@@ -15,6 +15,12 @@ pub struct Round {
     pub from: usize,
 }
 
+/// As `place % size` for a place below twice the size, without a division.
+#[inline]
+fn wrap(place: usize, size: usize) -> usize {
+    if place < size { place } else { place - size }
+}
+
 /// The rounds after which `member` knows that all of the `size` members have arrived.
 #[inline]
 pub fn rounds(member: usize, size: usize) -> impl Iterator<Item = Round> {
@@ -25,16 +31,16 @@ pub fn rounds(member: usize, size: usize) -> impl Iterator<Item = Round> {
 /// There are fewer of those than members.
 #[inline]
 pub fn rounds_over(predecessors: usize, member: usize, size: usize) -> impl Iterator<Item = Round> {
-    let wrap = move |place: usize| if place < size { place } else { place - size };
     (0..(usize::BITS - predecessors.leading_zeros()) as usize).map(move |index| Round {
         index,
-        to: wrap(member + (1 << index)),
-        from: wrap(member + size - (1 << index)),
+        to: wrap(member + (1 << index), size),
+        from: wrap(member + size - (1 << index), size),
     })
 }
 
 /// A barrier in fewer rounds, for notifications that are cheap. Each item has the members to notify, up
 /// to `radix - 1` of them, and `member` then waits for as many notifications of that round.
+#[inline]
 pub fn wide_rounds(
     radix: usize,
     member: usize,
@@ -43,7 +49,8 @@ pub fn wide_rounds(
     let strides =
         std::iter::successors(Some(1usize), move |stride| stride.checked_mul(radix.max(2)));
     strides.take_while(move |&stride| stride < size).map(move |stride| {
-        (1..radix.max(2).min(size.div_ceil(stride))).map(move |nth| (member + nth * stride) % size)
+        (1..radix.max(2).min(size.div_ceil(stride)))
+            .map(move |nth| wrap(member + nth * stride, size))
     })
 }
 

@@ -88,7 +88,12 @@ impl RemoteKey {
 
     /// Whether it names a payload that is offered to its receivers, who may only read it.
     pub(crate) fn is_offer(&self) -> bool {
-        self.generation & Self::OFFER != 0
+        Self::names_an_offer(self.generation)
+    }
+
+    #[inline]
+    pub(crate) fn names_an_offer(generation: u32) -> bool {
+        generation & Self::OFFER != 0
     }
 }
 

@@ -18,6 +18,7 @@ use crate::op::wire::Notification;
 use crate::target::Outstanding;
 use crate::{Result, Via};
 use ferry_btl::barrier;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Each round costs a turn on a core when there are more ranks than cores.
 const RADIX_OF_STORES: usize = 8;
@@ -59,9 +60,14 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, is_mapped: bool) -> Resul
     if is_mapped {
         let rounds = || (0..).zip(barrier::wide_rounds(RADIX_OF_STORES, rank, size));
         // After a fence that has failed, this rank's additions must not stand in for missing ones.
-        rounds()
-            .try_for_each(|(index, it)| wait_for_round(epoch, via, index, count - 1, it.len()))?;
-        return run_rounds(epoch, via, count, rounds());
+        if epoch.fence_has_failed.load(Relaxed) {
+            rounds().try_for_each(|(index, it)| {
+                wait_for_round(epoch, via, index, count - 1, it.len())
+            })?;
+        }
+        let outcome = run_rounds(epoch, via, count, rounds());
+        epoch.fence_has_failed.store(outcome.is_err(), Relaxed);
+        return outcome;
     }
     let next = epoch.targets.get((rank + 1) % size)?;
     next.prepare(via)?;

@@ -24,12 +24,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(250);
 
 /// Takes the lock in a mapped control page.
 #[inline(always)]
-fn take(
-    via: &mut Via<'_>,
-    target: &Target,
-    control: &Control,
-    lock: Lock,
-) -> Result<()> {
+fn take(via: &mut Via<'_>, target: &Target, control: &Control, lock: Lock) -> Result<()> {
     let mut locker = Locker::new(target.origin.members.rank, lock == Lock::Exclusive);
     if control.try_lock(&mut locker, Duration::ZERO) {
         return Ok(());
@@ -41,7 +36,12 @@ fn take(
 
 /// As [`take`], and it ends the stage `Acquiring`.
 #[inline(always)]
-pub(super) fn take_or_close(via: &mut Via<'_>, target: &Target, control: &Control, lock: Lock) -> Result<()> {
+pub(super) fn take_or_close(
+    via: &mut Via<'_>,
+    target: &Target,
+    control: &Control,
+    lock: Lock,
+) -> Result<()> {
     let taken = take(via, target, control, lock);
     target.access.store(if taken.is_ok() { Stage::holding(lock) } else { Stage::Closed });
     taken

@@ -22,6 +22,7 @@ use crate::{Error, Result, Via};
 use ferry_btl::{Engine, Rank};
 use mode::{Event, SharedMode};
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
 
 /// How often a wait reads its word before it makes progress, if only a store can end it.
 const SPINS: usize = 32;
@@ -53,11 +54,13 @@ pub(crate) struct Epoch {
     mode: SharedMode,
     /// This rank's own control page, which the other ranks notify.
     control: Control,
+    /// Only the thread that is in a fence uses it.
+    fence_has_failed: AtomicBool,
 }
 
 impl Epoch {
     pub(crate) fn new(targets: Targets, control: Control) -> Self {
-        Self { targets, mode: SharedMode::default(), control }
+        Self { targets, mode: SharedMode::default(), control, fence_has_failed: false.into() }
     }
 
     #[inline(always)]

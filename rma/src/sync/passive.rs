@@ -54,7 +54,9 @@ impl Passive {
         }
         match &target.control {
             _ if !takes_lock => target.access.store(Stage::Open),
-            Some(control) => return lock::take_or_close(&mut via, target, control, lock).or_else(undo),
+            Some(control) => {
+                return lock::take_or_close(&mut via, target, control, lock).or_else(undo);
+            }
             None => {
                 self.listed.lock().push(target.clone());
                 lock::defer(target, lock);

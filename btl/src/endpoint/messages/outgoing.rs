@@ -313,6 +313,7 @@ impl<'a> Outgoing<'a> {
             .chain(self.remote)
             .for_each(|hold| res.completions.finish(hold, Ok(())));
         endpoints.settle();
+        endpoints.note_if_sent();
         (outcome, awaited)
     }
 

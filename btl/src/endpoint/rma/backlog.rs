@@ -158,7 +158,7 @@ pub(crate) fn push(endpoints: &mut Endpoints, id: EndpointId, work: Work, done: 
     let (Endpoint { backlog, requests, link, .. }, io) = endpoints.get(id);
     backlog.push_back(Item { work, hold: io.res.completions.share(done) });
     requests.list(link, &mut io.res);
-    link.mark_pending(&mut io.res.pending);
+    link.mark_unsent(&mut io.res);
 }
 
 /// As [`push`], and what is short leaves at once if nothing is before it.
@@ -169,6 +169,7 @@ pub(crate) fn post(endpoints: &mut Endpoints, id: EndpointId, work: Work, done: 
         advance(endpoints, id);
         let (endpoint, io) = endpoints.get(id);
         endpoint.send_batch(io, false);
+        endpoints.note_if_sent();
     }
 }
 

@@ -164,7 +164,7 @@ impl Requests {
         if self.batch.len() + size_of::<Request>() + request.body_len as usize > self.batch_limit {
             self.send_batch(link, io, false);
         }
-        link.mark_pending(&mut io.res.pending);
+        link.mark_unsent(&mut io.res);
         self.list(link, &mut io.res);
         self.ledger.handle_added(request.token, !matches!(answer, Answer::None));
         if !matches!(answer, Answer::None) {
@@ -241,7 +241,7 @@ impl Requests {
                 // Another flush is likely, and this is on its way while the caller gets there.
                 self.send_batch(link, io, true);
             } else {
-                link.mark_pending(&mut io.res.pending);
+                link.mark_unsent(&mut io.res);
             }
         }
         true

@@ -181,7 +181,7 @@ impl Server {
 
     #[inline]
     fn note_served(&mut self, get: &Request) {
-        self.offer_reads += u64::from(get.generation & RemoteKey::OFFER != 0);
+        self.offer_reads += u64::from(RemoteKey::names_an_offer(get.generation));
     }
 
     fn end_get(&mut self) {
@@ -335,7 +335,9 @@ impl Visit<'_> {
     #[inline(always)]
     fn request(&mut self, request: &Request, body: &[u8], memo: &mut u64) -> bool {
         let Some(region) = self.regions.get(request.slot, request.generation) else {
-            self.refuse(request.token, status::STALE);
+            // An empty get only asks when the requests before it are done.
+            let is_empty_get = request.verb == verb::GET && request.reply_len == 0;
+            self.refuse(request.token, if is_empty_get { status::DONE } else { status::STALE });
             return true;
         };
         if region.is_read_only() && matches!(request.verb, verb::PUT | verb::ATOMIC) {

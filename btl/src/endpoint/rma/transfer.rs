@@ -180,6 +180,8 @@ impl Transfer {
         if let Some(timer) = self.tuning.timer.take_if(|_| self.local.len == 0) {
             match &self.plan {
                 Plan::Requests(ids) => {
+                    // A put does not wait for its target, and its flush covers this.
+                    let done = done.filter(|_| self.direction == Direction::Get);
                     timer.stop_after_requests(endpoints, ids.first, remote, done)
                 }
                 _ => timer.stop(),

@@ -159,7 +159,7 @@ fn push(endpoints: &mut Endpoints, id: EndpointId, mut piece: Piece, done: Optio
     requests.list(link, &mut io.res);
     requests.ledger.handle_added(piece.remote.owner, true);
     requests.ledger.handle_sent(true);
-    link.mark_pending(&mut io.res.pending);
+    link.mark_unsent(&mut io.res);
     queue.staged_bytes += piece.staging.as_ref().map_or(0, |it| it.1);
     queue.pieces.push_back(piece);
 }

@@ -219,7 +219,7 @@ impl Queue {
         }
         link.failure = outcome.err().filter(|&status| status != Status::BUSY);
         if self.has_unstarted() {
-            link.mark_pending(&mut io.res.pending);
+            link.mark_unsent(&mut io.res);
         }
         self.started > before
     }
@@ -308,7 +308,7 @@ impl Queue {
             operation.stage = Stage::Waiting;
         }
         (self.started, link.failure) = (0, None);
-        link.mark_pending(&mut io.res.pending);
+        link.mark_unsent(&mut io.res);
         true
     }
 
