@@ -1181,8 +1181,8 @@ enum ferry_status_t ferry_engine_add_peer(const struct ferry_engine_t *engine,
 
 /**
  * Gives up a peer as if it were lost, and tells it so. Operations toward it fail, and its messages
- * that nobody receives are dropped. Callbacks of ferry_on_loss run, but no progress fails for it. It
- * waits for nothing: a private context lets go of its part at its next progress.
+ * that nobody receives within about a second are dropped. Callbacks of ferry_on_loss run, but no progress
+ * fails for it. It waits for nothing: a private context lets go of its part at its next progress.
  */
 enum ferry_status_t ferry_engine_remove_peer(const struct ferry_engine_t *engine,
                                              size_t rank);

@@ -232,3 +232,26 @@ fn shared_contexts_send_what_they_have_queued_even_if_a_private_one_never_does()
         closed.join().unwrap();
     });
 }
+
+#[test]
+fn a_closing_engine_gets_its_sockets_read_by_a_context_that_nobody_holds() {
+    let outputs = Launch::new(1).on(&["self,tcp"]).run_bare(|set| {
+        let [mut closing, receiver] = [(); 2].map(|()| Side::open(&set.config));
+        let to = ferry::Port::new(closing.engine.add_peer(receiver.engine.address()).unwrap(), 1);
+        let payload = |nth| pattern(nth, 200_000);
+        (0..4).for_each(|nth| closing.ctx.send(to, 0, &[], &payload(nth)).unwrap());
+        drop(closing);
+        let (mut late, mut nth) = (receiver.engine.context_at(1).unwrap(), 0);
+        eventually("every message", || {
+            _ = late.progress();
+            nth += late
+                .try_recv(0)
+                .unwrap()
+                .inspect(|it| assert!(it.payload() == payload(nth)))
+                .iter()
+                .count();
+            nth == 4
+        });
+    });
+    outputs.iter().for_each(|output| assert!(!output.text.contains(WARNING), "{output}"));
+}

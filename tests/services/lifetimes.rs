@@ -41,15 +41,10 @@ fn a_client_that_is_stopped_in_a_long_transfer_holds_up_no_other() {
 fn visit(stays: &mut Side, config: &str, contexts: impl Iterator<Item = usize>) -> usize {
     let mut visitor = Side::open(config);
     let to = visitor.engine.add_peer(stays.engine.address()).unwrap();
-    let sent = ferry::Completion::new();
     for id in contexts {
-        let message = visitor.ctx.message(Port::new(to, id), 0);
-        message.count(ferry::Stage::Local, &sent).send_owned([id as u8]).unwrap();
+        drop(visitor.ctx.message(Port::new(to, id), 0).send_async([id as u8; 5000]));
     }
-    eventually("the messages to leave", || {
-        _ = stays.ctx.progress();
-        visitor.ctx.progress().is_ok() && sent.is_done()
-    });
+    visitor.ctx.send_queued();
     drop(visitor);
     let mut departure = None;
     eventually("the departure", || {
@@ -64,15 +59,18 @@ fn visit(stays: &mut Side, config: &str, contexts: impl Iterator<Item = usize>) 
 fn the_contexts_that_only_a_removed_peer_has_caused_are_closed() {
     Launch::new(1).run_bare(|set| {
         let mut stays = Side::open(&set.config);
-        let first = visit(&mut stays, &set.config, 0..1);
-        stays.engine.remove_peer(first).unwrap();
-        let before = Usage::now();
-        for _ in 0..2 {
+        let rank = visit(&mut stays, &set.config, 1..2);
+        let (with_one, mut first) = (Usage::now().descriptors, None);
+        stays.engine.remove_peer(rank).unwrap();
+        for _ in 0..3 {
             let rank = visit(&mut stays, &set.config, 1..9);
-            assert!(Usage::now().descriptors >= before.descriptors + 8);
+            assert!(Usage::now().descriptors >= with_one + 7);
             stays.engine.remove_peer(rank).unwrap();
             eventually("the contexts to close", || {
-                stays.ctx.progress().is_ok() && Usage::now().is_flat_since(&before)
+                stays.ctx.progress().unwrap();
+                let now = Usage::now();
+                now.descriptors < with_one
+                    && now.is_flat_since(first.get_or_insert_with(Usage::now))
             });
         }
     });
@@ -99,7 +97,7 @@ fn a_context_that_a_lost_peer_has_caused_stays_only_for_its_messages() {
         drop(silent);
         eventually("the contexts to close", || {
             _ = stays.ctx.progress();
-            Usage::now().is_flat_since(&before)
+            Usage::now().descriptors <= before.descriptors
         });
         let (mut late, mut found) = (stays.engine.context_at(1).unwrap(), None);
         eventually("the message", || {
@@ -107,7 +105,7 @@ fn a_context_that_a_lost_peer_has_caused_stays_only_for_its_messages() {
             found = late.try_recv(0).unwrap();
             found.is_some()
         });
-        assert_eq!(found.unwrap().payload(), [1]);
+        assert_eq!(found.unwrap().payload(), [1; 5000]);
     });
 }
 
@@ -130,6 +128,24 @@ fn a_context_that_is_closed_with_a_payload_unread_holds_up_no_flush() {
             Usage::now().descriptors < open
         });
         assert!(stays.engine.shared_are_idle());
+    });
+}
+
+#[test]
+fn a_context_that_is_free_again_drops_the_messages_of_a_removed_peer() {
+    Launch::new(1).run_bare(|set| {
+        let (mut stays, landings) = (Side::open(&set.config), crate::Landings::default());
+        drop(stays.engine.context_at(1).unwrap());
+        landings.place(&stays.engine, 0);
+        let rank = visit(&mut stays, &set.config, 1..2);
+        eventually("the message to land", || {
+            _ = stays.ctx.progress();
+            landings.count() == 1
+        });
+        stays.engine.remove_peer(rank).unwrap();
+        eventually("the message to be dropped", || {
+            stays.ctx.progress().is_ok() && landings.count() == 0
+        });
     });
 }
 

@@ -12,7 +12,7 @@ mod peers;
 
 use common::{Launch, Set, eventually};
 use ferry::{Config, Context, Engine, EngineOptions, OwnedEngine, Rank};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 const SECRET: &str = "only for tests on loopback";
 
@@ -49,6 +49,31 @@ impl Side {
             next.is_some()
         });
         next.unwrap()
+    }
+}
+
+/// Shows for how long messages are kept.
+#[derive(Default)]
+struct Landings(Arc<()>);
+
+impl Landings {
+    fn place(&self, engine: &Engine, tag: u16) {
+        struct Landing(Vec<u8>, #[expect(dead_code, reason = "it is only dropped")] Arc<()>);
+        impl AsMut<[u8]> for Landing {
+            fn as_mut(&mut self) -> &mut [u8] {
+                &mut self.0
+            }
+        }
+        let weak = Arc::downgrade(&self.0);
+        engine
+            .place(tag, move |it| {
+                Some(ferry::Landing::owned(Landing(vec![0; it.len], weak.upgrade()?)))
+            })
+            .unwrap();
+    }
+
+    fn count(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
     }
 }
 

@@ -200,30 +200,14 @@ fn a_client_cannot_make_its_server_open_a_context_or_keep_messages_for_good() {
             "{errors:?}"
         );
 
-        // Its landing shows for how long a message is kept.
-        struct Landing(
-            Vec<u8>,
-            #[expect(dead_code, reason = "it is only dropped")] std::sync::Arc<()>,
-        );
-        impl AsMut<[u8]> for Landing {
-            fn as_mut(&mut self) -> &mut [u8] {
-                &mut self.0
-            }
-        }
-        let landings = std::sync::Arc::new(());
-        let weak = std::sync::Arc::downgrade(&landings);
-        pair.server
-            .engine
-            .place(9, move |it| {
-                Some(ferry::Landing::owned(Landing(vec![0; it.len], weak.upgrade()?)))
-            })
-            .unwrap();
+        let landings = crate::Landings::default();
+        landings.place(&pair.server.engine, 9);
         drop(pair.client.ctx.message(1, 9).send_async([0; 5000]));
-        pair.until(|_| std::sync::Arc::strong_count(&landings) == 2);
+        pair.until(|_| landings.count() == 1);
         let Pair { mut server, client, .. } = pair;
         drop(client);
         eventually("the message to be dropped", || {
-            server.ctx.progress().is_ok() && std::sync::Arc::strong_count(&landings) == 1
+            server.ctx.progress().is_ok() && landings.count() == 0
         });
     });
 }

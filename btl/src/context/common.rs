@@ -43,8 +43,9 @@ pub(crate) trait Owner: connect::Contexts + Any + Send + Sync {
     fn deliver(&self, message: Message) -> Buffer;
     /// For the end of a job: makes progress on every context that nobody holds, handlers included.
     fn drive_idle_contexts(&self) -> usize;
-    /// Closes the contexts that were opened only for peers which have gone.
-    fn close_unwanted_contexts(&self);
+    /// Has the contexts that nobody holds let go of the peers that have gone, and closes those that were
+    /// opened only for them.
+    fn tidy_free_contexts(&self);
     /// Sends the queues of a context that has kept the engine open. The last such closes the engine.
     fn let_go(&self, held: &mut Core);
 }

@@ -211,7 +211,7 @@ impl Core {
             self.dispatcher.drop_orphans(&mut self.endpoints);
             endpoint::reuse_ids(&mut self.endpoints);
             if self.res().is_service() {
-                self.owner.close_unwanted_contexts();
+                self.owner.tidy_free_contexts();
             }
         }
         if checked.is_some() {
@@ -225,6 +225,15 @@ impl Core {
         let keeps = &self.info.keeps_engine_open;
         let is_keeper = keeps.load(SeqCst) && keeps.swap(false, SeqCst) && !fork::is_child();
         is_keeper.then(|| self.owner.clone().let_go(self)).is_some()
+    }
+
+    /// Does for departed peers what its holder's progress would, at each of the engine's checks.
+    pub(crate) fn drop_orphans_unheld(&mut self) {
+        self.forget_the_lost();
+        self.dispatcher.keep_orphans(&mut self.endpoints.io.res);
+        self.dispatcher.drop_orphans(&mut self.endpoints);
+        self.frames.drop_orphans(&mut self.endpoints.io.res);
+        endpoint::reuse_ids(&mut self.endpoints);
     }
 
     /// Whether it holds something that has come for the embedder.

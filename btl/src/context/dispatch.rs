@@ -109,9 +109,21 @@ impl Dispatcher {
 
     /// Keeps the messages of a rank with a tag that has no handler, without waiting for their turn.
     pub(crate) fn keep_arrivals(&mut self, res: &mut Resources, rank: Rank, tag: Tag) {
+        self.keep_where(res, |message| (message.source().rank, message.tag()) == (rank, tag));
+    }
+
+    /// Leaves the messages of disowned peers to [`Self::drop_orphans`]. Until then a holder may come, whose
+    /// handlers get them back.
+    pub(super) fn keep_orphans(&mut self, res: &mut Resources) {
+        let process = res.process.clone();
+        self.keep_where(res, |message| process.peers.is_disowned(message.source().rank));
+        self.version = u64::MAX;
+    }
+
+    fn keep_where(&mut self, res: &mut Resources, is_kept: impl Fn(&Message) -> bool) {
         for class in 0..res.inbox.ready.len() {
             for message in std::mem::take(&mut res.inbox.ready[class]) {
-                if (message.source().rank, message.tag()) == (rank, tag) {
+                if is_kept(&message) {
                     self.keep(res, message);
                     res.counters.delivered.add(1);
                 } else {

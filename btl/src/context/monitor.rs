@@ -10,8 +10,9 @@ use crate::endpoint::rma::nic;
 use crate::endpoint::{Endpoint, Endpoints, Peer, Process, connect, routes};
 use crate::lane::TIME_TO_CONNECT;
 use crate::proto::liveness::Action;
-use crate::wire::{Control, Kind, Word};
+use crate::wire::{Kind, Word};
 use std::cell::LazyCell;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// How often a peer that is waited for is checked for signs of life.
@@ -45,6 +46,11 @@ impl Monitor {
         let process = endpoints.io.res.process.clone();
         let needed = endpoints.table.all.iter().filter(|it| it.needs_its_peer());
         needed.for_each(|it| process.peers.check_alive(&it.link.peer));
+        // A NIC reports no end of a connection. A goodbye follows the acknowledgement of all else.
+        let links = endpoints.table.all.iter().map(|it| &it.link).filter(|it| it.is_alive());
+        links
+            .filter(|it| it.peer.said_goodbye.load(Relaxed) && process.lanes[it.rail.lane].is_nic)
+            .for_each(|it| process.peers.handle_closed(&it.peer));
         (0..endpoints.table.all.len()).for_each(|id| nic::tell_of_reads(endpoints, id));
         if endpoints.io.res.is_service() {
             if is_due(&mut self.last_neighbours, NEIGHBOURS_EVERY, now) {
@@ -129,14 +135,8 @@ fn nudge_receivers(endpoints: &mut Endpoints) {
     for index in 0..endpoints.io.res.pending.len() {
         let (endpoint, _) = endpoints.get(endpoints.io.res.pending[index]);
         let was_stuck = std::mem::replace(&mut endpoint.link.is_stuck, true);
-        let (is_stuck, port) =
-            (was_stuck && endpoint.link.is_open() && endpoint.has_unsent(), endpoint.link.port());
-        let via = endpoints
-            .table
-            .find(Port::service(port.rank))
-            .filter(|_| is_stuck && !port.is_service());
-        if let Some(via) = via.filter(|&via| endpoints[via].link.is_clear()) {
-            connect::send_control(endpoints, via, &Control::Nudge { context: port.context });
+        if was_stuck && endpoint.has_unsent() {
+            connect::nudge(endpoints, endpoints.io.res.pending[index]);
         }
     }
 }

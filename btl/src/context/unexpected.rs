@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::task::Waker;
 
 /// This many of a context's checks make a second.
-const CHECKS_A_SECOND: u8 = (1000 / super::monitor::CHECK_EVERY.as_millis()) as u8;
+pub(super) const CHECKS_A_SECOND: u8 = (1000 / super::monitor::CHECK_EVERY.as_millis()) as u8;
 
 #[derive(Default)]
 struct Queue {

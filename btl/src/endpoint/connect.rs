@@ -293,6 +293,18 @@ pub(crate) fn send_control(endpoints: &mut Endpoints, id: EndpointId, control: &
     endpoint.link.send(io, Word::new(Kind::Control), frame);
 }
 
+/// Asks the peer's engine to drive the context at the other end, which may have no holder.
+pub(crate) fn nudge(endpoints: &mut Endpoints, id: EndpointId) {
+    let (link, port) = (&endpoints[id].link, endpoints[id].link.port());
+    let via = endpoints
+        .table
+        .find(Port::service(port.rank))
+        .filter(|_| link.is_open() && !port.is_service());
+    if let Some(via) = via.filter(|&via| endpoints[via].link.is_clear()) {
+        send_control(endpoints, via, &Control::Nudge { context: port.context });
+    }
+}
+
 pub(crate) fn say_goodbye(endpoints: &mut Endpoints, id: EndpointId) {
     let (endpoint, io) = endpoints.get(id);
     let frame = io.res.buffers.copy_of(Farewell::CLOSED.as_bytes());

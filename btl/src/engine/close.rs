@@ -2,7 +2,7 @@
 
 use super::Engine;
 use crate::base::backoff::Backoff;
-use crate::base::{Error, fork, report};
+use crate::base::{Error, clock, fork, report};
 use crate::context::{ContextInfo, Core};
 use crate::endpoint::{Endpoints, connect};
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A goodbye carries no data, and its receiver may be gone.
 const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
+/// Frames may stay unacknowledged while nobody holds the context that should read them.
+const NUDGE_EVERY: Duration = Duration::from_millis(100);
 
 /// Keeps an engine open. Dropping it sends what is queued, for as long as that advances, and closes
 /// the engine without waiting for peers; handles that remain then fail with [`Error::Closed`].
@@ -131,16 +133,22 @@ fn send_what_is_queued(
 ) -> bool {
     let (mut backoff, mut marks, process) =
         (Backoff::default(), Marks::default(), engine.process());
+    let mut last_nudge = Some(Instant::now());
     loop {
         let (mut is_sending, mut has_advanced) = (false, false);
+        let may_nudge = clock::is_due(&mut last_nudge, NUDGE_EVERY, Instant::now());
         visit(engine, held, |core| {
             _ = if core.res().is_service() { core.serve() } else { core.turn() };
             core.housekeep();
             let endpoints = &mut core.endpoints;
             each_round(endpoints);
             let now = (endpoints.advances(), endpoints.io.lanes.undelivered_bytes());
+            let is_unacknowledged = now.1 > 0 || endpoints.io.lanes.awaits_acknowledgement();
+            if may_nudge && is_unacknowledged {
+                (0..endpoints.table.all.len()).for_each(|id| connect::nudge(endpoints, id));
+            }
             has_advanced |= marks.has_advanced(Some(core.info.id), now);
-            is_sending |= endpoints.note_sending() || endpoints.io.lanes.awaits_acknowledgement();
+            is_sending |= endpoints.note_sending() || is_unacknowledged;
         });
         // Sockets deliver for private contexts too, and neighbours read payloads by themselves.
         let undelivered = process.manager.as_ref().map_or(0, |it| it.undelivered_bytes());

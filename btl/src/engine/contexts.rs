@@ -38,12 +38,20 @@ impl Entry {
         Self { slot: Arc::new(core.into()), addresses, used: Use::Free, threads: 0, opened_for }
     }
 
-    /// If the embedder has never used it and its peers have all gone: whether their messages may be
-    /// dropped too.
-    fn is_unwanted(&self, peers: &Peers) -> Option<bool> {
-        let ranks = self.opened_for.as_ref()?;
-        let has_departed = |&rank: &Rank| peers.has_departed(rank);
-        ranks.iter().all(has_departed).then(|| ranks.iter().all(|&rank| peers.is_disowned(rank)))
+    /// Whether the embedder has never used it, and its peers have all gone.
+    fn is_unwanted(&self, peers: &Peers) -> bool {
+        self.opened_for.as_ref().is_some_and(|it| it.iter().all(|&rank| peers.has_departed(rank)))
+    }
+
+    /// False if it holds a message, or somebody else has it. Its id may be opened again at once.
+    fn close_if_empty(&mut self) -> bool {
+        let core = Arc::get_mut(&mut self.slot).map(|slot| slot.get_mut());
+        let Some(core) = core.filter(|it| !it.has_unseen_departures() && !it.has_arrivals()) else {
+            return false;
+        };
+        core.close();
+        core.info.leave_nothing();
+        true
     }
 }
 
@@ -183,36 +191,28 @@ impl Contexts {
         let entry = self.entry(engine, &mut entries, id)?;
         if let Some(ranks) = &mut entry.opened_for {
             if ranks.len().is_power_of_two() {
-                ranks.retain(|&rank| !engine.process().peers.is_disowned(rank));
+                ranks.retain(|&rank| !engine.process().peers.has_departed(rank));
             }
             ranks.insert(peer.rank);
         }
         Ok(entry.addresses.clone())
     }
 
+    /// Nobody makes progress on a free context, so this lets go of what peers have left in those.
+    pub(super) fn drop_orphans(&self) {
+        let is_free = |id: usize| {
+            matches!(self.entries.read().get(id), Some(Some(Entry { used: Use::Free, .. })))
+        };
+        self.visit(|info| is_free(info.id), |context| context.core.drop_orphans_unheld());
+    }
+
     /// Closes those that were opened only for peers which have gone. One that holds their messages
     /// stays until they are removed, since the embedder may yet receive those.
     pub(super) fn close_unwanted(&self, peers: &Peers) {
-        let is_unwanted = |id: usize| self.entries.read().get(id)?.as_ref()?.is_unwanted(peers);
-        for id in self.user_infos().map(|info| info.id).filter(|&id| is_unwanted(id).is_some()) {
-            self.visit(|info| info.id == id, |context| _ = context.core.forget_the_lost());
+        if self.entries.read().iter().flatten().any(|entry| entry.is_unwanted(peers)) {
             let mut entries = self.entries.write();
-            let closed = entries.get_mut(id).and_then(|place| {
-                place.take_if(|entry| {
-                    let may_drop = entry.is_unwanted(peers);
-                    // Its id may be opened again at once, so nobody else may have it.
-                    let Some(core) = Arc::get_mut(&mut entry.slot).map(|it| it.get_mut()) else {
-                        return false;
-                    };
-                    let is_done = !core.has_unseen_departures()
-                        && may_drop.is_some_and(|it| it || !core.has_arrivals());
-                    if is_done {
-                        core.close();
-                        core.info.leave_nothing();
-                    }
-                    is_done
-                })
-            });
+            let is_closed = |entry: &mut Entry| entry.is_unwanted(peers) && entry.close_if_empty();
+            let closed = Vec::from_iter(entries.iter_mut().filter_map(|it| it.take_if(is_closed)));
             // The destructor of a landing is the embedder's.
             drop(entries);
             contain(|| drop(closed)).unwrap_or_else(report::error);

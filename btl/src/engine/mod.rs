@@ -203,7 +203,8 @@ impl Owner for Engine {
         self.0.contexts.drive_idle()
     }
 
-    fn close_unwanted_contexts(&self) {
+    fn tidy_free_contexts(&self) {
+        self.0.contexts.drop_orphans();
         self.0.contexts.close_unwanted(&self.process().peers);
     }
 

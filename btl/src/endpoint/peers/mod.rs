@@ -382,6 +382,12 @@ impl Peers {
         }
     }
 
+    /// All that it has sent has come. Only a call that needs it will fail.
+    pub(crate) fn handle_closed(&self, peer: &Peer) {
+        let cause = if peer.is_client { "it has closed its engine" } else { HAS_CLOSED };
+        self.depart(&mut self.table.write(), peer, cause.into(), None);
+    }
+
     /// For neighbours that nobody waits for. Whether one has closed is known only if this engine has
     /// been in touch with it.
     pub(crate) fn check_for_departures(&self, of_strangers_too: bool) {
@@ -389,8 +395,7 @@ impl Peers {
             let is_gone = (of_strangers_too || peer.is_client || peer.mapped_directory().is_some())
                 && procfs::is_gone(peer.record.pid);
             if peer.mapped_directory().is_some_and(|it| it.control.is_closed()) {
-                let cause = if peer.is_client { "it has closed its engine" } else { HAS_CLOSED };
-                self.depart(&mut self.table.write(), &peer, cause.into(), None);
+                self.handle_closed(&peer);
             } else if is_gone || peer.has_removed_us() {
                 self.check_alive(&peer);
             }
