@@ -37,6 +37,14 @@ fn a_client_that_is_stopped_in_a_long_transfer_holds_up_no_other() {
     with_store(|store| store.run_beside_a_stopped_client());
 }
 
+/// A thread gets a descriptor when it first sleeps, which must not count as a peer's.
+fn open_and_sleep(config: &str) -> Side {
+    let mut side = Side::open(config);
+    let time = std::time::Duration::from_millis(50);
+    assert!(side.ctx.recv_from(None, 0, Some(time)).unwrap().is_none());
+    side
+}
+
 /// A new engine adds `stays` by its address, sends to each of these contexts, and closes.
 fn visit(stays: &mut Side, config: &str, contexts: impl Iterator<Item = usize>) -> usize {
     let mut visitor = Side::open(config);
@@ -58,7 +66,7 @@ fn visit(stays: &mut Side, config: &str, contexts: impl Iterator<Item = usize>) 
 #[test]
 fn the_contexts_that_only_a_removed_peer_has_caused_are_closed() {
     Launch::new(1).run_bare(|set| {
-        let mut stays = Side::open(&set.config);
+        let mut stays = open_and_sleep(&set.config);
         let rank = visit(&mut stays, &set.config, 1..2);
         let (with_one, mut first) = (Usage::now().descriptors, None);
         stays.engine.remove_peer(rank).unwrap();
@@ -79,7 +87,7 @@ fn the_contexts_that_only_a_removed_peer_has_caused_are_closed() {
 #[test]
 fn a_context_that_a_lost_peer_has_caused_stays_only_for_its_messages() {
     Launch::new(1).run_bare(|set| {
-        let mut stays = Side::open(&set.config);
+        let mut stays = open_and_sleep(&set.config);
         visit(&mut stays, &set.config, 1..2);
         let before = Usage::now();
         // This one has connected to eight more contexts, and has sent them nothing.
