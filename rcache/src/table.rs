@@ -68,7 +68,7 @@ pub(crate) struct Table<R: Registrar> {
     starts: FxHashMap<usize, usize>,
     /// By start, each entry's end and place. None contains another, so the ends ascend too.
     order: BTreeMap<usize, (usize, usize)>,
-    /// Each entry's `queued` and place.
+    /// Each entry's `queued` and start.
     queue: BTreeSet<(u64, usize)>,
     /// The entries' total length.
     bytes: usize,
@@ -138,7 +138,7 @@ impl<R: Registrar> Table<R> {
         let place = self.entries.insert(entry);
         self.starts.insert(extent.start, place);
         self.order.insert(extent.start, (extent.end, place));
-        self.queue.insert((now, place));
+        self.queue.insert((now, extent.start));
         self.bytes += extent.bytes();
         registration
     }
@@ -159,17 +159,18 @@ impl<R: Registrar> Table<R> {
         let (mut passed, mut victim) = (Vec::new(), None);
         while victim.is_none()
             && passed.len() < patience
-            && let Some((_, place)) = self.queue.pop_first()
+            && let Some((_, start)) = self.queue.pop_first()
         {
+            let place = self.starts[&start];
             let entry = &mut self.entries[place];
             let last_use = entry.last_use();
             if last_use > entry.queued {
                 // The clock stands still, and no stamp exceeds it, so this ends.
                 entry.queued = last_use;
-                self.queue.insert((last_use, place));
+                self.queue.insert((last_use, start));
             } else if entry.in_use() {
                 entry.queued = now;
-                passed.push((now, place));
+                passed.push((now, start));
             } else {
                 victim = Some(self.entries.remove(place));
             }
@@ -181,14 +182,14 @@ impl<R: Registrar> Table<R> {
 
     /// Removes the entry at the head of the queue, in use or not.
     pub fn evict_any(&mut self) -> Option<Entry<R>> {
-        let place = self.queue.first()?.1;
+        let place = self.starts[&self.queue.first()?.1];
         self.counters.evictions += 1;
         Some(self.remove(place))
     }
 
     fn remove(&mut self, place: usize) -> Entry<R> {
         let entry = self.entries.remove(place);
-        self.queue.remove(&(entry.queued, place));
+        self.queue.remove(&(entry.queued, entry.extent.start));
         self.handle_removed(entry)
     }
 
