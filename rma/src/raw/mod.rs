@@ -240,7 +240,7 @@ impl RawWindow {
         self.check_nothing_is_open("free")?;
         let mut drained = via.drain(self.engine(), None, false);
         // An epoch on bound contexts leaves its unlock under way, which must find the window.
-        if !via.is_bound() {
+        if !via.is_bound() && self.epoch.has_unlocked_on_bound() {
             match self.engine().drain_shared(None, false) {
                 Err(ferry_btl::Error::ContextInUse { .. }) => {}
                 outcome => drained = drained.and(outcome.map_err(Error::from)),
