@@ -200,6 +200,20 @@ fn a_wait_for_a_silent_peer_ends_when_another_thread_closes_the_engine() {
 }
 
 #[test]
+fn a_private_context_warns_of_the_puts_that_it_has_batched_when_its_engine_closes() {
+    let outputs = Launch::new(1).on(&["self,tcp"]).run_bare(|set| {
+        let [Side { mut ctx, engine, .. }, owner] = [(); 2].map(|()| Side::open(&set.config));
+        let (to, region) =
+            (engine.add_peer(owner.engine.address()).unwrap(), owner.engine.allocate(8).unwrap());
+        let remote = engine.remote(region.key()).unwrap();
+        ctx.put(&remote, 0, &[1]).and_then(|()| ctx.flush(to)).unwrap();
+        ctx.put(&remote, 0, &[2]).unwrap();
+        drop(engine);
+    });
+    outputs.iter().for_each(|output| output.assert_says("free it before its engine closes"));
+}
+
+#[test]
 fn a_private_context_that_has_sent_everything_does_not_keep_its_engine_open() {
     Launch::new(1).run_bare(|set| {
         let [mut closing, mut receiver] = [(); 2].map(|()| Side::open(&set.config));

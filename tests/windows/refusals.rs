@@ -118,6 +118,25 @@ fn each_context_and_each_plain_put_keeps_its_own_error() {
 }
 
 #[test]
+fn an_unlock_that_finds_its_window_gone_is_no_error() {
+    on_tcp(|job, ctx| {
+        let (_, window) = two_windows(job)?;
+        if job.rank() == 0 {
+            window.lock(Via::Bound, 1, Lock::Exclusive, NONE)?;
+            put(&window, Via::Bound, 0).and(window.flush(Via::Bound, None))?;
+        }
+        job.world().barrier(ctx)?;
+        let window = (job.rank() == 0).then_some(window);
+        job.world().barrier(ctx)?;
+        if let Some(window) = window {
+            window.unlock(Via::Bound, 1)?;
+            window.flush(Via::Bound, None)?;
+        }
+        Ok(job.world().barrier(ctx)?)
+    });
+}
+
+#[test]
 fn a_refused_get_that_travels_with_its_lock_fails_alone() {
     on_tcp(|job, ctx| {
         let it = Fixture::<u8>::new(job, ctx, Flavor::Dynamic, 1, "")?;

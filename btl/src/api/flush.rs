@@ -129,7 +129,9 @@ impl Context {
             {
                 let (endpoint, io) = endpoints.get(id);
                 let frame = endpoint.ask_for_acknowledgement(io, flush.local);
-                self.wait_for_frame(id, frame)?;
+                self.wait_for_operations(|it| {
+                    it.core.endpoints[id].requests.ledger.done() >= frame
+                })?;
                 self.core.endpoints.get(id).0.requests.ledger.take_error(flush)
             }
             _ => self.flush_endpoints(rank, flush),

@@ -35,12 +35,13 @@ macro_rules! keys {
 
         impl Default for Config {
             fn default() -> Config {
-                Config {
+                static DEFAULTS: std::sync::LazyLock<Config> = std::sync::LazyLock::new(|| Config {
                     $($name: $kind
                         .read(stringify!($name), Value::new($default))
                         .expect("the table's defaults are valid"),)*
                     is_set: [false; KEYS.len()],
-                }
+                });
+                DEFAULTS.clone()
             }
         }
 

@@ -1,7 +1,7 @@
 //! Handing frames to the embedder: those in the backlog first, since they are older, and then the
 //! front of each ring.
 
-use super::unexpected::CHECKS_A_SECOND;
+use super::monitor::Seconds;
 use super::{Context, Core, dispatch};
 use crate::base::bytes::Buffer;
 use crate::base::{Error, Port, Result, Tag, clock, fork};
@@ -54,8 +54,8 @@ pub(super) struct Polling {
     is_stream: bool,
     /// Since when the backlog waits for a connection.
     held_up_since: Option<Instant>,
-    /// For how many checks the frames of a disowned peer have waited for a holder.
-    orphaned_checks: u8,
+    /// For how long the frames of a disowned peer have waited for a holder.
+    orphaned: Seconds,
 }
 
 impl Polling {
@@ -63,10 +63,7 @@ impl Polling {
     pub(super) fn drop_orphans(&mut self, res: &mut Resources) {
         let is_orphan =
             |frame: &(Word, Buffer)| res.process.peers.is_disowned(frame.0.source().rank);
-        let has_orphans = res.frames.whole.iter().any(is_orphan);
-        self.orphaned_checks =
-            if has_orphans { self.orphaned_checks % CHECKS_A_SECOND + 1 } else { 0 };
-        if self.orphaned_checks == CHECKS_A_SECOND {
+        if self.orphaned.handle_check(res.frames.whole.iter().any(is_orphan)) {
             res.frames.whole.retain(|frame| !is_orphan(frame));
         }
     }

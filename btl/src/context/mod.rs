@@ -33,8 +33,8 @@ pub(crate) use wait::Needs;
 
 use crate::base::completion::Completion;
 use crate::base::{Error, Result, fork};
+use crate::endpoint::Endpoints;
 use crate::endpoint::messages::pull;
-use crate::endpoint::{Endpoint, EndpointId, Endpoints};
 use crate::proto::completions::Hold;
 use pace::{ROUND, SERVE_EVERY};
 use std::sync::Arc;
@@ -202,26 +202,6 @@ impl Context {
         }
         std::mem::forget(guard);
         outcome
-    }
-
-    /// As [`Self::wait_for_operations`], until an endpoint's requests are done up to this frame.
-    /// That wait is the commonest, so it does not register as a waiter, and checks the id instead.
-    #[inline(always)]
-    pub(crate) fn wait_for_frame(&mut self, id: EndpointId, frame: u64) -> Result<()> {
-        let (guard, endpoint) = (AbortOnUnwind, &self.core.endpoints[id]);
-        let (name, rank) = (endpoint.link.name, endpoint.link.peer.rank);
-        let is_done = |it: &Endpoint| it.requests.ledger.done() >= frame || it.link.name != name;
-        let outcome = match is_done(endpoint) {
-            true => Ok(()),
-            false => {
-                wait::until(self, Needs::Operations, None, |it| is_done(&it.core.endpoints[id]))
-            }
-        };
-        std::mem::forget(guard);
-        match self.core.endpoints[id].link.name == name {
-            true => outcome,
-            false => Err(Error::lost(rank, "it has gone")),
-        }
     }
 
     /// Repeats `attempt`, with progress in between, until it says that it is done or fails.

@@ -23,6 +23,19 @@ pub(crate) const NEIGHBOURS_EVERY: Duration = Duration::from_millis(400);
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 const NUDGE_EVERY: Duration = Duration::from_millis(1);
 
+/// Times a condition by a context's checks, so that the time in which nobody makes any does not count.
+#[derive(Default)]
+pub(super) struct Seconds(u8);
+
+impl Seconds {
+    /// Returns whether the condition has now held for another second.
+    pub(super) fn handle_check(&mut self, holds: bool) -> bool {
+        const CHECKS: u8 = (1000 / CHECK_EVERY.as_millis()) as u8;
+        self.0 = if holds { self.0 % CHECKS + 1 } else { 0 };
+        self.0 == CHECKS
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Monitor {
     last_check: Option<Instant>,

@@ -1,19 +1,17 @@
 //! The messages whose tags have no handler, and the tasks that wait for those.
 
+use super::monitor::Seconds;
 use crate::base::error::contain;
 use crate::base::{Rank, Tag, report};
 use crate::endpoint::Message;
 use std::collections::{HashMap, VecDeque};
 use std::task::Waker;
 
-/// This many of a context's checks make a second.
-pub(super) const CHECKS_A_SECOND: u8 = (1000 / super::monitor::CHECK_EVERY.as_millis()) as u8;
-
 #[derive(Default)]
 struct Queue {
     messages: VecDeque<Box<Message>>,
-    /// For how many checks its oldest message has not been taken.
-    idle: u8,
+    /// For how long its oldest message has not been taken.
+    idle: Seconds,
 }
 
 #[derive(Default)]
@@ -25,7 +23,7 @@ pub(crate) struct Unexpected {
     /// By the tag and the source that they want. A task takes its message itself, so one that is
     /// dropped loses none.
     tasks: HashMap<(Tag, Option<Rank>), Vec<Waker>>,
-    checks: u8,
+    since_all_woke: Seconds,
 }
 
 fn wake(tasks: Vec<Waker>) {
@@ -69,7 +67,9 @@ impl Unexpected {
             Some(rank) => messages.iter().position(|it| it.source().rank == rank)?,
         };
         let message = if place == 0 { messages.pop_front() } else { messages.remove(place) }?;
-        *idle = if place == 0 { 0 } else { *idle };
+        if place == 0 {
+            *idle = Seconds::default();
+        }
         (self.count, self.bytes) = (self.count - 1, self.bytes - message.footprint());
         Some(message)
     }
@@ -96,9 +96,7 @@ impl Unexpected {
     /// Counts a check, and returns the tags whose oldest message has waited for another second.
     pub(super) fn idle_tags(&mut self) -> Vec<usize> {
         let is_idle = |(tag, queue): (usize, &mut Queue)| {
-            queue.idle =
-                if queue.messages.is_empty() { 0 } else { queue.idle % CHECKS_A_SECOND + 1 };
-            (queue.idle == CHECKS_A_SECOND).then_some(tag)
+            queue.idle.handle_check(!queue.messages.is_empty()).then_some(tag)
         };
         self.by_tag.iter_mut().enumerate().filter_map(is_idle).collect()
     }
@@ -124,8 +122,7 @@ impl Unexpected {
 
     /// Counts a check. Once a second every task has to ask again, which leaves out those that have gone.
     pub(super) fn wake_stale_tasks(&mut self) {
-        self.checks = (self.checks + 1) % CHECKS_A_SECOND;
-        if self.checks == 0 {
+        if self.since_all_woke.handle_check(true) {
             self.wake_all_tasks();
         }
     }

@@ -183,20 +183,19 @@ fn plan_copy(
     let Some(owner) = remote.peer.mapped_directory().filter(|_| is_free) else {
         return Ok(Plan::Direct { helper: None });
     };
-    let is_alone = flush::toward(endpoints, rank).all(Endpoint::is_flushed);
     let costs = routes::rails(endpoints, rank)?.costs.get_or_insert_default();
     let has_spare_core =
         tuning.may_be_helped && owner.control.is_polling() && costs.is_attentive(&owner.control);
     // A helper that is stopped in the middle of its half would be waited for.
     let may_help = has_spare_core && len >= WORTH_HELP && !remote.peer.is_client;
     let (way, timer) = match len {
-        ..=costs::LONGEST_TIMED => {
-            costs.choose(direction, len, [may_help, true, has_spare_core && has_rings])
-        }
+        _ if !has_spare_core => return Ok(Plan::Direct { helper: None }),
+        ..=costs::LONGEST_TIMED => costs.choose(direction, len, [may_help, true, has_rings]),
         _ => (costs::HELPED, None),
     };
     // Requests wait for those before them.
-    tuning.timer = timer.filter(|_| is_alone || way != costs::RING).map(Box::new);
+    let is_alone = || flush::toward(endpoints, rank).all(Endpoint::is_flushed);
+    tuning.timer = timer.filter(|_| way != costs::RING || is_alone()).map(Box::new);
     if way == costs::RING {
         return by_requests(endpoints, remote);
     }

@@ -147,6 +147,24 @@ fn a_context_with_frames_to_handle_may_not_sleep() {
 }
 
 #[test]
+fn a_free_context_drops_the_frames_of_a_removed_peer_and_no_others() {
+    let mut cluster = Cluster::new(3, 64, "");
+    for sender in [0, 2] {
+        while cluster.contexts[sender].send_frame(1, 0, 8, None, |_| ()).unwrap() == Posted::Busy {
+            cluster.round();
+        }
+    }
+    cluster.settle();
+    assert_eq!(cluster.contexts[1].core.res().frames.whole.len(), 2);
+    cluster.contexts[1] = cluster.engines[1].context().unwrap();
+    cluster.engines[1].remove_peer(0).unwrap();
+    cluster.settle();
+    let mut again = cluster.engines[1].context_at(0).unwrap();
+    let left = again.core.res().frames.whole.iter().map(|it| it.0.source().rank);
+    assert_eq!(Vec::from_iter(left), [2]);
+}
+
+#[test]
 fn a_wait_ends_with_the_first_yes_at_any_stage() {
     let mut cluster = Cluster::new(1, 1, "");
     // The last question before a sleep is the only one that finds the thread enlisted.

@@ -238,14 +238,7 @@ impl RawWindow {
     /// While an epoch is open it fails at once, and the window stays usable.
     pub fn free(&self, mut via: Via<'_>) -> Result<()> {
         self.check_nothing_is_open("free")?;
-        let mut drained = via.drain(self.engine(), None, false);
-        // An epoch on bound contexts leaves its unlock under way, which must find the window.
-        if !via.is_bound() && self.epoch.has_unlocked_on_bound() {
-            match self.engine().drain_shared(None, false) {
-                Err(ferry_btl::Error::ContextInUse { .. }) => {}
-                outcome => drained = drained.and(outcome.map_err(Error::from)),
-            }
-        }
+        let drained = via.drain(self.engine(), None, false);
         via.with(self.engine(), |context| Ok(self.group.barrier(context)?))?;
         self.epoch.origin().errors.take(|_| true).and(drained)
     }

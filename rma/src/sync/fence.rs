@@ -17,7 +17,7 @@ use crate::control::Counter;
 use crate::op::wire::Notification;
 use crate::target::Outstanding;
 use crate::{Result, Via};
-use ferry_btl::barrier;
+use ferry_btl::barrier::{self, Round};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Each round costs a turn on a core when there are more ranks than cores.
@@ -58,14 +58,14 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, is_mapped: bool) -> Resul
     let (rank, size) = (epoch.origin().members.rank, epoch.targets.len());
     let count = epoch.control.fences() + 1;
     if is_mapped {
-        let rounds = || (0..).zip(barrier::wide_rounds(RADIX_OF_STORES, rank, size));
+        let rounds = || barrier::rounds(RADIX_OF_STORES, rank, size);
         // After a fence that has failed, this rank's additions must not stand in for missing ones.
         if epoch.fence_has_failed.load(Relaxed) {
-            rounds().try_for_each(|(index, it)| {
-                wait_for_round(epoch, via, index, count - 1, it.len())
+            rounds().try_for_each(|it| {
+                wait_for_round(epoch, via, it.index, count - 1, it.from().len())
             })?;
         }
-        let outcome = run_rounds(epoch, via, count, rounds());
+        let outcome = run_rounds(epoch, via, count, 0, rounds());
         epoch.fence_has_failed.store(outcome.is_err(), Relaxed);
         return outcome;
     }
@@ -76,30 +76,30 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, is_mapped: bool) -> Resul
     // The operations no longer use their buffers, which is all that a bound context must wait for.
     let is_settled = delivery.needs_only_its_buffers(via);
     let settled = if is_settled { Ok(()) } else { settle(via, next, delivery) };
-    let rounds = barrier::rounds_over(size.saturating_sub(2), rank, size);
-    let rounds = rounds.map(|round| (round.index + 1, std::iter::once(round.to)));
+    let rounds = barrier::rounds_over(size.saturating_sub(2), 2, rank, size);
     settled.and(
         wait_for_round(epoch, via, 0, count, 1)
-            .and_then(|()| run_rounds(epoch, via, count, rounds)),
+            .and_then(|()| run_rounds(epoch, via, count, 1, rounds)),
     )
 }
 
-/// Each round has its index and the ranks to notify. As many notify this rank.
+/// The rounds use the counters from `first` on.
 fn run_rounds(
     epoch: &Epoch,
     via: &mut Via<'_>,
     count: u64,
-    rounds: impl Iterator<Item = (usize, impl ExactSizeIterator<Item = usize>)>,
+    first: usize,
+    rounds: impl Iterator<Item = Round>,
 ) -> Result<()> {
     let mut has_sent = false;
-    for (index, targets) in rounds {
-        let senders = targets.len();
-        for target in targets {
+    for round in rounds {
+        let index = first + round.index;
+        for target in round.to() {
             let delivery = notify(via, epoch.targets.get(target)?, arrival(index), Order::Any)?;
             epoch.control.enter_fence(count);
             has_sent |= delivery == Delivery::Sent;
         }
-        wait_for_round(epoch, via, index, count, senders)?;
+        wait_for_round(epoch, via, index, count, round.from().len())?;
     }
     // Nothing would finish the notifications that are left on a context of the caller's own.
     if has_sent && !via.is_bound() { epoch.origin().drain(via, None, false) } else { Ok(()) }

@@ -23,7 +23,6 @@ use ferry_btl::{Engine, Rank};
 use mode::{Event, SharedMode};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// How often a wait reads its word before it makes progress, if only a store can end it.
 const SPINS: usize = 32;
@@ -57,19 +56,11 @@ pub(crate) struct Epoch {
     control: Control,
     /// Only the thread that is in a fence uses it.
     fence_has_failed: AtomicBool,
-    /// Such an unlock is not waited for.
-    unlocked_on_bound: AtomicBool,
 }
 
 impl Epoch {
     pub(crate) fn new(targets: Targets, control: Control) -> Self {
-        Self {
-            targets,
-            mode: SharedMode::default(),
-            control,
-            fence_has_failed: false.into(),
-            unlocked_on_bound: false.into(),
-        }
+        Self { targets, mode: SharedMode::default(), control, fence_has_failed: false.into() }
     }
 
     #[inline(always)]
@@ -80,10 +71,6 @@ impl Epoch {
     #[inline(always)]
     fn engine(&self) -> &Engine {
         self.origin().engine()
-    }
-
-    pub(crate) fn has_unlocked_on_bound(&self) -> bool {
-        self.unlocked_on_bound.load(Relaxed)
     }
 
     fn peer(&self, rank: usize) -> Rank {

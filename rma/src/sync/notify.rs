@@ -1,7 +1,7 @@
 //! Changing a word of a target's control page, after the operations toward it if need be.
 
 use crate::op::wire::Notification;
-use crate::target::Target;
+use crate::target::{Target, claim_for_unlock};
 use crate::{Result, Via};
 use ferry_btl::{Answer, Question};
 
@@ -54,6 +54,7 @@ fn notify_by_context(
     what: Notification,
     order: Order,
 ) -> Result<Delivery> {
+    let is_bound = via.is_bound();
     via.with(target.origin.engine(), |context| {
         let (rank, is_flushed) = (target.origin.members.rank, context.is_flushed(target.peer));
         if let Some(control) = target.control.filter(|_| is_flushed) {
@@ -67,10 +68,13 @@ fn notify_by_context(
             Order::After => question.fence(),
             Order::Between => question.full_fence(),
         };
+        let is_left = is_bound && matches!(what, Notification::Unlock { .. });
+        let claimed = is_left.then(|| claim_for_unlock(target.segment.clone()));
+        let segment = claimed.as_ref().unwrap_or(&target.segment);
         // SAFETY: the body is one word, and there is no answer.
         unsafe {
             let fill = |body: *mut u8| body.cast::<u64>().write_unaligned(amount);
-            context.start_call(&target.segment, question, fill, Answer::None, None)?;
+            context.start_call(segment, question, fill, Answer::None, None)?;
         }
         let ends_epoch = order == Order::Between || what == Notification::Complete;
         if ends_epoch && !is_flushed && target.may_refuse() {

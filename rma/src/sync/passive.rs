@@ -222,9 +222,6 @@ fn release_all<'a>(
     rank: Option<usize>,
     targets: impl Iterator<Item = &'a Arc<Target>>,
 ) -> Result<()> {
-    if via.is_bound() {
-        epoch.unlocked_on_bound.store(true, Relaxed);
-    }
     let before = if via.is_bound() { epoch.drain(&mut via, rank, false) } else { Ok(()) };
     let released = targets.map(|it| lock::release(&mut via, it)).fold(before, Result::and);
     if via.is_bound() { released } else { released.and(epoch.drain(&mut via, rank, false)) }

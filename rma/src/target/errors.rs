@@ -5,9 +5,9 @@ use ferry_btl::report;
 use ferry_btl::{Engine, ErrorOwner, Rank, Remote};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, LazyLock};
 
 /// The context that carried an operation, or `None` if it travelled with a lock; and its target.
 type Source = (Option<usize>, Rank);
@@ -38,6 +38,19 @@ impl Drop for Queue {
             ));
         }
     }
+}
+
+/// For an unlock that nobody waits for, and that may outlive its window at either end. A lock whose
+/// window or rank has gone needs no release.
+pub(crate) fn claim_for_unlock(remote: Remote) -> Remote {
+    use ferry_btl::Error::{Closed, PeerLost, Stale};
+    static UNLOCKS: LazyLock<ErrorOwner> = LazyLock::new(|| {
+        ErrorOwner::new(|_, rank, error| match error {
+            Stale { .. } | PeerLost { .. } | Closed => {}
+            _ => report::error(format_args!("the lock on rank {rank} could not be freed: {error}")),
+        })
+    });
+    UNLOCKS.claim(remote)
 }
 
 #[derive(Clone)]

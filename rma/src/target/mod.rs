@@ -15,6 +15,7 @@ mod start;
 
 pub use access::Lock;
 pub(crate) use access::{Access, Stage};
+pub(crate) use errors::claim_for_unlock;
 pub(crate) use mapped::Mapped;
 pub(crate) use nic::agree_on_nics;
 pub(crate) use senders::Outstanding;

@@ -66,8 +66,8 @@ impl FlagBarrier {
             let (rank, slot) = members[place];
             Some(base.flag(base.memory.heap_of(rank)?, slot, round))
         };
-        let rounds = barrier::rounds(place, members.len())
-            .map(|round| Some((flag(round.to, round.index)?, flag(place, round.index)?)));
+        let rounds = barrier::rounds(2, place, members.len())
+            .map(|round| Some((flag(round.to().next()?, round.index)?, flag(place, round.index)?)));
         Some(Self { rounds: rounds.collect::<Option<_>>()?, passed: AtomicU64::new(0) })
     }
 

@@ -43,9 +43,9 @@ impl Group {
     /// Returns when every member has called it. It flushes nothing.
     pub fn barrier(&self, context: &mut Context) -> Result<()> {
         self.run(context, "barrier", |steps| {
-            barrier::rounds(self.place, self.size()).try_for_each(|round| {
-                steps.send(round.to, &[])?;
-                steps.receive_into(round.from, &mut [])
+            barrier::rounds(2, self.place, self.size()).try_for_each(|round| {
+                round.to().try_for_each(|to| steps.send(to, &[]))?;
+                round.from().try_for_each(|from| steps.receive_into(from, &mut []))
             })
         })
     }
