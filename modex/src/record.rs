@@ -97,6 +97,12 @@ impl Record {
         Ok(out)
     }
 
+    /// The [`engine_id`](Self::engine_id) that these bytes have if they are a record, without reading the rest.
+    pub fn engine_id_in(bytes: &[u8]) -> Option<u64> {
+        let before = MAGIC.len() + size_of_val(&FORMAT) + 3 * size_of::<u16>();
+        bytes.get(before..)?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
     /// Reads exactly one record. Any bytes are safe to pass.
     pub fn decode(bytes: &[u8]) -> Result<Record> {
         let mut reader = Reader::new("address record", bytes);

@@ -7,11 +7,49 @@ mod lock;
 #[path = "../src/control/stripes.rs"]
 mod stripes;
 
-use lock::{Locker, WindowLock};
+use lock::{Locker, Readers, WindowLock};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
-use loom::sync::atomic::{AtomicU32, AtomicU64};
+use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst, fence};
 use stripes::{Stripes, covering};
+
+/// A lock with its marks, in groups of two places.
+#[derive(Default)]
+struct Lock {
+    word: WindowLock,
+    marks: [AtomicU32; 4],
+}
+
+/// loom knows sequential consistency only of fences.
+impl Readers for Lock {
+    fn group_of(&self, place: usize) -> u32 {
+        1 << (place / 2)
+    }
+
+    fn mark(&self, place: usize) {
+        self.marks[place].fetch_add(1, SeqCst);
+        fence(SeqCst);
+    }
+
+    fn unmark(&self, place: usize) {
+        self.marks[place].fetch_sub(1, SeqCst);
+    }
+
+    fn has_any_in(&self, groups: u32) -> bool {
+        fence(SeqCst);
+        (0..4).any(|it| groups & self.group_of(it) != 0 && self.marks[it].load(SeqCst) != 0)
+    }
+}
+
+impl Lock {
+    fn try_lock(&self, locker: &mut Locker, overtake: bool) -> bool {
+        self.word.try_lock(self, locker, overtake)
+    }
+
+    fn unlock(&self, locker: &Locker) {
+        self.word.unlock(self, locker.place, locker.exclusive);
+    }
+}
 
 fn check(model: fn()) {
     let mut checker = loom::model::Builder::new();
@@ -48,35 +86,57 @@ fn read(cell: &UnsafeCell<usize>) -> usize {
 #[test]
 fn writers_exclude_everybody_and_nobody_leaves_a_trace() {
     check(|| {
-        let shared = in_parallel::<WindowLock>(3, |lock, cell, place| {
+        let shared = in_parallel::<Lock>(3, |lock, cell, place| {
             let mut locker = Locker::new(place, place < 2);
             // The reader's second try overtakes.
             if !(0..2).any(|attempt| lock.try_lock(&mut locker, place == 2 && attempt == 1)) {
-                return lock.withdraw(&locker);
+                return lock.word.withdraw(&locker);
             }
             if locker.exclusive {
                 increment(cell)
             } else {
                 assert!(read(cell) <= 2)
             }
-            lock.unlock(locker.exclusive);
+            lock.unlock(&locker);
         });
         assert!(
-            shared.0.claimant().is_none() && shared.0.try_lock(&mut Locker::new(0, true), false)
+            shared.0.word.claimant().is_none()
+                && shared.0.try_lock(&mut Locker::new(0, true), false)
         );
+    });
+}
+
+#[test]
+fn a_reader_that_leaves_the_word_as_it_is_excludes_a_writer() {
+    check(|| {
+        in_parallel::<Lock>(2, |lock, cell, place| {
+            // The first round lists the reader's group.
+            for _ in 0..2 {
+                let mut locker = Locker::new(place, place == 1);
+                if lock.try_lock(&mut locker, false) {
+                    if locker.exclusive {
+                        increment(cell)
+                    } else {
+                        assert!(read(cell) <= 2)
+                    }
+                    lock.unlock(&locker);
+                }
+                lock.word.withdraw(&locker);
+            }
+        });
     });
 }
 
 #[test]
 fn a_writer_that_waits_gets_the_lock() {
     check(|| {
-        let shared = in_parallel::<WindowLock>(2, |lock, cell, place| {
+        let shared = in_parallel::<Lock>(2, |lock, cell, place| {
             let mut locker = Locker::new(place, true);
             while !lock.try_lock(&mut locker, false) {
                 loom::thread::yield_now();
             }
             increment(cell);
-            lock.unlock(true);
+            lock.unlock(&locker);
         });
         assert_eq!(read(&shared.1), 2);
     });
@@ -86,13 +146,13 @@ fn a_writer_that_waits_gets_the_lock() {
 fn nobody_younger_passes_the_oldest_waiter() {
     check(|| {
         let (lock, mut writer, mut reader) =
-            (WindowLock::default(), Locker::new(1, true), Locker::new(0, false));
+            (Lock::default(), Locker::new(1, true), Locker::new(0, false));
         assert!(lock.try_lock(&mut Locker::new(2, false), false));
         assert!(!lock.try_lock(&mut writer, false) && !lock.try_lock(&mut reader, false));
-        lock.unlock(false);
+        lock.unlock(&Locker::new(2, false));
         assert!(!lock.try_lock(&mut reader, false) && lock.try_lock(&mut writer, false));
-        assert!(lock.writer() == Some(1) && !lock.try_lock(&mut reader, true));
-        lock.unlock(true);
+        assert!(lock.word.writer() == Some(1) && !lock.try_lock(&mut reader, true));
+        lock.unlock(&writer);
         assert!(
             !lock.try_lock(&mut Locker::new(3, true), false) && lock.try_lock(&mut reader, false)
         );

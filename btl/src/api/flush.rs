@@ -129,7 +129,7 @@ impl Context {
             {
                 let (endpoint, io) = endpoints.get(id);
                 let frame = endpoint.ask_for_acknowledgement(io, flush.local);
-                self.wait_for_operations(|it| {
+                self.wait_for_operations(move |it| {
                     it.core.endpoints[id].requests.ledger.done() >= frame
                 })?;
                 self.core.endpoints.get(id).0.requests.ledger.take_error(flush)

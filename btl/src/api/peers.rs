@@ -39,6 +39,12 @@ impl Engine {
         self.process().peer(rank).map(|peer| peer.is_neighbour)
     }
 
+    /// How many ranks of this host take turns on each of its CPUs, from 1 to 32. Above 1, a rank that is
+    /// waited for is seldom running, so fewer and wider steps pay.
+    pub fn ranks_per_cpu(&self) -> usize {
+        self.0.common.crowding as usize
+    }
+
     /// Fails if `rank` is lost. On this host it asks the kernel, which takes microseconds; of another
     /// rank it knows what connections have reported, and it has one made so that later calls know.
     /// A [`Service`](crate::Service) may call it.

@@ -188,15 +188,14 @@ impl Context {
     }
 
     /// A wait that never ends early, and so may cover a borrowed buffer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_for_operations(
         &mut self,
         mut done: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
         let (guard, mut outcome) = (AbortOnUnwind, Ok(()));
         if !done(self) {
-            let ranks = self.core.process().peers.len();
-            let waiter = self.core.endpoints.waiters.enter(ranks);
+            let waiter = self.core.endpoints.waiters.enter();
             outcome = wait::until(self, Needs::Operations, None, done);
             self.core.endpoints.waiters.leave(waiter);
         }

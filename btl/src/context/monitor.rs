@@ -58,7 +58,7 @@ impl Monitor {
         }
         let process = endpoints.io.res.process.clone();
         let needed = endpoints.table.all.iter().filter(|it| it.needs_its_peer());
-        needed.for_each(|it| process.peers.check_alive(&it.link.peer));
+        needed.for_each(|it| process.peers.check_alive_cheaply(&it.link.peer));
         // A NIC reports no end of a connection. A goodbye follows the acknowledgement of all else.
         let links = endpoints.table.all.iter().map(|it| &it.link).filter(|it| it.is_alive());
         links
@@ -171,7 +171,7 @@ pub(super) fn ring_doorbells(endpoints: &Endpoints) {
 /// Makes sure that the loss of `rank` would be noticed.
 pub(super) fn watch(endpoints: &mut Endpoints, rank: Rank) -> Result<()> {
     let peer = endpoints.io.res.process.peer(rank)?;
-    endpoints.io.res.process.peers.check_alive(&peer);
+    endpoints.io.res.process.peers.check_alive_cheaply(&peer);
     if !peer.is_neighbour && peer.check().is_ok() {
         connect_to_watch(endpoints, &peer);
     }

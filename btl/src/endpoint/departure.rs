@@ -21,31 +21,55 @@ const NOBODY: Rank = Rank::MAX;
 pub(crate) struct Waiters {
     /// How many endpoints have been forgotten.
     forgotten: u64,
-    waiting: Vec<Waiter>,
+    /// How many calls have begun since the last of those, and not ended.
+    recent: usize,
+    /// The calls that began before it, the oldest first.
+    earlier: Vec<Earlier>,
 }
 
-/// How many endpoints had been forgotten when it began, and how many ranks there were.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Waiter(u64, usize);
+/// How many endpoints had been forgotten when it began.
+pub(crate) struct Waiter(u64);
+
+struct Earlier {
+    /// As for each of its waiters.
+    forgotten: u64,
+    /// No fewer ranks than there were when they began.
+    ranks: usize,
+    count: usize,
+}
 
 impl Waiters {
     #[inline]
-    pub(crate) fn enter(&mut self, ranks: usize) -> Waiter {
-        self.waiting.push(Waiter(self.forgotten, ranks));
-        Waiter(self.forgotten, ranks)
+    pub(crate) fn enter(&mut self) -> Waiter {
+        self.recent += 1;
+        Waiter(self.forgotten)
     }
 
     #[inline]
     pub(crate) fn leave(&mut self, waiter: Waiter) {
-        // Threads that take turns on a context leave in any order.
-        if let Some(last) = self.waiting.pop().filter(|&last| last != waiter) {
-            self.waiting.iter_mut().find(|it| **it == waiter).into_iter().for_each(|it| *it = last);
+        if waiter.0 == self.forgotten { self.recent -= 1 } else { self.leave_late(waiter) }
+    }
+
+    #[cold]
+    fn leave_late(&mut self, waiter: Waiter) {
+        self.earlier.retain_mut(|it| {
+            it.count -= usize::from(it.forgotten == waiter.0);
+            it.count > 0
+        });
+    }
+
+    /// Counts an endpoint that is forgotten, and returns its number.
+    fn handle_forgotten(&mut self, ranks: usize) -> u64 {
+        if let count @ 1.. = std::mem::take(&mut self.recent) {
+            self.earlier.push(Earlier { forgotten: self.forgotten, ranks, count });
         }
+        self.forgotten += 1;
+        self.forgotten
     }
 
     /// A call that begins later finds the endpoint failed, and does not wait.
     fn may_use(&self, rank: Rank, forgotten: u64) -> bool {
-        self.waiting.iter().any(|it| it.0 < forgotten && rank < it.1)
+        self.earlier.iter().any(|it| it.forgotten < forgotten && rank < it.ranks)
     }
 }
 
@@ -70,11 +94,10 @@ pub(crate) fn forget_the_lost(endpoints: &mut Endpoints) {
             process.peers.check_alive(&peer);
         }
         endpoints.fail(id, &error);
-        endpoints.waiters.forgotten += 1;
+        let number = endpoints.waiters.handle_forgotten(process.peers.len());
         let endpoint = &mut endpoints.table.all[id];
         endpoint.incoming.drop_unfinished();
-        (endpoint.frames, endpoint.forgotten) =
-            (Default::default(), Some(endpoints.waiters.forgotten));
+        (endpoint.frames, endpoint.forgotten) = (Default::default(), Some(number));
         // This one has no mappings.
         endpoint.link.peer = process.peers.get(peer.rank).unwrap_or(peer);
     }
@@ -144,4 +167,27 @@ fn vacate(endpoints: &mut Endpoints, id: EndpointId) {
     endpoints.io.res.unflushed.retain(|&listed| listed != id);
     // The destructor of a landing is the embedder's.
     contain(|| drop(old)).unwrap_or_else(|panic| endpoints.io.res.raise(panic));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_keeps_only_the_endpoints_that_it_may_have_found_alive() {
+        let mut waiters = Waiters::default();
+        let (old, twin) = (waiters.enter(), waiters.enter());
+        let first = waiters.handle_forgotten(2);
+        let young = waiters.enter();
+        let second = waiters.handle_forgotten(4);
+        waiters.leave(twin);
+        assert!(waiters.may_use(1, first) && waiters.may_use(3, second));
+        waiters.leave(young);
+        assert!(waiters.may_use(1, second) && !waiters.may_use(3, second));
+        let late = waiters.enter();
+        waiters.leave(old);
+        assert!(!waiters.may_use(1, first) && !waiters.may_use(1, second));
+        waiters.leave(late);
+        assert!(waiters.recent == 0 && waiters.earlier.is_empty());
+    }
 }

@@ -121,9 +121,14 @@ impl Engine {
     /// contacts us first is added then. One that was lost or removed gets a new rank.
     pub fn add_peer(&self, address: &[u8]) -> Result<Rank> {
         fork::check()?;
+        // Each new window adds its members again.
+        let known =
+            Record::engine_id_in(address).and_then(|it| self.process().peers.with_engine(it));
+        if let Some(peer) = known.filter(|it| it.has_route.load(Relaxed) && it.record.is(address)) {
+            return self.process().check_open().map(|()| peer.rank);
+        }
         let record = Record::decode(address)?;
         let peer = self.process().admit(&record)?;
-        // Each new window adds its members again.
         if peer.rank != self.process().rank && !peer.has_route.load(Relaxed) {
             self.check_route(peer.rank, &record)?;
             peer.has_route.store(true, Relaxed);

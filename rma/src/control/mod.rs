@@ -8,8 +8,8 @@ mod stripes;
 pub(crate) use lock::{Locker, PLACE_BITS};
 pub(crate) use stripes::{Held, Mask, covering};
 
-use lock::WindowLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use lock::{Readers, WindowLock};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
 use stripes::Stripes;
@@ -119,6 +119,12 @@ impl Control {
         unsafe { std::slice::from_raw_parts(self.page.add(1).as_ptr().cast(), self.members) }
     }
 
+    /// The members are at most 32 groups, each of 2 to this power.
+    #[inline]
+    fn group_bits(&self) -> u32 {
+        usize::BITS - (self.members / u32::BITS as usize).leading_zeros()
+    }
+
     #[inline]
     pub(crate) fn stripes(&self) -> &Stripes {
         &self.page().stripes
@@ -172,7 +178,7 @@ impl Control {
         if !locker.exclusive {
             return self.try_reading(locker, SENIOR) || self.try_passing(locker, waited);
         }
-        let locked = self.page().lock.try_lock(locker, false);
+        let locked = self.page().lock.try_lock(self, locker, false);
         if locked && locker.ticket != 0 {
             self.page().promotions.store(0, Relaxed);
         }
@@ -181,12 +187,9 @@ impl Control {
 
     #[inline(always)]
     fn try_reading(&self, reader: &mut Locker, seniority: u8) -> bool {
-        let member = &self.members()[reader.place];
-        member.reads.fetch_add(1, Relaxed);
-        let locked = self.page().lock.try_lock(reader, seniority == JUNIOR);
-        match locked {
-            true => member.seniority.store(seniority, Relaxed),
-            false => _ = member.reads.fetch_sub(1, Relaxed),
+        let locked = self.page().lock.try_lock(self, reader, seniority == JUNIOR);
+        if locked {
+            self.members()[reader.place].seniority.store(seniority, Relaxed);
         }
         locked
     }
@@ -226,10 +229,7 @@ impl Control {
         if !exclusive {
             self.members()[place].seniority.store(NO_READER, Relaxed);
         }
-        self.page().lock.unlock(exclusive);
-        if !exclusive {
-            self.members()[place].reads.fetch_sub(1, Relaxed);
-        }
+        self.page().lock.unlock(self, place, exclusive);
     }
 
     /// The ticket of the waiter that is next. It changes when the queue advances.
@@ -265,12 +265,52 @@ impl Control {
     }
 }
 
+impl Readers for Control {
+    #[inline]
+    fn group_of(&self, place: usize) -> u32 {
+        1 << (place >> self.group_bits())
+    }
+
+    #[inline]
+    fn mark(&self, place: usize) {
+        self.members()[place].reads.fetch_add(1, SeqCst);
+    }
+
+    #[inline]
+    fn unmark(&self, place: usize) {
+        self.members()[place].reads.fetch_sub(1, SeqCst);
+    }
+
+    fn has_any_in(&self, groups: u32) -> bool {
+        let all = self.members().chunks(1 << self.group_bits()).zip(0..u32::BITS);
+        let mut listed = all.filter(|it| groups >> it.1 & 1 != 0).flat_map(|it| it.0);
+        listed.any(|member| member.reads.load(SeqCst) != 0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[repr(C, align(4096))]
     struct Memory([u8; 1 << 16]);
+
+    #[test]
+    fn a_reader_at_any_place_keeps_a_writer_out() {
+        for members in [1, 2, 31, 32, 33, 64, 65, 1000, 4096] {
+            let mut memory = Box::new(Memory([0; 1 << 16]));
+            // SAFETY: the memory is zeroed and aligned, and outlives the view.
+            let control = unsafe { Control::at(memory.0.as_mut_ptr(), members) }.unwrap();
+            for place in 0..members {
+                let mut writer = Locker::new(0, true);
+                assert!(control.try_lock(&mut Locker::new(place, false), Duration::ZERO));
+                assert!(!control.try_lock(&mut writer, Duration::ZERO));
+                control.unlock(place, false);
+                assert!(control.try_lock(&mut writer, Duration::ZERO));
+                control.unlock(0, true);
+            }
+        }
+    }
 
     #[test]
     fn readers_pass_a_writer_by_generations() {

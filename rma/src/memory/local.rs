@@ -67,7 +67,9 @@ pub(crate) struct Descriptor {
     pub(crate) unit: usize,
     flavor: u32,
     /// 1 if the rank has the hint `acc_single_intrinsic`.
-    pub(crate) is_lock_free: u16,
+    pub(crate) is_lock_free: u8,
+    /// 1 if its host has several ranks for each CPU.
+    pub(crate) is_crowded: u8,
     is_noncontiguous: u8,
     /// Whether the ranks of its host can load and store the data.
     pub(crate) is_mappable: u8,
@@ -128,6 +130,7 @@ impl LocalMemory {
             .and_then(|gpu| regions.make(group, part, folder, gpu));
         let mine = made.map(|mine| Descriptor {
             is_lock_free: (hints.is("acc_single_intrinsic", "on") && !mine.is_on_device()).into(),
+            is_crowded: (group.engine().ranks_per_cpu() > 1).into(),
             is_mappable: regions
                 .data
                 .as_ref()

@@ -88,6 +88,7 @@ impl RawWindow {
                 && parts.iter().all(|part| {
                     part.is_mappable != 0 || flavor == Flavor::Create && part.size == 0
                 }),
+            is_crowded: parts.iter().any(|part| part.is_crowded != 0),
             counts: is_on("stats"),
             has_progress_thread: is_on("progress_thread"),
         };

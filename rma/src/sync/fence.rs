@@ -20,8 +20,9 @@ use crate::{Result, Via};
 use ferry_btl::barrier::{self, Round};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Each round costs a turn on a core when there are more ranks than cores.
 const RADIX_OF_STORES: usize = 8;
+/// Each round costs a turn on a core when there are more ranks than cores.
+const RADIX_IF_CROWDED: usize = 64;
 
 /// Ends the epoch since the last fence, and leaves the window in the mode `next`.
 pub(crate) fn fence(
@@ -58,7 +59,9 @@ fn exchange_arrivals(epoch: &Epoch, via: &mut Via<'_>, is_mapped: bool) -> Resul
     let (rank, size) = (epoch.origin().members.rank, epoch.targets.len());
     let count = epoch.control.fences() + 1;
     if is_mapped {
-        let rounds = || barrier::rounds(RADIX_OF_STORES, rank, size);
+        let is_crowded = epoch.origin().settings.is_crowded;
+        let radix = if is_crowded { RADIX_IF_CROWDED } else { RADIX_OF_STORES };
+        let rounds = || barrier::rounds(radix, rank, size);
         // After a fence that has failed, this rank's additions must not stand in for missing ones.
         if epoch.fence_has_failed.load(Relaxed) {
             rounds().try_for_each(|it| {

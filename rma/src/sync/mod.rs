@@ -149,7 +149,8 @@ impl Epoch {
         what: impl Fn() -> String,
         mut done: impl FnMut() -> bool,
     ) -> Result<()> {
-        for _ in 0..if self.origin().settings.is_mostly_mapped { SPINS } else { 1 } {
+        let settings = &self.origin().settings;
+        for _ in 0..if settings.is_mostly_mapped && !settings.is_crowded { SPINS } else { 1 } {
             if done() {
                 return Ok(());
             }

@@ -42,6 +42,8 @@ pub(crate) struct Settings {
     pub(crate) is_ordered: bool,
     /// Every part is mapped, as far as the transports allow.
     pub(crate) is_mostly_mapped: bool,
+    /// Some member shares its CPU with other ranks.
+    pub(crate) is_crowded: bool,
     /// Accesses that take no context are counted in the engine's statistics.
     pub(crate) counts: bool,
     pub(crate) has_progress_thread: bool,

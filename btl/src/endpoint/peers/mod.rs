@@ -341,13 +341,22 @@ impl Peers {
 
     /// For a peer that is needed. Shared memory reports no death by itself.
     pub(crate) fn check_alive(&self, peer: &Peer) {
+        self.check(peer, |peer| procfs::is_gone(peer.record.pid));
+    }
+
+    /// As [`Self::check_alive`], for a wait that will do so again. It may miss a death once.
+    pub(crate) fn check_alive_cheaply(&self, peer: &Peer) {
+        self.check(peer, Peer::is_seen_dead);
+    }
+
+    fn check(&self, peer: &Peer, is_dead: fn(&Peer) -> bool) {
         if peer.loss().is_some() {
             self.add_report(&mut self.table.write(), peer.rank);
         } else if peer.mapped_directory().is_some_and(|directory| directory.control.is_closed()) {
             self.mark_lost(peer, HAS_CLOSED);
         } else if peer.has_removed_us() {
             self.handle_farewell(peer.rank, Farewell::REMOVED);
-        } else if peer.is_neighbour && procfs::is_gone(peer.record.pid) {
+        } else if peer.is_neighbour && is_dead(peer) {
             self.mark_lost(peer, "its process has ended");
         }
     }
@@ -375,7 +384,9 @@ impl Peers {
 
     /// For a wait that any peer but a client may end.
     pub(crate) fn check_neighbours(&self) {
-        self.neighbours().filter(|peer| !peer.is_client).for_each(|peer| self.check_alive(&peer));
+        self.neighbours()
+            .filter(|peer| !peer.is_client)
+            .for_each(|it| self.check_alive_cheaply(&it));
         let table = &mut *self.table.write();
         while let Some(&rank) = table.unneeded.first() {
             self.add_report(table, rank);
@@ -393,7 +404,7 @@ impl Peers {
     pub(crate) fn check_for_departures(&self, of_strangers_too: bool) {
         for peer in self.neighbours() {
             let is_gone = (of_strangers_too || peer.is_client || peer.mapped_directory().is_some())
-                && procfs::is_gone(peer.record.pid);
+                && peer.is_seen_dead();
             if peer.mapped_directory().is_some_and(|it| it.control.is_closed()) {
                 self.handle_closed(&peer);
             } else if is_gone || peer.has_removed_us() {

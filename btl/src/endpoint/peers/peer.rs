@@ -1,12 +1,12 @@
 //! One other engine.
 
-use crate::base::{Error, Rank, Result};
+use crate::base::{Error, Rank, Result, os, procfs};
 use crate::endpoint::Process;
 use crate::lane::Lane;
 use crate::memory::PeerDirectory;
 use crossbeam_utils::atomic::AtomicCell;
 use ferry_modex::{Host, Record};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Instant;
 
@@ -31,6 +31,8 @@ pub(crate) struct Peer {
     pub(super) is_watched: AtomicBool,
     /// Whether it has said that its engine closes.
     pub(crate) said_goodbye: AtomicBool,
+    /// Its count of polls when it was last checked for signs of life.
+    polls_seen: AtomicU32,
     pub(super) loss: OnceLock<Loss>,
 }
 
@@ -72,6 +74,12 @@ impl std::ops::Deref for CompactRecord {
         }
         self.decoded
             .get_or_init(|| Record::decode(&self.bytes).expect("it was encoded here").into())
+    }
+}
+
+impl CompactRecord {
+    pub(crate) fn is(&self, address: &[u8]) -> bool {
+        *self.bytes == *address
     }
 }
 
@@ -139,6 +147,16 @@ impl Peer {
     pub(crate) fn has_left(&self) -> bool {
         self.mapped_directory().is_some_and(|directory| directory.control.is_closed())
             || self.said_goodbye.load(Ordering::Relaxed)
+    }
+
+    /// For the checks that are repeated on every neighbour. Only `/proc` tells a zombie, and reading that
+    /// is slow. So one that has polled since the last check is left to the next.
+    pub(super) fn is_seen_dead(&self) -> bool {
+        let polls = self.mapped_directory().map(|directory| directory.control.polls());
+        match polls.is_some_and(|polls| self.polls_seen.swap(polls, Ordering::Relaxed) != polls) {
+            true => !os::process_exists(self.record.pid),
+            false => procfs::is_gone(self.record.pid),
+        }
     }
 
     /// Whether a neighbour's control page says that it has removed this rank.
