@@ -21,11 +21,12 @@ const SMALL_SET: usize = 16;
 /// A prime, which scatters a working set over the entries.
 const STEP: usize = 7919;
 
-const ROWS: [&str; 5] = [
+const ROWS: [&str; 6] = [
     "hit, 1 buffer",
     "hit, 16 buffers",
     "hit, 16 buffers, 2 threads",
-    "hit, every buffer in turn",
+    "hit, every buffer, new front",
+    "hit, every buffer, known",
     "miss with eviction",
 ];
 
@@ -78,10 +79,14 @@ impl Bench {
     }
 
     fn hits(&self, set: usize) -> f64 {
+        self.hits_through(&mut self.cache.front(), set)
+    }
+
+    fn hits_through(&self, front: &mut Front<Idle>, set: usize) -> f64 {
         let addresses: Vec<_> = (0..set).map(|i| self.buffer(i * STEP % self.entries)).collect();
         let passes = LOOKUPS.div_ceil(set);
         let all = (0..passes).flat_map(|_| addresses.iter().copied());
-        self.time(&mut self.cache.front(), all) / (passes * set) as f64
+        self.time(front, all) / (passes * set) as f64
     }
 
     /// The slower of two threads on the same buffers.
@@ -99,17 +104,19 @@ impl Bench {
     }
 
     fn rows(&self) -> [f64; ROWS.len()] {
-        let median = |row: &dyn Fn(usize) -> f64| {
+        let median = |row: &mut dyn FnMut(usize) -> f64| {
             *Vec::from_iter((0..ROUNDS).map(row))
                 .select_nth_unstable_by(ROUNDS / 2, f64::total_cmp)
                 .1
         };
+        let mut front = self.cache.front();
         let rows = [
-            median(&|_| self.hits(1)),
-            median(&|_| self.hits(SMALL_SET)),
-            median(&|_| self.shared_hits()),
-            median(&|_| self.hits(self.entries)),
-            median(&|round| self.misses(round)),
+            median(&mut |_| self.hits(1)),
+            median(&mut |_| self.hits(SMALL_SET)),
+            median(&mut |_| self.shared_hits()),
+            median(&mut |_| self.hits(self.entries)),
+            median(&mut |_| self.hits_through(&mut front, self.entries)),
+            median(&mut |round| self.misses(round)),
         ];
         let misses = self.entries + ROUNDS * (LOOKUPS / 20);
         assert_eq!(self.cache.counters().misses, misses as u64, "a hit row missed");

@@ -163,7 +163,9 @@ int main(int argc, char **argv)
     printf("%f\n", median_hits(1, 1));
     printf("%f\n", median_hits(small, 1));
     printf("%f\n", median_hits(small, 2));
-    printf("%f\n", median_hits(entries, 1));
+    /* UCX has no fronts, so two of the rows are the same for it. */
+    for (int row = 0; row < 2; row++)
+        printf("%f\n", median_hits(entries, 1));
     printf("%f\n", median_misses());
     ucs_rcache_destroy(cache);
     return 0;

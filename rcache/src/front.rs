@@ -24,13 +24,13 @@ pub struct Front<R: Registrar> {
     hits: Arc<Tally>,
     /// By the first page of a request, what last served it.
     by_page: FxHashMap<usize, Weak<Lease<R>>>,
-    /// For a walk through one large buffer.
-    latest: Weak<Lease<R>>,
+    /// For a walk through one large buffer. Its extent spares other requests an upgrade.
+    latest: Option<(Request, Weak<Lease<R>>)>,
 }
 
 impl<R: Registrar> Front<R> {
     pub(crate) fn new(shared: Arc<Shared<R>>, hits: Arc<Tally>) -> Self {
-        Self { shared, hits, by_page: FxHashMap::default(), latest: Weak::new() }
+        Self { shared, hits, by_page: FxHashMap::default(), latest: None }
     }
 
     /// A registration that covers `length` bytes from `address` and allows `access`.
@@ -67,18 +67,21 @@ impl<R: Registrar> Front<R> {
 
     #[inline(never)]
     fn search(&mut self, request: Request) -> Result<Registration<R>, Error<R::Error>> {
-        let latest = self.shared.log.is_applied().then(|| self.hit(&self.latest, &request));
-        if let Some(registration) = latest.flatten() {
+        if let Some((extent, lease)) = &self.latest
+            && extent.serves(&request)
+            && self.shared.log.is_applied()
+            && let Some(registration) = self.hit(lease, &request)
+        {
             return Ok(registration);
         }
         let (registration, entries) =
             self.shared.lookup(request, Arc::as_ptr(&self.hits).addr())?;
-        self.latest = Arc::downgrade(&registration.0);
+        self.latest = Some((registration.0.extent, Arc::downgrade(&registration.0)));
         if let Some(entries) = entries {
             if self.by_page.len() > SPARE_PAGES + 2 * entries {
                 self.by_page = FxHashMap::default();
             }
-            self.by_page.insert(request.start, self.latest.clone());
+            self.by_page.insert(request.start, Arc::downgrade(&registration.0));
         }
         Ok(registration)
     }

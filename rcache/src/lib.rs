@@ -96,6 +96,7 @@ mod error;
 mod free_log;
 mod front;
 mod miss;
+mod page_table;
 mod registrar;
 mod registration;
 mod request;

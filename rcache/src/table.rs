@@ -1,14 +1,15 @@
 //! The cached regions, by address and by age.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use crate::page_table::PageTable;
 use crate::registration::{Lease, Region};
 use crate::request::Request;
 use crate::{Counters, Registrar, Registration};
@@ -64,12 +65,10 @@ pub(crate) enum Found<R: Registrar> {
 pub(crate) struct Table<R: Registrar> {
     /// A new one takes the place of the last that has gone, which is still in the CPU's cache.
     entries: Slab<Entry<R>>,
-    /// Each entry's place by its start, which is what most requests for it have too.
-    starts: FxHashMap<usize, usize>,
-    /// By start, each entry's end and place. None contains another, so the ends ascend too.
-    order: BTreeMap<usize, (usize, usize)>,
-    /// Each entry's `queued` and start.
-    queue: BTreeSet<(u64, usize)>,
+    /// Each entry's place, by its start. None contains another, so the ends ascend too.
+    order: PageTable,
+    /// Each entry's place, by its `queued` and its start. The newest come first, where the map's search begins.
+    queue: BTreeMap<Reverse<(u64, usize)>, usize>,
     /// The entries' total length.
     bytes: usize,
     /// The events seen under the mutex. The sizes are filled in when a snapshot is taken.
@@ -80,9 +79,8 @@ impl<R: Registrar> Table<R> {
     pub fn new() -> Self {
         Self {
             entries: Slab::new(),
-            starts: FxHashMap::default(),
-            order: BTreeMap::new(),
-            queue: BTreeSet::new(),
+            order: PageTable::new(),
+            queue: BTreeMap::new(),
             bytes: 0,
             counters: Counters::default(),
         }
@@ -97,33 +95,30 @@ impl<R: Registrar> Table<R> {
     }
 
     pub fn find(&mut self, request: &Request, front: usize, now: u64) -> Found<R> {
-        if let Some(entry) = self.starts.get(&request.start).map(|&place| &mut self.entries[place])
-            && entry.extent.serves(request)
-        {
-            return Found::Entry(entry.lend(front, now));
-        }
-        let mut found = Found::Nothing;
-        let below = self.order.range(..request.end).rev().map(|it| *it.1);
-        for (end, place) in below.take_while(|it| it.0 > request.start) {
-            if self.entries[place].extent.serves(request) {
-                return Found::Entry(self.entries[place].lend(front, now));
-            }
+        let (mut found, mut serving) = (Found::Nothing, None);
+        for (place, extent) in self.places(request.pages()) {
+            serving = extent.serves(request).then_some(place);
             found = Found::Neighbours;
-            if end < request.end {
+            if serving.is_some() || extent.end < request.end {
                 break;
             }
         }
-        found
+        serving.map_or(found, |place| Found::Entry(self.entries[place].lend(front, now)))
     }
 
     /// The entries that share a byte with `range`, which is not empty.
     pub fn overlapping(&self, range: Range<usize>) -> impl Iterator<Item = Request> {
-        self.places(range).map(|place| self.entries[place].extent)
+        self.places(range).map(|(_, extent)| extent)
     }
 
-    fn places(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        let below = self.order.range(..range.end).rev().map(|it| *it.1);
-        below.take_while(move |it| it.0 > range.start).map(|(_, place)| place)
+    /// The highest comes first.
+    fn places(&self, mut range: Range<usize>) -> impl Iterator<Item = (usize, Request)> {
+        std::iter::from_fn(move || {
+            let place = self.order.floor(range.end.checked_sub(1)?)? as usize;
+            let extent = self.entries[place].extent;
+            range.end = extent.start;
+            (extent.end > range.start).then_some((place, extent))
+        })
     }
 
     /// The region must neither contain an entry nor lie inside one.
@@ -136,9 +131,8 @@ impl<R: Registrar> Table<R> {
         let mut entry = Entry { extent, leases: [Lease::new(region)].into(), queued: now };
         let registration = entry.lend(front, now);
         let place = self.entries.insert(entry);
-        self.starts.insert(extent.start, place);
-        self.order.insert(extent.start, (extent.end, place));
-        self.queue.insert((now, extent.start));
+        self.order.insert(extent.start, place as u32);
+        self.queue.insert(Reverse((now, extent.start)), place);
         self.bytes += extent.bytes();
         registration
     }
@@ -149,9 +143,8 @@ impl<R: Registrar> Table<R> {
         range: Range<usize>,
         chosen: impl Fn(&Request) -> bool,
     ) -> Vec<Entry<R>> {
-        let places =
-            Vec::from_iter(self.places(range).filter(|&it| chosen(&self.entries[it].extent)));
-        places.into_iter().map(|place| self.remove(place)).collect()
+        let places = Vec::from_iter(self.places(range).filter(|(_, extent)| chosen(extent)));
+        places.into_iter().map(|(place, _)| self.remove(place)).collect()
     }
 
     /// Removes the least recently used idle entry, unless `patience` entries in use come first.
@@ -159,18 +152,17 @@ impl<R: Registrar> Table<R> {
         let (mut passed, mut victim) = (Vec::new(), None);
         while victim.is_none()
             && passed.len() < patience
-            && let Some((_, start)) = self.queue.pop_first()
+            && let Some((Reverse((_, start)), place)) = self.queue.pop_last()
         {
-            let place = self.starts[&start];
             let entry = &mut self.entries[place];
             let last_use = entry.last_use();
             if last_use > entry.queued {
                 // The clock stands still, and no stamp exceeds it, so this ends.
                 entry.queued = last_use;
-                self.queue.insert((last_use, start));
+                self.queue.insert(Reverse((last_use, start)), place);
             } else if entry.in_use() {
                 entry.queued = now;
-                passed.push((now, start));
+                passed.push((Reverse((now, start)), place));
             } else {
                 victim = Some(self.entries.remove(place));
             }
@@ -182,21 +174,20 @@ impl<R: Registrar> Table<R> {
 
     /// Removes the entry at the head of the queue, in use or not.
     pub fn evict_any(&mut self) -> Option<Entry<R>> {
-        let place = self.starts[&self.queue.first()?.1];
+        let place = *self.queue.last_key_value()?.1;
         self.counters.evictions += 1;
         Some(self.remove(place))
     }
 
     fn remove(&mut self, place: usize) -> Entry<R> {
         let entry = self.entries.remove(place);
-        self.queue.remove(&(entry.queued, entry.extent.start));
+        self.queue.remove(&Reverse((entry.queued, entry.extent.start)));
         self.handle_removed(entry)
     }
 
     fn handle_removed(&mut self, entry: Entry<R>) -> Entry<R> {
         entry.leases.iter().for_each(|lease| lease.cached.store(false, Relaxed));
-        self.starts.remove(&entry.extent.start);
-        self.order.remove(&entry.extent.start);
+        self.order.remove(entry.extent.start);
         self.bytes -= entry.extent().bytes();
         entry
     }
