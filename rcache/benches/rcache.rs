@@ -109,13 +109,13 @@ impl Bench {
                 .select_nth_unstable_by(ROUNDS / 2, f64::total_cmp)
                 .1
         };
-        let mut front = self.cache.front();
+        let known = |mut front| median(&mut |_| self.hits_through(&mut front, self.entries));
         let rows = [
             median(&mut |_| self.hits(1)),
             median(&mut |_| self.hits(SMALL_SET)),
             median(&mut |_| self.shared_hits()),
             median(&mut |_| self.hits(self.entries)),
-            median(&mut |_| self.hits_through(&mut front, self.entries)),
+            known(self.cache.front()),
             median(&mut |round| self.misses(round)),
         ];
         let misses = self.entries + ROUNDS * (LOOKUPS / 20);
