@@ -53,6 +53,7 @@ static const row_t ROWS[] = {
     {"fence_put", PUT, 1, 1, FENCE, ALONE},
     {"pscw_put", PUT, 1, 1, PSCW, ALONE},
     {"busy_fetch_add", FETCH_ADD, 1, 1, FLUSH, OWNER_COMPUTES},
+    {"busy_put_burst", PUT, 1, BURST, FLUSH, OWNER_COMPUTES},
     {"put_2threads", PUT, 1, BURST, FLUSH, TWO_THREADS},
 };
 

@@ -4,7 +4,7 @@
 //! a neighbour rings its doorbell, it takes over and sleeps on the service context's descriptors.
 
 use super::Engine;
-use crate::base::backoff::Backoff;
+use crate::base::backoff::{Backoff, Step};
 use crate::base::{Error, Result, SERVICE, os};
 use crate::context::{Context, Locked, NEIGHBOURS_EVERY, Tenure};
 use crate::endpoint::rma::flush;
@@ -100,7 +100,10 @@ fn take_over(engine: &Engine, descriptors: &mut Vec<RawFd>) {
         let stalled = service.core.endpoints.is_stalled();
         drop(service);
         if drive_abandoned(engine) > 0 || !armed {
-            std::thread::yield_now();
+            // A thread that computes would keep the core for milliseconds, with requests waiting.
+            if backoff.step(Instant::now(), 1) != Step::Spin {
+                std::thread::yield_now();
+            }
             continue;
         }
         thread.asleep.store(true, SeqCst);
