@@ -26,8 +26,6 @@ const RING_BATCH: usize = 1024;
 pub(crate) const WORTH_A_FRAME: usize = 1 << 10;
 /// In pieces of this size, the two copies through a ring overlap best.
 const RING_PIECE: usize = 32 << 10;
-/// Every lane carries a reply of this size.
-const SHORT_REPLY: usize = 768;
 
 /// Where the reply to a [call](crate::Context::start_call) goes.
 #[non_exhaustive]
@@ -223,7 +221,7 @@ impl Requests {
         }
         // A batch that has begun has passed these checks, and its endpoint is on both lists.
         let filled = self.batch.len();
-        if reply_len > 0 && (reply_len > SHORT_REPLY || self.reply_bytes >= REPLY_CREDIT)
+        if reply_len > 0 && (reply_len > body_limit(link) || self.reply_bytes >= REPLY_CREDIT)
             || filled == 0 && (!link.is_clear() || self.ledger.room() == 0)
         {
             return false;

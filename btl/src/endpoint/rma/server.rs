@@ -22,6 +22,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most calls of one origin that wait aside. A further one holds up the requests behind it.
 const MOST_ASIDES: usize = 1024;
+/// From here on a get costs less to park than to copy once more, on its way into a ring.
+const WORTH_A_PART: usize = 2 << 10;
 /// An origin that takes no part for this long gets the rest queued, so that its requests go on.
 const PATIENCE: Duration = Duration::from_millis(20);
 const RING_PATIENCE: Duration = Duration::from_micros(200);
@@ -58,6 +60,12 @@ pub(crate) struct Server {
 #[inline(always)]
 fn order_after_earlier_puts() {
     std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
+}
+
+/// Whether this much of a get leaves straight from its region, and is not copied among the replies.
+#[inline]
+fn leaves_in_parts(link: &Link, len: usize) -> bool {
+    len + wire::REPLY_OVERHEAD > link.limits.frame || len >= WORTH_A_PART && link.is_ring()
 }
 
 impl Server {
@@ -199,7 +207,7 @@ impl Server {
     fn send_part(&mut self, link: &mut Link, io: &mut Io) -> Option<()> {
         let (request, process) = (self.long_get?, io.res.process.clone());
         let left = request.reply_len as usize - self.memo as usize;
-        if left + wire::REPLY_OVERHEAD <= link.limits.frame {
+        if !leaves_in_parts(link, left) {
             return None;
         }
         let room = link.connection.as_ref().and_then(|it| it.room(&io.lanes));
@@ -366,7 +374,7 @@ impl Visit<'_> {
                     .locate(offset, reply_len)
                     .filter(|_| reply_len <= wire::LONGEST_GET)
                 {
-                    Some(_) if !fits(reply_len - *memo as usize) => {
+                    Some(_) if leaves_in_parts(self.link, reply_len - *memo as usize) => {
                         self.server.long_get = Some(*request);
                         return false;
                     }
@@ -537,7 +545,7 @@ impl Visit<'_> {
             }
             device.begin_get(bytes);
             match device.got(sent, len - sent).ok_or(status::INVALID)?.map_err(target::failure)? {
-                _ if len - sent + wire::REPLY_OVERHEAD > self.link.limits.frame => {
+                _ if leaves_in_parts(self.link, len - sent) => {
                     self.server.long_get = Some(*request)
                 }
                 Some(rest) => {
