@@ -9,6 +9,10 @@ use std::arch::asm;
 use std::ffi::c_void;
 
 const LINE: usize = 64;
+/// On AMD's CPUs, glibc leaves its quickest loop for a copy that exceeds the second cache.
+const PIECE: usize = 256 << 10;
+/// A longer copy is left whole, so that the C library can have it bypass the caches.
+const LONGEST_IN_PIECES: usize = 32 << 20;
 
 /// As `ptr::copy`, but either side may race. An aligned word moves in one piece.
 ///
@@ -22,9 +26,23 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             copy_block(from, to, 8);
         } else if len == 4 {
             copy_block(from, to, 4);
-        } else if len != 0 {
+        } else if (1..=PIECE).contains(&len) {
             copy_long(from, to, len);
+        } else if len != 0 {
+            copy_in_pieces(from, to, len);
         }
+    }
+}
+
+/// # Safety
+/// As for [`copy`].
+#[inline(never)]
+unsafe fn copy_in_pieces(from: *const u8, to: *mut u8, len: usize) {
+    let is_apart = from.addr().abs_diff(to.addr()) >= len;
+    let piece = if is_apart && len <= LONGEST_IN_PIECES { PIECE } else { len };
+    for start in (0..len).step_by(piece) {
+        // SAFETY: the caller's promise.
+        unsafe { copy_long(from.add(start), to.add(start), piece.min(len - start)) };
     }
 }
 
@@ -164,6 +182,19 @@ mod tests {
             unsafe { copy(source[3..].as_ptr(), into[1..].as_mut_ptr(), len) };
             expected[1..=len].copy_from_slice(&source[3..][..len]);
             assert_eq!(into, expected);
+        }
+    }
+
+    #[test]
+    fn a_copy_of_several_pieces_may_overlap() {
+        let len = 2 * super::PIECE + 3;
+        for to in [0, 1, len - 1, len + 1, 2 * len - 1, 2 * len] {
+            let mut bytes = Vec::from_iter((0..3 * len + 1).map(|it| (it % 251) as u8));
+            let (mut expected, base) = (bytes.clone(), bytes.as_mut_ptr());
+            expected.copy_within(len..2 * len, to);
+            // SAFETY: both ranges are in the vector.
+            unsafe { super::copy(base.add(len), base.add(to), len) };
+            assert!(bytes == expected);
         }
     }
 
