@@ -2,7 +2,8 @@
 
 use crate::Side;
 use crate::common::{FERRY, Launch, Set, can_make_hosts, eventually, let_time_pass, pattern};
-use ferry::{AtomicOp, Error, Message, Posted};
+use ferry::{Answer, AtomicOp, Call, Error, Message, Outcome, Posted, Question, Service};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 const WARNING: &str = "closes with unsent messages";
@@ -200,17 +201,48 @@ fn a_wait_for_a_silent_peer_ends_when_another_thread_closes_the_engine() {
 }
 
 #[test]
-fn a_private_context_warns_of_the_puts_that_it_has_batched_when_its_engine_closes() {
+fn a_private_context_warns_of_what_it_queues_while_its_engine_closes() {
     let outputs = Launch::new(1).on(&["self,tcp"]).run_bare(|set| {
-        let [Side { mut ctx, engine, .. }, owner] = [(); 2].map(|()| Side::open(&set.config));
-        let (to, region) =
-            (engine.add_peer(owner.engine.address()).unwrap(), owner.engine.allocate(8).unwrap());
-        let remote = engine.remote(region.key()).unwrap();
-        ctx.put(&remote, 0, &[1]).and_then(|()| ctx.flush(to)).unwrap();
-        ctx.put(&remote, 0, &[2]).unwrap();
+        let [Side { mut ctx, engine, .. }, receiver] = [(); 2].map(|()| Side::open(&set.config));
+        let (to, mut keeper) =
+            (engine.add_peer(receiver.engine.address()).unwrap(), engine.context().unwrap());
+        drop(keeper.message(to, 0).send_async([1]));
         drop(engine);
+        drop(ctx.message(to, 0).send_async([2]));
+        drop(keeper);
     });
     outputs.iter().for_each(|output| output.assert_says("free it before its engine closes"));
+}
+
+#[test]
+fn a_thread_that_serves_meanwhile_does_not_cost_an_engine_its_goodbye() {
+    struct Slow(mpsc::Sender<()>);
+    impl Service for Slow {
+        fn serve(&self, _: &mut Call<'_>) -> Outcome {
+            self.0.send(()).unwrap();
+            let_time_pass(Duration::from_millis(30));
+            Outcome::Done
+        }
+    }
+    launch().on(&["self,tcp"]).run_bare(|set| {
+        let [Side { mut ctx, engine, .. }, mut stays] = [(); 2].map(|()| Side::open(&set.config));
+        let (region, (serves, is_serving)) = (engine.allocate(8).unwrap(), mpsc::channel());
+        region.set_service(Arc::new(Slow(serves)));
+        let server = std::thread::spawn(move || while ctx.progress().is_ok() {});
+        stays.engine.add_peer(engine.address()).unwrap();
+        let remote = stays.engine.remote(region.key()).unwrap();
+        // SAFETY: it has no body and no answer.
+        unsafe { stays.ctx.start_call(&remote, Question::new(0, 0), |_| (), Answer::None, None) }
+            .unwrap();
+        stays.ctx.send_queued();
+        is_serving.recv().unwrap();
+        drop(engine);
+        server.join().unwrap();
+        eventually("the goodbye", || {
+            _ = stays.ctx.progress();
+            stays.engine.left_in_order(1).unwrap()
+        });
+    });
 }
 
 #[test]

@@ -130,7 +130,9 @@ fn an_unlock_that_finds_its_window_gone_is_no_error() {
         job.world().barrier(ctx)?;
         if let Some(window) = window {
             window.unlock(Via::Bound, 1)?;
-            window.flush(Via::Bound, None)?;
+            job.engine().flush_shared(None)?;
+            window.lock_all(Via::Bound, Assertions::NO_CHECK)?;
+            window.unlock_all(Via::Bound)?;
         }
         Ok(job.world().barrier(ctx)?)
     });

@@ -99,6 +99,7 @@ impl Context {
             let has_unsent = flush::toward(endpoints, rank).any(|endpoint| endpoint.has_unsent());
             Ok(!has_unsent && !endpoints.io.lanes.has_pending_rdma())
         })?;
+        self.core.endpoints.note_if_sent();
         self.core.endpoints[id].link.check()
     }
 

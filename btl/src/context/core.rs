@@ -6,6 +6,7 @@ use super::monitor::Monitor;
 use super::notifier::Notifier;
 use super::pace::{Caller, HOUSEKEEP_EVERY, Pace, ROUND, SERVE_EVERY};
 use super::{Common, ContextInfo, Owner, Slot, dispatch, frames};
+use crate::base::backoff::Backoff;
 use crate::base::{Result, SERVICE, fork, report};
 use crate::endpoint::messages::pull;
 use crate::endpoint::rma::flush;
@@ -13,9 +14,12 @@ use crate::endpoint::{self, Endpoints, Process, Resources, connect};
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
 /// In a conversation, one call of `progress` stays for this many more requests, or idle turns.
 const LINGER: usize = 32;
+/// A peer that takes longer may have gone.
+const TIME_TO_ACKNOWLEDGE: Duration = Duration::from_millis(300);
 
 pub(crate) struct Core {
     pub(crate) endpoints: Endpoints,
@@ -291,10 +295,23 @@ impl Core {
         self.dispatcher.return_credit(&mut self.endpoints);
     }
 
+    /// A NIC drops what its peer has not acknowledged when an endpoint goes, so this waits a little for that.
+    fn has_sent_everything(&mut self) -> bool {
+        let (endpoints, mut backoff) = (&mut self.endpoints, Backoff::default());
+        while endpoints.io.lanes.awaits_acknowledgement() {
+            if backoff.idle(Instant::now()) > TIME_TO_ACKNOWLEDGE {
+                return false;
+            }
+            endpoints.take_in_arrivals();
+            backoff.pause();
+        }
+        !endpoints.note_sending()
+    }
+
     #[cold]
     pub(crate) fn close(&mut self) {
         if !std::mem::replace(&mut self.is_closed, true) {
-            if !self.is_drained && !fork::is_child() && self.endpoints.note_sending() {
+            if !self.is_drained && !fork::is_child() && !self.has_sent_everything() {
                 report::warning(format_args!(
                     "context {} closes with unsent messages; free it before its engine closes",
                     self.info.id

@@ -468,7 +468,7 @@ impl Endpoints {
 
     /// Reads what the lanes have now. The number of rounds is limited, since other peers may go on.
     #[cold]
-    pub(super) fn take_in_arrivals(&mut self) {
+    pub(crate) fn take_in_arrivals(&mut self) {
         std::iter::repeat_with(|| self.receive()).take(1024).find(|&arrived| arrived == 0);
         self.handle_events();
     }

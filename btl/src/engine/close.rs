@@ -2,8 +2,8 @@
 
 use super::Engine;
 use crate::base::backoff::Backoff;
-use crate::base::{Error, clock, fork, report};
-use crate::context::{ContextInfo, Core};
+use crate::base::{Error, SERVICE, clock, fork, report};
+use crate::context::{Context, ContextInfo, Core, Locked, Tenure};
 use crate::endpoint::{Endpoints, connect};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A goodbye carries no data, and its receiver may be gone.
 const GOODBYE_PATIENCE: Duration = Duration::from_millis(300);
+/// The closing thread may itself hold the service context, further up its stack.
+const SERVICE_PATIENCE: Duration = Duration::from_millis(100);
 /// Frames may stay unacknowledged while nobody holds the context that should read them.
 const NUDGE_EVERY: Duration = Duration::from_millis(100);
 
@@ -108,7 +110,13 @@ fn close(engine: &Engine) {
 
 fn visit(engine: &Engine, held: &mut Option<&mut Core>, mut work: impl FnMut(&mut Core)) {
     held.as_deref_mut().map(&mut work);
-    engine.0.contexts.visit(|_| true, |context| work(&mut context.core));
+    engine.0.contexts.visit(|info| info.id != SERVICE, |context| work(&mut context.core));
+    // Any thread that makes progress holds it now and then, and it has the most goodbyes to say.
+    if let Some(core) =
+        engine.0.contexts.service().and_then(|it| Locked::within(it, SERVICE_PATIENCE))
+    {
+        work(&mut Context::new(core, Tenure::Visit).core);
+    }
 }
 
 /// How far the sends of a context have come, or with `None` those that need no context: its advances,

@@ -226,7 +226,8 @@ impl Control {
 
     #[inline]
     pub(crate) fn unlock(&self, place: usize, exclusive: bool) {
-        if !exclusive {
+        // The same rank's next lock may have overtaken this unlock.
+        if !exclusive && self.members()[place].reads.load(Relaxed) == 1 {
             self.members()[place].seniority.store(NO_READER, Relaxed);
         }
         self.page().lock.unlock(self, place, exclusive);
@@ -310,6 +311,18 @@ mod tests {
                 control.unlock(0, true);
             }
         }
+    }
+
+    #[test]
+    fn a_late_unlock_leaves_the_next_lock_of_its_rank_senior() {
+        let mut memory = Box::new(Memory([0; 1 << 16]));
+        // SAFETY: the memory is zeroed and aligned, and outlives the view.
+        let control = unsafe { Control::at(memory.0.as_mut_ptr(), 3) }.unwrap();
+        let lock =
+            |place, exclusive| control.try_lock(&mut Locker::new(place, exclusive), Duration::ZERO);
+        assert!(lock(0, false) && lock(0, false));
+        control.unlock(0, false);
+        assert!(!lock(1, true) && lock(2, false));
     }
 
     #[test]

@@ -110,6 +110,28 @@ fn receivers_that_compute_hold_no_send_queue() {
     });
 }
 
+#[test]
+fn a_context_that_outlives_its_engine_waits_for_its_last_acknowledgement() {
+    let outputs = on_model(1, &[RC], &[], &[]).config("progress_thread=off").run_bare(|set| {
+        let options = || EngineOptions::new(Config::parse(&set.config).unwrap());
+        let [closing, stays] = [(); 2].map(|()| Engine::open(options()).unwrap());
+        let [mut sender, mut receiver] = [&closing, &stays].map(|it| it.context().unwrap());
+        let (to, traffic) =
+            (closing.add_peer(stays.address()).unwrap(), Traffic::from_now(&closing));
+        drop(sender.message(to, 0).send_async([1]));
+        eventually("the first message", || {
+            sender.progress().and(receiver.progress()).unwrap();
+            receiver.try_recv(0).unwrap().is_some()
+        });
+        sender.send(to, 0, &[], &[2]).unwrap();
+        traffic.assert_on(&["rc_mlx5"], Counter::Messages);
+        drop(closing);
+        drop(sender);
+        assert_eq!(receiver.recv(0).unwrap().payload(), [2]);
+    });
+    outputs.iter().for_each(|output| assert!(!output.text.contains("unsent"), "{output}"));
+}
+
 /// Without UCT's pending queue, the first two streams would keep dc's two queues to their end.
 #[test]
 fn streams_take_turns_on_the_send_queues() {
