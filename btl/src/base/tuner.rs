@@ -39,6 +39,15 @@ impl<const WAYS: usize> Default for Tuner<WAYS> {
 }
 
 impl<const WAYS: usize> Tuner<WAYS> {
+    pub(crate) fn is_new(&self) -> bool {
+        self.uses == 0
+    }
+
+    /// A new tuner that starts with what this one knows.
+    pub(crate) fn successor(&self) -> Self {
+        Self { ways: self.ways, ..Self::default() }
+    }
+
     /// The way to take now, and whether to [time](Self::handle_time) it.
     #[inline]
     pub(crate) fn poll(&mut self, allowed: [bool; WAYS]) -> (usize, bool) {
@@ -120,6 +129,17 @@ mod tests {
     fn the_first_uses_take_the_first_way_that_is_allowed() {
         let mut tuner = Tuner::default();
         assert_eq!(run(&mut tuner, [false, true, true], 31, |way| way as u64), 31);
+    }
+
+    #[test]
+    fn a_successor_starts_with_the_quickest_way_and_still_learns() {
+        let mut tuner = Tuner::default();
+        run(&mut tuner, [true; 3], 100, |way| [50, 60, 20][way]);
+        let mut next = tuner.successor();
+        assert!(next.is_new() && !tuner.is_new());
+        assert_eq!(run(&mut next, [true; 3], 20, |way| [50, 60, 20][way]), 20 * 20);
+        run(&mut next, [true; 3], 100, |way| [50, 60, 90][way]);
+        assert_eq!(next.poll([true; 3]).0, 0);
     }
 
     #[test]

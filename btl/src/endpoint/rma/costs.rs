@@ -17,12 +17,16 @@ pub(crate) const HELPED: usize = 0;
 pub(crate) const RING: usize = 2;
 
 /// A longer transfer is bound by memory, which a ring crosses twice.
-pub(crate) const LONGEST_TIMED: usize = 4 << 20;
+pub(crate) const LONGEST_TIMED: usize = 16 << 20;
 /// For this long an owner is taken to be as the last probe has found it.
 const PROBE_EVERY: Duration = Duration::from_micros(20);
 
+/// Shorter transfers count for the first class.
+const FIRST_CLASS: usize = 8 << 10;
+const CLASSES: usize = (LONGEST_TIMED / FIRST_CLASS).ilog2() as usize + 1;
+
 /// By direction, and by the highest bit of the length. A reply may time its way on any thread.
-type Tuners = Arc<Mutex<[[Tuner<3>; 10]; 2]>>;
+type Tuners = Arc<Mutex<[[Tuner<3>; CLASSES]; 2]>>;
 
 #[derive(Default)]
 pub(crate) struct Costs {
@@ -45,6 +49,7 @@ impl Costs {
         self.probe.insert((now, polls, polls != before)).2
     }
 
+    /// `len` is at most [`LONGEST_TIMED`].
     pub(crate) fn choose(
         &self,
         direction: Direction,
@@ -52,8 +57,13 @@ impl Costs {
         allowed: [bool; 3],
     ) -> (usize, Option<Timer>) {
         let class =
-            (usize::from(direction == Direction::Put), (len >> 13).clamp(1, 512).ilog2() as usize);
-        let (way, is_timed) = self.tuners.lock()[class.0][class.1].poll(allowed);
+            (usize::from(direction == Direction::Put), (len / FIRST_CLASS).max(1).ilog2() as usize);
+        let tuners = &mut self.tuners.lock()[class.0];
+        if tuners[class.1].is_new() && class.1 > 0 {
+            // Long transfers are few, so learning each length anew would take most of them.
+            tuners[class.1] = tuners[class.1 - 1].successor();
+        }
+        let (way, is_timed) = tuners[class.1].poll(allowed);
         (
             way,
             is_timed.then(|| Timer {
