@@ -1,14 +1,17 @@
 //! One other engine.
 
-use crate::base::{Error, Rank, Result, os, procfs};
+use crate::base::{Error, Rank, Result, clock, os, procfs};
 use crate::endpoint::Process;
 use crate::lane::Lane;
 use crate::memory::PeerDirectory;
 use crossbeam_utils::atomic::AtomicCell;
 use ferry_modex::{Host, Record};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// Checks that are further apart cannot leave a death to the next, and still notice it within 2 s.
+const LONGEST_GAP: Duration = Duration::from_millis(700);
 
 #[derive(Default)]
 pub(crate) struct Peer {
@@ -31,8 +34,8 @@ pub(crate) struct Peer {
     pub(super) is_watched: AtomicBool,
     /// Whether it has said that its engine closes.
     pub(crate) said_goodbye: AtomicBool,
-    /// Its count of polls when it was last checked for signs of life.
-    polls_seen: AtomicU32,
+    /// When it was last checked for signs of life, and its count of polls then.
+    last_check: AtomicCell<Option<(Instant, u32)>>,
     pub(super) loss: OnceLock<Loss>,
 }
 
@@ -153,10 +156,17 @@ impl Peer {
     /// is slow. So one that has polled since the last check is left to the next.
     pub(super) fn is_seen_dead(&self) -> bool {
         let polls = self.mapped_directory().map(|directory| directory.control.polls());
-        match polls.is_some_and(|polls| self.polls_seen.swap(polls, Ordering::Relaxed) != polls) {
-            true => !os::process_exists(self.record.pid),
-            false => procfs::is_gone(self.record.pid),
+        let has_polled = polls.is_some_and(|polls| self.has_polled_lately(clock::now(), polls));
+        if has_polled {
+            !os::process_exists(self.record.pid)
+        } else {
+            procfs::is_gone(self.record.pid)
         }
+    }
+
+    fn has_polled_lately(&self, now: Instant, polls: u32) -> bool {
+        let before = self.last_check.swap(Some((now, polls)));
+        before.is_some_and(|(at, seen)| seen != polls && now - at < LONGEST_GAP)
     }
 
     /// Whether a neighbour's control page says that it has removed this rank.
@@ -171,5 +181,19 @@ impl Peer {
 
     pub(crate) fn check(&self) -> Result<()> {
         self.loss().map_or(Ok(()), |loss| Err(Error::lost(self.rank, &loss.cause)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_poll_since_a_recent_check_is_a_sign_of_life() {
+        let (peer, start) = (Peer::default(), Instant::now());
+        let check =
+            |(millis, polls)| peer.has_polled_lately(start + Duration::from_millis(millis), polls);
+        let checks = [(0, 5), (400, 6), (800, 6), (1600, 7), (2000, 8)];
+        assert_eq!(checks.map(check), [false, true, false, false, true]);
     }
 }
