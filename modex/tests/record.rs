@@ -61,6 +61,7 @@ proptest! {
 
     #[test]
     fn round_trip(record in any_record()) {
+        prop_assert_eq!(Record::engine_id_in(&record.encode()?), Some(record.engine_id));
         prop_assert_eq!(Record::decode(&record.encode()?)?, record);
     }
 
