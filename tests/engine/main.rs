@@ -5,6 +5,7 @@ mod common;
 
 mod allocation;
 mod atomics;
+mod bursts;
 mod calls;
 mod collectives;
 mod contexts;

@@ -159,7 +159,13 @@ fn ranks_that_are_not_dumpable_share_memory() {
 
 #[test]
 fn each_kind_of_kernel_copy_goes_another_way_once_its_peer_is_not_dumpable() {
-    let configs = ["cma_threshold=1", "", "address_protocol=put", "address_protocol=rendezvous"];
+    let configs = [
+        "cma_threshold=1",
+        "",
+        "address_protocol=put",
+        "address_protocol=rendezvous",
+        "progress_thread=off",
+    ];
     for (kind, config) in configs.into_iter().enumerate() {
         by_default(2).run_bare(|_| {
             if !give_up_root() {
@@ -177,10 +183,17 @@ fn each_kind_of_kernel_copy_goes_another_way_once_its_peer_is_not_dumpable() {
                         ctx.put(&remotes[other], 0, &data).and_then(|()| ctx.flush(other))
                     }
                     1 => message.send(&data),
+                    4 => {
+                        drop(message);
+                        let mut pieces = data.chunks(512).enumerate();
+                        pieces
+                            .try_for_each(|(nth, piece)| ctx.put(&remotes[other], 512 * nth, piece))
+                            .and_then(|()| ctx.flush(other))
+                    }
                     _ => message.to_address(remotes[other].key().into()).send(&data),
                 }
                 .unwrap();
-                let received = (kind > 0).then(|| ctx.recv(0).unwrap());
+                let received = (kind % 4 > 0).then(|| ctx.recv(0).unwrap());
                 job.world().barrier(&mut ctx).unwrap();
                 match received.filter(|_| kind == 1) {
                     Some(message) => assert!(message.payload() == data),

@@ -136,7 +136,6 @@ fn threads_share_an_epoch_through_their_own_contexts() {
     });
 }
 
-/// Only a progress thread could serve it as calls.
 #[test]
 fn a_burst_reaches_a_target_that_computes_with_or_without_a_thread() {
     for thread in ["on", "off"] {
@@ -152,8 +151,10 @@ fn a_burst_reaches_a_target_that_computes_with_or_without_a_thread() {
                     (0..100).try_for_each(|at| epoch.put(1, at, &[1]))
                 };
                 it.window.lock_all(&mut *ctx, put).unwrap();
-                let calls = traffic.total(Counter::Calls);
-                assert!(if thread == "on" { calls > 50 } else { calls == 0 }, "{calls} calls");
+                let [calls, shared] =
+                    [Counter::Calls, Counter::Scattered].map(|it| traffic.total(it));
+                // A target with a thread still counts as polling for a while.
+                assert!(calls + shared > 90 && (thread == "on" || calls == 0), "{calls}, {shared}");
             }
             it.window.free(&mut *ctx).unwrap();
         });

@@ -6,8 +6,7 @@ use crate::base::error::contain;
 use crate::base::{bytes, fork};
 use crate::endpoint::rma::flush;
 use crate::endpoint::rma::requests::{WORTH_A_FRAME, body_limit};
-use crate::endpoint::way::{self, ShortCall};
-use crate::endpoint::{Endpoint, EndpointId, LONGEST_BATCHED};
+use crate::endpoint::{Endpoint, EndpointId, LONGEST_BATCHED, way};
 use crate::proto::completions::Hold;
 use crate::wire::{Request, verb};
 use crate::{Answer, Completion, Context, Counter, Error, Port, Remote, Result};
@@ -245,8 +244,8 @@ impl Context {
     /// Whether `to` itself is mapped does not matter. A reply, if there is one, goes to `reply`.
     ///
     /// A request is best toward another host, unless a NIC reaches that. On this host it is best
-    /// while the owner polls, and in a burst if the owner has a progress thread; but never with a
-    /// `cma_threshold` in the config. It never is toward this rank, nor for a fenced question.
+    /// while the owner polls, but never with a `cma_threshold` in the config. It never is toward this
+    /// rank, nor for a fenced question.
     ///
     /// # Safety
     /// `body` is readable for the question's length, and free on return. `reply` is as the answer
@@ -266,36 +265,38 @@ impl Context {
         if !is_plain || to.opened_by != process.id || to.is_stale() || fork::is_child() {
             return false;
         }
-        match (
-            way::of_short_call(process, to, body_len.max(reply_len)),
-            endpoints.table.find(Port::service(to.rank())),
-        ) {
-            (ShortCall::IfRoom, Some(id)) => {
-                let (Endpoint { requests, link, .. }, io) = endpoints.get(id);
-                // SAFETY: the caller's promise.
-                let is_started =
-                    unsafe { requests.try_append(link, io, question.request(to), body, reply) };
-                if is_started {
-                    io.res.counters.operation(link.rail.lane, Counter::Calls, body_len + reply_len);
-                }
-                is_started
-            }
-            // SAFETY: the caller's promise.
-            (ShortCall::InBurst, _) => unsafe { self.call_in_burst(to, question, body, reply) },
-            _ => false,
+        let is_best = way::takes_short_call(process, to, body_len.max(reply_len));
+        let Some(id) = endpoints.table.find(Port::service(to.rank())).filter(|_| is_best) else {
+            return false;
+        };
+        let (Endpoint { requests, link, .. }, io) = endpoints.get(id);
+        // SAFETY: the caller's promise.
+        let is_started =
+            unsafe { requests.try_append(link, io, question.request(to), body, reply) };
+        if is_started {
+            io.res.counters.operation(link.rail.lane, Counter::Calls, body_len + reply_len);
         }
+        is_started
     }
 
-    /// A burst goes on as calls even when the batch is full. After a failure, the caller's other
-    /// way finds the same error and reports it.
+    /// For a short call that [`Self::try_call`] has declined. It starts it if it is one of many toward a
+    /// neighbour that does not poll but has a progress thread, and may wait for room. After a failure
+    /// it returns false, and the caller's other way finds the same error.
+    ///
+    /// # Safety
+    /// As for that.
     #[inline(never)]
-    unsafe fn call_in_burst(
+    pub unsafe fn try_call_in_burst(
         &mut self,
         to: &Remote,
         question: Question,
         body: *const u8,
         reply: *mut u8,
     ) -> bool {
+        let len = question.body_len.max(question.reply_len);
+        if !way::takes_call_in_burst(self.core.process(), to, len) {
+            return false;
+        }
         let answer = if question.reply_len > 0 { Answer::Into(reply) } else { Answer::None };
         // SAFETY: the caller's promise, and the whole body is written.
         unsafe {

@@ -1,12 +1,14 @@
 //! Completion and order of puts, gets, atomics and calls.
 
+use crate::base::backoff::{Backoff, Step};
 use crate::base::{fork, os};
-use crate::context::{Caller, Locked, Tenure};
+use crate::context::{Caller, ContextInfo, Locked, Tenure};
 use crate::endpoint::rma::flush;
 use crate::endpoint::routes;
 use crate::engine::bound::Binding;
 use crate::proto::ledger::Flush;
 use crate::{Completion, Context, Engine, Error, Port, Rank, Result};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// A rank that spins on flushes which need not wait still serves its peers this often.
@@ -36,7 +38,6 @@ impl Context {
     /// errors of other operations to the next flush.
     #[inline]
     pub fn drain(&mut self, rank: Option<Rank>, local: bool) -> Result<()> {
-        self.core.process().burst.handle_flush();
         self.flush_some(rank, Flush { local, reports: None })
     }
 
@@ -55,9 +56,11 @@ impl Context {
         })
     }
 
-    /// Whether no operation of this context toward `rank` is under way.
+    /// Whether no operation of this context toward `rank` is under way. Puts that only wait to share
+    /// a kernel copy are made first, so that the answer does not depend on that rank for them.
     #[inline]
     pub fn is_flushed(&mut self, rank: Rank) -> bool {
+        flush::send_scattered(&mut self.core.endpoints, rank);
         flush::toward(&self.core.endpoints, rank).all(|endpoint| endpoint.is_flushed())
     }
 
@@ -105,6 +108,12 @@ impl Context {
 
     #[inline(always)]
     fn flush_some(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        self.core.process().bursts.handle_flush();
+        self.flush_counted(rank, flush)
+    }
+
+    #[inline(always)]
+    fn flush_counted(&mut self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         if !self.core.res().unflushed.is_empty() {
             self.flush_requests(rank, flush)?;
         }
@@ -167,12 +176,12 @@ impl Engine {
     /// As [`Self::flush_shared`], for [`Context::drain`].
     #[inline]
     pub fn drain_shared(&self, rank: Option<Rank>, local: bool) -> Result<()> {
-        self.process().burst.handle_flush();
         self.flush_contexts(rank, Flush { local, reports: None })
     }
 
     #[inline(always)]
     fn flush_contexts(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
+        self.process().bursts.handle_flush();
         let mut busy = self.0.contexts.user_infos().filter(|info| info.has_work());
         match busy.next() {
             None if flush.local => Ok(()),
@@ -190,7 +199,7 @@ impl Engine {
         match Binding::last(self).filter(|binding| binding.id() == id) {
             Some(own) => own.run(
                 #[inline(always)]
-                |own| own.flush_some(rank, flush),
+                |own| own.flush_counted(rank, flush),
             )?,
             None => self.flush_several(rank, flush),
         }
@@ -200,25 +209,43 @@ impl Engine {
     fn flush_several(&self, rank: Option<Rank>, flush: Flush) -> Result<()> {
         fork::check()?;
         let completion = Completion::new();
-        for info in self.0.contexts.user_infos() {
-            // It may be passing into private hands, which flush it first.
-            while info.has_work() {
-                let slot = self.0.contexts.engine_owned(info.id);
-                if let Some(core) =
-                    slot.and_then(|slot| Locked::within(slot, Duration::from_millis(1)))
-                {
-                    Context::new(core, Tenure::Visit).begin_flush(rank, flush, &completion)?;
-                    break;
+        let number = self.0.contexts.flushes.fetch_add(1, SeqCst) + 1;
+        // Threads that flush together each see to their own context, and then find the others done.
+        let own = Binding::last(self).map(|binding| binding.id());
+        for is_own in [true, false] {
+            for info in self.0.contexts.user_infos().filter(|it| is_own == (Some(it.id) == own)) {
+                let Some(mut context) = self.visit_unless_flushed(info, number)? else { continue };
+                context.begin_flush(rank, flush, &completion)?;
+                flush::forget_flushed(&mut context.core.endpoints, false);
+                if context.core.res().unflushed.is_empty() {
+                    info.flushed_at.store(self.0.contexts.flushes.load(SeqCst), SeqCst);
                 }
-                if info.is_held_here() {
-                    return Err(Error::ContextInUse { id: info.id });
-                }
-                self.process().check_open()?;
-                std::thread::yield_now();
             }
         }
         self.with_bound(|own| own.wait_driving_shared(&completion))??;
         os::full_fence();
         self.process().peers.check_for_loss(rank)
+    }
+
+    /// `None` if the context has needed no flush at some time since the flush with this number began.
+    fn visit_unless_flushed(&self, info: &ContextInfo, number: u64) -> Result<Option<Context>> {
+        let (mut backoff, mut step) = (Backoff::default(), Step::Spin);
+        // It may be passing into private hands, which flush it first.
+        while info.has_work() && info.flushed_at.load(SeqCst) < number {
+            // Its holder may be flushing it, which takes less time than parking.
+            let lock = |slot| match step {
+                Step::Spin => Locked::try_new(slot),
+                _ => Locked::within(slot, Duration::from_millis(1)),
+            };
+            if let Some(core) = self.0.contexts.engine_owned(info.id).and_then(lock) {
+                return Ok(Some(Context::new(core, Tenure::Visit)));
+            }
+            if info.is_held_here() {
+                return Err(Error::ContextInUse { id: info.id });
+            }
+            self.process().check_open()?;
+            step = backoff.pause();
+        }
+        Ok(None)
     }
 }

@@ -4,7 +4,7 @@ use crate::base::Direction;
 use crate::base::bytes::Span;
 use crate::device;
 use crate::endpoint::rma::{direct, flush, keys};
-use crate::endpoint::{LONGEST_BATCHED, Transfer, way};
+use crate::endpoint::{Endpoint, LONGEST_BATCHED, Transfer, way};
 use crate::proto::completions::Hold;
 use crate::{Completion, Context, Counter, Port, Remote, Result, Way};
 
@@ -157,14 +157,24 @@ impl Context {
         local: Span,
         done: Option<&Hold>,
     ) -> Result<()> {
+        let endpoints = &mut self.core.endpoints;
+        if direction == Direction::Put
+            && let Some(id) = way::of_put_in_burst(endpoints, remote, local)
+        {
+            let (Endpoint { requests, link, .. }, io) = endpoints.get(id);
+            // SAFETY: the caller's promise.
+            unsafe { requests.append_in_burst(link, io, (remote, offset), local) };
+            return Ok(());
+        }
         // SAFETY: the caller's promise.
         let mut transfer = unsafe { Transfer::new(direction, offset, local) };
         self.retry(|endpoints| transfer.advance(endpoints, remote, done))
     }
 
     /// The way that a transfer of `len` bytes would take right now. A target that is polling
-    /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a put or
-    /// get may yet go by requests, if the target does nothing but poll and they have been quicker.
+    /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a burst of
+    /// puts may yet go by requests if they have been quicker, and so may a long put or get toward a
+    /// target that does nothing but poll.
     #[inline]
     pub fn way(&mut self, to: &Remote, len: usize) -> Way {
         way::of_transfer(&mut self.core.endpoints, to, len)

@@ -68,6 +68,8 @@ counters! {
     Staged = "staged",
     /// Round trips for the keys with which a NIC or a GPU reaches a peer's region.
     KeyRequests = "key_requests",
+    /// Short puts that shared a kernel copy with others.
+    Scattered = "scattered",
 }
 
 const COUNTERS: usize = Counter::ALL.len();
@@ -115,7 +117,12 @@ pub(crate) struct Counters {
 impl Counters {
     #[inline]
     pub(crate) fn note(&self, lane: usize, counter: Counter) {
-        self.lanes[lane][counter as usize].add(1);
+        self.add(lane, counter, 1);
+    }
+
+    #[inline]
+    pub(crate) fn add(&self, lane: usize, counter: Counter, count: usize) {
+        self.lanes[lane][counter as usize].add(count);
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use crate::base::bytes::Buffer;
 use crate::base::os::Event;
 use crate::base::{Error, Result};
 use crate::endpoint::{Message, Process, connect};
+use crate::wire::Polling;
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -29,7 +30,12 @@ impl Common {
     pub(crate) fn new(hook: Option<Hook>, crowding: u32) -> Result<Self> {
         let alarm =
             Event::new().map_err(|cause| Error::system("make an event descriptor", cause))?;
-        let thread = ThreadSignal { polled: false.into(), asleep: false.into(), alarm };
+        let thread = ThreadSignal {
+            is_seldom_polled: false.into(),
+            polled: false.into(),
+            asleep: false.into(),
+            alarm,
+        };
         let (handlers, loss_listeners, sleepers) = Default::default();
         Ok(Self { handlers, loss_listeners, sleepers, thread, crowding, hook })
     }
@@ -56,6 +62,8 @@ pub(crate) struct ThreadSignal {
     pub(crate) polled: AtomicBool,
     /// Set before its last look at `polled` and at the contexts, so that no wake-up is lost.
     pub(crate) asleep: AtomicBool,
+    /// The progress thread has found that the others pause between their polls.
+    pub(crate) is_seldom_polled: AtomicBool,
     pub(crate) alarm: Event,
 }
 
@@ -72,8 +80,12 @@ impl ThreadSignal {
     pub(super) fn note_polling(&self, process: &Process) {
         if !self.polled.load(Relaxed) {
             self.polled.store(true, SeqCst);
-            // Without the thread nobody would take the claim back.
-            process.regions.control.set_polling(process.config.progress_thread);
+            process.regions.control.set_polling(match self.is_seldom_polled.load(Relaxed) {
+                // Without the thread nobody would take the claim back.
+                _ if !process.config.progress_thread => Polling::No,
+                true => Polling::Seldom,
+                false => Polling::Steadily,
+            });
             self.wake();
         }
     }

@@ -6,7 +6,7 @@ use crate::base::counters::Counters;
 use crate::base::os::this_thread;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 
 const NO_WORK: u8 = 0;
 const FRESH_WORK: u8 = 1;
@@ -20,6 +20,8 @@ pub(crate) struct ContextInfo {
     pub(crate) keeps_engine_open: AtomicBool,
     /// Whether the last holder left operations unfinished.
     work: AtomicU8,
+    /// How many flushes of several contexts had begun when it was last seen to need none.
+    pub(crate) flushed_at: AtomicU64,
     /// The thread that has a turn on it, so that asking for a second is an error and no deadlock.
     holder: AtomicUsize,
     /// How many of the engine's departures it has let go of.
@@ -34,6 +36,7 @@ impl ContextInfo {
             id,
             keeps_engine_open: AtomicBool::new(false),
             work: AtomicU8::new(NO_WORK),
+            flushed_at: AtomicU64::new(0),
             holder: AtomicUsize::new(0),
             departures_seen: AtomicUsize::new(0),
             loans: Arc::default(),

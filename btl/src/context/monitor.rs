@@ -164,7 +164,7 @@ pub(super) fn ring_doorbells(endpoints: &Endpoints) {
         .filter_map(|&id| endpoints[id].link.peer.mapped_directory());
     directories
         .map(|it| &it.control)
-        .filter(|page| page.is_polling())
+        .filter(|page| page.is_standing_by())
         .for_each(|page| page.ring_doorbell());
 }
 

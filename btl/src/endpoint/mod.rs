@@ -4,6 +4,7 @@
 //! [`way`] alone chooses how an operation travels. Nothing in this folder waits, and nothing runs a
 //! handler or a callback: what cannot be done now says so, or stays pending until the next progress.
 
+mod bursts;
 pub(crate) mod connect;
 mod departure;
 mod frames;
@@ -228,6 +229,8 @@ impl Endpoint {
         let frame = self.requests.ledger.flush_point(local);
         if self.requests.ledger.must_ask_for(frame) {
             self.send_batch(io, true);
+            // The origin may have carried that frame out by itself.
+            return frame.min(self.requests.ledger.sent());
         }
         frame
     }

@@ -1,8 +1,8 @@
 //! The local end: what all endpoints of one engine have in common.
 
+use super::bursts::Bursts;
 use super::messages::landing::Placers;
 use super::rma::device::Imports;
-use super::way::Burst;
 use super::{Peer, Peers};
 use crate::base::counters::{Counters, LaneStats, OWN_MEMORY};
 use crate::base::descriptors::DescriptorReserve;
@@ -39,7 +39,7 @@ pub(crate) struct Process {
     pub(crate) peers: Peers,
     pub(crate) descriptors: Arc<DescriptorReserve>,
     pub(crate) placers: Placers,
-    pub(crate) burst: Burst,
+    pub(crate) bursts: Bursts,
     pub(crate) imports: Imports,
     /// Whether its GPUs may open the allocations of neighbours.
     pub(super) has_ipc: bool,
@@ -89,7 +89,7 @@ impl Process {
             peers: Peers::reserving(job.map_or(0, |(_, size)| size)),
             descriptors,
             placers: Placers::default(),
-            burst: Burst::default(),
+            bursts: Bursts::default(),
             imports: Imports::default(),
             is_closed: AtomicBool::new(false),
             _devices: device::Guard::new(),

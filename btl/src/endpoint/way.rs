@@ -11,16 +11,17 @@ use super::rma::{self, costs, direct, flush, keys};
 use super::routes::Side;
 use super::{Endpoint, EndpointId, Endpoints, Process, Remote, connect, routes};
 use crate::base::bytes::Span;
-use crate::base::{Direction, Error, Port, Rank, Result, fork};
+use crate::base::{Direction, Error, Port, Result, fork};
 use crate::device::{self, Allocation};
 use crate::memory;
 use crate::wire::{Preamble, RemoteAddress, RemoteKey};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Below this a target that polls answers sooner than the kernel copies, even if it pauses.
 const WORTH_A_COPY: usize = 8 << 10;
+/// The longest operation that waits for others of its burst.
+const LONGEST_IN_A_BURST: usize = 512;
 /// How many frames a payload must fill before reading it directly repays the round trip.
 const FRAMES_OF_A_RENDEZVOUS: usize = 24;
 /// The most regions that a context keeps open for the payloads that it puts.
@@ -35,7 +36,8 @@ const LONGEST_PREAMBLE: usize =
 pub enum Way {
     /// By loads and stores.
     Mapped,
-    /// By a copy that is made at once, by the kernel or through xpmem, without the target's help.
+    /// By a copy that the kernel or xpmem makes, without the target's help. It is made at once, but a
+    /// short put may wait for the others of its burst until the next flush or progress.
     Copy,
     /// By requests, which are done only after a flush.
     Requests,
@@ -128,6 +130,8 @@ pub(crate) enum Plan {
     Direct {
         helper: Option<Port>,
     },
+    /// With other short puts.
+    Scatter(EndpointId),
     Requests(RoundRobin<EndpointId>),
     Nic(RoundRobin<Share>),
     Device(Box<rma::device::Plan>),
@@ -183,6 +187,15 @@ fn plan_copy(
     let Some(owner) = remote.peer.mapped_directory().filter(|_| is_free) else {
         return Ok(Plan::Direct { helper: None });
     };
+    if direction == Direction::Put
+        && (1..=LONGEST_IN_A_BURST).contains(&len)
+        && tuning.may_be_helped
+        && !remote.mapping.is_attached()
+        && let Some(plan) = plan_in_burst(endpoints, remote)
+    {
+        return Ok(plan);
+    }
+    flush::send_scattered(endpoints, rank);
     let costs = routes::rails(endpoints, rank)?.costs.get_or_insert_default();
     let has_spare_core =
         tuning.may_be_helped && owner.control.is_polling() && costs.is_attentive(&owner.control);
@@ -201,6 +214,37 @@ fn plan_copy(
     }
     let helper = (way == costs::HELPED && may_help).then_some(Port::service(rank));
     Ok(Plan::Direct { helper })
+}
+
+/// For a short put toward a neighbour that does not poll. `None` if it takes a copy of its own, which
+/// needs no connection, and finds a peer's loss by itself.
+fn plan_in_burst(endpoints: &mut Endpoints, remote: &Remote) -> Option<Plan> {
+    let port = Port::service(remote.rank());
+    let has_begun = endpoints.table.find(port).is_some_and(|id| endpoints[id].requests.has_burst());
+    if !has_begun && !endpoints.io.res.process.bursts.has_puts() {
+        return None;
+    }
+    let id = endpoints.to(port).ok()?;
+    let has_room = endpoints[id].requests.has_room(&endpoints[id].link).ok()?;
+    (has_room || remote.peer.serves_bursts()).then_some(Plan::Scatter(id))
+}
+
+/// The endpoint on which a put can join a burst at once. The first of the burst has planned for it.
+#[inline(always)]
+pub(crate) fn of_put_in_burst(
+    endpoints: &Endpoints,
+    to: &Remote,
+    local: Span,
+) -> Option<EndpointId> {
+    let id = endpoints.table.find(Port::service(to.rank()))?;
+    let Endpoint { requests, link, .. } = &endpoints[id];
+    let joins = requests.has_burst_to(to)
+        && (1..=LONGEST_IN_A_BURST).contains(&local.len)
+        && requests.ledger.has_passed_fence()
+        && matches!(requests.has_room(link), Ok(true))
+        && !device::holds(local)
+        && !fork::is_child();
+    joins.then_some(id)
 }
 
 #[inline(never)]
@@ -422,64 +466,24 @@ pub(crate) fn shortest_offer(endpoints: &mut Endpoints, id: EndpointId) -> usize
     }
 }
 
-/// Whether a call is the best way to a few bytes of a peer's memory.
-#[derive(PartialEq, Eq)]
-pub(crate) enum ShortCall {
-    No,
-    /// Unless it would have to wait.
-    IfRoom,
-    InBurst,
-}
-
+/// Whether a call is the best way to a few bytes of a peer's memory, unless it would have to wait.
 #[inline(always)]
-pub(crate) fn of_short_call(process: &Process, to: &Remote, len: usize) -> ShortCall {
+pub(crate) fn takes_short_call(process: &Process, to: &Remote, len: usize) -> bool {
     /// From this length on the kernel may copy faster.
     const LONGEST: usize = 4 << 10;
-    match to.peer.mapped_directory().map(|directory| &directory.control) {
-        _ if len > LONGEST || to.key.engine == process.id => ShortCall::No,
-        None if to.keys.is_some() => ShortCall::No,
-        Some(_) if process.config.cma_threshold.is_some() => ShortCall::No,
-        Some(owner) if !owner.is_polling() => {
-            let is_burst = len <= Burst::LONGEST
-                && owner.has_progress_thread()
-                && process.burst.goes_on(to.rank());
-            if is_burst { ShortCall::InBurst } else { ShortCall::No }
-        }
-        _ => ShortCall::IfRoom,
+    match to.peer.mapped_directory() {
+        _ if len > LONGEST || to.key.engine == process.id => false,
+        None => to.keys.is_none(),
+        Some(owner) => process.config.cma_threshold.is_none() && owner.control.is_polling(),
     }
 }
 
-/// Tells a burst of short operations toward a neighbour that does not poll. Waking that once costs
-/// less than a kernel copy for each.
-///
-/// The word has the last such rank, above a count of the operations toward it. Each flush takes a
-/// burst's worth off the count, so that one burst after another is known for one from its start.
-/// It is only a hint, so threads may lose counts.
-#[derive(Default)]
-#[repr(align(64))]
-pub(crate) struct Burst(AtomicU32);
-
-impl Burst {
-    /// The bytes of one operation.
-    const LONGEST: usize = 512;
-    /// The operations to a flush.
-    const FEWEST: u32 = 16;
-
-    fn goes_on(&self, rank: Rank) -> bool {
-        let word = self.0.load(Relaxed);
-        let count = if word >> 8 == rank as u32 { word & 0xff } else { 0 };
-        if count < 4 * Self::FEWEST {
-            self.0.store((rank as u32) << 8 | (count + 1), Relaxed);
-        }
-        count >= Self::FEWEST
-    }
-
-    /// Even a flush that finds no work counts, since kernel copies leave none.
-    #[inline(always)]
-    pub(crate) fn handle_flush(&self) {
-        let word = self.0.load(Relaxed);
-        if word & 0xff != 0 {
-            self.0.store(word - Self::FEWEST.min(word & 0xff), Relaxed);
-        }
-    }
+/// Whether it is so because of a burst toward a neighbour that does not poll, but has a progress thread.
+pub(crate) fn takes_call_in_burst(process: &Process, to: &Remote, len: usize) -> bool {
+    len <= LONGEST_IN_A_BURST
+        && to.key.engine != process.id
+        && process.config.cma_threshold.is_none()
+        && to.peer.serves_bursts()
+        && to.peer.mapped_directory().is_some_and(|owner| !owner.control.is_polling())
+        && process.bursts.has_calls(to.rank())
 }

@@ -10,7 +10,7 @@ use crate::endpoint::{Peer, Peers};
 use crate::lane::Addresses;
 use parking_lot::RwLock;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,8 @@ pub(crate) struct Contexts {
     /// One more than the highest id that was opened.
     opened: AtomicUsize,
     most_bound: usize,
+    /// How many flushes of several contexts have begun.
+    pub(crate) flushes: AtomicU64,
 }
 
 impl Contexts {
@@ -74,6 +76,7 @@ impl Contexts {
             infos: (0..=SERVICE).map(|_| OnceLock::new()).collect(),
             opened: AtomicUsize::new(0),
             most_bound,
+            flushes: AtomicU64::new(0),
         }
     }
 

@@ -10,7 +10,7 @@ use super::shared::{Arena, SharedKey, SharedMemory};
 use crate::base::sync::{AtomicU32, AtomicU64};
 use crate::base::{Result, os};
 use crate::uct::Attachment;
-use crate::wire::RemoteKey;
+use crate::wire::{Polling, RemoteKey};
 use ferry_modex::Record;
 use parking_lot::Mutex;
 use std::any::Any;
@@ -42,7 +42,7 @@ struct Layout {
     /// Set once `next` is written.
     has_next: AtomicU32,
     next: UnsafeCell<SharedKey>,
-    /// Whether a thread of the owner is serving requests.
+    /// A [`Polling`].
     polling: OwnLine<AtomicU32>,
     /// Changes whenever such a thread has looked for requests.
     polls: OwnLine<AtomicU32>,
@@ -320,15 +320,21 @@ impl Page {
         self.layout().closed.load(Acquire) != 0
     }
 
+    /// Whether a request is answered soon.
     #[inline]
     pub(crate) fn is_polling(&self) -> bool {
-        self.layout().polling.0.load(Relaxed) != 0
+        self.layout().polling.0.load(Relaxed) == Polling::Steadily as u32
     }
 
-    pub(crate) fn set_polling(&self, polling: bool) {
+    /// Whether its progress thread is woken only by the doorbell.
+    pub(crate) fn is_standing_by(&self) -> bool {
+        self.layout().polling.0.load(Relaxed) != Polling::No as u32
+    }
+
+    pub(crate) fn set_polling(&self, polling: Polling) {
         // Peers read this line on every operation, so leave it in their caches if possible.
-        if self.is_polling() != polling {
-            self.layout().polling.0.store(polling.into(), Relaxed);
+        if self.layout().polling.0.load(Relaxed) != polling as u32 {
+            self.layout().polling.0.store(polling as u32, Relaxed);
         }
     }
 

@@ -103,6 +103,11 @@ impl Ledger {
         }
     }
 
+    /// The frame that was filling is not sent after all, since its operations are over.
+    pub(crate) fn handle_withdrawn(&mut self) {
+        (self.last, self.fenced) = (self.sent, self.fenced.min(self.sent));
+    }
+
     /// Gives `end` each flush that is over now.
     #[inline(always)]
     pub(crate) fn handle_done(&mut self, done: u64, mut end: impl FnMut(Hold, Result<()>)) {

@@ -106,3 +106,12 @@ pub(crate) struct Help {
     /// The sender's bytes.
     pub(crate) buffer: RemoteKey,
 }
+
+/// Whether a thread of the embedder's is serving requests, as neighbours read it on the control page.
+#[derive(Clone, Copy)]
+pub(crate) enum Polling {
+    No,
+    Steadily,
+    /// With pauses that have made its neighbours wait.
+    Seldom,
+}

@@ -5,10 +5,13 @@ use super::{Piece, Target};
 use crate::control::covering;
 use crate::op::{Action, Bytes, Operation, Scratch};
 use crate::{Result, Via};
-use ferry_btl::{Context, Question};
+use ferry_btl::{Context, Question, Way};
+use std::ops::Range;
 
 /// From this size on, a block of a datatype is a put or a get of its own, and is not packed.
 const LARGE_BLOCK: usize = 8 << 10;
+/// A put of up to this many bytes is done with its buffer once it has started, whichever way it takes.
+const SHORT: usize = 1 << 10;
 
 impl Target {
     /// Finds the operation's bytes in this part.
@@ -45,7 +48,7 @@ impl Target {
         &self,
         via: Via<'_>,
         action: Action,
-        (source, result): (*const u8, *mut u8),
+        buffers: (*const u8, *mut u8),
         Bytes { displacement, len, .. }: Bytes,
     ) -> bool {
         let Some(offset) = displacement.checked_mul(self.unit) else { return false };
@@ -66,12 +69,16 @@ impl Target {
         // SAFETY: the caller's promise.
         let is_started = unsafe {
             match via {
-                Via::Context(context) => context.try_call(&self.segment, question, source, result),
+                Via::Context(context) => {
+                    self.offer(context, action, question, buffers, offset..offset + len)
+                }
                 Via::Bound => {
                     Some(true)
                         == self.origin.engine().try_with_bound(
                             #[inline(always)]
-                            |context| context.try_call(&self.segment, question, source, result),
+                            |context| {
+                                self.offer(context, action, question, buffers, offset..offset + len)
+                            },
                         )
                 }
             }
@@ -80,6 +87,48 @@ impl Target {
             self.last_accumulator.confirm(me);
         }
         is_started
+    }
+
+    /// A burst of puts is left to the engine's own, which can share a kernel copy. Not so in a dynamic
+    /// window, where finding the piece takes a lock that all threads share.
+    #[inline(always)]
+    unsafe fn offer(
+        &self,
+        context: &mut Context,
+        action: Action,
+        question: Question,
+        (source, result): (*const u8, *mut u8),
+        bytes: Range<usize>,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            context.try_call(&self.segment, question, source, result)
+                || match action {
+                    Action::Put if self.data.is_some() => {
+                        self.try_put_by_copy(context, source, bytes)
+                    }
+                    _ => context.try_call_in_burst(&self.segment, question, source, result),
+                }
+        }
+    }
+
+    /// After a failure, the caller's other way finds the same error and reports it.
+    #[inline(never)]
+    unsafe fn try_put_by_copy(
+        &self,
+        context: &mut Context,
+        from: *const u8,
+        bytes: Range<usize>,
+    ) -> bool {
+        let Some(Piece { remote, start }) = self.data.as_ref().filter(|_| self.own.is_none())
+        else {
+            return false;
+        };
+        let (offset, len) = (bytes.start.wrapping_sub(*start as usize), bytes.len());
+        // SAFETY: the caller's promise.
+        len <= SHORT
+            && context.way(remote, len) == Way::Copy
+            && unsafe { context.start_put(remote, offset, from, len, None) }.is_ok()
     }
 
     /// # Safety

@@ -141,6 +141,13 @@ impl Peer {
         self.directory.get()?.as_ref()
     }
 
+    /// Whether it is a neighbour whose progress thread may be counted on. A client's may not, since a
+    /// server must not wait for one that is stopped.
+    pub(crate) fn serves_bursts(&self) -> bool {
+        !self.is_client
+            && self.mapped_directory().is_some_and(|it| it.control.has_progress_thread())
+    }
+
     /// Whether anything but requests may reach its memory.
     pub(crate) fn has_direct_access(&self, process: &Process) -> bool {
         self.mapped_directory().is_some() || self.rank == process.rank

@@ -1,12 +1,10 @@
-//! What long puts and gets toward one neighbour cost by each way.
+//! What puts and gets toward one neighbour cost by each way.
 
-use super::requests::Answer;
 use crate::base::Direction;
 use crate::base::tuner::Tuner;
-use crate::endpoint::{EndpointId, Endpoints, Remote};
+use crate::endpoint::{Payload, Resources};
 use crate::memory::Page;
-use crate::proto::completions::Hold;
-use crate::wire::verb;
+use crate::proto::ledger::Ledger;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,6 +12,7 @@ use std::time::{Duration, Instant};
 /// The ways, as a tuner numbers them: a kernel copy of which the owner makes half, one without help,
 /// and requests through the ring.
 pub(crate) const HELPED: usize = 0;
+pub(crate) const ALONE: usize = 1;
 pub(crate) const RING: usize = 2;
 
 /// A longer transfer is bound by memory, which a ring crosses twice.
@@ -25,12 +24,35 @@ const PROBE_EVERY: Duration = Duration::from_micros(20);
 const FIRST_CLASS: usize = 8 << 10;
 const CLASSES: usize = (LONGEST_TIMED / FIRST_CLASS).ilog2() as usize + 1;
 
-/// By direction, and by the highest bit of the length. A reply may time its way on any thread.
-type Tuners = Arc<Mutex<[[Tuner<3>; CLASSES]; 2]>>;
+/// One for each power of two of a size. A reply may time its way on any thread.
+#[derive(Clone, Default)]
+pub(super) struct Tuners(Arc<Mutex<[Tuner<3>; CLASSES]>>);
 
+impl Tuners {
+    /// `size` is in any unit, and `first` is that of the first class.
+    pub(super) fn choose(
+        &self,
+        size: usize,
+        first: usize,
+        allowed: [bool; 3],
+    ) -> (usize, Option<Timer>) {
+        let class = ((size / first).max(1).ilog2() as usize).min(CLASSES - 1);
+        let tuners = &mut *self.0.lock();
+        if tuners[class].is_new() && class > 0 {
+            // Long transfers are few, so learning each length anew would take most of them.
+            tuners[class] = tuners[class - 1].successor();
+        }
+        let (way, is_timed) = tuners[class].poll(allowed);
+        let timer = || Timer { tuners: self.clone(), class, way, size, start: Instant::now() };
+        (way, is_timed.then(timer))
+    }
+}
+
+/// Of long transfers.
 #[derive(Default)]
 pub(crate) struct Costs {
-    tuners: Tuners,
+    /// By direction.
+    tuners: [Tuners; 2],
     /// When the owner was last probed, its count of polls then, and whether that had changed.
     probe: Option<(Instant, u32, bool)>,
 }
@@ -56,58 +78,49 @@ impl Costs {
         len: usize,
         allowed: [bool; 3],
     ) -> (usize, Option<Timer>) {
-        let class =
-            (usize::from(direction == Direction::Put), (len / FIRST_CLASS).max(1).ilog2() as usize);
-        let tuners = &mut self.tuners.lock()[class.0];
-        if tuners[class.1].is_new() && class.1 > 0 {
-            // Long transfers are few, so learning each length anew would take most of them.
-            tuners[class.1] = tuners[class.1 - 1].successor();
-        }
-        let (way, is_timed) = tuners[class.1].poll(allowed);
-        (
-            way,
-            is_timed.then(|| Timer {
-                tuners: self.tuners.clone(),
-                class,
-                way,
-                len,
-                start: Instant::now(),
-            }),
-        )
+        self.tuners[usize::from(direction == Direction::Put)].choose(len, FIRST_CLASS, allowed)
     }
 }
 
 /// Times one transfer.
 pub(crate) struct Timer {
     tuners: Tuners,
-    class: (usize, usize),
+    class: usize,
     way: usize,
-    len: usize,
+    size: usize,
     start: Instant,
 }
 
 impl Timer {
-    pub(super) fn stop(self) {
-        let time = self.start.elapsed();
-        self.tuners.lock()[self.class.0][self.class.1].handle_time(self.way, time, self.len);
+    /// For a size that was only guessed at the start.
+    pub(super) fn of_size(self, size: usize) -> Self {
+        Self { size, ..self }
     }
 
-    /// Stops it by an empty get, which is answered once the requests before it are done.
+    pub(super) fn stop(self) {
+        drop(Stop(self));
+    }
+
+    /// Stops it once the target has acknowledged a frame, which it has been asked to.
     #[cold]
-    pub(super) fn stop_after_requests(
-        self,
-        endpoints: &mut Endpoints,
-        id: EndpointId,
-        remote: &Remote,
-        done: Option<&Hold>,
-    ) {
-        let (endpoint, io) = endpoints.get(id);
-        let (requests, link) = (&mut endpoint.requests, &mut endpoint.link);
-        if matches!(requests.has_room(link), Ok(true)) {
-            let answer = Answer::With(Box::new(|_| self.stop()));
-            // SAFETY: there is no body, and the answer owns what it writes to.
-            unsafe { requests.append(link, io, remote.request(verb::GET, 0), answer, done) };
-            requests.send_batch(link, io, false);
+    pub(super) fn stop_after(self, frame: u64, ledger: &mut Ledger, res: &mut Resources) {
+        if ledger.done() < frame {
+            let hold = res.completions.open();
+            res.completions.listeners(&hold).payload = Payload::Owned(Box::new(Stop(self)));
+            ledger.mark(frame, hold, None);
+        }
+    }
+}
+
+/// Stops a timer when it is dropped.
+struct Stop(Timer);
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        let Timer { tuners, class, way, size, start } = &self.0;
+        // In a forked child, a thread that no longer exists may hold the lock.
+        if let Some(mut tuners) = tuners.0.try_lock() {
+            tuners[*class].handle_time(*way, start.elapsed(), *size);
         }
     }
 }

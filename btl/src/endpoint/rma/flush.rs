@@ -104,6 +104,16 @@ pub(crate) fn fence(endpoints: &mut Endpoints) -> bool {
     must_flush
 }
 
+/// Makes the puts that wait to share a kernel copy, which another copy would overtake.
+#[inline]
+pub(crate) fn send_scattered(endpoints: &mut Endpoints, rank: Rank) {
+    let id = endpoints.table.find(Port::service(rank));
+    if let Some(id) = id.filter(|&id| endpoints[id].requests.has_uncopied()) {
+        let (endpoint, io) = endpoints.get(id);
+        endpoint.send_batch(io, false);
+    }
+}
+
 /// Whether a way that could overtake the requests toward `rank` may be taken now.
 pub(crate) fn has_passed_fence(endpoints: &mut Endpoints, rank: Rank) -> Result<bool> {
     let Some(id) = endpoints.table.find(Port::service(rank)) else { return Ok(true) };

@@ -1,17 +1,19 @@
 //! The origin's side of requests. They travel together and in order, and their replies go straight
 //! to where the caller wants them.
 
+use super::backlog::Block;
 use super::owner::{self, BACKLOG, NOBODY};
+use super::scatter::{self, Scatter};
 use crate::base::bytes::{self, Buffer, Span};
 use crate::base::error::contain;
 use crate::base::{Error, Rank, Result, fork, racing};
 use crate::endpoint::link::Link;
 use crate::endpoint::partial::{Partial, WORD};
-use crate::endpoint::{Io, Resources};
+use crate::endpoint::{Io, Remote, Resources};
 use crate::proto::completions::Hold;
 use crate::proto::ledger::{Issuer, Ledger};
 use crate::proto::queue::{CONTROL, Item};
-use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status};
+use crate::wire::{self, Kind, Malformed, Reply, Request, Word, status, verb};
 use slab::Slab;
 use std::collections::VecDeque;
 use zerocopy::IntoBytes;
@@ -91,6 +93,7 @@ pub(crate) struct Requests {
     batch_expects_replies: bool,
     /// Up to where the batch may grow with no further thought.
     batch_limit: usize,
+    scatter: Option<Box<Scatter>>,
     pub(crate) ledger: Ledger,
     /// By token, less one.
     expected: Slab<Expected>,
@@ -170,6 +173,84 @@ impl Requests {
         }
         // SAFETY: the caller's promise.
         unsafe { self.push(request) }
+    }
+
+    pub(crate) fn has_burst(&self) -> bool {
+        self.scatter.as_ref().is_some_and(|it| it.has_burst())
+    }
+
+    #[inline]
+    pub(crate) fn has_burst_to(&self, remote: &Remote) -> bool {
+        self.scatter.as_ref().is_some_and(|it| it.has_burst_to(remote))
+    }
+
+    /// Whether puts wait for a kernel copy.
+    pub(super) fn has_uncopied(&self) -> bool {
+        self.scatter.as_ref().is_some_and(|it| it.is_copied())
+    }
+
+    /// Adds a put of a [burst](scatter). There [is room](Self::has_room).
+    ///
+    /// # Safety
+    /// The body is readable, and its place lies in the region, which the kernel can copy to.
+    #[inline(always)]
+    pub(crate) unsafe fn append_in_burst(
+        &mut self,
+        link: &mut Link,
+        io: &mut Io,
+        (remote, offset): (&Remote, usize),
+        body: Span,
+    ) {
+        let (filled, len) = (self.batch.len(), body.len);
+        let fits = filled + size_of::<Request>() + len <= link.limits.frame;
+        let goes_on =
+            |it: &Scatter| it.has_burst_to(remote) && (!it.is_copied() || fits && it.fills(filled));
+        if !self.scatter.as_deref().is_some_and(goes_on) {
+            self.begin_burst(link, io, remote);
+        }
+        let request = Request { body_len: len as u32, ..remote.request(verb::PUT, offset) };
+        let is_copied = self.has_uncopied();
+        // SAFETY: the caller's promise, and the whole body is written.
+        unsafe {
+            body.copy_to(if is_copied {
+                self.ledger.handle_added(remote.owner, false);
+                self.push(request)
+            } else {
+                scatter::count_as_sent(&io.res, link.rail.lane, 1, len);
+                self.append(link, io, request, Answer::None, None)
+            })
+        };
+        let block = is_copied.then(|| Block { local: self.batch.len() - len, remote: offset, len });
+        self.scatter.iter_mut().for_each(|it| it.add(block));
+    }
+
+    /// A burst that is to be copied starts with an empty batch.
+    #[inline(never)]
+    fn begin_burst(&mut self, link: &mut Link, io: &mut Io, remote: &Remote) {
+        if self.has_uncopied() || !remote.peer.serves_bursts() {
+            self.send_batch(link, io, false);
+        }
+        self.scatter.get_or_insert_default().begin(remote, self.ledger.is_flushed());
+        link.mark_unsent(&mut io.res);
+        self.list(link, &mut io.res);
+    }
+
+    /// Precedes the sending of a batch. Returns whether that is no longer needed.
+    #[inline(never)]
+    fn copy_scattered(&mut self, link: &Link, res: &mut Resources, acknowledge: bool) -> bool {
+        let Self { scatter: Some(scatter), batch, ledger, .. } = self else { return false };
+        let Some((owner, outcome)) = scatter.copy(res, batch.bytes(), link.rail.lane) else {
+            if let Some(timer) = acknowledge.then(|| scatter.end_burst(res)).flatten() {
+                timer.stop_after(ledger.sent() + 1, ledger, res);
+            }
+            return false;
+        };
+        batch.truncate(0);
+        ledger.handle_withdrawn();
+        if let Err(error) = outcome {
+            report_failure(ledger, res, link.peer.rank, (None, owner), error);
+        }
+        !acknowledge || ledger.is_flushed()
     }
 
     /// Gives the request a token that names its reply, in place of its owner's.
@@ -351,6 +432,9 @@ impl Requests {
         if !self.has_batch() && !acknowledge || fork::is_child() {
             return false;
         }
+        if self.scatter.is_some() && self.copy_scattered(link, &mut io.res, acknowledge) {
+            return true;
+        }
         let word = self.next_word(acknowledge);
         self.ledger.handle_sent(word.has(Word::ACKNOWLEDGE));
         self.batch_expects_replies = false;
@@ -486,7 +570,7 @@ impl Requests {
 
     /// Whoever has a request that is not done gets the error.
     pub(crate) fn fail(&mut self, link: &Link, res: &mut Resources, error: &Error) {
-        (self.batch, self.batch_limit, self.reply_bytes) = Default::default();
+        (self.batch, self.batch_limit, self.scatter, self.reply_bytes) = Default::default();
         let unanswered = self.expected.drain().map(|expected| (expected.hold, expected.owner));
         let unfinished =
             self.ledger.take_unfinished_owners().into_iter().map(|owner| (None, owner));

@@ -138,6 +138,17 @@ impl Transfer {
             Plan::Undecided => None,
             _ if self.local.len == 0 => None,
             &mut Plan::Direct { helper } => self.copy_piece(endpoints, remote, helper)?.or(Some(0)),
+            &mut Plan::Scatter(id) => {
+                let (endpoint, io) = endpoints.get(id);
+                let (requests, link) = (&mut endpoint.requests, &mut endpoint.link);
+                requests.has_room(link)?.then(|| {
+                    // SAFETY: `new` was promised so.
+                    unsafe {
+                        requests.append_in_burst(link, io, (remote, self.offset), self.local)
+                    };
+                    self.local.len
+                })
+            }
             Plan::Requests(stripes) => {
                 let (id, stripes) = (*stripes.current(), stripes.len());
                 self.request_piece(endpoints, remote, id, stripes, done)?
@@ -180,9 +191,9 @@ impl Transfer {
         if let Some(timer) = self.tuning.timer.take_if(|_| self.local.len == 0) {
             match &self.plan {
                 Plan::Requests(ids) => {
-                    // A put does not wait for its target, and its flush covers this.
-                    let done = done.filter(|_| self.direction == Direction::Get);
-                    timer.stop_after_requests(endpoints, ids.first, remote, done)
+                    let (endpoint, io) = endpoints.get(ids.first);
+                    let frame = endpoint.ask_for_acknowledgement(io, false);
+                    timer.stop_after(frame, &mut endpoint.requests.ledger, &mut io.res)
                 }
                 _ => timer.stop(),
             }
@@ -201,7 +212,7 @@ impl Transfer {
                 counters.note(lane, Counter::Emulated);
             }
             Plan::Nic(shares) => counters.note(shares.first.lane, self.direction.into()),
-            Plan::Undecided | Plan::Direct { .. } | Plan::Device(_) => {}
+            Plan::Undecided | Plan::Direct { .. } | Plan::Scatter(_) | Plan::Device(_) => {}
         }
     }
 
