@@ -4,7 +4,10 @@ use crate::common::{
     Launch, Memory, Traffic, bytes_of, eventually, let_time_pass, open_all, pattern, scaled,
     word_of,
 };
-use ferry::{AtomicOp, Context, Counter, Error, Job, Region, Remote, Way};
+use ferry::{
+    AtomicOp, Block, Completion, Context, Counter, Error, Job, Operation, Posted, Region, Remote,
+    Way,
+};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::sync::atomic::AtomicU64;
@@ -28,13 +31,23 @@ fn toward_one_that_computes(
     let (region, remotes) = Memory::Callers.share(job, ctx, len);
     let (flag, flags) = Memory::Allocated.share(job, ctx, 8);
     if job.rank() == 0 {
-        eventually("the target to stop polling", || ctx.way(&remotes[1], 8) == Way::Copy);
+        wait_until_it_computes(ctx, &flag, &remotes[1]);
         origin(ctx, &remotes[1]);
         ctx.put(&flags[1], 0, &[1]).unwrap();
     } else {
-        eventually("the origin", || word_of(&flag, 0) != 0);
+        compute(ctx, &flag, &flags[0]);
     }
     region
+}
+
+/// Says so with a store to the peer's flag, and makes no call until its own is set.
+fn compute(ctx: &mut Context, own: &Region, peers: &Remote) {
+    ctx.put(peers, 0, &[1]).unwrap();
+    eventually("the origin", || word_of(own, 0) != 0);
+}
+
+fn wait_until_it_computes(ctx: &mut Context, own: &Region, target: &Remote) {
+    eventually("the target to compute", || word_of(own, 0) != 0 && ctx.way(target, 8) == Way::Copy);
 }
 
 #[test]
@@ -78,10 +91,31 @@ fn a_few_puts_arrive_without_a_flush_and_a_burst_with_a_round_of_progress() {
 }
 
 #[test]
+fn bursts_need_nothing_of_a_target_that_is_stopped() {
+    launch("on").run(|job, ctx, _| {
+        let pid = job.world().allgather(ctx, &std::process::id().to_ne_bytes()).unwrap();
+        let pid = Pid::from_raw(i32::from_ne_bytes(pid[1][..].try_into().unwrap()));
+        let region = toward_one_that_computes(job, ctx, 8 * 64, |ctx, to| {
+            let traffic = Traffic::from_now(job.engine());
+            kill(pid, Signal::SIGSTOP).unwrap();
+            for round in 1..=200 {
+                (0..64).for_each(|nth| ctx.put(to, 8 * nth, &[round]).unwrap());
+                ctx.flush(1).unwrap();
+            }
+            kill(pid, Signal::SIGCONT).unwrap();
+            assert_eq!(traffic.assert_on(&["cma"], Counter::Puts), 200 * 64);
+        });
+        assert!(job.rank() == 0 || bytes_of(&region, 8 * 63, 1) == [200]);
+        job.world().barrier(ctx).unwrap();
+    });
+}
+
+#[test]
 fn each_way_of_a_burst_keeps_the_order_of_a_fence() {
     launch("on").run(|job, ctx, _| {
         let _region = toward_one_that_computes(job, ctx, 16 * 64, |ctx, to| {
             let (traffic, mut round) = (Traffic::from_now(job.engine()), 0u64);
+            let to = &to.clone().allow_waking();
             eventually("each way to have been taken", || {
                 for _ in 0..100 {
                     for _ in 0..2 {
@@ -117,18 +151,27 @@ fn what_follows_a_burst_finds_its_bytes() {
             };
             if job.rank() == 0 {
                 let (last, mut word) = (&shared[1].1[1], [0; 8]);
-                eventually("the target to stop polling", || ctx.way(last, 8) == Way::Copy);
+                wait_until_it_computes(ctx, &flag, last);
                 let traffic = Traffic::from_now(job.engine());
                 burst(ctx, 5);
                 ctx.get(last, 8 * 11, &mut word).unwrap();
                 assert_eq!(u64::from_ne_bytes(word), 5);
                 traffic.assert_on(&["cma"], Counter::Scattered);
+                burst(ctx, 9);
+                let (blocks, done) =
+                    ([0, 88].map(|remote| Block { local: 0, remote, len: 8 }), Completion::new());
+                let five = job.engine().expose(vec![5u64]).unwrap();
+                let posted = ctx.post_operation(last, &five, Operation::Put(&blocks), &done);
+                assert_eq!(posted.unwrap(), Posted::Done);
+                ctx.wait(&done).and_then(|()| ctx.flush(1)).unwrap();
+                ctx.get(last, 8 * 11, &mut word).unwrap();
+                assert_eq!(u64::from_ne_bytes(word), 5);
                 burst(ctx, 6);
                 ctx.put(&flags[1], 0, &[1]).unwrap();
                 assert_eq!(ctx.fetch_atomic(last, 8 * 11, AtomicOp::Add, 1u64).unwrap(), 6);
                 ctx.flush(1).unwrap();
             } else {
-                eventually("the bursts", || word_of(&flag, 0) != 0);
+                compute(ctx, &flag, &flags[0]);
             }
             job.world().barrier(ctx).unwrap();
             assert!(job.rank() == 0 || word_of(&shared[1].0, 8 * 11) == 7);
@@ -202,13 +245,13 @@ fn a_target_that_pauses_between_its_polls_is_not_waited_for() {
             ctx.progress().unwrap();
             let_time_pass(Duration::from_micros(300));
         }
-        let mut copies_in_a_row = 0;
-        while job.rank() == 0 && copies_in_a_row < 20_000 {
-            let is_copy = ctx.way(&remotes[1], 8) == Way::Copy;
-            copies_in_a_row = if is_copy { copies_in_a_row + 1 } else { 0 };
-            ctx.put(&remotes[1], 8, &[1]).and_then(|()| ctx.flush(1)).unwrap();
-        }
         if job.rank() == 0 {
+            let takes_a_copy = |ctx: &mut Context| {
+                let is_copy = ctx.way(&remotes[1], 8) == Way::Copy;
+                ctx.put(&remotes[1], 8, &[1]).and_then(|()| ctx.flush(1)).unwrap();
+                is_copy
+            };
+            eventually("copies over many polls", || (0..20_000).all(|_| takes_a_copy(ctx)));
             ctx.put(&remotes[1], 0, &[1]).unwrap();
         }
         job.world().barrier(ctx).unwrap();
@@ -221,6 +264,7 @@ fn threads_that_flush_together_still_cover_each_others_bursts() {
     for thread in ["on", "off"] {
         launch(thread).run(|job, ctx, _| {
             let _region = toward_one_that_computes(job, ctx, THREADS * 8 * 32, |_, to| {
+                let to = &to.clone().allow_waking();
                 let (engine, started) = (job.engine(), [0; THREADS].map(AtomicU64::new));
                 let work = |own: usize| {
                     let (other, mut reader) = ((own + 1) % THREADS, job.context().unwrap());

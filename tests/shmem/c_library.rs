@@ -59,6 +59,7 @@ fn a_loop_of_calls_does_not_hold_up_what_it_waits_for() {
     for call in ["signal_fetch", "test"] {
         passes(2, "self,tcp; progress_thread=off", &program, &[call]);
     }
+    passes(2, "self,posix,cma; progress_thread=off", &program, &["none"]);
 }
 
 #[test]

@@ -172,9 +172,9 @@ impl Context {
     }
 
     /// The way that a transfer of `len` bytes would take right now. A target that is polling
-    /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a burst of
-    /// puts may yet go by requests if they have been quicker, and so may a long put or get toward a
-    /// target that does nothing but poll.
+    /// answers a small request faster than the kernel copies. In place of [`Way::Copy`], a put or
+    /// get may yet go by requests if they have been quicker: toward a target that does nothing but
+    /// poll, or in a burst where [waking it is allowed](Remote::allow_waking).
     #[inline]
     pub fn way(&mut self, to: &Remote, len: usize) -> Way {
         way::of_transfer(&mut self.core.endpoints, to, len)

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) struct Bursts {
     /// Toward one rank. Waking its progress thread costs about as much as this many kernel copies.
     calls: Burst<16>,
-    /// Toward any. Fewer may be some data and a flag, which should not wait.
+    /// Toward any. Fewer are not worth a connection.
     puts: Burst<4>,
 }
 

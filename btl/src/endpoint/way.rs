@@ -36,8 +36,8 @@ const LONGEST_PREAMBLE: usize =
 pub enum Way {
     /// By loads and stores.
     Mapped,
-    /// By a copy that the kernel or xpmem makes, without the target's help. It is made at once, but a
-    /// short put may wait for the others of its burst until the next flush or progress.
+    /// By a copy that is made at once, by the kernel or through xpmem, without the target's help. Only
+    /// a short put may wait for others until the next flush or progress.
     Copy,
     /// By requests, which are done only after a flush.
     Requests,
@@ -86,6 +86,7 @@ pub(super) fn takes_vectors(
     local: Span,
     len: usize,
 ) -> Result<bool> {
+    flush::send_scattered(endpoints, to.rank());
     Ok(!device::holds(local)
         && match of_transfer(endpoints, to, len) {
             Way::Mapped => true,
@@ -94,8 +95,9 @@ pub(super) fn takes_vectors(
         })
 }
 
-/// Whether such a transfer is done when the call that starts it returns.
+/// Whether such a transfer can be made at once. It would overtake no put that waits for a copy.
 pub(super) fn is_direct(endpoints: &mut Endpoints, to: &Remote, len: usize) -> bool {
+    flush::send_scattered(endpoints, to.rank());
     matches!(of_transfer(endpoints, to, len), Way::Mapped | Way::Copy)
 }
 
@@ -226,7 +228,7 @@ fn plan_in_burst(endpoints: &mut Endpoints, remote: &Remote) -> Option<Plan> {
     }
     let id = endpoints.to(port).ok()?;
     let has_room = endpoints[id].requests.has_room(&endpoints[id].link).ok()?;
-    (has_room || remote.peer.serves_bursts()).then_some(Plan::Scatter(id))
+    (has_room || remote.may_wake()).then_some(Plan::Scatter(id))
 }
 
 /// The endpoint on which a put can join a burst at once. The first of the burst has planned for it.
@@ -483,7 +485,7 @@ pub(crate) fn takes_call_in_burst(process: &Process, to: &Remote, len: usize) ->
     len <= LONGEST_IN_A_BURST
         && to.key.engine != process.id
         && process.config.cma_threshold.is_none()
-        && to.peer.serves_bursts()
+        && to.peer.has_progress_thread()
         && to.peer.mapped_directory().is_some_and(|owner| !owner.control.is_polling())
         && process.bursts.has_calls(to.rank())
 }

@@ -236,7 +236,8 @@ impl Targets {
             segment,
             deferred: Mutex::default(),
             origin: self.origin.clone(),
-            data: data.map(|remote| Piece { remote, start: -(part.data_offset as isize) }),
+            data: data
+                .map(|it| Piece { remote: it.allow_waking(), start: -(part.data_offset as isize) }),
             nic_data: OnceLock::new(),
             pieces: Default::default(),
             own: is_own.then(|| self.exposed.clone()),

@@ -20,6 +20,8 @@ pub(crate) struct Channel {
     /// What `started` was before a fence or a flush that has ended.
     ordered: AtomicU64,
     carrier: Carrier,
+    /// Whether the progress thread sends what is left on it.
+    is_looked_after: bool,
     pub(crate) team: Arc<Team>,
 }
 
@@ -75,7 +77,11 @@ impl Channel {
 
     fn carried_by(team: &Arc<Team>, carrier: Carrier) -> Self {
         let (started, completed, ordered) = Default::default();
-        Self { heaps: team.heaps.clone(), started, completed, ordered, carrier, team: team.clone() }
+        let has_thread =
+            team.base.engine.config().get("progress_thread").is_some_and(|it| it == "on");
+        let is_looked_after = has_thread && matches!(carrier, Carrier::Shared(_));
+        let (heaps, team) = (team.heaps.clone(), team.clone());
+        Self { heaps, started, completed, ordered, carrier, is_looked_after, team }
     }
 
     #[inline]
@@ -100,8 +106,8 @@ impl Channel {
         Ok(work(context)?)
     }
 
-    /// Starts what a later [quiet](Self::quiet) completes. The engine sends what is left on a
-    /// shared context; on a private one nobody would, so a blocking call does before it returns.
+    /// Starts what a later [quiet](Self::quiet) completes. Where nobody else would send it, a
+    /// blocking call does before it returns.
     #[inline]
     pub(super) fn start(
         &self,
@@ -111,7 +117,7 @@ impl Channel {
         self.with_context(|context| {
             let outcome = work(context);
             self.started.store(self.started.load(Relaxed) + 1, Relaxed);
-            if due == Due::OnReturn && matches!(self.carrier, Carrier::Private(_)) {
+            if due == Due::OnReturn && !self.is_looked_after {
                 context.send_queued();
             }
             outcome

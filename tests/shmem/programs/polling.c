@@ -1,8 +1,9 @@
-/* Two PEs take turns, with no quiet. Each waits in a loop of the call that the argument names. */
+/* Two PEs take turns, with no quiet. Each waits in a loop of the call that the argument names, or
+ * of none. */
 
 #include "check.h"
 
-static uint64_t turn;
+static uint64_t turn, data[8];
 
 static int has_come(const char *call, uint64_t step)
 {
@@ -10,7 +11,8 @@ static int has_come(const char *call, uint64_t step)
         return shmem_signal_fetch(&turn) == step;
     if (strcmp(call, "test") == 0)
         return shmem_test(&turn, SHMEM_CMP_EQ, step);
-    shmem_fence();
+    if (strcmp(call, "fence") == 0)
+        shmem_fence();
     return *(volatile uint64_t *)&turn == step;
 }
 
@@ -20,7 +22,16 @@ int main(int argc, char **argv)
     for (uint64_t step = me; step < 100; step += 2) {
         while (!has_come(argv[argc - 1], step))
             ;
-        shmem_atomic_set(&turn, step + 1, next);
+        if (strcmp(argv[argc - 1], "none") != 0) {
+            shmem_atomic_set(&turn, step + 1, next);
+            continue;
+        }
+        /* Puts to a neighbour need no help from it, and so must not stay here either. */
+        CHECK(step == 0 || *(volatile uint64_t *)&data[7] == step);
+        for (int i = 0; i < 8; i++)
+            shmem_p(&data[i], step + 1, next);
+        shmem_fence();
+        shmem_p(&turn, step + 1, next);
     }
     shmem_barrier_all();
     CHECK(turn == (me == 0 ? 100 : 99));

@@ -141,11 +141,9 @@ impl Peer {
         self.directory.get()?.as_ref()
     }
 
-    /// Whether it is a neighbour whose progress thread may be counted on. A client's may not, since a
-    /// server must not wait for one that is stopped.
-    pub(crate) fn serves_bursts(&self) -> bool {
-        !self.is_client
-            && self.mapped_directory().is_some_and(|it| it.control.has_progress_thread())
+    /// False unless it is a neighbour whose directory is mapped.
+    pub(crate) fn has_progress_thread(&self) -> bool {
+        self.mapped_directory().is_some_and(|it| it.control.has_progress_thread())
     }
 
     /// Whether anything but requests may reach its memory.

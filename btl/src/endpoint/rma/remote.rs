@@ -26,6 +26,7 @@ pub struct Remote {
     pub(crate) atomics_on: Option<Rail>,
     /// The token of the [`ErrorOwner`](crate::endpoint::ErrorOwner) that has claimed it, or 0.
     pub(crate) owner: u32,
+    allows_waking: bool,
 }
 
 impl Remote {
@@ -65,6 +66,7 @@ impl Remote {
             keys,
             atomics_on: None,
             owner: 0,
+            allows_waking: false,
         })
     }
 
@@ -101,6 +103,24 @@ impl Remote {
     #[inline]
     pub fn is_stale(&self) -> bool {
         self.mapping.is_stale(&self.key)
+    }
+
+    /// The same region, where a burst of short puts may go to a neighbour's progress thread if that is
+    /// quicker than a kernel copy. Its flush then waits for an owner that is stopped.
+    pub fn allow_waking(self) -> Self {
+        Self { allows_waking: true, ..self }
+    }
+
+    /// Whether a put may take either handle.
+    #[inline]
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let traits = |it: &Self| (it.key, it.owner, it.opened_by, it.allows_waking);
+        traits(self) == traits(other)
+    }
+
+    #[inline]
+    pub(crate) fn may_wake(&self) -> bool {
+        self.allows_waking && self.peer.has_progress_thread()
     }
 
     /// Checks an access, and returns its address if the region is mapped.

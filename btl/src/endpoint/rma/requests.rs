@@ -175,13 +175,19 @@ impl Requests {
         unsafe { self.push(request) }
     }
 
+    /// A burst that has been sent may be acknowledged without a flush's asking, and is then over too.
+    #[inline]
+    fn with_burst(&self) -> Option<&Scatter> {
+        self.scatter.as_deref().filter(|it| it.has_burst() && !self.ledger.is_flushed())
+    }
+
     pub(crate) fn has_burst(&self) -> bool {
-        self.scatter.as_ref().is_some_and(|it| it.has_burst())
+        self.with_burst().is_some()
     }
 
     #[inline]
     pub(crate) fn has_burst_to(&self, remote: &Remote) -> bool {
-        self.scatter.as_ref().is_some_and(|it| it.has_burst_to(remote))
+        self.with_burst().is_some_and(|it| it.has_burst_to(remote))
     }
 
     /// Whether puts wait for a kernel copy.
@@ -205,7 +211,7 @@ impl Requests {
         let fits = filled + size_of::<Request>() + len <= link.limits.frame;
         let goes_on =
             |it: &Scatter| it.has_burst_to(remote) && (!it.is_copied() || fits && it.fills(filled));
-        if !self.scatter.as_deref().is_some_and(goes_on) {
+        if !self.with_burst().is_some_and(goes_on) {
             self.begin_burst(link, io, remote);
         }
         let request = Request { body_len: len as u32, ..remote.request(verb::PUT, offset) };
@@ -227,10 +233,14 @@ impl Requests {
     /// A burst that is to be copied starts with an empty batch.
     #[inline(never)]
     fn begin_burst(&mut self, link: &mut Link, io: &mut Io, remote: &Remote) {
-        if self.has_uncopied() || !remote.peer.serves_bursts() {
+        if self.has_uncopied() || !remote.may_wake() {
             self.send_batch(link, io, false);
         }
-        self.scatter.get_or_insert_default().begin(remote, self.ledger.is_flushed());
+        let (scatter, is_alone) = (self.scatter.get_or_insert_default(), self.ledger.is_flushed());
+        if is_alone || !remote.may_wake() {
+            scatter.end_burst(&io.res);
+        }
+        scatter.begin(remote, is_alone);
         link.mark_unsent(&mut io.res);
         self.list(link, &mut io.res);
     }

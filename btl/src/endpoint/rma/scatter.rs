@@ -2,7 +2,7 @@
 //!
 //! They wait in the batch as ordinary requests. When that is due, the origin carries it out itself,
 //! with one kernel copy. Sending them to the owner's progress thread is quicker if that finds a core,
-//! so each burst takes whichever way has lately been the quicker.
+//! so where that is [allowed](Remote::allow_waking) each burst takes whichever has lately been quicker.
 
 use super::backlog::Block;
 use super::costs::{self, Timer, Tuners};
@@ -44,10 +44,7 @@ impl Scatter {
 
     #[inline]
     pub(super) fn has_burst_to(&self, remote: &Remote) -> bool {
-        let is_same = |it: &Remote| {
-            (it.key, it.owner, it.opened_by) == (remote.key, remote.owner, remote.opened_by)
-        };
-        self.burst.as_ref().is_some_and(|burst| is_same(&burst.region))
+        self.burst.as_ref().is_some_and(|burst| burst.region.is_like(remote))
     }
 
     /// Begins a burst, or turns one that is sent toward this region. Unless it `is_alone`, its flush
@@ -57,7 +54,7 @@ impl Scatter {
             return burst.region = remote.clone();
         }
         let (way, timer) = match self.last_count.min(LONGEST_CLASS) {
-            _ if !remote.peer.serves_bursts() => (costs::ALONE, None),
+            _ if !remote.may_wake() => (costs::ALONE, None),
             _ if !is_alone => (costs::RING, None),
             ..WORTH_WAKING => (costs::ALONE, None),
             count => self.tuners.choose(count, WORTH_WAKING, [false, true, true]),
