@@ -209,7 +209,7 @@ fn a_put_that_the_kernel_cannot_make_fails_the_flush_and_no_other_put() {
 
 #[test]
 fn a_burst_fails_if_its_region_or_its_owner_goes_before_the_copy() {
-    launch("off").keep_going().fails(|set| {
+    let outcomes = launch("off").keep_going().fails(|set| {
         set.in_job(|job, ctx, _| {
             let pid = job.world().allgather(ctx, &std::process::id().to_ne_bytes()).unwrap();
             let (region, dropped) = Memory::Callers.share(job, ctx, 80);
@@ -233,8 +233,10 @@ fn a_burst_fails_if_its_region_or_its_owner_goes_before_the_copy() {
             println!("both have failed");
             std::process::exit(0);
         })
-    })[0]
-        .assert_says("both have failed");
+    });
+    for outcome in outcomes {
+        outcome.assert_says("both have failed");
+    }
 }
 
 #[test]
