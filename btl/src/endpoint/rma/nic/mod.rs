@@ -8,7 +8,7 @@ mod queue;
 pub(crate) use queue::Queue;
 
 use super::transfer::LONGEST_BATCHED;
-use super::{flush, keys};
+use super::{flush, keys, owner};
 use crate::base::bytes::Span;
 use crate::base::counters::Counter;
 use crate::base::{Direction, Port, Result, clock};
@@ -23,6 +23,11 @@ use ferry_rcache::Access;
 use queue::Action;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// A NIC gives nothing back, so it gets a long transfer that can be cancelled in pieces of this length.
+const BACKLOG_PIECE: usize = 1 << 20;
+/// How many bytes of such transfers may be under way. It is enough to keep a link busy.
+const BACKLOG_CREDIT: usize = 8 * BACKLOG_PIECE;
 
 pub(crate) fn limits(lane: &Lane, direction: Direction) -> Limits {
     if direction == Direction::Put { lane.capabilities.put } else { lane.capabilities.get }
@@ -83,12 +88,19 @@ impl Share {
         remote: &Remote,
         direction: Direction,
         (offset, mut left): (usize, Span),
-        (most, is_small): (usize, bool),
+        (mut most, is_small): (usize, bool),
         done: Option<&Hold>,
     ) -> Result<Option<usize>> {
         let (endpoint, io) = endpoints.get(self.endpoint);
         if !endpoint.requests.has_room(&endpoint.link)? {
             return Ok(None);
+        }
+        if remote.owner == owner::BACKLOG && left.len > BACKLOG_PIECE {
+            let queue = endpoint.nic.as_ref();
+            if queue.is_some_and(|it| it.bytes_in_place(owner::BACKLOG) >= BACKLOG_CREDIT) {
+                return Ok(None);
+            }
+            most = most.min(BACKLOG_PIECE);
         }
         let limits = limits(&io.res.process.lanes[self.lane], direction);
         let mut in_place = most.min(limits.zcopy).min(left.len);
@@ -140,7 +152,7 @@ impl Share {
         }
         let place = Place { address: remote.key.address + offset as u64, key: self.key };
         // A NIC fails all of a region's operations at once, which one flush could not sort out.
-        let is_awaited = action.borrows() || remote.owner == super::owner::BACKLOG;
+        let is_awaited = action.borrows() || remote.owner == owner::BACKLOG;
         let hold = done.filter(|_| is_awaited).map(|done| io.res.completions.share(done));
         // SAFETY: the caller's promise.
         unsafe { queue.push(&mut requests.ledger, remote, place, action, hold) };

@@ -156,6 +156,15 @@ impl Queue {
         self.operations.is_empty()
     }
 
+    /// How many bytes `owner` has under way in registered buffers.
+    pub(super) fn bytes_in_place(&self, owner: u32) -> usize {
+        let lengths = self.operations.iter().map(|operation| match operation.action {
+            Action::InPlace(_, bytes, _) if operation.owner == owner => bytes.len,
+            _ => 0,
+        });
+        lengths.sum()
+    }
+
     pub(super) fn knows_stale(&self, remote: &Remote) -> bool {
         !self.stale.is_empty() && self.stale.contains(&(remote.key.slot(), remote.key.generation))
     }
