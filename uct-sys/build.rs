@@ -44,34 +44,40 @@ fn build() -> Result<(), String> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
     bindings.write_to_file(out.join("bindings.rs")).map_err(|cause| cause.to_string())?;
 
-    link_from(&out, &ucx)
-        .map_err(|cause| format!("UCX's libraries cannot be linked to: {cause}"))?;
-
     let mut shim = cc::Build::new();
     for path in &ucx.include_paths {
         shim.flag("-isystem").flag(path);
     }
     shim.file("src/shim.c").opt_level(2).compile("ferry_uct");
     // The linker wants the shim before the libraries that it calls.
-    find_ucx(true).map(drop)
+    link(&out, &find_ucx(true)?)
+        .map_err(|cause| format!("UCX's libraries cannot be linked to: {cause}"))
 }
 
-/// Another package may put the system's folder first, which may hold another UCX. `out` precedes both.
-fn link_from(out: &Path, ucx: &pkg_config::Library) -> std::io::Result<()> {
-    for name in ucx.libs.iter().map(|name| format!("lib{name}.so")) {
+/// Another package may put a folder first that holds another UCX. So each library is linked under a
+/// name that only `out` has. The program still records the library's own soname.
+fn link(out: &Path, ucx: &pkg_config::Library) -> std::io::Result<()> {
+    for folder in &ucx.link_paths {
+        println!("cargo::rustc-link-search=native={}", folder.display());
+    }
+    for name in &ucx.libs {
+        let mut files = ucx.link_paths.iter().map(|folder| folder.join(format!("lib{name}.so")));
+        let Some(library) = files.find(|file| file.exists()) else {
+            println!("cargo::rustc-link-lib={name}");
+            continue;
+        };
+        let alias = out.join(format!("lib{name}_for_ferry.so"));
         // One is there only after an earlier build.
-        let _ = fs::remove_file(out.join(&name));
-        if let Some(library) = ucx.link_paths.iter().map(|it| it.join(&name)).find(|it| it.exists())
-        {
-            std::os::unix::fs::symlink(library, out.join(name))?;
-        }
+        let _ = fs::remove_file(&alias);
+        std::os::unix::fs::symlink(library, alias)?;
+        println!("cargo::rustc-link-lib={name}_for_ferry");
     }
     Ok(())
 }
 
-fn find_ucx(link: bool) -> Result<pkg_config::Library, String> {
+fn find_ucx(with_system_folders: bool) -> Result<pkg_config::Library, String> {
     let mut search = pkg_config::Config::new();
-    search.cargo_metadata(link).print_system_cflags(false).print_system_libs(link);
+    search.cargo_metadata(false).print_system_cflags(false).print_system_libs(with_system_folders);
     let found = search.probe("ucx-uct");
     found.map_err(|_| format!("pkg-config finds no UCX (package ucx-uct). {CURE}"))
 }
