@@ -26,7 +26,7 @@ use std::time::Duration;
 
 /// A NIC gives nothing back, so it gets a long transfer that can be cancelled in pieces of this length.
 const BACKLOG_PIECE: usize = 1 << 20;
-/// How many bytes of such transfers may be under way. It is enough to keep a link busy.
+/// How many bytes of such transfers may be under way. A link of 400 Gb/s takes 170 us for them.
 const BACKLOG_CREDIT: usize = 8 * BACKLOG_PIECE;
 
 pub(crate) fn limits(lane: &Lane, direction: Direction) -> Limits {
